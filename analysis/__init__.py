@@ -1,0 +1,1 @@
+"""From stored tables to figures and the report."""

@@ -1,0 +1,225 @@
+"""The stored format: every path and schema, and reading them. `orchestrator` does the writing."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.fs as pafs
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from search_spaces.errors import InputError
+from search_spaces.settings import RUN_DEFAULTS
+from search_spaces.sweep import Sweep, as_typed
+
+FORMAT_VERSION = 1
+
+MANIFEST = "manifest.json"
+RUNS = "runs.parquet"
+SAMPLES = "samples.parquet"
+METRICS = "metrics"
+CHECKPOINTS = "checkpoints"
+REPORT = "report.html"
+LOCK = ".lock"
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    FINISHED = "finished"
+    DIVERGED = "diverged"
+    PRUNED = "pruned"
+    FAILED = "failed"
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    sweep: Sweep
+    draws: list[dict[str, int | float]]
+    data_fingerprint: str
+    versions: dict[str, str]
+
+
+METRICS_SCHEMA = pa.schema(
+    {
+        "run_id": pa.string(),
+        "step": pa.int64(),
+        "probe": pa.string(),
+        "metric": pa.string(),
+        "value": pa.float64(),
+        "n": pa.int64(),
+        "chance": pa.float64(),
+    }
+)
+
+# A few sequences for the report: a row per item, with the query last.
+SAMPLES_SCHEMA = pa.schema(
+    {
+        "run_id": pa.string(),  # the run whose data settings made them
+        "probe": pa.string(),
+        "sequence": pa.int64(),
+        "position": pa.int64(),
+        "class": pa.int64(),  # the rank of a training class; held-out classes follow those
+        "label": pa.int64(),
+        "png": pa.binary(),  # null for Gaussian classes
+    }
+)
+
+_ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
+RUNS_SCHEMA = pa.schema(
+    {
+        "run_id": pa.string(),
+        "draw": pa.int64(),
+        "n_params": pa.int64(),
+        "status": pa.string(),
+        "last_step": pa.int64(),
+        "steps": pa.int64(),
+        "error": pa.string(),
+    }
+    # The settings that default to null are counts.
+    | {key: _ARROW_TYPES.get(type(value), pa.int64()) for key, value in RUN_DEFAULTS.items()}
+)
+
+
+def column_value(key: str, value: object) -> object:
+    """A setting as runs.parquet holds it: `data.variation` mixes words and numbers, so is text."""
+    return as_typed(value) if isinstance(RUN_DEFAULTS.get(key), str) else value
+
+
+def runs_table(rows: Iterable[Mapping[str, Any]]) -> pa.Table:
+    """Settings that are newer than a row take their default, which is the old behaviour."""
+    filled = [{k: column_value(k, v) for k, v in {**RUN_DEFAULTS, **row}.items()} for row in rows]
+    return pa.Table.from_pylist(filled, schema=RUNS_SCHEMA)
+
+
+def metrics_file(run_id: str) -> str:
+    return f"{METRICS}/{run_id}.parquet"
+
+
+def checkpoint_folder(run_id: str) -> str:
+    return f"{CHECKPOINTS}/{run_id}"
+
+
+def checkpoint_file(run_id: str, step: int) -> str:
+    return f"{checkpoint_folder(run_id)}/{step:010d}.ckpt"
+
+
+@dataclass(frozen=True)
+class Store:
+    """A results folder, on a file system or in object storage."""
+
+    location: str  # an absolute path or a URI
+
+    @staticmethod
+    def at(out: str | os.PathLike[str]) -> "Store":
+        out = os.fspath(out)
+        scheme, separator, rest = out.partition("://")
+        if not out:
+            raise InputError("The results location is empty. Give a folder or a URI.")
+        if not separator or scheme == "file":
+            return Store(os.path.abspath(os.path.expanduser(rest or out)))
+        if scheme not in ("gs", "s3") or not rest.strip("/"):
+            raise InputError(f"{out}: give a folder, gs://BUCKET/PATH or s3://BUCKET/PATH.")
+        return Store(out.rstrip("/"))
+
+    def __reduce__(self) -> tuple[type["Store"], tuple[str]]:
+        return Store, (self.location,)  # each machine connects with its own credentials
+
+    @property
+    def is_local(self) -> bool:
+        return os.path.isabs(self.location)
+
+    @cached_property
+    def _opened(self) -> tuple[pafs.FileSystem, str]:
+        if self.is_local:
+            return pafs.LocalFileSystem(), self.location
+        # Only the bucket and options are parsed as a URI, so keys may hold spaces and accents.
+        address, mark, options = self.location.partition("?")
+        scheme, _, path = address.partition("://")
+        bucket = path.partition("/")[0]
+        try:
+            filesystem, _ = pafs.FileSystem.from_uri(f"{scheme}://{bucket}{mark}{options}")
+        except (pa.ArrowInvalid, OSError) as error:
+            raise InputError(f"{self.location}: {error}. Check the bucket's name.") from None
+        return filesystem, path.rstrip("/").rpartition("@")[2]
+
+    @property
+    def filesystem(self) -> pafs.FileSystem:
+        return self._opened[0]
+
+    def path(self, name: str = "") -> str:
+        return f"{self._opened[1]}/{name}".rstrip("/")
+
+    def describe(self, name: str) -> str:
+        """Where `name` is, for messages."""
+        return f"{self.location.partition('?')[0].rstrip('/')}/{name}"
+
+    def names(self, folder: str = "") -> list[str]:
+        """What `folder` holds, less hidden and temporary files."""
+        listing = pafs.FileSelector(self.path(folder), allow_not_found=True)
+        found = (info.base_name for info in self.filesystem.get_file_info(listing))
+        return sorted(name for name in found if not name.startswith("."))
+
+    def read(self, name: str) -> bytes | None:
+        """The whole file in one request, so that a replacement meanwhile cannot tear it."""
+        try:
+            with self.filesystem.open_input_stream(self.path(name), compression=None) as stream:
+                return bytes(stream.read())
+        except FileNotFoundError:
+            return None
+
+    def read_table(self, name: str) -> pa.Table | None:
+        data = self.read(name)
+        if data is None:
+            return None
+        try:
+            file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
+            return file.read(use_threads=False)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(
+                f"{self.describe(name)}: damaged ({error}). Delete it and run the sweep again."
+            ) from None
+
+    def read_manifest(self) -> Manifest | None:
+        data = self.read(MANIFEST)
+        if data is None:
+            return None
+        try:
+            fields = json.loads(data)
+            version = fields["format_version"]
+            if version <= FORMAT_VERSION:
+                return Manifest.model_validate(fields)
+        except (ValueError, KeyError, TypeError):
+            raise InputError(
+                f"{self.describe(MANIFEST)}: damaged, or not from this version of icl-sweep. "
+                "Restore it, upgrade, or use another folder."
+            ) from None
+        raise InputError(
+            f"{self.describe(MANIFEST)}: format_version is {version}, and this release reads up "
+            f"to {FORMAT_VERSION}. Upgrade icl-sweep."
+        )
+
+    def require_manifest(self) -> Manifest:
+        manifest = self.read_manifest()
+        if manifest is None:
+            raise InputError(f"{self.location}: no {MANIFEST} here. Give the --out of a sweep.")
+        return manifest
+
+    def read_runs(self) -> pa.Table:
+        table = self.read_table(RUNS)
+        return runs_table(table.to_pylist() if table else [])
+
+    def read_metrics(self, run_id: str) -> pa.Table:
+        return self.read_table(metrics_file(run_id)) or METRICS_SCHEMA.empty_table()
+
+    def checkpoint_steps(self, run_id: str) -> list[int]:
+        """The steps of a run's checkpoints, newest first."""
+        names = self.names(checkpoint_folder(run_id))
+        matches = (re.fullmatch(r"(\d{10})\.ckpt", name) for name in names)
+        return sorted((int(match[1]) for match in matches if match), reverse=True)

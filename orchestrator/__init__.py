@@ -1,0 +1,1 @@
+"""Where and when runs train: the commands, Ray Tune and writing the store."""

@@ -1,0 +1,1 @@
+"""What to run: typed settings, sweep files, draws and the plan of runs."""

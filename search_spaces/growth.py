@@ -1,0 +1,76 @@
+"""Which changes a stored sweep allows, and the sweep that covers both old and new."""
+
+from typing import Any
+
+from search_spaces.layers import GRID, SPACE
+from search_spaces.settings import RUN_DEFAULTS
+from search_spaces.sweep import Sweep, as_typed
+
+
+def forbidden_changes(stored: Sweep, asked: Sweep) -> list[str]:
+    """A line for each difference that would mix two experiments in one store."""
+    before, after = _unchangeable(stored), _unchangeable(asked)
+    changes = {
+        key: (before.get(key, "not set"), after.get(key, "not set"))
+        for key in before | after
+        if before.get(key, ...) != after.get(key, ...)
+    }
+    searched = {key for sweep in (stored, asked) if sweep.search for key in sweep.search.space}
+    for key in RUN_DEFAULTS.keys() - searched:
+        old, new = stored.values_of(key), asked.values_of(key)
+        swept_in_both = key in stored.grid and key in asked.grid
+        if not swept_in_both and set(old).isdisjoint(new):
+            changes[key] = (old if len(old) > 1 else old[0], new if len(new) > 1 else new[0])
+    return [
+        f"{key}: stored {as_typed(old)}, now {as_typed(new)}"
+        for key, (old, new) in sorted(changes.items())
+    ]
+
+
+def grow(stored: Sweep, asked: Sweep) -> Sweep:
+    """`asked`, widened to every grid value, draw, seed and step of `stored`."""
+    grid = {
+        key: _union(stored.values_of(key), asked.values_of(key)) for key in stored.grid | asked.grid
+    }
+    search = asked.search
+    if search and stored.search:
+        search = search.model_copy(update={"draws": max(search.draws, stored.search.draws)})
+    steps = max(stored.schedule.steps, asked.schedule.steps)
+    grown = asked.model_copy(
+        update={
+            "grid": grid,
+            "search": search,
+            "seeds": max(stored.seeds, asked.seeds),
+            "schedule": asked.schedule.model_copy(update={"steps": steps}),
+        }
+    )
+    # Captions describe the whole store, so an override that chose a subset of it is dropped.
+    overrides = {
+        key: text
+        for sweep in (stored, asked)
+        for key, text in sweep.overrides.items()
+        if _extent(sweep, key) == _extent(grown, key)
+    }
+    return grown.model_copy(update={"overrides": overrides})
+
+
+def _union(stored: list[Any], asked: list[Any]) -> list[Any]:
+    """Figures follow the grid's order, so the order asked for wins when it covers the store."""
+    return asked if set(stored) <= set(asked) else list(dict.fromkeys(stored + asked))
+
+
+def _unchangeable(sweep: Sweep) -> dict[str, Any]:
+    values: dict[str, Any] = sweep.schedule.model_dump(include={"eval_every", "eval_sequences"})
+    if search := sweep.search:
+        values |= {SPACE + key: span for key, span in search.space.items()} | search.pinned
+        values |= {"search.sampler": search.sampler, "seed": sweep.fixed["seed"]}
+    return values
+
+
+def _extent(sweep: Sweep, key: str) -> object:
+    setting = key.removeprefix(GRID)
+    if setting in RUN_DEFAULTS:
+        return set(sweep.values_of(setting))
+    draws = sweep.search.draws if sweep.search else None
+    shared = {"name": sweep.name, "seeds": sweep.seeds, "search.draws": draws}
+    return (sweep.schedule.model_dump() | shared).get(key)

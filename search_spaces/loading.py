@@ -1,0 +1,168 @@
+"""From a sweep's name or file, a scale and overrides to a checked `Sweep`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from search_spaces.constraints import check_sweep
+from search_spaces.errors import InputError, suggest
+from search_spaces.layers import GRID, SPACE, Entry, Layer, read_layer
+from search_spaces.settings import RUN_DEFAULTS
+from search_spaces.sweep import GAUSSIAN, OMNIGLOT, SCALES, Schedule, Search, Sweep, as_typed
+from search_spaces.yaml_text import MAX_BYTES, parse_yaml
+
+_HERE = Path(__file__).parent
+_SOURCE_KINDS = (GAUSSIAN, "images")
+
+
+def built_in_sweeps() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((_HERE / "sweeps").glob("*.yaml"))}
+
+
+def load_sweep(
+    name_or_file: str, scale: str = "laptop", data: str | None = None, sets: Sequence[str] = ()
+) -> Sweep:
+    """Merge defaults, the scale, the file, its blocks, `--data` and `--set`, in that order."""
+    scale = scale.lower()
+    if scale not in SCALES:
+        raise InputError(f"--scale: {scale} is unknown. {suggest(scale, SCALES)}")
+    path = _find(name_or_file)
+    document = _read_mapping(path, name_or_file)
+    scale_blocks = _pop_blocks(document, "scales", SCALES, name_or_file)
+    preset = _read_mapping(_HERE / "scales.yaml", "the scales")[scale]
+
+    # Blocks that do not apply are read too, so that a typo shows before the costly run.
+    by_scale = {
+        name: _layers_by_source(block, f"{name_or_file}, scales.{name}")
+        for name, block in scale_blocks.items()
+    }
+    stack = [
+        _layers_by_source(preset, f"the {scale} scale"),
+        _layers_by_source(document, name_or_file),
+        by_scale.get(scale, {}),
+    ]
+    overrides: Layer = {}
+    for assignment in sets:
+        overrides |= _read_assignment(assignment)
+
+    written = [layers[""]["data.source"] for layers in stack if "data.source" in layers.get("", {})]
+    typed = overrides.pop("data.source").value if "data.source" in overrides else data
+    if typed is None:
+        source = _resolve_source(written[-1].value, path.parent)
+    else:
+        source = _resolve_source(typed, Path())
+
+    merged: Layer = {"name": Entry(path.stem, name_or_file)}
+    for layers in stack:
+        merged |= layers.get("", {}) | layers.get(GAUSSIAN if source == GAUSSIAN else "images", {})
+    sweep = _build(merged, overrides, name_or_file, scale, source)
+    check_sweep(sweep, {key: entry.origin for key, entry in (merged | overrides).items()})
+    return sweep
+
+
+def _find(name_or_file: str) -> Path:
+    built_in = built_in_sweeps()
+    if name_or_file in built_in:
+        return built_in[name_or_file]
+    path = Path(os.path.expanduser(name_or_file))
+    if os.path.exists(path):
+        return path
+    if path.suffix.lower() in (".yaml", ".yml") or len(path.parts) > 1:
+        hint = f", or name the built-in sweep as {path.stem}" if path.stem in built_in else ""
+        raise InputError(f"{name_or_file}: no such file. Check the path{hint}.")
+    raise InputError(f"{name_or_file}: unknown sweep. {suggest(name_or_file, built_in)}")
+
+
+def _read_mapping(path: Path, origin: str) -> dict[Any, Any]:
+    try:
+        with path.open("rb") as file:
+            document = parse_yaml(file.read(MAX_BYTES + 1), origin)
+    except OSError as error:
+        raise InputError(f"{origin}: {error.strerror}. Give a readable sweep file.") from None
+    if not isinstance(document, dict):
+        raise InputError(f"{origin}: a sweep file holds `key: value` lines, such as `steps: 2500`.")
+    return document
+
+
+def _pop_blocks(
+    mapping: dict[Any, Any], key: str, names: Sequence[str], origin: str
+) -> dict[str, dict[Any, Any]]:
+    blocks = mapping.pop(key, None) or {}
+    if not isinstance(blocks, dict):
+        raise InputError(f"{origin}: {key}: should hold a block for any of {', '.join(names)}.")
+    for name, block in blocks.items():
+        if name not in names:
+            raise InputError(f"{origin}: {key}.{name}: unknown key. {suggest(str(name), names)}")
+        if not isinstance(block, dict | None):
+            raise InputError(f"{origin}: {key}.{name}: should hold `key: value` pairs.")
+    return {name: block or {} for name, block in blocks.items()}
+
+
+def _layers_by_source(mapping: Mapping[Any, Any], origin: str) -> dict[str, Layer]:
+    """The mapping's own layer, under "", and that of each of its `sources` blocks."""
+    mapping = dict(mapping)
+    layers = {
+        kind: read_layer(block, f"{origin}, sources.{kind}")
+        for kind, block in _pop_blocks(mapping, "sources", _SOURCE_KINDS, origin).items()
+    }
+    for layer in layers.values():
+        if misplaced := layer.get("data.source"):
+            raise InputError(f"{misplaced.origin}: data.source: move it out of this block.")
+    return layers | {"": read_layer(mapping, origin)}
+
+
+def _read_assignment(assignment: str) -> Layer:
+    key, equals, text = (part.strip() for part in assignment.partition("="))
+    if not (key and equals and text):
+        raise InputError(f"--set {assignment}: write KEY=VALUE, such as --set model.depth=2.")
+    value = parse_yaml(text, f"--set {key}")
+    if key in RUN_DEFAULTS and isinstance(value, list):
+        key = GRID + key
+    return read_layer({key: value}, "--set")
+
+
+def _resolve_source(source: str, folder: Path) -> str:
+    if source.lower() in (GAUSSIAN, OMNIGLOT):
+        return source.lower()
+    if not source:
+        raise InputError("--data: is empty. Give gaussian, omniglot or a path.")
+    return os.path.abspath(folder / os.path.expanduser(source))
+
+
+def _build(merged: Layer, overrides: Layer, file: str, scale: str, source: str) -> Sweep:
+    values = {key: entry.value for key, entry in (merged | overrides).items()}
+    grid, space = _under(values, GRID), _under(values, SPACE)
+    pins = {key: values[key] for key in overrides if key in RUN_DEFAULTS}
+    grid |= {key: [value] for key, value in pins.items() if key in grid}
+    for key in grid.keys() & space.keys():
+        raise InputError(f"{file}: {key} is in both grid and search.space. Keep it in one.")
+    if "seed" in space:
+        raise InputError(f"{file}: {SPACE}seed: seeds are not drawn. Set `seeds` instead.")
+
+    options = {
+        key: values[f"search.{key}"] for key in ("draws", "sampler") if f"search.{key}" in values
+    }
+    if options and not space:
+        raise InputError(
+            f"{file}: search.space: is empty. Give a range to draw from, or no search."
+        )
+    pinned = {key: value for key, value in pins.items() if key in space}
+    return Sweep(
+        name=values["name"],
+        description=values.get("description", ""),
+        scale=scale,
+        source=source,
+        data_name=Path(source).stem,
+        file=file,
+        overrides={key: as_typed(values[key]) for key in overrides},
+        schedule=Schedule(**{key: values[key] for key in Schedule.model_fields if key in values}),
+        seeds=values.get("seeds", 1),
+        fixed={key: values.get(key, default) for key, default in RUN_DEFAULTS.items()},
+        grid=grid,
+        search=Search(space=space, pinned=pinned, **options) if space else None,
+    )
+
+
+def _under(values: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    return {k.removeprefix(prefix): value for k, value in values.items() if k.startswith(prefix)}

@@ -1,0 +1,106 @@
+"""A resolved sweep: what is left when scale, file and command line have been merged."""
+
+import itertools
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from search_spaces.settings import RUN_DEFAULTS, Count, Frozen, Real, one_of
+
+SCALES = ("smoke", "laptop", "paper")
+GAUSSIAN = "gaussian"
+OMNIGLOT = "omniglot"
+
+Sampler = Annotated[Literal["sobol", "random"], one_of("sobol", "random")]
+
+
+class Schedule(Frozen):
+    """How long runs train, and when they are scored and saved."""
+
+    steps: Annotated[Count, Field(le=10**9)] = 500_000
+    eval_every: Count = 2500
+    eval_sequences: Annotated[Count, Field(ge=2, le=1_000_000, multiple_of=2)] = 1024
+    checkpoint_every: Count = 2500
+
+
+class Range(Frozen):
+    kind: Literal["log_uniform", "uniform"]
+    low: Real
+    high: Real
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("is empty or reversed; write [low, high] with low below high")
+        if self.kind == "log_uniform" and self.low <= 0:
+            raise ValueError("should start above 0; use uniform for a range that includes 0")
+        return self
+
+
+class Search(Frozen):
+    draws: Count = 15
+    sampler: Sampler = "sobol"
+    space: dict[str, Range]
+    # Searched keys that --set fixed. They are still drawn, so that the others keep their values.
+    pinned: dict[str, Any] = Field(default_factory=dict)
+
+
+class Sweep(Frozen):
+    name: str
+    description: str = ""
+    scale: str
+    source: str  # gaussian, omniglot or an absolute path
+    data_name: str  # the source as titles and folder names show it
+    file: str  # the built-in name or the path that was given
+    overrides: dict[str, str] = Field(default_factory=dict)  # --set, as typed
+    schedule: Schedule
+    seeds: Count = 1
+    fixed: dict[str, Any]  # by dotted key; the grid and the search override these
+    grid: dict[str, list[Any]] = Field(default_factory=dict)
+    search: Search | None = None
+
+    @property
+    def run_count(self) -> int:
+        """The number of runs before those with equal ids merge."""
+        draws = self.search.draws if self.search else 1
+        return math.prod(map(len, self.grid.values())) * draws * self.seeds
+
+    def cells(self) -> list[dict[str, Any]]:
+        """Every setting of every grid cell, before draws and further seeds."""
+        return [
+            RUN_DEFAULTS | self.fixed | dict(zip(self.grid, values, strict=True))
+            for values in itertools.product(*self.grid.values())
+        ]
+
+    def values_of(self, key: str) -> list[Any]:
+        """The values that a run setting takes, unless it is searched."""
+        return self.grid.get(key, [self.fixed.get(key, RUN_DEFAULTS[key])])
+
+    def override_flags(self) -> list[str]:
+        """The overrides as `--set` takes them."""
+        return [f"{key}={value}" for key, value in self.overrides.items()]
+
+    def caption(self) -> str:
+        """What the terminal and every figure show, so a miniature is not taken for the paper."""
+        parts = [self.name, f"{self.scale} scale", f"{self.data_name} data"]
+        return " · ".join(parts + self.override_flags())
+
+
+def as_typed(value: object) -> str:
+    """A value the way a sweep file would spell it."""
+    match value:
+        case None:
+            return "null"
+        case bool():
+            return str(value).lower()
+        case float():
+            return repr(value).removesuffix(".0")
+        case list() | tuple():
+            return f"[{', '.join(map(as_typed, value))}]"
+        case dict():
+            pairs = (f"{key}: {as_typed(item)}" for key, item in value.items())
+            return f"{{{', '.join(pairs)}}}"
+        case Range():
+            return as_typed({value.kind: [value.low, value.high]})
+    return str(value)

@@ -1,0 +1,18 @@
+# Chan et al. (2022), Figures 7 and 8.
+#
+# Command:  python -m orchestrator.sweep arch_compare
+# Cost:     90 runs; 225,000 steps at laptop scale and 45 million at paper scale.
+# Expected: only transformers rise above chance in context; in weights they are level or ahead.
+name: arch_compare
+description: Transformers against LSTMs and vanilla RNNs, over learning rate and warmup
+grid:
+  model.arch: [transformer, lstm, rnn]
+  model.depth: [2, 12]
+search:
+  draws: 15
+  sampler: sobol
+  space:
+    optimizer.max_lr: {log_uniform: [1e-5, 0.1]}
+    optimizer.warmup_steps: {log_uniform: [1, 10000]}
+scales:
+  smoke: {search: {draws: 2}}

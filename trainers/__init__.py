@@ -1,0 +1,1 @@
+"""How one run learns: data, models, the training step, probes and checkpoint bytes."""

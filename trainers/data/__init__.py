@@ -1,0 +1,1 @@
+"""Sources of classes, their split, and the sequences made from them."""

@@ -1,0 +1,1 @@
+"""The encoders, the sequence models and the classifier that joins them."""
