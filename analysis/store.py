@@ -1,12 +1,14 @@
-"""The stored format: every path and schema, and reading them. `orchestrator` does the writing."""
+"""The stored format: every path and schema, and access to the files."""
 
 import json
 import os
 import re
+import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -27,6 +29,7 @@ METRICS = "metrics"
 CHECKPOINTS = "checkpoints"
 REPORT = "report.html"
 LOCK = ".lock"
+TEMPORARY_SUFFIX = ".partial"
 
 
 class Status(StrEnum):
@@ -173,6 +176,29 @@ class Store:
                 return bytes(stream.read())
         except FileNotFoundError:
             return None
+
+    def write(self, name: str, data: bytes) -> None:
+        """Replace a file so that a reader or a crash sees the old one or the new one, whole."""
+        if not self.is_local:  # an object appears only once its upload is complete
+            with self.filesystem.open_output_stream(self.path(name), compression=None) as stream:
+                stream.write(data)
+            return
+        target = Path(self.path(name))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        temporary = target.with_name(f".{uuid.uuid4().hex}{TEMPORARY_SUFFIX}")
+        try:
+            with temporary.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+    def write_table(self, name: str, table: pa.Table) -> None:
+        buffer = pa.BufferOutputStream()
+        pq.write_table(table, buffer, write_page_checksum=True)
+        self.write(name, buffer.getvalue().to_pybytes())
 
     def read_table(self, name: str) -> pa.Table | None:
         data = self.read(name)
