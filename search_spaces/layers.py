@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
+from search_spaces.claims import read_claims
 from search_spaces.errors import InputError, suggest
 from search_spaces.settings import RUN_DEFAULTS, Count, RunSettings, field_types
 from search_spaces.sweep import Range, Sampler, Schedule, as_typed
@@ -92,8 +93,10 @@ def _check_entry(key: str, value: object) -> Any:
         return _check_grid_values(_sweepable(key, GRID), value)
     if key.startswith(SPACE):
         return _check_range(_sweepable(key, SPACE), value)
+    if key == "claims":
+        return read_claims(value, check_value)
     if key not in _TYPES:
-        known = [*_TYPES, *_SECTIONS, "scales", "sources"]
+        known = [*_TYPES, *_SECTIONS, "claims", "scales", "sources"]
         raise InputError(f"{key}: unknown key. {suggest(key, known)}")
     return check_value(key, value)
 

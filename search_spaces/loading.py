@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from search_spaces.claims import check_conditions
 from search_spaces.constraints import check_sweep
 from search_spaces.errors import InputError, suggest
 from search_spaces.layers import GRID, SPACE, Entry, Layer, read_layer
@@ -58,7 +59,24 @@ def load_sweep(
         merged |= layers.get("", {}) | layers.get(GAUSSIAN if source == GAUSSIAN else "images", {})
     sweep = _build(merged, overrides, name_or_file, scale, source)
     check_sweep(sweep, {key: entry.origin for key, entry in (merged | overrides).items()})
+    blocks = [layer for layers in (*stack, *by_scale.values()) for layer in layers.values()]
+    _check_claims(merged, [*blocks, overrides])
     return sweep
+
+
+def _check_claims(merged: Layer, layers: Sequence[Layer]) -> None:
+    """A condition that only this scale or `--set` leaves out is no error; a mistyped one is."""
+    if "claims" not in merged:
+        return
+    written = {key: [default] for key, default in RUN_DEFAULTS.items()}
+    for layer in layers:
+        for key, values in written.items():
+            values += [layer[key].value] if key in layer else []
+            values += layer[GRID + key].value if GRID + key in layer else []
+    try:
+        check_conditions(merged["claims"].value, written, _under(merged, SPACE))
+    except InputError as error:
+        raise InputError(f"{merged['claims'].origin}: {error}") from None
 
 
 def _find(name_or_file: str) -> Path:
@@ -116,6 +134,8 @@ def _read_assignment(assignment: str) -> Layer:
     key, equals, text = (part.strip() for part in assignment.partition("="))
     if not (key and equals and text):
         raise InputError(f"--set {assignment}: write KEY=VALUE, such as --set model.depth=2.")
+    if key == "claims":
+        raise InputError("--set claims: claims are stated in the sweep file. Edit a copy of it.")
     value = parse_yaml(text, f"--set {key}")
     if key in RUN_DEFAULTS and isinstance(value, list):
         key = GRID + key
@@ -161,6 +181,7 @@ def _build(merged: Layer, overrides: Layer, file: str, scale: str, source: str) 
         fixed={key: values.get(key, default) for key, default in RUN_DEFAULTS.items()},
         grid=grid,
         search=Search(space=space, pinned=pinned, **options) if space else None,
+        claims=values.get("claims", []),
     )
 
 

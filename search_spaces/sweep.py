@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from search_spaces.claims import Claim
 from search_spaces.settings import RUN_DEFAULTS, Count, Frozen, Real, one_of
 
 SCALES = ("smoke", "laptop", "paper")
@@ -59,6 +60,7 @@ class Sweep(Frozen):
     fixed: dict[str, Any]  # by dotted key; the grid and the search override these
     grid: dict[str, list[Any]] = Field(default_factory=dict)
     search: Search | None = None
+    claims: list[Claim] = Field(default_factory=list)
 
     @property
     def run_count(self) -> int:

@@ -14,5 +14,20 @@ search:
   space:
     optimizer.max_lr: {log_uniform: [1e-5, 0.1]}
     optimizer.warmup_steps: {log_uniform: [1, 10000]}
+claims:
+  - says: Transformers learn in context
+    of: {model.arch: transformer}
+    above: chance
+  - says: Transformers learn in context better than recurrent models of the same depth
+    of: {model.arch: transformer}
+    above: {model.arch: [lstm, rnn]}
+  - says: Recurrent models stay at chance in context
+    of: {model.arch: [lstm, rnn]}
+    near: chance
+    margin: 0.1
+  - says: In weights, transformers are level with recurrent models or ahead
+    of: {model.arch: transformer, probe: iwl}
+    above: {model.arch: [lstm, rnn]}
+    margin: -0.05
 scales:
   smoke: {search: {draws: 2}}

@@ -1,0 +1,138 @@
+"""What a sweep file expects its runs to show, stated before they are trained."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationError
+
+from search_spaces.errors import InputError, suggest
+from search_spaces.settings import RUN_DEFAULTS, Frozen, Real, one_of
+
+ICL_PROBES = ("icl_holdout", "icl_train")
+PROBES = (*ICL_PROBES, "iwl", "iwl_common", "iwl_rare", "train")
+RELATIONS = ("above", "below", "near")
+_SCORE_KEYS = ("probe", "metric", "at")
+_CLAIM_KEYS = ("says", "of", *RELATIONS, "margin")
+
+CheckValue = Callable[[str, object], Any]
+
+
+class Side(Frozen):
+    """One of the two things that a claim compares: a score in some conditions."""
+
+    probe: Annotated[str, one_of(*PROBES)]
+    metric: Annotated[str, one_of("choice_accuracy", "full_accuracy", "context_rate")]
+    at: Annotated[str, one_of("peak", "final")]
+    where: dict[str, list[Any]]  # the claim is about each of a key's values
+
+
+class Claim(Frozen):
+    says: Annotated[str, Field(min_length=1, max_length=300)]
+    of: Side
+    relation: Literal["above", "below", "near"]
+    against: Side | None  # None is chance; `where` holds only what differs from `of`
+    margin: Annotated[Real, Field(gt=-1, lt=1)]
+
+
+def default_metric(probe: str) -> str:
+    return "choice_accuracy" if probe in ICL_PROBES else "full_accuracy"
+
+
+def read_claims(written: object, check_value: CheckValue) -> list[Claim]:
+    """The value of a file's `claims` key. `check_value` converts a setting to its type."""
+    if not isinstance(written, list | None):
+        raise InputError("claims: should be a list, each item starting with `- says:`.")
+    claims = []
+    for number, fields in enumerate(written or [], start=1):
+        try:
+            claims.append(_read_claim(fields, check_value))
+        except InputError as error:
+            raise InputError(f"claims, item {number}: {error}") from None
+        except ValidationError as error:
+            first = error.errors()[0]
+            reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
+            raise InputError(
+                f"claims, item {number}: {first['loc'][0]}: {str(first['input'])[:60]} {reason}"
+            ) from None
+    return claims
+
+
+def check_conditions(
+    claims: list[Claim], written: Mapping[str, Collection[Any]], searched: Collection[str]
+) -> None:
+    """Refuse a condition that no run of the file could meet, at any scale."""
+    for number, claim in enumerate(claims, start=1):
+        for side in filter(None, [claim.of, claim.against]):
+            for key, values in side.where.items():
+                place = f"claims, item {number}: {key}"
+                if key in searched:
+                    raise InputError(f"{place}: is drawn by the search. Move it to the grid.")
+                for value in values:
+                    if value not in written[key]:
+                        raise InputError(f"{place}: no run has {value}. Add it to the grid.")
+
+
+def _read_claim(fields: object, check_value: CheckValue) -> Claim:
+    if not isinstance(fields, dict):
+        raise InputError(f"should hold the keys {', '.join(_CLAIM_KEYS)}.")
+    for key in fields:
+        if key not in _CLAIM_KEYS:
+            inner = key in _SCORE_KEYS or key in RUN_DEFAULTS
+            fix = "Put it inside `of`." if inner else suggest(str(key), _CLAIM_KEYS)
+            raise InputError(f"{key}: unknown key. {fix}")
+    if not fields.get("says"):
+        raise InputError("says: is missing. State the claim in a sentence.")
+    relations = [name for name in RELATIONS if name in fields]
+    if len(relations) != 1:
+        raise InputError("give exactly one of above, below and near.")
+    relation = relations[0]
+
+    score, where = _split("of", fields.get("of") or {}, check_value)
+    score = {"probe": "icl_holdout"} | score
+    with_chance = fields[relation] == "chance"
+    changes, other_where = _split(relation, {} if with_chance else fields[relation], check_value)
+    # Only icl_holdout has a twin probe on which a step can be picked without flattering it.
+    at = "peak" if score["probe"] == (score | changes)["probe"] == "icl_holdout" else "final"
+    of = _side({"at": at} | score, where)
+    against = None if with_chance else _side({"at": at} | score | changes, other_where)
+    if against and against.model_copy(update={"where": where | other_where}) == of:
+        raise InputError(f"{relation}: is the same as `of`. Name what differs, or write chance.")
+
+    claim = Claim.model_validate(
+        {"says": fields["says"], "of": of, "relation": relation, "against": against}
+        | {"margin": fields.get("margin", 0)}
+    )
+    if relation == "near" and claim.margin <= 0:
+        raise InputError("margin: `near` needs one above 0, such as `margin: 0.05`.")
+    return claim
+
+
+def _split(
+    name: str, written: object, check_value: CheckValue
+) -> tuple[dict[str, str], dict[str, list[Any]]]:
+    """The keys that choose a score, and those that choose conditions."""
+    if not isinstance(written, dict):
+        chance = "" if name == "of" else "chance, or "
+        raise InputError(f"{name}: should be {chance}pairs such as {{model.arch: lstm}}.")
+    score, where = {}, {}
+    for key, value in written.items():
+        if key in _SCORE_KEYS:
+            score[key] = str(value).lower()
+        elif key == "seed":
+            raise InputError(f"{name}: seed: a claim is about all seeds. Leave it out.")
+        elif key not in RUN_DEFAULTS:
+            known = [*_SCORE_KEYS, *RUN_DEFAULTS]
+            raise InputError(f"{name}: {key}: unknown key. {suggest(str(key), known)}")
+        elif value == []:
+            raise InputError(f"{name}: {key}: the list is empty. Give at least one value.")
+        else:
+            values = value if isinstance(value, list) else [value]
+            where[key] = list(dict.fromkeys(check_value(key, item) for item in values))
+    return score, where
+
+
+def _side(score: dict[str, str], where: dict[str, list[Any]]) -> Side:
+    side = Side.model_validate({"metric": default_metric(score["probe"]), **score, "where": where})
+    if side.metric == "choice_accuracy" and side.probe not in ICL_PROBES:
+        raise InputError(f"metric: {side.probe} has no choice_accuracy. Use full_accuracy.")
+    return side
