@@ -1,0 +1,40 @@
+"""A run's state as bytes: a SHA-256 digest, then MessagePack. Nothing is unpickled."""
+
+import hashlib
+
+import jax
+import numpy as np
+from flax import serialization
+
+from trainers.step import State
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+class CheckpointError(ValueError):
+    """The bytes are not this run's state at this step."""
+
+
+def to_bytes(run_id: str, state: State) -> bytes:
+    body = serialization.to_bytes({"run_id": run_id, "state": state})
+    return hashlib.sha256(body).digest() + body
+
+
+def from_bytes(data: bytes, run_id: str, step: int, like: State) -> State:
+    """`like` gives the shapes and types, which Flax does not check."""
+    digest, body = data[:_DIGEST_BYTES], data[_DIGEST_BYTES:]
+    if hashlib.sha256(body).digest() != digest:
+        raise CheckpointError("is truncated or damaged")
+    stored = serialization.msgpack_restore(body)
+    if stored["run_id"] != run_id:
+        raise CheckpointError(f"belongs to run {stored['run_id']}")
+    if _layout(stored["state"]) != _layout(serialization.to_state_dict(like)):
+        raise CheckpointError("holds weights of other shapes")
+    state: State = serialization.from_state_dict(like, stored["state"])
+    if state.step != step:
+        raise CheckpointError(f"holds step {state.step}")
+    return state
+
+
+def _layout(tree: object) -> object:
+    return jax.tree.map(lambda leaf: (leaf.shape, np.dtype(leaf.dtype).name), tree)
