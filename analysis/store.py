@@ -244,6 +244,10 @@ class Store:
     def read_metrics(self, run_id: str) -> pa.Table:
         return self.read_table(metrics_file(run_id)) or METRICS_SCHEMA.empty_table()
 
+    def measured_runs(self) -> set[str]:
+        """The ids of the runs that have a metrics file."""
+        return {name.removesuffix(".parquet") for name in self.names(METRICS)}
+
     def checkpoint_steps(self, run_id: str) -> list[int]:
         """The steps of a run's checkpoints, newest first."""
         names = self.names(checkpoint_folder(run_id))

@@ -10,15 +10,23 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from search_spaces.settings import DataSettings, RunSettings
 from trainers.data.dataset import Dataset, build_dataset
+from trainers.data.sequences import Sequences
 from trainers.data.source import Source
 from trainers.metrics import chance_levels
 from trainers.optimizer import Hyper
 from trainers.probes import Probe, build_probes
-from trainers.step import Program, State, initial_state, score_batch, train_until
+from trainers.step import Program, State, initial_state, score_batch, train_until, training_batch
 
 # Probe noise is drawn per batch, so these sizes are part of what a probe is.
 _EVAL_BATCH_OF_VECTORS = 128
 _EVAL_BATCH_OF_IMAGES = 32
+
+# These halve the time to compile on one core, and leave the step as fast.
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 2,
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_llvm_disable_expensive_passes": True,
+}
 
 
 class Row(NamedTuple):
@@ -45,6 +53,18 @@ class Task(NamedTuple):
         return cls(_place(dataset, mesh), probes)
 
 
+def first_training_batch(run: RunSettings, task: Task) -> Sequences:
+    program = Program.of(run)
+    sample = _jit(lambda dataset: training_batch(program, dataset, run.seed, 1)[1])
+    sequences: Sequences = sample(task.dataset)
+    return sequences
+
+
+def _jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    tuned = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
+    return jax.jit(function, compiler_options=tuned, **options)
+
+
 class _Compiled(NamedTuple):
     initial_state: Callable[..., Any]
     train_until: Callable[..., Any]
@@ -56,7 +76,7 @@ def _compile(program: Program, packed: bool) -> _Compiled:
     def build(function: Callable[..., Any], *axes: int | None) -> Callable[..., Any]:
         bound = functools.partial(function, program)
         replicated = program.mesh and NamedSharding(program.mesh, PartitionSpec())
-        return jax.jit(jax.vmap(bound, axes) if packed else bound, out_shardings=replicated)
+        return _jit(jax.vmap(bound, axes) if packed else bound, out_shardings=replicated)
 
     return _Compiled(
         build(initial_state, 0),
@@ -79,7 +99,7 @@ class Pack:
     def __init__(self, runs: Sequence[RunSettings], task: Task, mesh: Mesh | None = None) -> None:
         self._size = len(runs)
         self._task = task
-        self._program = Program.of(runs[0], jax.default_backend() == "cpu", mesh)
+        self._program = Program.of(runs[0], mesh)
         self._compiled = _compile(self._program, packed=self._size > 1)
         self._hyper = self._join([Hyper.of(run) for run in runs])
         self._state: State = self._compiled.initial_state(self._hyper)
@@ -155,7 +175,9 @@ class Pack:
     ) -> list[Row]:
         outputs = self._program.model.outputs
         chance = chance_levels(outputs, right_labels, max(1, means["context_labels"]))
-        return [Row(step, probe, name, means[name], n, chance[name]) for name in chance if name in means]
+        return [
+            Row(step, probe, name, means[name], n, chance[name]) for name in chance if name in means
+        ]
 
     def _join(self, members: Sequence[Any]) -> Any:
         stacked = jax.tree.map(lambda *xs: np.stack(xs), *members) if self._size > 1 else members[0]

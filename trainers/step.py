@@ -36,9 +36,9 @@ class Program:
     mesh: Mesh | None = None  # the devices that share each batch
 
     @classmethod
-    def of(cls, run: RunSettings, on_cpu: bool = False, mesh: Mesh | None = None) -> "Program":
+    def of(cls, run: RunSettings, mesh: Mesh | None = None) -> "Program":
         item_shape = (run.data.features,) if run.data.features else (IMAGE_SIDE, IMAGE_SIDE, 1)
-        model = Classifier(run.model, run.data.outputs, on_cpu)
+        model = Classifier(run.model, run.data.outputs)
         return cls(model, item_shape, labelling_of(run.data), run.batch_size, mesh)
 
 

@@ -86,7 +86,9 @@ def _gaussian_classes(data: DataSettings) -> tuple[np.ndarray, np.ndarray | None
     random = np.random.RandomState([data.seed, _SPLIT_STREAM])
     held = random.standard_normal((data.holdout_classes, data.features))
     training = random.standard_normal((data.classes, data.features))
-    sigma = float({"single": 0, "all": GAUSSIAN_NOISE_OF_ALL}.get(str(data.variation), data.variation))
+    sigma = float(
+        {"single": 0, "all": GAUSSIAN_NOISE_OF_ALL}.get(str(data.variation), data.variation)
+    )
     norm = np.hypot(1, sigma)
     centres = np.concatenate([training, held]) / norm
     return centres.astype(np.float32), np.asarray(sigma / norm) if sigma else None

@@ -73,7 +73,9 @@ def files_under(place: Path) -> list[Path]:
     if place.is_file():
         return [place]
     return sorted(
-        Path(folder, name) for folder, _, names in os.walk(place, followlinks=True) for name in names
+        Path(folder, name)
+        for folder, _, names in os.walk(place, followlinks=True)
+        for name in names
     )
 
 

@@ -22,7 +22,6 @@ def sinusoids(length: int, width: int) -> Float[np.ndarray, "length width"]:
 class Classifier(nn.Module):
     settings: ModelSettings
     outputs: int
-    on_cpu: bool = False  # chooses between ways to compute the same function
 
     @nn.compact
     def __call__(
@@ -56,7 +55,5 @@ class Classifier(nn.Module):
     def _backbone(self) -> nn.Module:
         model = self.settings
         if model.arch == "transformer":
-            return Transformer(
-                model.depth, model.heads, model.scale_residuals, self.on_cpu, name="backbone"
-            )
+            return Transformer(model.depth, model.heads, model.scale_residuals, name="backbone")
         return RecurrentStack(_RECURRENT_LAYERS[model.arch], model.depth, name="backbone")

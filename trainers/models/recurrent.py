@@ -3,50 +3,95 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
+from trainers.models.dense import Weights, affine, dense, materialise
+
 Steps = Float[Array, "time batch width"]
+Carry = tuple[Array, Array]
 
 
-class Affine(nn.Module):
-    """A dense layer's weights, handed out so that a scan over time can close over them."""
+@jax.custom_vjp
+def unroll_lstm(driven: Float[Array, "time batch gates"], kernel: Array) -> Steps:
+    """Hidden states, given each step's input to the gates: input, candidate, forget, output.
 
-    @nn.compact
-    def __call__(self, inputs: int, outputs: int) -> tuple[Array, Array]:
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (inputs, outputs))
-        return kernel, self.param("bias", nn.initializers.zeros, (outputs,))
+    The gradient is written out, since autodiff stores a dozen arrays a step and takes the
+    kernel's gradient one small product at a time.
+    """
+    return _lstm_forward(driven, kernel)[0]
+
+
+def _lstm_forward(driven: Array, kernel: Array) -> tuple[Steps, tuple[Array, ...]]:
+    width = len(kernel)
+    # sigmoid(x) = (1 + tanh(x / 2)) / 2, so one tanh serves all four gates.
+    half = np.repeat(np.float32([0.5, 1, 0.5, 0.5]), width)
+    forget_bias = np.repeat(np.float32([0, 0, 1, 0]), width)
+
+    def step(carry: Carry, driven: Array) -> tuple[Carry, tuple[Array, ...]]:
+        hidden, cell = carry
+        gates = jnp.tanh((driven + hidden @ kernel + forget_bias) * half) * half + (1 - half)
+        admit, candidate, forget, emit = jnp.split(gates, 4, axis=-1)
+        cell = forget * cell + admit * candidate
+        hidden = emit * jnp.tanh(cell)
+        return (hidden, cell), (hidden, cell, gates)
+
+    zeros = jnp.zeros_like(driven[0, :, :width])
+    hidden, cells, gates = jax.lax.scan(step, (zeros, zeros), driven)[1]
+    return hidden, (kernel, hidden, cells, gates)
+
+
+def _lstm_backward(saved: tuple[Array, ...], upstream: Steps) -> tuple[Array, Array]:
+    kernel, hidden, cells, gates = saved
+    transposed = materialise(kernel.T)
+
+    def step(carry: Carry, inputs: tuple[Array, ...]) -> tuple[Carry, Array]:
+        upstream, gates, squashed, previous_cell = inputs
+        admit, candidate, forget, emit = jnp.split(gates, 4, axis=-1)
+        by_hidden = carry[0] + upstream
+        by_cell = carry[1] + by_hidden * emit * (1 - squashed**2)
+        by_gate = [
+            by_cell * candidate * admit * (1 - admit),
+            by_cell * admit * (1 - candidate**2),
+            by_cell * previous_cell * forget * (1 - forget),
+            by_hidden * squashed * emit * (1 - emit),
+        ]
+        by_driven = jnp.concatenate(by_gate, axis=-1)
+        return (by_driven @ transposed, by_cell * forget), by_driven
+
+    zeros = jnp.zeros_like(upstream[0])
+    inputs = (upstream, gates, jnp.tanh(cells), _delay(cells))
+    by_driven = jax.lax.scan(step, (zeros, zeros), inputs, reverse=True)[1]
+    previous = materialise(_delay(hidden).reshape(-1, len(kernel)).T)
+    return by_driven, previous @ by_driven.reshape(-1, kernel.shape[1])
+
+
+unroll_lstm.defvjp(_lstm_forward, _lstm_backward)
+
+
+def _delay(steps: Steps) -> Steps:
+    return jnp.concatenate([jnp.zeros_like(steps[:1]), steps[:-1]])
 
 
 class LSTMLayer(nn.Module):
     @nn.compact
     def __call__(self, x: Steps, _: None) -> tuple[Steps, None]:
         width = x.shape[-1]
-        kernel, bias = Affine(name="gates")(2 * width, 4 * width)
-        from_input, from_hidden = kernel[:width], kernel[width:]
-
-        def step(state: tuple[Array, Array], driven: Array) -> tuple[tuple[Array, Array], Array]:
-            hidden, cell = state
-            admit, candidate, forget, emit = jnp.split(driven + hidden @ from_hidden, 4, axis=-1)
-            cell = nn.sigmoid(forget + 1) * cell + nn.sigmoid(admit) * jnp.tanh(candidate)
-            hidden = nn.sigmoid(emit) * jnp.tanh(cell)
-            return (hidden, cell), hidden
-
-        zeros = jnp.zeros_like(x[0])
-        return jax.lax.scan(step, (zeros, zeros), x @ from_input + bias)[1], None
+        kernel, bias = Weights(name="gates")(2 * width, 4 * width)
+        return unroll_lstm(affine(x, kernel[:width], bias), kernel[width:]), None
 
 
 class RNNLayer(nn.Module):
     @nn.compact
     def __call__(self, x: Steps, _: None) -> tuple[Steps, None]:
         width = x.shape[-1]
-        kernel, bias = Affine(name="recurrent")(width, width)
+        kernel, bias = Weights(name="recurrent")(width, width)
 
         def step(hidden: Array, driven: Array) -> tuple[Array, Array]:
             hidden = nn.relu(driven + hidden @ kernel)
             return hidden, hidden
 
-        driven = nn.Dense(width, name="input")(x) + bias
-        return jax.lax.scan(step, jnp.zeros_like(x[0]), driven)[1], None
+        return jax.lax.scan(step, jnp.zeros_like(x[0]), dense(x, width, "input") + bias)[1], None
 
 
 class RecurrentStack(nn.Module):

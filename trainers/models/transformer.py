@@ -6,63 +6,101 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-# Shallower stacks keep their activations in a CPU's cache, so recomputing them gains nothing.
-_REMATERIALISE_FROM_DEPTH = 4
+from trainers.models.dense import dense, materialise
 
 
 def layer_norm(name: str) -> nn.LayerNorm:
     return nn.LayerNorm(epsilon=1e-5, use_fast_variance=False, name=name)
 
 
+@jax.custom_jvp
+def gelu(x: Array) -> Array:
+    """The tanh form. Its slope is one saved array, where autodiff would keep five."""
+    return jax.nn.gelu(x)
+
+
+@gelu.defjvp
+def _gelu_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    value, slope = jax.jvp(jax.nn.gelu, primals, (jnp.ones_like(primals[0]),))
+    return value, slope * tangents[0]
+
+
+@jax.custom_vjp
+def attend(query: Float[Array, "n asking size"], key: Array, value: Array) -> Array:
+    """Causal attention for each of n heads. The queries are scaled, and of the last positions."""
+    return _attend_forward(query, key, value)[0]
+
+
+def _products(a: Array, b: Array) -> Float[Array, "time asking n"]:
+    """With the heads last, a CPU vectorises a softmax over them rather than over 17 positions."""
+    return materialise((a @ b.mT).T)
+
+
+def _attend_forward(query: Array, key: Array, value: Array) -> tuple[Array, tuple[Array, ...]]:
+    asking, time = query.shape[1], key.shape[1]
+    visible = np.tri(asking, time, time - asking, dtype=bool).T[..., None]
+    weights = jax.nn.softmax(jnp.where(visible, _products(query, key), -jnp.inf), axis=0)
+    return materialise(materialise(weights.T) @ value), (query, key, value, weights)
+
+
+def _attend_backward(saved: tuple[Array, ...], upstream: Array) -> tuple[Array, ...]:
+    query, key, value, weights = saved
+    weighted = weights * _products(upstream, value)
+    by_score = weighted - weights * weighted.sum(axis=0)
+    factors = [
+        (by_score.T, key),
+        (by_score.transpose(2, 0, 1), query),
+        (weights.transpose(2, 0, 1), upstream),
+    ]
+    return tuple(materialise(materialise(a) @ b) for a, b in factors)
+
+
+attend.defvjp(_attend_forward, _attend_backward)
+
+
 class Layer(nn.Module):
+    """Takes all positions of all sequences as the rows of one matrix, which suits a CPU best."""
+
+    batch: int
     heads: int
     residual_variance: float
     query_only: bool = False
 
     @nn.compact
-    def __call__(self, x: Float[Array, "batch time width"], _: None = None) -> tuple[Array, None]:
-        batch, time, width = x.shape
-        visible = np.tri(time, dtype=bool)
-        # Rows of a matrix suit XLA's CPU kernels better than (batch, time) does.
-        rows = x.reshape(-1, width)
-        attended = asking = layer_norm("attention_norm")(rows)
+    def __call__(self, x: Float[Array, "rows width"], _: None = None) -> tuple[Array, None]:
+        batch, heads, width = self.batch, self.heads, x.shape[-1]
+        size = width // heads
+        attended = asking = layer_norm("attention_norm")(x)
         if self.query_only:
-            rows, asking, visible = x[:, -1], attended.reshape(x.shape)[:, -1], visible[-1:]
+            x, asking = (rows.reshape(batch, -1, width)[:, -1] for rows in (x, attended))
 
-        def project(name: str, inputs: Array) -> Array:
-            projected = nn.Dense(width, name=name)(inputs)
-            return projected.reshape(batch, -1, self.heads, width // self.heads)
+        def by_head(inputs: Array, name: str) -> Array:
+            split = dense(inputs, width, name).reshape(batch, -1, heads, size)
+            return materialise(split.swapaxes(1, 2).reshape(batch * heads, -1, size))
 
-        query, key = project("query", asking), project("key", attended)
-        scores = jnp.einsum("bqhd,bkhd->bhqk", query, key) * (width // self.heads) ** -0.5
-        weights = jax.nn.softmax(jnp.where(visible, scores, -jnp.inf))
-        mixed = jnp.einsum("bhqk,bkhd->bqhd", weights, project("value", attended))
-
-        last = nn.initializers.variance_scaling(
-            self.residual_variance, "fan_in", "truncated_normal"
-        )
-        rows += nn.Dense(width, kernel_init=last, name="out")(mixed.reshape(-1, width))
-        hidden = nn.gelu(nn.Dense(4 * width, name="mlp_up")(layer_norm("mlp_norm")(rows)))
-        rows += nn.Dense(width, kernel_init=last, name="mlp_down")(hidden)
-        return rows.reshape(batch, -1, width), None
+        query = by_head(asking, "query") * size**-0.5
+        mixed = attend(query, by_head(attended, "key"), by_head(attended, "value"))
+        mixed = mixed.reshape(batch, heads, -1, size).swapaxes(1, 2).reshape(x.shape)
+        x += dense(mixed, width, "out", self.residual_variance)
+        hidden = gelu(dense(layer_norm("mlp_norm")(x), 4 * width, "mlp_up"))
+        return x + dense(hidden, width, "mlp_down", self.residual_variance), None
 
 
 class Transformer(nn.Module):
     depth: int
     heads: int
     scale_residuals: bool
-    on_cpu: bool
 
     @nn.compact
     def __call__(self, x: Float[Array, "batch time width"]) -> Float[Array, "batch 1 width"]:
-        variance = 1 / (2 * self.depth) if self.scale_residuals else 1.0
+        shared = (len(x), self.heads, 1 / (2 * self.depth) if self.scale_residuals else 1.0)
+        rows = x.reshape(-1, x.shape[-1])
         if self.depth > 1:
-            recompute = self.on_cpu and self.depth >= _REMATERIALISE_FROM_DEPTH
             stack = nn.scan(
-                nn.remat(Layer, prevent_cse=False) if recompute else Layer,
+                Layer,
                 variable_axes={"params": 0},
                 split_rngs={"params": True},
                 length=self.depth - 1,
             )
-            x, _ = stack(self.heads, variance, name="layers")(x, None)
-        return Layer(self.heads, variance, query_only=True, name="last_layer")(x)[0]
+            rows, _ = stack(*shared, name="layers")(rows, None)
+        return Layer(*shared, query_only=True, name="last_layer")(rows)[0][:, None]

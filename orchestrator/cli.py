@@ -1,0 +1,13 @@
+"""The `icl-sweep` console script."""
+
+from analysis.cli import report
+from orchestrator.commands import make_app
+from orchestrator.status import status
+from orchestrator.sweep import run
+
+
+def main() -> None:
+    app = make_app("Sweeps that compare in-context with in-weights learning.")
+    for command in (run, status, report):
+        app.command()(command)
+    app()

@@ -1,0 +1,21 @@
+"""The look that all commands share."""
+
+from collections.abc import Callable
+
+import typer
+
+
+def make_app(description: str | None = None) -> typer.Typer:
+    return typer.Typer(
+        help=description,
+        add_completion=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def run_alone(command: Callable[..., None]) -> None:
+    app = make_app()
+    app.command()(command)
+    app()

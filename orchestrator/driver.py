@@ -1,0 +1,140 @@
+"""Running a sweep: plan, lock, train what is left, and write the report."""
+
+import contextlib
+import time
+from pathlib import Path
+
+from rich.console import Console
+
+from analysis import store as layout
+from analysis.store import Status, Store
+from orchestrator import lock
+from orchestrator.display import Display, field, last_line
+from orchestrator.errors import SweepError, storage_errors
+from orchestrator.history import stored_icl
+from orchestrator.job import Assignment, Job
+from orchestrator.ledger import Ledger
+from orchestrator.packing import make_packs, step_cost
+from orchestrator.placement import Execution
+from orchestrator.planning import Plan, make_plan
+from orchestrator.progress import has_ended
+from orchestrator.supervision import Event, supervise
+from search_spaces.sweep import Sweep
+from trainers.data.loading import open_source
+
+# Cloud Storage allows one write a second to an object.
+_SAVE_SECONDS = 2.0
+
+
+def run_sweep(sweep: Sweep, store: Store, execution: Execution, console: Console) -> int:
+    """Run, resume or extend `sweep`. Returns how many of its runs failed."""
+    with storage_errors(store):
+        lock.refuse_if_held(store)
+        plan = make_plan(sweep, store)
+        with lock.hold(store) as token:
+            if store.read_manifest() != plan.stored:  # another driver came and went meanwhile
+                plan = make_plan(sweep, store)
+            return _Driver(plan, store, token, console).run(execution)
+
+
+class _Driver:
+    def __init__(self, plan: Plan, store: Store, token: str, console: Console) -> None:
+        self._plan = plan
+        self._store = store
+        self._token = token
+        self._console = console
+        self._ledger = Ledger(store, plan.sweep.schedule.eval_every)
+        self._to_train = self._ledger.admit(plan.runs, plan.sweep.schedule.steps)
+        self._rows = [self._ledger.rows[run.run_id] for run in plan.runs]
+        self._icl = stored_icl(store, self._rows)
+        costs = {run.run_id: step_cost(run.settings) for run in plan.runs}
+        self._display = Display(console, plan.sweep, self._rows, self._icl, costs)
+        self._unsaved = False
+        self._saved_at = time.monotonic()
+
+    def run(self, execution: Execution) -> int:
+        say = self._console.print
+        say(field("Sweep", self._plan.sweep.caption()))
+        say(field("Runs", f"{len(self._rows):,}, of which {len(self._to_train):,} to train"))
+        say(field("Results", self._store.location))
+        self._open_store()
+        if self._to_train:
+            self._train(execution)
+
+        from analysis.report import write_report  # slow to import
+
+        verdicts = write_report(self._store)
+        say("", self._display.table(), "", sep="\n")
+        failed = [row for row in self._rows if row["status"] == Status.FAILED]
+        for row in failed:
+            say(field("Failed", f"run {row['run_id']}: {last_line(row['error'])}"))
+        for verdict in verdicts:
+            say(verdict)
+        say(field("Report", self._store.describe(layout.REPORT)))
+        return len(failed)
+
+    def _open_store(self) -> None:
+        store = self._store
+        self._ledger.count_parameters(self._plan.runs)
+        store.write(layout.MANIFEST, self._plan.manifest.model_dump_json(indent=2).encode())
+        if not store.names(layout.METRICS):  # so that the folder reads as a table from the start
+            first = layout.metrics_file(self._plan.runs[0].run_id)
+            store.write_table(first, layout.METRICS_SCHEMA.empty_table())
+        self._save()
+        if store.is_local:  # what a kill in the middle of a write left behind
+            for leftover in Path(store.location).rglob(f".*{layout.TEMPORARY_SUFFIX}"):
+                leftover.unlink(missing_ok=True)
+
+    def _train(self, execution: Execution) -> None:
+        job = self._job(execution)
+        try:
+            with self._display.shown():
+                supervise(self._plan.sweep.caption(), job, execution, self._on_event, self._on_tick)
+        except BaseException:
+            # The first cause is the one to report, and the next driver reconciles anyway.
+            with contextlib.suppress(OSError, SweepError):
+                self._ledger.reconcile()
+                self._save()
+            raise
+        self._save()
+
+    def _job(self, execution: Execution) -> Job:
+        sweep, source, rows = self._plan.sweep, self._plan.source, self._ledger.rows
+        if source is None or any(run.settings.data.features is None for run in self._to_train):
+            source = open_source(sweep.source, pixels=True)
+        packs = make_packs(
+            [Assignment(run, rows[run.run_id]["steps"]) for run in self._to_train],
+            {run_id: row["last_step"] for run_id, row in rows.items()},
+            execution.runs_per_trial or 1,
+        )
+        has_samples = layout.SAMPLES in self._store.names()
+        samples_from = None if has_samples else packs[0][0].run.run_id
+        return Job(self._store, self._token, sweep.schedule, source, packs, samples_from)
+
+    def _on_event(self, event: Event) -> None:
+        if isinstance(event, tuple):
+            self._console.print(field(*event))
+            return
+        for warning in event.warnings:
+            self._console.print(field("Warning", warning))
+        for report in event.runs:
+            row = self._ledger.rows[report.run_id]
+            had_ended = has_ended(row)
+            self._ledger.record(report)
+            self._unsaved = True
+            if report.icl is not None:
+                self._icl[report.run_id] = report.icl
+            if has_ended(row) and not had_ended:
+                self._display.run_ended(row)
+        if event.fatal:
+            raise SweepError(event.fatal)
+
+    def _on_tick(self) -> None:
+        self._display.refresh()
+        if self._unsaved and time.monotonic() - self._saved_at > _SAVE_SECONDS:
+            self._save()
+
+    def _save(self) -> None:
+        lock.check_token(self._store, self._token)
+        self._ledger.save()
+        self._unsaved, self._saved_at = False, time.monotonic()

@@ -1,0 +1,46 @@
+"""What the driver hands to workers, and what they report back."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from analysis.store import Status, Store
+from search_spaces.plan import Run
+from search_spaces.sweep import Schedule
+from trainers.data.source import Source
+
+
+class Assignment(NamedTuple):
+    run: Run
+    steps: int
+
+
+@dataclass(frozen=True)
+class Job:
+    """The same for every trial. Ray copies it, data included, to each node once."""
+
+    store: Store
+    lock_token: str
+    schedule: Schedule
+    source: Source
+    packs: list[list[Assignment]]
+    samples_from: str | None  # the run whose worker stores the report's sample sequences
+
+
+@dataclass(frozen=True)
+class RunReport:
+    run_id: str
+    status: Status
+    step: int | None = None
+    saved_step: int = 0
+    loss: float | None = None
+    icl: float | None = None
+    iwl: float | None = None
+    error: str | None = None
+
+
+@dataclass
+class TrialReport:
+    runs: list[RunReport] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    fatal: str | None = None  # why the whole sweep must stop
+    done: bool = False

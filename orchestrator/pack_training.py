@@ -1,0 +1,133 @@
+"""Training a pack in short slices, scoring and saving on schedule."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Sequence
+
+from jax.sharding import Mesh
+
+from analysis.store import Status
+from orchestrator.history import latest, latest_icl
+from orchestrator.job import Assignment, Job, RunReport
+from orchestrator.run_files import RunFiles
+from trainers.pack import Pack, Row, Task
+
+# How often progress is reported and a stop is noticed. Slicing never changes a result.
+SLICE_SECONDS = 2.0
+
+
+@dataclasses.dataclass
+class _Member:
+    index: int
+    assignment: Assignment
+    files: RunFiles
+    step: int = 0
+    status: Status = Status.RUNNING
+
+
+class PackTraining:
+    def __init__(
+        self,
+        job: Job,
+        assignments: Sequence[Assignment],
+        task: Task,
+        warn: Callable[[str], None],
+        mesh: Mesh | None = None,
+    ) -> None:
+        self._schedule = job.schedule
+        self._pack = Pack([assignment.run.settings for assignment in assignments], task, mesh)
+        self._members = [
+            _Member(index, assignment, RunFiles(job, assignment.run.run_id))
+            for index, assignment in enumerate(assignments)
+        ]
+        self._pack.states = [
+            member.files.restore(initial, warn)
+            for member, initial in zip(self._members, self._pack.states, strict=True)
+        ]
+        self._steps_per_slice = 1
+        for member in self._members:
+            member.step = member.files.saved_step
+        there = [member for member in self._members if member.step >= member.assignment.steps]
+        self._evaluate([member for member in there if member.step % self._schedule.eval_every])
+        for member in there:
+            member.status = Status.FINISHED
+
+    @property
+    def done(self) -> bool:
+        return not self._active
+
+    def advance(self) -> None:
+        """Train for about one slice."""
+        deadline = time.monotonic() + SLICE_SECONDS
+        while self._active and time.monotonic() < deadline:
+            self._train_to_next_stop()
+
+    def save(self) -> None:
+        """Checkpoint wherever the runs are, so that a stop loses nothing."""
+        self._save([member for member in self._active if member.step > member.files.saved_step])
+
+    def reports(self) -> list[RunReport]:
+        return [
+            RunReport(
+                member.assignment.run.run_id,
+                member.status,
+                member.step,
+                member.files.saved_step,
+                loss=latest(member.files.rows, "train", "loss"),
+                icl=latest_icl(member.files.rows),
+                iwl=latest(member.files.rows, "iwl", "full_accuracy"),
+            )
+            for member in self._members
+        ]
+
+    @property
+    def _active(self) -> list[_Member]:
+        return [member for member in self._members if member.status == Status.RUNNING]
+
+    def _train_to_next_stop(self) -> None:
+        eval_every, checkpoint_every = self._schedule.eval_every, self._schedule.checkpoint_every
+        start = min(member.step for member in self._active)
+        until = min(
+            start + self._steps_per_slice,
+            *(start - start % every + every for every in (eval_every, checkpoint_every)),
+            *(member.assignment.steps for member in self._active),
+        )
+        began = time.monotonic()
+        self._pack.train_until(until)
+        rate = (until - start) / (time.monotonic() - began)
+        self._steps_per_slice = max(1, round(rate * SLICE_SECONDS / 2))
+
+        steps, diverged = self._pack.steps, self._pack.diverged
+        moved = [member for member in self._active if member.step < until]
+        for member in moved:
+            member.step = steps[member.index]
+            if diverged[member.index]:
+                self._end_as_diverged(member)
+        moved = [member for member in moved if member.status == Status.RUNNING]
+        finished = [member for member in moved if member.assignment.steps == until]
+        # Metrics go first, so that no checkpoint is ever ahead of them.
+        self._evaluate(finished if until % eval_every else moved)
+        if until % eval_every == 0:
+            self._pack.restart_train_sums([member.index for member in moved])
+        self._save(finished if until % checkpoint_every else moved)
+        for member in finished:
+            member.status = Status.FINISHED
+
+    def _evaluate(self, members: Sequence[_Member]) -> None:
+        rows = self._pack.evaluate(self._schedule.eval_every) if members else []
+        for member in members:
+            member.files.add_rows(rows[member.index])
+
+    def _save(self, members: Sequence[_Member]) -> None:
+        states = self._pack.states if members else []
+        for member in members:
+            member.files.save(states[member.index])
+
+    def _end_as_diverged(self, member: _Member) -> None:
+        settings = member.assignment.run.settings
+        chance = math.log(settings.data.outputs)
+        member.files.add_rows(
+            [Row(member.step, "train", "loss", math.nan, settings.batch_size, chance)]
+        )
+        member.status = Status.DIVERGED

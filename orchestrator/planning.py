@@ -1,0 +1,85 @@
+"""Checking a sweep against its data and its store. Nothing here writes to the store."""
+
+import dataclasses
+import os
+import platform
+from importlib import metadata
+
+from analysis.store import MANIFEST, Manifest, Store
+from search_spaces.draws import draw
+from search_spaces.errors import InputError
+from search_spaces.growth import forbidden_changes, grow
+from search_spaces.plan import Run, plan_runs
+from search_spaces.sweep import Sweep
+from trainers.data import loading, omniglot
+from trainers.data.source import Images, Source
+
+_RECORDED_PACKAGES = ("icl-sweep", "flax", "jax", "numpy", "optax", "optuna", "pyarrow", "ray")
+_CLUTTER = {"lost+found", "Thumbs.db", "desktop.ini"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    sweep: Sweep  # as asked for, which may be a subset of the store
+    runs: list[Run]
+    source: Source | None  # None in a dry run that would have had to download it
+    stored: Manifest | None
+    manifest: Manifest  # what the store will hold
+
+
+def make_plan(sweep: Sweep, store: Store, *, dry_run: bool = False) -> Plan:
+    stored = _read_stored(store)
+    if stored:
+        _refuse_changes(store, forbidden_changes(stored.sweep, sweep))
+
+    source: Source | None = None
+    if dry_run and loading.needs_download(sweep.source):
+        fingerprint = stored.data_fingerprint if stored else "not downloaded"
+    else:
+        source = loading.open_source(sweep.source, write_cache=not dry_run)
+        fingerprint = source.fingerprint
+    if stored and stored.data_fingerprint != fingerprint:
+        old, new = stored.sweep.source, sweep.source
+        _refuse_changes(store, [f"data.source: stored {old}, now {new}, whose content differs"])
+
+    draws = draw(sweep, stored.draws if stored else ())
+    runs = plan_runs(sweep, draws, fingerprint)
+    if source is None or isinstance(source, Images):
+        characters = len(source.counts) if source else omniglot.CHARACTERS
+        loading.check_capacity(characters, {run.settings.data for run in runs}, sweep.file)
+    manifest = Manifest(
+        sweep=grow(stored.sweep, sweep) if stored else sweep,
+        draws=draws,
+        data_fingerprint=fingerprint,
+        versions=_versions(),
+    )
+    return Plan(sweep, runs, source, stored, manifest)
+
+
+def _read_stored(store: Store) -> Manifest | None:
+    if store.is_local and os.path.exists(store.location) and not os.path.isdir(store.location):
+        raise InputError(f"--out {store.location}: is a file. Give a new or empty folder.")
+    names = store.names()
+    if MANIFEST in names:
+        return store.read_manifest()
+    if unrelated := [name for name in names if name not in _CLUTTER]:
+        shown = ", ".join(unrelated[:3]) + (", ..." if len(unrelated) > 3 else "")
+        raise InputError(
+            f"--out {store.location}: holds files that are not a sweep's ({shown}). "
+            "Give a new or empty folder."
+        )
+    return None
+
+
+def _refuse_changes(store: Store, changes: list[str]) -> None:
+    if changes:
+        listed = "".join(f"\n  {change}" for change in changes)
+        raise InputError(
+            f"{store.describe(MANIFEST)}: the stored sweep has other settings:{listed}\n"
+            "Only steps, seeds, draws and grid values may change. Give a new folder with --out."
+        )
+
+
+def _versions() -> dict[str, str]:
+    packages = {name: metadata.version(name) for name in _RECORDED_PACKAGES}
+    return {"python": platform.python_version()} | packages

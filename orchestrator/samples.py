@@ -1,0 +1,53 @@
+"""Storing a few real sequences for the report to show."""
+
+import io
+
+import jax
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from analysis.store import SAMPLES, SAMPLES_SCHEMA
+from orchestrator.errors import storage_errors
+from orchestrator.job import Job
+from orchestrator.lock import check_token
+from search_spaces.plan import Run
+from search_spaces.settings import DataSettings
+from trainers.data.dataset import orient, split_classes
+from trainers.data.source import Images
+from trainers.pack import Task, first_training_batch
+
+_PER_PROBE = 2
+_SHOWN_PROBES = ("icl_holdout", "iwl")
+
+
+def store_samples(job: Job, run: Run, task: Task) -> None:
+    shown = {"train": first_training_batch(run.settings, task)}
+    shown |= {probe.name: probe.sequences for probe in task.probes if probe.name in _SHOWN_PROBES}
+    rows = []
+    for probe, sequences in shown.items():
+        classes, exemplars, labels = (part[:_PER_PROBE] for part in jax.device_get(sequences))
+        for index in np.ndindex(classes.shape):
+            row = {"run_id": run.run_id, "probe": probe, "sequence": index[0], "position": index[1]}
+            row |= {"class": classes[index], "label": labels[index]}
+            if isinstance(job.source, Images):
+                row["png"] = _picture(
+                    job.source, run.settings.data, classes[index], exemplars[index]
+                )
+            rows.append(row)
+    with storage_errors(job.store):
+        check_token(job.store, job.lock_token)
+        job.store.write_table(SAMPLES, pa.Table.from_pylist(rows, SAMPLES_SCHEMA))
+
+
+def _picture(source: Images, data: DataSettings, of_class: int, exemplar: int) -> bytes:
+    """The drawing at the resolution that the model gets, before any noise."""
+    characters, variants = split_classes(len(source.counts), data)
+    index = source.counts[: characters[of_class]].sum() + exemplar
+    if data.features is None and source.pixels is not None:
+        pixels = source.pixels[index]
+    else:
+        pixels = np.round(source.thumbnails[index] * 255).astype(np.uint8)
+    png = io.BytesIO()
+    Image.fromarray(orient(pixels, variants[of_class]).squeeze()).save(png, "PNG")
+    return png.getvalue()

@@ -1,0 +1,75 @@
+"""Following a job while Ray runs it.
+
+Ray and Tune replace the signal handlers when they are called from the main thread. They get a
+thread of their own, which must outlive Ray's processes: those die with the thread that began them.
+"""
+
+import queue
+import threading
+import time
+from collections.abc import Callable
+
+from orchestrator.job import Job, TrialReport
+from orchestrator.placement import Execution, place
+from orchestrator.ray_runtime import ray_session
+
+Event = TrialReport | tuple[str, object]  # the latter is a heading and a fact to print
+
+_TICK_SECONDS = 0.5
+_STOP_SECONDS = 30
+
+
+def supervise(
+    name: str,
+    job: Job,
+    execution: Execution,
+    on_event: Callable[[Event], None],
+    on_tick: Callable[[], None],
+) -> None:
+    """Call the handlers on this thread until the job ends. If they raise, the job is stopped."""
+    events: queue.SimpleQueue[Event | BaseException | None] = queue.SimpleQueue()
+    stop = threading.Event()
+
+    def work() -> None:
+        try:
+            _run(name, job, execution, events.put, stop)
+            events.put(None)
+        except BaseException as error:
+            events.put(error)
+
+    thread = threading.Thread(target=work, name="tune", daemon=True)
+    thread.start()
+    try:
+        next_tick = 0.0
+        while True:
+            if time.monotonic() >= next_tick:
+                on_tick()
+                next_tick = time.monotonic() + _TICK_SECONDS
+            try:
+                event = events.get(timeout=_TICK_SECONDS)
+            except queue.Empty:
+                continue
+            if event is None:
+                return
+            if isinstance(event, BaseException):
+                raise event
+            on_event(event)
+    finally:
+        stop.set()
+        thread.join(_STOP_SECONDS)
+
+
+def _run(
+    name: str, job: Job, execution: Execution, send: Callable[[Event], None], stop: threading.Event
+) -> None:
+    payload_bytes = sum(getattr(part, "nbytes", 0) for part in vars(job.source).values())
+    with ray_session(execution.address, name, payload_bytes) as dashboard:
+        import ray
+
+        from orchestrator.tuning import run_trials
+
+        placement = place(execution, ray.cluster_resources())
+        send(("Dashboard", dashboard))
+        send(("Device", placement))
+        if not stop.is_set():
+            run_trials("icl-sweep", job, placement, send, stop)

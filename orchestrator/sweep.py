@@ -1,0 +1,87 @@
+"""`python -m orchestrator.sweep`. Heavy imports wait until they are needed, to keep --help quick."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from orchestrator.commands import run_alone
+from orchestrator.exits import exit_statuses
+
+
+def run(
+    sweep: Annotated[
+        str | None,
+        typer.Argument(metavar="NAME|FILE.yaml", help="A built-in sweep or a sweep file."),
+    ] = None,
+    scale: Annotated[
+        str, typer.Option(metavar="smoke|laptop|paper", help="The size of the experiment.")
+    ] = "laptop",
+    data: Annotated[
+        str | None,
+        typer.Option(
+            metavar="gaussian|omniglot|PATH",
+            help="The classes to learn. Default: gaussian; omniglot at paper scale.",
+        ),
+    ] = None,
+    sets: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Override a setting or pin a swept one. Repeatable."
+        ),
+    ] = None,
+    out: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR|URI",
+            help="A folder, gs:// or s3:// for the results. Default: results/SWEEP-SCALE-DATA.",
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the plan; start and write nothing.")
+    ] = False,
+    list_sweeps: Annotated[bool, typer.Option("--list", help="List the built-in sweeps.")] = False,
+    address: Annotated[
+        str | None,
+        typer.Option(metavar="auto|HOST:PORT", help="Join a Ray cluster instead of starting one."),
+    ] = None,
+    runs_per_trial: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Train this many runs of one shape together."),
+    ] = None,
+    max_concurrent: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Train at most this many trials at once.")
+    ] = None,
+) -> None:
+    """Run, resume or extend a sweep, then write its report."""
+    with exit_statuses():
+        from search_spaces.errors import InputError
+        from search_spaces.loading import built_in_sweeps, load_sweep
+
+        if list_sweeps:
+            for name in built_in_sweeps():
+                print(f"{name:<20}{load_sweep(name).description}")
+            return
+        if sweep is None:
+            raise InputError(
+                "Name a sweep, such as arch_compare, or a file. --list shows them all."
+            )
+        resolved = load_sweep(sweep, scale, data, sets or ())
+
+        from analysis.store import Store
+        from orchestrator.display import make_console
+        from orchestrator.driver import run_sweep
+        from orchestrator.dry_run import print_plan
+        from orchestrator.placement import Execution
+
+        folder = re.sub(r"[/\\]", "_", f"{resolved.name}-{resolved.scale}-{resolved.data_name}")
+        store = Store.at(f"results/{folder}" if out is None else out)
+        execution = Execution(address, None, runs_per_trial, max_concurrent)
+        if dry_run:
+            print_plan(resolved, store, make_console())
+        elif run_sweep(resolved, store, execution, make_console()):
+            raise typer.Exit(1)
+
+
+if __name__ == "__main__":
+    run_alone(run)

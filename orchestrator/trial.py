@@ -1,0 +1,91 @@
+"""One trial's work on a worker: its pack, tried again when it raises."""
+
+import collections
+import traceback
+
+from jax.sharding import Mesh
+
+from analysis.store import Status
+from orchestrator.errors import SweepError
+from orchestrator.job import Assignment, Job, RunReport, TrialReport
+from orchestrator.pack_training import PackTraining
+from orchestrator.samples import store_samples
+from search_spaces.settings import DataSettings
+from trainers.pack import Task
+
+ATTEMPTS = 3
+
+
+class Trainer:
+    """Lives as long as its worker, and keeps the last task on the device for the next pack."""
+
+    def __init__(self, job: Job, mesh: Mesh | None = None) -> None:
+        self._job = job
+        self._mesh = mesh
+        self._tasks: dict[DataSettings, Task] = {}
+        self._queue: collections.deque[list[Assignment]] = collections.deque()
+        self._training: PackTraining | None = None
+        self._failures = 0
+
+    def assign(self, pack: list[Assignment]) -> None:
+        self._queue = collections.deque([pack])
+        self._training, self._failures = None, 0
+
+    def advance(self) -> TrialReport:
+        report = TrialReport()
+        try:
+            self._advance(report)
+        except SweepError as error:
+            report.fatal = str(error)
+            self._training = None
+            self._queue.clear()
+        except Exception:
+            self._retry_or_fail(report)
+        report.done = not self._queue
+        return report
+
+    def save(self) -> None:
+        if self._training:
+            self._training.save()
+
+    def _advance(self, report: TrialReport) -> None:
+        if self._training is None:  # reported on its own, since compiling comes next
+            pack = self._queue[0]
+            task = self._task(pack[0].run.settings.data)
+            self._training = PackTraining(self._job, pack, task, report.warnings.append, self._mesh)
+            for run, _ in pack:
+                if run.run_id == self._job.samples_from:
+                    store_samples(self._job, run, task)
+        else:
+            self._training.advance()
+        report.runs = self._training.reports()
+        if self._training.done:
+            self._next_pack()
+
+    def _task(self, data: DataSettings) -> Task:
+        if data not in self._tasks:
+            self._tasks.clear()
+            size = self._job.schedule.eval_sequences
+            self._tasks[data] = Task.build(self._job.source, data, size, self._mesh)
+        return self._tasks[data]
+
+    def _retry_or_fail(self, report: TrialReport) -> None:
+        pack, error = self._queue[0], traceback.format_exc()
+        report.runs = self._training.reports() if self._training else []
+        ended = {run.run_id for run in report.runs if run.status != Status.RUNNING}
+        cause = error.strip().splitlines()[-1]
+        self._training = None
+        self._failures += 1
+        if len(pack) > 1:  # alone, each may fit in memory, and one's fault spares the rest
+            report.warnings.append(f"A pack of {len(pack)} runs raised {cause}; trying each alone.")
+            self._next_pack()
+            self._queue.extend([member] for member in pack if member.run.run_id not in ended)
+        elif self._failures < ATTEMPTS:
+            report.warnings.append(f"Run {pack[0].run.run_id} raised {cause}; trying again.")
+        else:
+            report.runs = [RunReport(pack[0].run.run_id, Status.FAILED, error=error)]
+            self._next_pack()
+
+    def _next_pack(self) -> None:
+        self._queue.popleft()
+        self._training, self._failures = None, 0

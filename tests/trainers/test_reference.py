@@ -1,0 +1,86 @@
+"""Our models against values that the authors' model computed in float64."""
+
+import jax
+import numpy as np
+import pytest
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from search_spaces.settings import RunSettings
+from tests.shared_files import SHARED, needs_shared
+from trainers.optimizer import Hyper
+from trainers.step import Program, count_parameters, initial_state, loss_and_gradients
+
+
+def in_our_layout(reference, prefix, arch):
+    """The reference names each layer; we stack all but a transformer's last."""
+    flat = {}
+    for key in reference:
+        section, _, name = key.partition("/")
+        layer, _, rest = name.partition("/")
+        if section != prefix:
+            continue
+        if not layer.startswith("layer"):
+            flat[name] = reference[key]
+        elif arch == "transformer":
+            where = "layers" if layer == "layer0" else "last_layer"
+            value = reference[key][None] if layer == "layer0" else reference[key]
+            flat[f"backbone/{where}/{rest}"] = value
+        else:
+            both = [reference[f"{prefix}/layer{index}/{rest}"] for index in (0, 1)]
+            flat[f"backbone/layers/{rest}"] = np.stack(both)
+    return flat
+
+
+def gradient_tolerance(name):
+    if name.startswith("encoder/stem"):
+        return 5e-3
+    return 5e-4 if name.startswith("encoder") else 5e-5
+
+
+@needs_shared
+@pytest.mark.parametrize("arch", ["transformer", "lstm", "rnn"])
+def test_logits_loss_and_gradients_match(arch):
+    reference = dict(np.load(SHARED / "reference" / f"{arch}.npz"))
+    run = RunSettings.from_dotted({"model.arch": arch, "model.depth": 2, "data.labels": 32})
+    program = Program.of(run)
+    shapes = jax.eval_shape(lambda: initial_state(program, Hyper.of(run)))
+    weights = in_our_layout(reference, "weights", arch)
+    state = shapes._replace(
+        params=unflatten_dict({k: np.float32(v) for k, v in weights.items()}, "/"),
+        batch_stats=jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes.batch_stats),
+    )
+
+    @jax.jit
+    def compute(params, images, labels):
+        variables = {"params": params, "batch_stats": state.batch_stats}
+        logits, _ = program.model.apply(variables, images, labels, True, mutable=["batch_stats"])
+        return logits, *loss_and_gradients(program, state._replace(params=params), images, labels)
+
+    images = np.float32(reference["images"])[..., None]
+    logits, scores, gradients, _ = compute(state.params, images, reference["labels"])
+
+    np.testing.assert_allclose(logits, reference["logits"], rtol=0, atol=2e-5)
+    assert scores["loss"].mean() == pytest.approx(float(reference["loss"]), abs=2e-5)
+    ours, expected = flatten_dict(gradients, sep="/"), in_our_layout(reference, "gradients", arch)
+    assert ours.keys() == expected.keys() == flatten_dict(shapes.params, sep="/").keys()
+    for name, stacked in expected.items():
+        per_layer = zip(ours[name], stacked, strict=True)
+        for got, want in per_layer if "/layers/" in name else [(ours[name], stacked)]:
+            bound = gradient_tolerance(name) * np.abs(want).max() + 1e-6
+            assert np.abs(got - want).max() <= bound, name
+
+
+@pytest.mark.parametrize(
+    ("arch", "depth", "count"),
+    [
+        ("transformer", 2, 331_639),
+        ("transformer", 12, 831_479),
+        ("lstm", 2, 297_719),
+        ("lstm", 12, 627_959),
+        ("rnn", 2, 248_311),
+        ("rnn", 12, 331_511),
+    ],
+)
+def test_parameter_counts_are_the_papers(arch, depth, count):
+    run = RunSettings.from_dotted({"model.arch": arch, "model.depth": depth})
+    assert count_parameters(run) == count
