@@ -21,6 +21,7 @@ _ALWAYS = {
     # Under `uv run`, Ray would upload the working directory and build a second environment.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",  # the only one of Tune's displays that can be silenced
     # The store is the record, so Tune's own logs and snapshots are not wanted.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),

@@ -16,11 +16,13 @@ if TYPE_CHECKING:
 class PackTrainable(tune.Trainable):
     """Keeps no Tune checkpoint: a replacement actor resumes from the store."""
 
-    _title = "starting"
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory([config["placement"].resources])
 
-    def setup(self, config: dict[str, Any], job: Job, placement: Placement) -> None:  # type: ignore[override]
+    def setup(self, config: dict[str, Any], job: Job) -> None:  # type: ignore[override]
         self._job = job
-        self._placement = placement
+        self._placement: Placement = config["placement"]
         self._trainer: Trainer | None = None
         self.reset_config(config)
 

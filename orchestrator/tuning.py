@@ -31,6 +31,9 @@ class _Relay(tune.Callback):
         self._stop = stop
         self._latest: dict[str, RunReport] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles its callbacks for a restore that we never ask for
+
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         if self._stop.is_set():
             raise _Stop
@@ -81,11 +84,11 @@ def run_trials(
 ) -> None:
     """Returns when every pack has ended, or soon after `stop` is set."""
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    trainable = tune.with_parameters(PackTrainable, job=job, placement=placement)
+    trainable = tune.with_parameters(PackTrainable, job=job)
     with tempfile.TemporaryDirectory(prefix="icl-sweep-tune-") as scratch:
         tuner = tune.Tuner(
-            tune.with_resources(trainable, tune.PlacementGroupFactory([placement.resources])),
-            param_space={"pack": tune.grid_search(range(len(job.packs)))},
+            trainable,
+            param_space={"pack": tune.grid_search(range(len(job.packs))), "placement": placement},
             tune_config=tune.TuneConfig(
                 reuse_actors=True,  # a fresh actor would import JAX and compile again
                 max_concurrent_trials=placement.concurrent,
