@@ -8,7 +8,7 @@ sweep: .venv/installed
 	$(BIN)/python -m orchestrator.sweep arch_compare $(ARGS)
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 test-slow: install
 	$(BIN)/python -m pytest -m slow $(ARGS)

@@ -1,0 +1,130 @@
+"""Running the real command line, and reading what it stored without our code."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import pyarrow.parquet as pq
+
+from tests.shared_files import ROOT
+
+PATIENCE = 600  # seconds; only a hang should ever reach it
+
+# The smallest real sweep. Most tests use this one shape, so that it compiles once.
+TINY = """
+name: tiny
+steps: 40
+eval_every: 20
+eval_sequences: 16
+checkpoint_every: 30
+data: {classes: 40}
+model: {arch: rnn, depth: 1, width: 8}
+search:
+  draws: 2
+  space:
+    optimizer.max_lr: {log_uniform: [1e-3, 1e-2]}
+"""
+
+
+def write_tiny(folder, extra=""):
+    path = Path(folder, "tiny.yaml")
+    path.write_text(TINY + extra)
+    return path
+
+
+def sets(*assignments):
+    return [word for assignment in assignments for word in ("--set", assignment)]
+
+
+class Command:
+    """`python -m MODULE ARGS` in the background. As a context, it never outlives the test."""
+
+    def __init__(self, *args, module="orchestrator.sweep", env=None, cwd=ROOT, prefix=()):
+        self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [*prefix, sys.executable, "-m", module, *map(str, args)],
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=subprocess.STDOUT,
+            env={**(os.environ if env is None else env), "PYTHONPATH": str(ROOT)},
+            cwd=cwd,
+            start_new_session=True,
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        self._log.close()
+
+    @property
+    def output(self):
+        return Path(self._log.name).read_text()
+
+    def wait(self):
+        return self.process.wait(PATIENCE)
+
+    def until(self, condition):
+        """The first true value of `condition`, which must come while the command runs."""
+        deadline = time.monotonic() + PATIENCE
+        while not (value := condition()):
+            assert self.process.poll() is None, self.output
+            assert time.monotonic() < deadline, self.output
+            time.sleep(0.1)
+        return value
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def workers(self):
+        found = []
+        for process in self.descendants():
+            with contextlib.suppress(psutil.Error):
+                if " ".join(process.cmdline()).startswith("ray::PackTrainable"):
+                    found.append(process)
+        return found
+
+
+def run(*args, expect=0, **options):
+    """Run a command to its end, and return what it printed."""
+    with Command(*args, **options) as command:
+        assert command.wait() == expect, command.output
+        return command.output
+
+
+def survivors(processes, seconds=60):
+    def alive(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    deadline = time.monotonic() + seconds
+    while (left := list(filter(alive, processes))) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return left
+
+
+def metrics(out, filesystem=None):
+    """Each value by (run, step, probe, metric), which must be unique."""
+    rows = pq.read_table(f"{out}/metrics", filesystem=filesystem).to_pylist()
+    values = {(r["run_id"], r["step"], r["probe"], r["metric"]): r["value"] for r in rows}
+    assert len(values) == len(rows)
+    return values
+
+
+def runs(out, filesystem=None):
+    return pq.read_table(f"{out}/runs.parquet", filesystem=filesystem).to_pylist()
+
+
+def saved_steps(out):
+    """Each run's newest checkpoint."""
+    paths = sorted(Path(out).glob("checkpoints/*/*.ckpt"))
+    return {path.parent.name: int(path.stem) for path in paths}

@@ -1,0 +1,41 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+# No test may ask a cloud's metadata address anything, whoever starts Ray or opens a bucket.
+NO_LOOK_UPS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",
+    "TPU_SKIP_MDS_QUERY": "1",
+}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_environment(pytestconfig):
+    """A home whose cluster file stops Ray's look-ups, and caches that last between test runs."""
+    cache = pytestconfig.cache.mkdir("icl-sweep")
+    with tempfile.TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        patch.setenv("HOME", home)
+        patch.setenv("ICL_SWEEP_CACHE", str(cache))
+        for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_", "GOOGLE_"))]:
+            patch.delenv(name)
+        for name, value in NO_LOOK_UPS.items():
+            patch.setenv(name, value)
+        yield
