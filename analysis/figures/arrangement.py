@@ -1,0 +1,75 @@
+"""Which panel and colour each condition of any grid gets."""
+
+from typing import Any, NamedTuple
+
+from analysis.figures.canvas import Canvas, architecture_colour, ordered_colours, plain
+from analysis.histories import Condition, History, conditions, searched_keys, varied_keys
+from analysis.results import Results
+from analysis.wording import condition_name, setting_name, value_name
+
+ARCH = "model.arch"
+
+
+class Placed(NamedTuple):
+    condition: Condition
+    panel: int
+    colour: str
+    name: str  # in the legend
+
+
+class Arrangement(NamedTuple):
+    canvas: Canvas
+    placed: list[Placed]
+    legend: str
+
+
+def colour_of(condition: Condition) -> str:
+    return architecture_colour(condition.runs[0].row[ARCH])
+
+
+def panel_each(results: Results) -> Arrangement:
+    """A panel for each condition, with a column for each value of the first key."""
+    cells = conditions(results)
+    keys = varied_keys(results.manifest.sweep)
+    columns = 3
+    if len(keys) > 1 and 1 < (count := len({cell.settings[keys[0]] for cell in cells})) <= 4:
+        columns, per_column = count, -(-len(cells) // count)
+        cells = [cell for row in range(per_column) for cell in cells[row::per_column]]
+    elif len(cells) == 4:
+        columns = 4
+    canvas = Canvas([condition_name(cell.settings) if keys else "" for cell in cells], columns)
+    placed = [Placed(cell, index, colour_of(cell), "") for index, cell in enumerate(cells)]
+    return Arrangement(canvas, placed, "")
+
+
+def overlaid(results: Results) -> Arrangement:
+    """A colour for each architecture or value of the first key, and a panel for the other keys."""
+    cells = conditions(results)
+    keys = varied_keys(results.manifest.sweep)
+    key = ARCH if ARCH in keys or not keys else keys[0]
+    values = list(dict.fromkeys(cell.runs[0].row[key] for cell in cells))
+    ramp = dict(zip(values, ordered_colours(len(values)), strict=True))
+    panels: dict[str, int] = {}
+    placed = []
+    for cell in cells:
+        others = {name: value for name, value in cell.settings.items() if name != key}
+        panel = panels.setdefault(condition_name(others) if others else "", len(panels))
+        value = cell.runs[0].row[key]
+        colour = colour_of(cell) if key == ARCH else ramp[value]
+        placed.append(Placed(cell, panel, colour, plain(value_name(key, value))))
+    canvas = Canvas(list(panels), 2 if len(panels) == 4 else 3)
+    for each in placed:
+        canvas.key(each.name, mode="lines", line={"color": each.colour, "width": 2.5})
+    return Arrangement(canvas, placed, "" if key == ARCH else setting_name(key))
+
+
+def hover_text(results: Results, run: History) -> str:
+    keys = dict.fromkeys(["optimizer.max_lr", "optimizer.warmup_steps"])
+    keys |= dict.fromkeys([*searched_keys(results.manifest.sweep), "seed"])
+    lines = [f"{setting_name(key)} {_short(run.row[key])}" for key in keys]
+    lines.append(f"{run.row['status']} at step {run.row['last_step'] or 0:,}")
+    return "<br>".join(map(plain, [*lines, f"run {run.row['run_id']}"]))
+
+
+def _short(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,90 @@
+"""Where each condition ends up, for one sweep or several side by side."""
+
+import statistics
+
+import plotly.graph_objects as go
+
+from analysis.figures.arrangement import colour_of
+from analysis.figures.canvas import MUTED, SHARE_AXIS, WIDE, Canvas, plain, wrapped
+from analysis.histories import ICL, IWL, Condition, Score, conditions, known, picked_values
+from analysis.results import Results
+from analysis.wording import condition_name, score_name, setting_name, value_name
+
+_SYMBOLS = ("circle", "diamond", "square", "triangle-up", "star", "triangle-down", "cross")
+_BY_FREQUENCY = [Score("iwl_common", IWL.metric), Score("iwl_rare", IWL.metric)]
+
+
+def by_condition(results: Results, *others: Results) -> go.Figure:
+    """Final ICL and IWL in each condition; `others` are set beside `results`.
+
+    Where classes are Zipfian, common and rare ones get a panel each.
+    """
+    sweeps = [results, *others]
+    cells = [cell for each in sweeps for cell in conditions(each)]
+    skewed = any(run.row["data.zipf"] for cell in cells for run in cell.runs)
+    scores = [ICL, *(_BY_FREQUENCY if skewed else [IWL])]
+    keys = list(dict.fromkeys(key for cell in cells for key in cell.settings))
+
+    def tick(cell: Condition) -> str:
+        if len(keys) == 1 and cell.settings:
+            return value_name(keys[0], cell.settings[keys[0]])
+        return condition_name(cell.settings)
+
+    ticks = list(dict.fromkeys(map(tick, cells)))
+    crowded = len(ticks) > (8 if len(keys) == 1 else 12 // len(scores))
+    panels = [f"{score_name(score)} ({score.metric})" for score in scores]
+    canvas = Canvas(panels, 1 if crowded else len(scores))
+    captions = [each.manifest.sweep.caption() for each in sweeps]
+    for index, each in enumerate(sweeps):
+        symbol = _SYMBOLS[index % len(_SYMBOLS)]
+        name = f"sweep {index + 1}" if others else "mean ± sd over seeds"
+        canvas.key(name, mode="markers", marker={"symbol": symbol, "size": 9, "color": MUTED})
+        offset = 0.6 * ((index + 0.5) / len(sweeps) - 0.5)
+        for panel, score in enumerate(scores):
+            for cell in conditions(each):
+                _draw(canvas, panel, ticks.index(tick(cell)) + offset, cell, score, symbol, name)
+    if others:
+        captions = [f"Sweep {number}: {text}" for number, text in enumerate(captions, start=1)]
+
+    room = (WIDE - 130) / canvas.columns / max(len(ticks), 1)
+    labels = [wrapped(text, room) for text in ticks]
+    x = {
+        "title": setting_name(keys[0]) if len(keys) == 1 else "",
+        "tickvals": list(range(len(ticks))),
+        "ticktext": ["<br>".join(lines) for lines in labels],
+        "range": [-0.5, len(ticks) - 0.5],
+        "showgrid": False,
+        "automargin": True,
+    }
+    y = {"title": "score at the last step", **SHARE_AXIS}
+    lines = max(map(len, labels), default=1)
+    return canvas.figure("Final scores by condition", captions, x, y, tick_lines=lines)
+
+
+def _draw(
+    canvas: Canvas, panel: int, x: float, cell: Condition, score: Score, symbol: str, name: str
+) -> None:
+    values = picked_values(cell.runs, score, peak=False)
+    if not values:
+        return
+    colour, mean = colour_of(cell), statistics.fmean(values)
+    sd = statistics.stdev(values) if len(values) > 1 else 0.0
+    chance = statistics.median(known(run.chance(score) for run in cell.runs))
+    dotted = {"mode": "lines", "line": {"color": MUTED, "dash": "dot", "width": 1.3}}
+    span = {"x": [x - 0.3, x + 0.3], "y": [chance, chance], "hoverinfo": "skip"}
+    canvas.add(panel, **span, **dotted, legendgroup="chance")
+    canvas.key("chance", rank=3, **dotted)
+    dots = {"mode": "markers", "legendgroup": name}
+    if len(values) > 1:
+        faint = {"color": colour, "size": 5, "opacity": 0.4}
+        canvas.add(panel, x=[x + 0.1] * len(values), y=values, marker=faint, hoverinfo="y", **dots)
+    canvas.add(
+        panel,
+        x=[x],
+        y=[mean],
+        error_y={"array": [sd], "color": colour, "thickness": 1.5, "width": 4, "visible": sd > 0},
+        marker={"color": colour, "size": 10, "symbol": symbol},
+        text=[f"{plain(condition_name(cell.settings))}<br>{mean:.3f} ± {sd:.3f}"],
+        hoverinfo="text",
+        **dots,
+    )
