@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -62,7 +62,7 @@ def _report(outs: list[str], formats: list[Format], to: Path | None) -> None:
     from analysis.judging import verdicts
     from analysis.report import render_comparison, render_report
 
-    drawn = {}
+    drawn: dict[Path, Any] = {}
     for number, (store, results) in enumerate(zip(stores, sweeps, strict=True), start=1):
         if to is not None:
             store = Store.at(to / f"sweep-{number}" if len(stores) > 1 else to)

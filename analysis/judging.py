@@ -151,8 +151,6 @@ def _compare(
                 notes.append("That alone could explain the result.")
     if min(len(sample.values) for sample in samples) == 1:
         notes.append(ONE_SEED)
-    if diverged := {run for runs in groups for run in runs if run.diverged}:
-        notes.append(f"Includes {counted(len(diverged), 'diverged run')}.")
     reference = theirs.mean if theirs else ours.chance
     return Comparison(label, outcome, tuple(notes), ours.mean, reference, *interval)
 

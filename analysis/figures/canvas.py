@@ -29,7 +29,7 @@ def architecture_colour(name: str) -> str:
 
 
 def ordered_colours(count: int) -> list[str]:
-    """Light to dark along a setting's values, in hues that no built-in architecture has."""
+    """Light to dark along a setting's values."""
     stops = [0.8 - 0.68 * index / max(count - 1, 1) for index in range(count)]
     return list(sample_colorscale("Magma", stops))
 
@@ -69,8 +69,12 @@ class Canvas:
         across = "y" if along == "x" else "x"
         line = {"dash": "dot", "width": 1.3}
         shape = {
-            **{f"{along}ref": f"{_axis(along, panel)} domain", f"{along}0": 0, f"{along}1": 1},
-            **{f"{across}ref": _axis(across, panel), f"{across}0": level, f"{across}1": level},
+            f"{along}ref": f"{_axis(along, panel)} domain",
+            f"{along}0": 0,
+            f"{along}1": 1,
+            f"{across}ref": _axis(across, panel),
+            f"{across}0": level,
+            f"{across}1": level,
         }
         self._shapes.append({"type": "line", "line": line | {"color": colour}, **shape})
         self.key("chance", rank=3, mode="lines", line=line | {"color": MUTED})

@@ -25,13 +25,11 @@ def by_condition(results: Results, *others: Results) -> go.Figure:
     scores = [ICL, *(_BY_FREQUENCY if skewed else [IWL])]
     keys = list(dict.fromkeys(key for cell in cells for key in cell.settings))
 
-    def tick(cell: Condition) -> str:
-        if len(keys) == 1 and cell.settings:
-            return value_name(keys[0], cell.settings[keys[0]])
-        return condition_name(cell.settings)
+    def tick(cell: Condition) -> tuple[str, ...]:
+        return tuple(value_name(key, cell.runs[0].row[key]) for key in keys)
 
     ticks = list(dict.fromkeys(map(tick, cells)))
-    crowded = len(ticks) > (8 if len(keys) == 1 else 12 // len(scores))
+    crowded = len(ticks) > (12 if "model.arch" in keys else 20) // len(scores)
     panels = [f"{score_name(score)} ({score.metric})" for score in scores]
     canvas = Canvas(panels, 1 if crowded else len(scores))
     captions = [each.manifest.sweep.caption() for each in sweeps]
@@ -47,9 +45,9 @@ def by_condition(results: Results, *others: Results) -> go.Figure:
         captions = [f"Sweep {number}: {text}" for number, text in enumerate(captions, start=1)]
 
     room = (WIDE - 130) / canvas.columns / max(len(ticks), 1)
-    labels = [wrapped(text, room) for text in ticks]
+    labels = [[line for text in values for line in wrapped(text, room)] for values in ticks]
     x = {
-        "title": setting_name(keys[0]) if len(keys) == 1 else "",
+        "title": " / ".join(map(setting_name, keys)),
         "tickvals": list(range(len(ticks))),
         "ticktext": ["<br>".join(lines) for lines in labels],
         "range": [-0.5, len(ticks) - 0.5],
@@ -57,7 +55,7 @@ def by_condition(results: Results, *others: Results) -> go.Figure:
         "automargin": True,
     }
     y = {"title": "score at the last step", **SHARE_AXIS}
-    lines = max(map(len, labels), default=1)
+    lines = max([1, *map(len, labels)])
     return canvas.figure("Final scores by condition", captions, x, y, tick_lines=lines)
 
 
