@@ -1,14 +1,28 @@
-// One figure at a time, with a pause between, so that a large report scrolls while it draws.
+const MANY_TRACES = 300;
+
+async function draw(holder, { data, layout }) {
+  await Plotly.newPlot(holder, data, layout, {
+    displaylogo: false,
+    modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
+    toImageButtonOptions: { format: "svg", filename: holder.dataset.name },
+  });
+  holder.classList.add("drawn");
+}
+
+// A figure of many runs holds up the page while it draws, so it waits until it is in view.
 async function drawFigures() {
   for (const holder of document.querySelectorAll(".figure")) {
-    const { data, layout } = JSON.parse(holder.nextElementSibling.textContent);
-    await Plotly.newPlot(holder, data, layout, {
-      displaylogo: false,
-      modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
-      toImageButtonOptions: { format: "svg", filename: holder.dataset.name },
-    });
-    holder.classList.add("drawn");
-    await new Promise((resume) => setTimeout(resume));
+    const figure = JSON.parse(holder.nextElementSibling.textContent);
+    if (figure.data.length <= MANY_TRACES) {
+      await draw(holder, figure);
+      await new Promise((resume) => setTimeout(resume));
+      continue;
+    }
+    new IntersectionObserver((entries, observer) => {
+      if (!entries.some((entry) => entry.isIntersecting)) return;
+      observer.disconnect();
+      draw(holder, figure);
+    }).observe(holder);
   }
 }
 
