@@ -10,6 +10,7 @@ from orchestrator.errors import storage_errors
 from orchestrator.ledger import Ledger
 from orchestrator.planning import make_plan
 from orchestrator.progress import Row, cell_label
+from search_spaces.settings import RUN_DEFAULTS
 from search_spaces.sweep import Sweep, as_typed
 
 
@@ -22,7 +23,11 @@ def print_plan(sweep: Sweep, store: Store, console: Console) -> None:
     ledger.count_parameters(plan.runs)
     steps_left = sum(row["steps"] - row["last_step"] for row in to_train)
     swept = [*sweep.grid, *(sweep.search.space if sweep.search else ())]
-    fixed = [f"{key}={as_typed(value)}" for key, value in sweep.fixed.items() if key not in swept]
+    fixed = [
+        f"{key}={','.join(map(as_typed, sweep.values_of(key)))}"
+        for key in RUN_DEFAULTS
+        if key not in swept
+    ]
 
     say = console.print
     say(field("Sweep", sweep.caption()))

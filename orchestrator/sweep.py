@@ -1,4 +1,4 @@
-"""`python -m orchestrator.sweep`. Heavy imports wait until they are needed, to keep --help quick."""
+"""`python -m orchestrator.sweep`. Heavy imports wait until needed, to keep --help quick."""
 
 import re
 from typing import Annotated

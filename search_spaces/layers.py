@@ -117,12 +117,13 @@ def _check_grid_values(setting: str, values: object) -> list[Any]:
     return list(dict.fromkeys(check_value(setting, value) for value in listed))
 
 
-def _check_range(setting: str, spec: object) -> Range:
+def _check_range(setting: str, spec: Any) -> Range:
     match spec:
         case {"log_uniform": [low, high], **rest} | {"uniform": [low, high], **rest} if not rest:
+            kind = "log_uniform" if "log_uniform" in spec else "uniform"
             bounds = {"low": check_value(setting, low), "high": check_value(setting, high)}
             try:
-                return Range.model_validate({"kind": next(iter(spec)), **bounds})
+                return Range.model_validate({"kind": kind, **bounds})
             except ValidationError as error:
                 raise _refusal(SPACE + setting, [low, high], error) from None
     raise InputError(

@@ -167,6 +167,7 @@ def _build(merged: Layer, overrides: Layer, file: str, scale: str, source: str) 
         raise InputError(
             f"{file}: search.space: is empty. Give a range to draw from, or no search."
         )
+    defaults = {key: value for key, value in RUN_DEFAULTS.items() if key != "data.classes"}
     pinned = {key: value for key, value in pins.items() if key in space}
     return Sweep(
         name=values["name"],
@@ -178,7 +179,7 @@ def _build(merged: Layer, overrides: Layer, file: str, scale: str, source: str) 
         overrides={key: as_typed(values[key]) for key in overrides},
         schedule=Schedule(**{key: values[key] for key in Schedule.model_fields if key in values}),
         seeds=values.get("seeds", 1),
-        fixed={key: values.get(key, default) for key, default in RUN_DEFAULTS.items()},
+        fixed=defaults | {key: values[key] for key in RUN_DEFAULTS if key in values},
         grid=grid,
         search=Search(space=space, pinned=pinned, **options) if space else None,
         claims=values.get("claims", []),

@@ -4,6 +4,7 @@ The defaults are the paper's and must never change: an id leaves out every setti
 default, so that a release can add a setting without renaming stored runs.
 """
 
+import contextlib
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
@@ -14,11 +15,15 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from search_spaces.errors import suggest
 
 INT32_MAX = 2**31 - 1
+VARIANTS = 8  # of an augmented character: four rotations by two flips
 
 
-def _refuse_bool(value: object) -> object:
+def _read_number(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("should be a number")
+    if isinstance(value, str):  # a quoted 5e5 is a whole number too
+        with contextlib.suppress(ValueError):
+            return float(value)
     return value
 
 
@@ -47,7 +52,7 @@ def _read_variation(value: object) -> object:
     return noise or "single"
 
 
-_NUMBER = BeforeValidator(_refuse_bool)
+_NUMBER = BeforeValidator(_read_number)
 # Adding zero turns -0.0 into 0.0, which would otherwise hash differently.
 Real = Annotated[float, Field(allow_inf_nan=False), _NUMBER, AfterValidator(lambda x: x + 0.0)]
 Count = Annotated[int, Field(ge=1, le=INT32_MAX), _NUMBER]
@@ -78,8 +83,7 @@ class DataSettings(Frozen):
 
     @property
     def variants(self) -> int:
-        """Classes per character: four rotations by two flips when augmented."""
-        return 8 if self.augment else 1
+        return VARIANTS if self.augment else 1
 
     @property
     def outputs(self) -> int:

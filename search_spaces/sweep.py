@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from search_spaces.claims import Claim
-from search_spaces.settings import RUN_DEFAULTS, Count, Frozen, Real, one_of
+from search_spaces.settings import RUN_DEFAULTS, VARIANTS, Count, Frozen, Real, one_of
 
 SCALES = ("smoke", "laptop", "paper")
 GAUSSIAN = "gaussian"
@@ -71,12 +71,15 @@ class Sweep(Frozen):
     def cells(self) -> list[dict[str, Any]]:
         """Every setting of every grid cell, before draws and further seeds."""
         return [
-            RUN_DEFAULTS | self.fixed | dict(zip(self.grid, values, strict=True))
+            _with_defaults(self.fixed | dict(zip(self.grid, values, strict=True)))
             for values in itertools.product(*self.grid.values())
         ]
 
     def values_of(self, key: str) -> list[Any]:
         """The values that a run setting takes, unless it is searched."""
+        if key == "data.classes" and key not in self.grid:
+            cells = (self.fixed | {"data.augment": on} for on in self.values_of("data.augment"))
+            return list(dict.fromkeys(_with_defaults(cell)[key] for cell in cells))
         return self.grid.get(key, [self.fixed.get(key, RUN_DEFAULTS[key])])
 
     def override_flags(self) -> list[str]:
@@ -87,6 +90,12 @@ class Sweep(Frozen):
         """What the terminal and every figure show, so a miniature is not taken for the paper."""
         parts = [self.name, f"{self.scale} scale", f"{self.data_name} data"]
         return " · ".join(parts + self.override_flags())
+
+
+def _with_defaults(given: dict[str, Any]) -> dict[str, Any]:
+    """Unless it is given, the class count grows with augmentation, which would else do nothing."""
+    variants = VARIANTS if given.get("data.augment") else 1
+    return RUN_DEFAULTS | {"data.classes": RUN_DEFAULTS["data.classes"] * variants} | given
 
 
 def as_typed(value: object) -> str:

@@ -28,7 +28,7 @@ class Hyper(NamedTuple):
 def learning_rate(step: ArrayLike, hyper: Hyper) -> Array:
     """For steps from 1. It ignores the total, so a finished run can be continued exactly."""
     progress = jnp.divide(step, hyper.warmup_steps)
-    return hyper.max_lr * jnp.minimum(progress, progress**-0.5)
+    return jnp.minimum(progress, progress**-0.5) * hyper.max_lr
 
 
 def make_optimizer(hyper: Hyper) -> optax.GradientTransformation:

@@ -94,7 +94,7 @@ def _place(tree: Any, mesh: Mesh | None) -> Any:
 
 
 class Pack:
-    """Runs that differ only in their optimizer settings and seed. They may be at different steps."""
+    """Runs that differ only in optimizer settings and seed. They may be at different steps."""
 
     def __init__(self, runs: Sequence[RunSettings], task: Task, mesh: Mesh | None = None) -> None:
         self._size = len(runs)

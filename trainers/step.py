@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,8 @@ TRAIN_SUMS = ("loss", "full_accuracy", "context_rate", "context_labels")
 BATCH_AXIS = "batch"
 
 _INIT_STREAM, _BATCH_STREAM = 0, 1
+
+Tree = TypeVar("Tree")
 
 
 @dataclass(frozen=True)
@@ -139,9 +141,10 @@ def score_batch(
     return _share(program, score(logits, sequences.labels, right), PartitionSpec())
 
 
-def _share(program: Program, tree: Any, spec: PartitionSpec | None = None) -> Any:
+def _share(program: Program, tree: Tree, spec: PartitionSpec | None = None) -> Tree:
     """Split the leading axis over the run's devices. XLA derives the rest, batch norm included."""
     if program.mesh is None:
         return tree
     spec = PartitionSpec(BATCH_AXIS) if spec is None else spec
-    return jax.lax.with_sharding_constraint(tree, NamedSharding(program.mesh, spec))
+    shared: Tree = jax.lax.with_sharding_constraint(tree, NamedSharding(program.mesh, spec))
+    return shared

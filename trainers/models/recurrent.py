@@ -25,8 +25,8 @@ def unroll_lstm(driven: Float[Array, "time batch gates"], kernel: Array) -> Step
 def _lstm_forward(driven: Array, kernel: Array) -> tuple[Steps, tuple[Array, ...]]:
     width = len(kernel)
     # sigmoid(x) = (1 + tanh(x / 2)) / 2, so one tanh serves all four gates.
-    half = np.repeat(np.float32([0.5, 1, 0.5, 0.5]), width)
-    forget_bias = np.repeat(np.float32([0, 0, 1, 0]), width)
+    half = np.repeat(np.array([0.5, 1, 0.5, 0.5], np.float32), width)
+    forget_bias = np.repeat(np.array([0, 0, 1, 0], np.float32), width)
 
     def step(carry: Carry, driven: Array) -> tuple[Carry, tuple[Array, ...]]:
         hidden, cell = carry
