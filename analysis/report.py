@@ -18,6 +18,7 @@ from analysis.store import REPORT, Store
 from analysis.summaries import condition_summary, run_summary
 from analysis.wording import condition_name, progress
 from search_spaces.claims import Claim, Side
+from search_spaces.settings import RUN_DEFAULTS
 from search_spaces.sweep import Sweep, as_typed
 
 _TEMPLATES = jinja2.Environment(
@@ -109,7 +110,10 @@ def _command(sweep: Sweep) -> str:
 
 
 def _settings(sweep: Sweep) -> dict[str, str]:
-    settings = sweep.schedule.model_dump() | {"seeds": sweep.seeds} | sweep.fixed | sweep.grid
+    settings = sweep.schedule.model_dump() | {"seeds": sweep.seeds}
+    for key in RUN_DEFAULTS:
+        values = sweep.values_of(key)
+        settings[key] = values if len(values) > 1 else values[0]
     if search := sweep.search:
         settings |= search.space | search.pinned
         settings |= {"search.draws": search.draws, "search.sampler": search.sampler}

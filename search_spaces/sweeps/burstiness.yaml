@@ -1,7 +1,7 @@
 # Chan et al. (2022), Figure 2.
 #
 # Command:  python -m orchestrator.sweep burstiness
-# Cost:     20 runs; 80,000 steps at laptop scale and 10 million at paper scale.
+# Cost:     20 runs; 50,000 steps at laptop scale and 10 million at paper scale.
 # Expected: with more bursty sequences, ICL rises and IWL falls.
 name: burstiness
 description: How often a training sequence repeats the class of its query
@@ -22,5 +22,4 @@ claims:
     of: {data.p_bursty: 1, probe: icl_train}
     above: {probe: icl_holdout}
 scales:
-  laptop: {steps: 4000}
   smoke: {seeds: 2}

@@ -1,7 +1,7 @@
 # Chan et al. (2022), Figure 3.
 #
 # Command:  python -m orchestrator.sweep class_count
-# Cost:     15 runs; 60,000 steps at laptop scale and 7.5 million at paper scale.
+# Cost:     15 runs; 37,500 steps at laptop scale and 7.5 million at paper scale.
 # Expected: with more classes, ICL rises and IWL falls.
 name: class_count
 description: Few frequent classes against many rare ones
@@ -25,5 +25,4 @@ claims:
     of: {data.classes: 12800, probe: icl_train}
     above: {probe: icl_holdout}
 scales:
-  laptop: {steps: 4000}
   smoke: {seeds: 2}

@@ -1,7 +1,7 @@
 # Chan et al. (2022), Figure 5.
 #
 # Command:  python -m orchestrator.sweep class_variation
-# Cost:     12 runs; 48,000 steps at laptop scale and 6 million at paper scale.
+# Cost:     12 runs; 30,000 steps at laptop scale and 6 million at paper scale.
 # Expected: with more variation within a class, ICL rises and IWL falls.
 name: class_variation
 description: One exemplar of each class, noisy copies of it, or all exemplars
@@ -23,5 +23,4 @@ claims:
     of: {data.variation: all, probe: icl_train}
     above: {probe: icl_holdout}
 scales:
-  laptop: {steps: 4000}
   smoke: {seeds: 2}

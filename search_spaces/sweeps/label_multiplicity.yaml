@@ -1,7 +1,7 @@
 # Chan et al. (2022), Figure 4.
 #
 # Command:  python -m orchestrator.sweep label_multiplicity
-# Cost:     20 runs; 80,000 steps at laptop scale and 10 million at paper scale.
+# Cost:     20 runs; 50,000 steps at laptop scale and 10 million at paper scale.
 # Expected: with more labels for each class, ICL rises.
 name: label_multiplicity
 description: Classes whose label changes from one sequence to the next
@@ -19,5 +19,4 @@ claims:
     of: {data.label_multiplicity: 10, probe: icl_train}
     above: {probe: icl_holdout}
 scales:
-  laptop: {steps: 4000}
   smoke: {seeds: 2}

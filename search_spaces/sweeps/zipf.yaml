@@ -1,7 +1,7 @@
 # Chan et al. (2022), Figures 6 and 11.
 #
 # Command:  python -m orchestrator.sweep zipf
-# Cost:     18 runs; 72,000 steps at laptop scale and 9 million at paper scale.
+# Cost:     18 runs; 45,000 steps at laptop scale and 9 million at paper scale.
 # Expected: exponent 0 gives ICL alone, a high one IWL of the common classes alone, and 1 both;
 #           rare classes stay at chance.
 name: zipf
@@ -51,5 +51,4 @@ claims:
     of: {data.zipf: 0, probe: icl_train}
     above: {probe: icl_holdout}
 scales:
-  laptop: {steps: 4000}
   smoke: {seeds: 2}
