@@ -14,10 +14,11 @@ from orchestrator.errors import SweepError, storage_errors
 from orchestrator.history import stored_icl
 from orchestrator.job import Assignment, Job
 from orchestrator.ledger import Ledger
+from orchestrator.options import check_options
 from orchestrator.packing import make_packs, step_cost
 from orchestrator.placement import Execution
-from orchestrator.planning import Plan, make_plan
-from orchestrator.progress import has_ended
+from orchestrator.planning import Plan, check_location, make_plan
+from orchestrator.progress import duration, has_ended
 from orchestrator.supervision import Event, supervise
 from search_spaces.sweep import Sweep
 from trainers.data.loading import open_source
@@ -29,8 +30,10 @@ _SAVE_SECONDS = 2.0
 def run_sweep(sweep: Sweep, store: Store, execution: Execution, console: Console) -> int:
     """Run, resume or extend `sweep`. Returns how many of its runs failed."""
     with storage_errors(store):
+        check_location(store)
         lock.refuse_if_held(store)
         plan = make_plan(sweep, store)
+        check_options(execution, plan.runs)
         with lock.hold(store) as token:
             if store.read_manifest() != plan.stored:  # another driver came and went meanwhile
                 plan = make_plan(sweep, store)
@@ -49,6 +52,7 @@ class _Driver:
         self._icl = stored_icl(store, self._rows)
         costs = {run.run_id: step_cost(run.settings) for run in plan.runs}
         self._display = Display(console, plan.sweep, self._rows, self._icl, costs)
+        self._worker_seconds = self._busy_seconds = 0.0
         self._unsaved = False
         self._saved_at = time.monotonic()
 
@@ -97,6 +101,9 @@ class _Driver:
                 self._save()
             raise
         self._save()
+        if total := self._worker_seconds:
+            use = f"{self._busy_seconds / total:.0%} of it training and evaluating"
+            self._console.print(field("Workers", f"{duration(total)} in all, {use}"))
 
     def _job(self, execution: Execution) -> Job:
         sweep, source, rows = self._plan.sweep, self._plan.source, self._ledger.rows
@@ -115,6 +122,8 @@ class _Driver:
         if isinstance(event, tuple):
             self._console.print(field(*event))
             return
+        self._worker_seconds += event.worker_seconds
+        self._busy_seconds += event.busy_seconds
         for warning in event.warnings:
             self._console.print(field("Warning", warning))
         for report in event.runs:

@@ -8,16 +8,19 @@ from analysis.store import Store
 from orchestrator.display import field
 from orchestrator.errors import storage_errors
 from orchestrator.ledger import Ledger
+from orchestrator.options import check_options
+from orchestrator.placement import Execution
 from orchestrator.planning import make_plan
 from orchestrator.progress import Row, cell_label
 from search_spaces.settings import RUN_DEFAULTS
 from search_spaces.sweep import Sweep, as_typed
 
 
-def print_plan(sweep: Sweep, store: Store, console: Console) -> None:
+def print_plan(sweep: Sweep, store: Store, execution: Execution, console: Console) -> None:
     schedule = sweep.schedule
     with storage_errors(store):
         plan = make_plan(sweep, store, dry_run=True)
+        check_options(execution, plan.runs)
         ledger = Ledger(store, schedule.eval_every)
         to_train = [ledger.rows[run.run_id] for run in ledger.admit(plan.runs, schedule.steps)]
     ledger.count_parameters(plan.runs)

@@ -13,6 +13,10 @@ class SweepError(RuntimeError):
     """The storage or the cluster failed. What is stored stays valid; commands exit with 1."""
 
 
+class WorkerLost(RuntimeError):
+    """This worker cannot go on, through no fault of its runs. Tune replaces it."""
+
+
 @contextlib.contextmanager
 def storage_errors(store: "Store") -> Iterator[None]:
     """Tell a failure of the store, which stops the sweep, from a failure of one run."""

@@ -44,3 +44,6 @@ class TrialReport:
     warnings: list[str] = field(default_factory=list)
     fatal: str | None = None  # why the whole sweep must stop
     done: bool = False
+    # Since the worker's previous report: all its time, and that spent training and evaluating.
+    worker_seconds: float = 0.0
+    busy_seconds: float = 0.0

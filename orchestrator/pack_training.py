@@ -5,13 +5,11 @@ import math
 import time
 from collections.abc import Callable, Sequence
 
-from jax.sharding import Mesh
-
 from analysis.store import Status
 from orchestrator.history import latest, latest_icl
 from orchestrator.job import Assignment, Job, RunReport
 from orchestrator.run_files import RunFiles
-from trainers.pack import Pack, Row, Task
+from trainers.pack import Pack, Row
 
 # How often progress is reported and a stop is noticed. Slicing never changes a result.
 SLICE_SECONDS = 2.0
@@ -31,12 +29,12 @@ class PackTraining:
         self,
         job: Job,
         assignments: Sequence[Assignment],
-        task: Task,
+        pack: Pack,
         warn: Callable[[str], None],
-        mesh: Mesh | None = None,
     ) -> None:
         self._schedule = job.schedule
-        self._pack = Pack([assignment.run.settings for assignment in assignments], task, mesh)
+        self._pack = pack
+        self._busy_seconds = 0.0
         self._members = [
             _Member(index, assignment, RunFiles(job, assignment.run.run_id))
             for index, assignment in enumerate(assignments)
@@ -57,11 +55,14 @@ class PackTraining:
     def done(self) -> bool:
         return not self._active
 
-    def advance(self) -> None:
-        """Train for about one slice."""
+    def advance(self) -> float:
+        """Train for about one slice, and return the seconds that went on training and scoring."""
+        self._pack.compile()
+        self._busy_seconds = 0.0
         deadline = time.monotonic() + SLICE_SECONDS
         while self._active and time.monotonic() < deadline:
             self._train_to_next_stop()
+        return self._busy_seconds
 
     def save(self) -> None:
         """Checkpoint wherever the runs are, so that a stop loses nothing."""
@@ -95,8 +96,9 @@ class PackTraining:
         )
         began = time.monotonic()
         self._pack.train_until(until)
-        rate = (until - start) / (time.monotonic() - began)
-        self._steps_per_slice = max(1, round(rate * SLICE_SECONDS / 2))
+        seconds = time.monotonic() - began
+        self._busy_seconds += seconds
+        self._steps_per_slice = max(1, round((until - start) / seconds * SLICE_SECONDS / 2))
 
         steps, diverged = self._pack.steps, self._pack.diverged
         moved = [member for member in self._active if member.step < until]
@@ -115,7 +117,9 @@ class PackTraining:
             member.status = Status.FINISHED
 
     def _evaluate(self, members: Sequence[_Member]) -> None:
+        began = time.monotonic()
         rows = self._pack.evaluate(self._schedule.eval_every) if members else []
+        self._busy_seconds += time.monotonic() - began
         for member in members:
             member.files.add_rows(rows[member.index])
 

@@ -1,11 +1,15 @@
 """From the execution options and the cluster to the resources that each trial gets."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from search_spaces.errors import InputError
 
-_RESOURCE = {"cpu": "CPU", "gpu": "GPU", "tpu": "TPU"}
+SIMULATE = "ICL_SWEEP_SIMULATE"
+RESOURCES = {"cpu": "CPU", "gpu": "GPU", "tpu": "TPU"}  # the last that a cluster has is its default
+
+# Ray tells libtpu the layout of these many chips. Any other share must be a whole host.
+_CHIPS_WITHIN_A_HOST = (1, 2)
 
 
 @dataclass(frozen=True)
@@ -16,26 +20,114 @@ class Execution:
     device: str | None = None
     runs_per_trial: int | None = None
     max_concurrent: int | None = None
+    devices_per_run: int = 1
+    simulate: bool = False  # reserve accelerators, but compute on CPUs
+
+
+@dataclass(frozen=True)
+class Hosts:
+    """Alike machines, which are up or which the autoscaler may start."""
+
+    resources: Mapping[str, float]  # of each
+    count: int = 1
+    tpu_type: str | None = None
+    hosts_per_slice: int = 1
+
+    def devices(self, device: str) -> int:
+        return int(self.resources.get(RESOURCES[device], 0))
+
+
+@dataclass(frozen=True)
+class Inventory:
+    live: Sequence[Hosts]
+    growth: Sequence[Hosts] = ()  # the autoscaler's workers at their most, with any that are up
 
 
 @dataclass(frozen=True)
 class Placement:
     device: str
-    cores: int  # per trial
+    resources: Mapping[str, float]  # what Tune reserves for a trial
     concurrent: int
+    devices: int = 1  # per run, over all its hosts
+    hosts: int = 1
+    simulated: bool = False
 
     @property
-    def resources(self) -> dict[str, float]:
-        return {_RESOURCE[self.device]: 1, "CPU": self.cores}
+    def devices_per_host(self) -> int:
+        return self.devices // self.hosts
 
     def __str__(self) -> str:
-        return f"{self.device}, up to {self.concurrent} trials at a time"
+        parts = [f"{self.device} SIMULATED ON CPUS" if self.simulated else self.device]
+        if self.devices > 1:
+            kind = "virtual devices" if self.device == "cpu" else "devices"
+            where = f" on {self.hosts} hosts" if self.hosts > 1 else ""
+            parts.append(f"each run over {self.devices} {kind}{where}")
+        trials = "one trial" if self.concurrent == 1 else f"up to {self.concurrent} trials"
+        return ", ".join([*parts, f"{trials} at a time"])
 
 
-def place(execution: Execution, available: Mapping[str, float]) -> Placement:
-    present = [device for device, resource in _RESOURCE.items() if available.get(resource, 0) >= 1]
-    device = execution.device or present[-1]
-    if device not in present:
-        raise InputError(f"--device {device}: Ray finds none. It has: {', '.join(present)}.")
-    slots = int(available[_RESOURCE[device]])
-    return Placement(device, 1, min(slots, execution.max_concurrent or slots))
+def place(execution: Execution, inventory: Inventory) -> Placement:
+    """Refuses what the cluster can never provide, for which Tune would wait for ever."""
+    device = _choose_device(execution.device, [*inventory.live, *inventory.growth])
+    hosts = [kind for kind in (*inventory.live, *inventory.growth) if kind.devices(device)]
+    wanted = execution.devices_per_run
+    resources, hosts_per_run = _reservation(device, wanted, hosts)
+
+    def slots(machines: Sequence[Hosts]) -> int:
+        if hosts_per_run > 1:
+            in_slices = (k.count for k in machines if _slice_resource(k) in resources)
+            return sum(in_slices) // hosts_per_run
+        share = int(resources[RESOURCES[device]])
+        return sum(kind.count * (kind.devices(device) // share) for kind in machines)
+
+    # Trials beyond those that fit now stay pending, so the autoscaler starts all hosts at once.
+    capacity = max(slots(inventory.live), slots(inventory.growth), 1)
+    concurrent = execution.max_concurrent or capacity
+    if execution.address is None:  # a cluster may grow in ways that we cannot see; this cannot
+        concurrent = min(concurrent, capacity)
+    simulated = execution.simulate and device != "cpu"
+    return Placement(device, resources, concurrent, wanted, hosts_per_run, simulated)
+
+
+def _choose_device(asked: str | None, hosts: Sequence[Hosts]) -> str:
+    present = [device for device in RESOURCES if any(kind.devices(device) for kind in hosts)]
+    if not present:
+        raise InputError(
+            "--address: the cluster has no CPU, GPU or TPU for trials, and its autoscaler "
+            "declares none. Start a worker, or give the worker type its `resources`."
+        )
+    if asked and asked not in present:
+        raise InputError(
+            f"--device {asked}: Ray has none and can start none. Give --device "
+            f"{' or '.join(present)}, or the --address of a cluster that has one."
+        )
+    return asked or present[-1]
+
+
+def _reservation(device: str, wanted: int, hosts: Sequence[Hosts]) -> tuple[dict[str, float], int]:
+    """A trial's resources, and how many hosts share its runs."""
+    most = max(kind.devices(device) for kind in hosts)
+    if device == "cpu":
+        return {"CPU": min(wanted, most)}, 1
+    if device == "gpu":
+        if wanted > most:
+            raise InputError(
+                f"--devices-per-run {wanted}: a run's GPUs must be on one host, and the largest "
+                f"has {most}. Give {most} or fewer."
+            )
+        return {"GPU": wanted}, 1
+
+    sizes = {kind.devices("tpu") * kind.hosts_per_slice: kind for kind in hosts}
+    allowed = sorted({*sizes, *(chips for chips in _CHIPS_WITHIN_A_HOST if chips <= most)})
+    if wanted not in allowed:
+        raise InputError(
+            f"--devices-per-run {wanted}: a run takes one chip, two, or a whole slice. "
+            f"On this cluster, give {' or '.join(map(str, allowed))}."
+        )
+    if wanted > most:  # the slice's first host stands for all of it
+        return {_slice_resource(sizes[wanted]): 1}, sizes[wanted].hosts_per_slice
+    return {"TPU": wanted}, 1
+
+
+def _slice_resource(hosts: Hosts) -> str:
+    return f"TPU-{hosts.tpu_type}-head"

@@ -56,9 +56,13 @@ def make_plan(sweep: Sweep, store: Store, *, dry_run: bool = False) -> Plan:
     return Plan(sweep, runs, source, stored, manifest)
 
 
-def _read_stored(store: Store) -> Manifest | None:
+def check_location(store: Store) -> None:
     if store.is_local and os.path.exists(store.location) and not os.path.isdir(store.location):
         raise InputError(f"--out {store.location}: is a file. Give a new or empty folder.")
+
+
+def _read_stored(store: Store) -> Manifest | None:
+    check_location(store)
     names = store.names()
     if MANIFEST in names:
         return store.read_manifest()

@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 
 from orchestrator.errors import SweepError
+from search_spaces.errors import InputError
 
 # Ray reads these when it is first imported.
 _ALWAYS = {
@@ -46,7 +47,7 @@ def ray_session(address: str | None, job_name: str, payload_bytes: int) -> Itera
         }
         try:
             if address:
-                context = ray.init(address, **options)
+                context = _join(address, options)
             else:
                 context = _start_embedded(_OBJECT_STORE_BYTES + 2 * payload_bytes, options)
             yield _dashboard_line(context.dashboard_url)
@@ -54,6 +55,18 @@ def ray_session(address: str | None, job_name: str, payload_bytes: int) -> Itera
             started = set(psutil.Process().children(recursive=True)) - others
             ray.shutdown()
             _end(started)
+
+
+def _join(address: str, options: Mapping[str, Any]) -> Any:
+    import ray
+
+    try:
+        return ray.init(address, **options)
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"--address {address}: cannot join a Ray cluster: {str(error).rstrip('.')}. Run this "
+            "on a machine of the cluster, or leave out --address and RAY_ADDRESS to train here."
+        ) from None
 
 
 def _start_embedded(object_store_bytes: int, options: Mapping[str, Any]) -> Any:

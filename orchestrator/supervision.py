@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 
 from orchestrator.job import Job, TrialReport
+from orchestrator.node_checks import installed_code
 from orchestrator.placement import Execution, place
 from orchestrator.ray_runtime import ray_session
 
@@ -64,12 +65,19 @@ def _run(
 ) -> None:
     payload_bytes = sum(getattr(part, "nbytes", 0) for part in vars(job.source).values())
     with ray_session(execution.address, name, payload_bytes) as dashboard:
-        import ray
-
+        from orchestrator.inventory import take_inventory
+        from orchestrator.preflight import check_cluster
         from orchestrator.tuning import run_trials
+        from orchestrator.waiting import WaitingNotice
 
-        placement = place(execution, ray.cluster_resources())
+        inventory = take_inventory(may_grow=execution.address is not None)
+        placement = place(execution, inventory)
+        code, notices = None, []
+        if execution.address:
+            code = installed_code()
+            check_cluster(job, code, placement, inventory)
+            notices.append(WaitingNotice(placement.device, lambda why: send(("Waiting", why))))
         send(("Dashboard", dashboard))
         send(("Device", placement))
         if not stop.is_set():
-            run_trials("icl-sweep", job, placement, send, stop)
+            run_trials("icl-sweep", job, placement, send, stop, code, notices)

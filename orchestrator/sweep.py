@@ -1,5 +1,6 @@
 """`python -m orchestrator.sweep`. Heavy imports wait until needed, to keep --help quick."""
 
+import os
 import re
 from typing import Annotated
 
@@ -15,7 +16,12 @@ def run(
         typer.Argument(metavar="NAME|FILE.yaml", help="A built-in sweep or a sweep file."),
     ] = None,
     scale: Annotated[
-        str, typer.Option(metavar="smoke|laptop|paper", help="The size of the experiment.")
+        str,
+        typer.Option(
+            metavar="smoke|laptop|paper",
+            envvar="ICL_SWEEP_SCALE",
+            help="The size of the experiment.",
+        ),
     ] = "laptop",
     data: Annotated[
         str | None,
@@ -34,7 +40,8 @@ def run(
         str | None,
         typer.Option(
             metavar="DIR|URI",
-            help="A folder, gs:// or s3:// for the results. Default: results/SWEEP-SCALE-DATA.",
+            help="A folder, gs:// or s3:// for the results. Default: SWEEP-SCALE-DATA "
+            "in $ICL_SWEEP_OUT_ROOT, or else in results/.",
         ),
     ] = None,
     dry_run: Annotated[
@@ -43,8 +50,22 @@ def run(
     list_sweeps: Annotated[bool, typer.Option("--list", help="List the built-in sweeps.")] = False,
     address: Annotated[
         str | None,
-        typer.Option(metavar="auto|HOST:PORT", help="Join a Ray cluster instead of starting one."),
+        typer.Option(
+            metavar="auto|HOST:PORT",
+            envvar="RAY_ADDRESS",
+            help="Join a Ray cluster instead of starting one.",
+        ),
     ] = None,
+    device: Annotated[
+        str | None,
+        typer.Option(
+            metavar="cpu|gpu|tpu",
+            help="What to train on. Default: TPUs if Ray has or can start any, then GPUs.",
+        ),
+    ] = None,
+    devices_per_run: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Share each batch among this many devices.")
+    ] = 1,
     runs_per_trial: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Train this many runs of one shape together."),
@@ -72,13 +93,21 @@ def run(
         from orchestrator.display import make_console
         from orchestrator.driver import run_sweep
         from orchestrator.dry_run import print_plan
-        from orchestrator.placement import Execution
+        from orchestrator.placement import SIMULATE, Execution
 
         folder = re.sub(r"[/\\]", "_", f"{resolved.name}-{resolved.scale}-{resolved.data_name}")
-        store = Store.at(f"results/{folder}" if out is None else out)
-        execution = Execution(address, None, runs_per_trial, max_concurrent)
+        results = (os.environ.get("ICL_SWEEP_OUT_ROOT") or "results").rstrip("/")
+        store = Store.at(f"{results}/{folder}" if out is None else out)
+        execution = Execution(
+            address,
+            device and device.lower(),
+            runs_per_trial,
+            max_concurrent,
+            devices_per_run,
+            simulate=os.environ.get(SIMULATE) == "1",
+        )
         if dry_run:
-            print_plan(resolved, store, make_console())
+            print_plan(resolved, store, execution, make_console())
         elif run_sweep(resolved, store, execution, make_console()):
             raise typer.Exit(1)
 

@@ -1,17 +1,19 @@
 """One trial's work on a worker: its pack, tried again when it raises."""
 
 import collections
+import functools
 import traceback
+from collections.abc import Callable, Sequence
 
 from jax.sharding import Mesh
 
 from analysis.store import Status
-from orchestrator.errors import SweepError
+from orchestrator.errors import SweepError, WorkerLost
 from orchestrator.job import Assignment, Job, RunReport, TrialReport
 from orchestrator.pack_training import PackTraining
 from orchestrator.samples import store_samples
-from search_spaces.settings import DataSettings
-from trainers.pack import Task
+from search_spaces.settings import DataSettings, RunSettings
+from trainers.pack import Pack, Task
 
 ATTEMPTS = 3
 
@@ -19,9 +21,15 @@ ATTEMPTS = 3
 class Trainer:
     """Lives as long as its worker, and keeps the last task on the device for the next pack."""
 
-    def __init__(self, job: Job, mesh: Mesh | None = None) -> None:
+    def __init__(
+        self,
+        job: Job,
+        mesh: Mesh | None = None,
+        open_pack: Callable[[Sequence[RunSettings], Task], Pack] | None = None,
+    ) -> None:
         self._job = job
         self._mesh = mesh
+        self._open_pack = open_pack or functools.partial(Pack, mesh=mesh)
         self._tasks: dict[DataSettings, Task] = {}
         self._queue: collections.deque[list[Assignment]] = collections.deque()
         self._training: PackTraining | None = None
@@ -39,6 +47,9 @@ class Trainer:
             report.fatal = str(error)
             self._training = None
             self._queue.clear()
+        except WorkerLost:
+            self._training = None
+            raise
         except Exception:
             self._retry_or_fail(report)
         report.done = not self._queue
@@ -52,12 +63,13 @@ class Trainer:
         if self._training is None:  # reported on its own, since compiling comes next
             pack = self._queue[0]
             task = self._task(pack[0].run.settings.data)
-            self._training = PackTraining(self._job, pack, task, report.warnings.append, self._mesh)
+            opened = self._open_pack([run.settings for run, _ in pack], task)
+            self._training = PackTraining(self._job, pack, opened, report.warnings.append)
             for run, _ in pack:
                 if run.run_id == self._job.samples_from:
                     store_samples(self._job, run, task)
         else:
-            self._training.advance()
+            report.busy_seconds = self._training.advance()
         report.runs = self._training.reports()
         if self._training.done:
             self._next_pack()

@@ -3,7 +3,7 @@
 import logging
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ray import tune
@@ -11,6 +11,7 @@ from ray.tune.experiment import Trial
 
 from analysis.store import Status
 from orchestrator.job import Job, RunReport, TrialReport
+from orchestrator.node_checks import Code
 from orchestrator.placement import Placement
 from orchestrator.trainable import PackTrainable
 
@@ -81,10 +82,13 @@ def run_trials(
     placement: Placement,
     send: Callable[[TrialReport], None],
     stop: threading.Event,
+    code: Code | None = None,
+    callbacks: Sequence[tune.Callback] = (),
 ) -> None:
-    """Returns when every pack has ended, or soon after `stop` is set."""
+    """Returns when every pack has ended, or soon after `stop` is set. Workers must run `code`."""
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    trainable = tune.with_parameters(PackTrainable, job=job)
+    trainable = tune.with_parameters(PackTrainable, job=job, code=code)
+    trainable.__name__ = trainable.__qualname__ = PackTrainable.__name__  # as `ps` will show it
     with tempfile.TemporaryDirectory(prefix="icl-sweep-tune-") as scratch:
         tuner = tune.Tuner(
             trainable,
@@ -95,9 +99,9 @@ def run_trials(
             ),
             run_config=tune.RunConfig(
                 name=name,
-                storage_path=scratch,
+                storage_path=scratch,  # only the driver writes here, since trials save nothing
                 verbose=0,
-                callbacks=[_Relay(job, send, stop)],
+                callbacks=[_Relay(job, send, stop), *callbacks],
                 failure_config=tune.FailureConfig(max_failures=LOSSES_WITHOUT_PROGRESS - 1),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),

@@ -33,9 +33,10 @@ def isolated_environment(pytestconfig):
     with tempfile.TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         patch.setenv("HOME", home)
+        for name in list(os.environ):
+            if name.startswith(("AWS_", "GOOGLE_", "ICL_SWEEP_", "RAY_")):
+                patch.delenv(name)
         patch.setenv("ICL_SWEEP_CACHE", str(cache))
-        for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_", "GOOGLE_"))]:
-            patch.delenv(name)
         for name, value in NO_LOOK_UPS.items():
             patch.setenv(name, value)
         yield

@@ -99,6 +99,7 @@ class Pack:
     def __init__(self, runs: Sequence[RunSettings], task: Task, mesh: Mesh | None = None) -> None:
         self._size = len(runs)
         self._task = task
+        self._has_compiled = False
         self._program = Program.of(runs[0], mesh)
         self._compiled = _compile(self._program, packed=self._size > 1)
         self._hyper = self._join([Hyper.of(run) for run in runs])
@@ -120,6 +121,13 @@ class Pack:
     @property
     def diverged(self) -> list[bool]:
         return [bool(flag) for flag in self._split(self._state.diverged)]
+
+    def compile(self) -> None:
+        """Compile now, so that the first steps and the first evaluation take their usual time."""
+        if not self._has_compiled:
+            self.train_until(0)
+            jax.block_until_ready(self._score_batch(self._task.probes[0], 0))
+            self._has_compiled = True
 
     def train_until(self, step: int) -> None:
         """Train every run that is behind `step`, each until it gets there or diverges."""
@@ -152,23 +160,26 @@ class Pack:
 
     def _score(self, probe: Probe) -> list[dict[str, float]]:
         size = len(probe.sequences.labels)
-        images = len(self._program.item_shape) > 1
-        batch = _EVAL_BATCH_OF_IMAGES if images else _EVAL_BATCH_OF_VECTORS
-        batches = []
-        for start in range(0, size, batch):
-            rows = np.arange(start, start + batch) % size  # the last batch is filled up
-            sequences = jax.tree.map(lambda column, rows=rows: column[rows], probe.sequences)
-            key = np.array([probe.noise_seed, start], np.uint32)
-            batches.append(
-                self._compiled.score_batch(
-                    self._state, self._task.dataset, sequences, key, probe.in_context
-                )
-            )
+        batches = [self._score_batch(probe, start) for start in range(0, size, self._eval_batch)]
         scores = jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1), *batches)
         return [
             {name: float(values[:size].mean(dtype=np.float64)) for name, values in member.items()}
             for member in self._split(scores)
         ]
+
+    @property
+    def _eval_batch(self) -> int:
+        images = len(self._program.item_shape) > 1
+        return _EVAL_BATCH_OF_IMAGES if images else _EVAL_BATCH_OF_VECTORS
+
+    def _score_batch(self, probe: Probe, start: int) -> Any:
+        # The last batch is filled up from the first.
+        rows = np.arange(start, start + self._eval_batch) % len(probe.sequences.labels)
+        sequences = jax.tree.map(lambda column: column[rows], probe.sequences)
+        key = np.array([probe.noise_seed, start], np.uint32)
+        return self._compiled.score_batch(
+            self._state, self._task.dataset, sequences, key, probe.in_context
+        )
 
     def _rows(
         self, step: int, probe: str, means: dict[str, float], n: int, right_labels: int
