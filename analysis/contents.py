@@ -5,8 +5,17 @@ from typing import NamedTuple
 import plotly.graph_objects as go
 
 from analysis import figures
-from analysis.histories import all_runs, searched_keys, varied_keys
+from analysis.histories import all_runs, is_adaptive, searched_keys, varied_keys
 from analysis.results import Results
+from search_spaces.scores import CONTRAST_PROBES, NOVEL
+
+_FURTHER_PROBES = {
+    NOVEL: "icl_novel labels held-out classes with labels that training never used.",
+    "flip": "flip shows two trained classes under each other's label: 1 is following the context, "
+    "and 0 following the weights.",
+    "ciwl": "ciwl shows the query's trained label on another class, so a model needs its weights "
+    "to pick it from the context.",
+}
 
 
 class Section(NamedTuple):
@@ -25,7 +34,8 @@ def main_section(results: Results) -> Section:
         "In-context learning (ICL) is picking the right one of the context's labels for classes "
         "never seen in training. In-weights learning (IWL) is recalling the label of a trained "
         f"class that is absent from the context. {lines} A cross marks the step at which a run "
-        "diverged; from there on it counts as chance.",
+        "diverged; from there on it counts as chance. The dashed line is what copying the label of "
+        "the nearest item in the context scores, with no learning.",
         {"icl": figures.curves(results), "iwl": figures.curves(results, "iwl")},
     )
 
@@ -57,10 +67,27 @@ def detail_sections(results: Results) -> list[Section]:
                 "A run has learned when it gets halfway from chance to perfect: for ICL at two "
                 "evaluations in a row, for IWL at the last. The expected best averages over every "
                 "subset of the draws; a curve that still climbs at its end calls for more of them.",
-                {
-                    "search_map": figures.search_map(results),
-                    "expected_best": figures.expected_best(results),
-                },
+                {"search_map": figures.search_map(results)}
+                | ({} if is_adaptive(sweep) else {"expected_best": figures.expected_best(results)}),
+            )
+        )
+    stored = {score.probe for run in all_runs(results) for score in run.curves}
+    if further := [probe for probe in (NOVEL, *CONTRAST_PROBES) if probe in stored]:
+        sections.append(
+            Section(
+                "Further probes",
+                " ".join(_FURTHER_PROBES[probe] for probe in further),
+                {probe: figures.curves(results, probe) for probe in further},
+            )
+        )
+    if results.heads.num_rows:
+        sections.append(
+            Section(
+                "The induction circuit",
+                "A line for each head. The previous-token score is the attention that labels pay "
+                "to their own items. The induction score is the attention that the query pays to "
+                "its class's labels, less that to another class's.",
+                {"attention_heads": figures.attention_heads(results)},
             )
         )
     sections.append(

@@ -49,7 +49,7 @@ def export_figures(figures: Mapping[Path, go.Figure]) -> None:
         from kaleido.errors import ChromeNotFoundError
     except ImportError:
         raise InputError(
-            "Image files need the export extra. Run: pip install 'icl-sweep[export]'"
+            "Image files need the export extra. In the checkout, run: pip install '.[export]'"
         ) from None
     for path in figures:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -47,6 +47,7 @@ class History:
     curves: dict[Score, Curve]
     # Shared by runs with equal data settings: one that diverged early has no rows of its own.
     chances: dict[Score, float]
+    nearest_neighbour: dict[Score, float] = field(default_factory=dict)
 
     @property
     def diverged(self) -> bool:
@@ -125,6 +126,17 @@ def varied_keys(sweep: Sweep) -> list[str]:
     return [key for key, values in sweep.grid.items() if len(values) > 1 and key != "seed"]
 
 
+def is_adaptive(sweep: Sweep) -> bool:
+    return sweep.search is not None and sweep.search.adaptive
+
+
+def is_complete(sweep: Sweep, condition: Condition) -> bool:
+    """Whether all its runs have ended, and an adaptive search has none left to draw."""
+    runs, search = condition.runs, sweep.search
+    undrawn = search and search.adaptive and max(run.row["draw"] for run in runs) + 1 < search.draws
+    return not undrawn and all(run.ended for run in runs)
+
+
 def searched_keys(sweep: Sweep) -> list[str]:
     search = sweep.search
     return [key for key in search.space if key not in search.pinned] if search else []
@@ -158,11 +170,17 @@ def _histories(results: Results) -> list[History]:
     curves, own_chances = _split_curves(results.metrics)
     data_keys = [key for key in results.runs.column_names if key.startswith("data.")]
     shared: dict[tuple[Any, ...], dict[Score, float]] = defaultdict(dict)
+    nearest: dict[tuple[Any, ...], dict[Score, float]] = defaultdict(dict)
+    own_nearest: dict[str, dict[Score, float]] = defaultdict(dict)
+    for row in results.baselines.to_pylist():
+        own_nearest[row["run_id"]][Score(row["probe"], row["metric"])] = row["value"]
+    unset = dict.fromkeys(results.manifest.sweep.setting_keys())
     histories = []
     for row in results.runs.to_pylist():
-        chances = shared[tuple(row[key] for key in data_keys)]
-        chances |= own_chances[row["run_id"]]
-        histories.append(History(row, curves[row["run_id"]], chances))
+        run_id, data = row["run_id"], tuple(row[key] for key in data_keys)
+        shared[data] |= own_chances[run_id]
+        nearest[data] |= own_nearest[run_id]
+        histories.append(History(unset | row, curves[run_id], shared[data], nearest[data]))
     return histories
 
 

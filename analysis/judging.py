@@ -12,6 +12,7 @@ from analysis.histories import (
     History,
     Score,
     conditions,
+    is_complete,
     known,
     pick_per_seed,
     picking_score,
@@ -22,6 +23,7 @@ from analysis.results import Results
 from analysis.store import column_value
 from analysis.wording import condition_name, counted
 from search_spaces.claims import Claim, Side
+from search_spaces.settings import is_custom, is_option
 from search_spaces.sweep import Sweep
 
 Outcome = Literal["supported", "contradicted", "undecided"]
@@ -83,7 +85,7 @@ def judge(claim: Claim, sweep: Sweep, cells: Sequence[Condition]) -> Verdict:
         outcome = "contradicted"
     elif outcomes == {"supported"}:
         outcome = "supported"
-    finished = bool(cells) and all(run.ended for cell in cells for run in cell.runs)
+    finished = bool(cells) and all(is_complete(sweep, cell) for cell in cells)
     return Verdict(claim.says, outcome, not finished, comparisons)
 
 
@@ -92,7 +94,10 @@ def _pairs(claim: Claim, sweep: Sweep) -> list[tuple[dict[str, Any], dict[str, A
     changes = claim.against.where if claim.against else {}
     choices = {key: sweep.grid[key] for key in varied_keys(sweep)} | claim.of.where
     same_score = claim.against is not None and _scored(claim.against) == _scored(claim.of)
-    pairs = [(cell, cell | change) for cell in _product(choices) for change in _product(changes)]
+    pairs = []
+    for cell, change in itertools.product(_product(choices), _product(changes)):
+        if (pair := (_as_stored(cell), _as_stored(cell | change))) not in pairs:
+            pairs.append(pair)
     # A key that only the second side names leaves the first to range over its other values.
     return [(a, b) for a, b in pairs if a != b or not same_score] or pairs[:1]
 
@@ -104,6 +109,12 @@ def _scored(side: Side) -> tuple[str, str, str]:
 def _product(choices: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     stored = ([column_value(key, value) for value in values] for key, values in choices.items())
     return [dict(zip(choices, values, strict=True)) for values in itertools.product(*stored)]
+
+
+def _as_stored(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A built-in architecture takes no options, so its runs stand for every value of them."""
+    built_in = "model.arch" in settings and not is_custom(settings["model.arch"])
+    return {key: None if built_in and is_option(key) else value for key, value in settings.items()}
 
 
 def _compare(
@@ -173,7 +184,9 @@ def _runs_with(
     keys = varied_keys(sweep)
     wanted = {key: settings[key] for key in keys}
     runs = next((cell.runs for cell in cells if cell.settings == wanted), [])
-    return [run for run in runs if all(run.row[key] == value for key, value in settings.items())]
+    return [
+        run for run in runs if all(run.row.get(key) == value for key, value in settings.items())
+    ]
 
 
 def _equal_budgets(groups: list[list[History]]) -> tuple[list[list[History]], int, list[str]]:

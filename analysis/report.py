@@ -11,14 +11,13 @@ from plotly.offline import get_plotlyjs
 
 from analysis import figures
 from analysis.contents import detail_sections, main_section
-from analysis.histories import all_runs, varied_keys
+from analysis.histories import all_runs, conditions, is_complete, varied_keys
 from analysis.judging import ONE_SEED, verdicts
 from analysis.results import Results, load
 from analysis.store import REPORT, Store
 from analysis.summaries import condition_summary, run_summary
 from analysis.wording import condition_name, progress
 from search_spaces.claims import Claim, Side
-from search_spaces.settings import RUN_DEFAULTS
 from search_spaces.sweep import Sweep, as_typed
 
 _TEMPLATES = jinja2.Environment(
@@ -73,7 +72,7 @@ def _overview(results: Results) -> dict[str, Any]:
     return {
         "sweep": sweep,
         "progress": progress(results),
-        "unfinished": sum(not run.ended for run in all_runs(results)),
+        "unfinished": not all(is_complete(sweep, cell) for cell in conditions(results)),
         "verdicts": list(zip(map(_rule, sweep.claims), verdicts(results), strict=True)),
         "main": main_section(results),
         "conditions": [
@@ -111,12 +110,14 @@ def _command(sweep: Sweep) -> str:
 
 def _settings(sweep: Sweep) -> dict[str, str]:
     settings = sweep.schedule.model_dump() | {"seeds": sweep.seeds}
-    for key in RUN_DEFAULTS:
+    for key in sweep.setting_keys():
         values = sweep.values_of(key)
         settings[key] = values if len(values) > 1 else values[0]
     if search := sweep.search:
         settings |= search.space | search.pinned
-        settings |= {"search.draws": search.draws, "search.sampler": search.sampler}
+        shown = set(type(search).model_fields) if search.adaptive else {"draws", "sampler"}
+        rules = search.model_dump(include=shown - {"space", "pinned"})
+        settings |= {f"search.{key}": value for key, value in rules.items()}
     return {key: as_typed(value) for key, value in settings.items()}
 
 

@@ -1,13 +1,13 @@
 """A sweep's stored tables, read into memory."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from analysis import store as layout
 from analysis.liveness import live_holder
-from analysis.store import METRICS, METRICS_SCHEMA, SAMPLES, SAMPLES_SCHEMA, Manifest, Status, Store
+from analysis.store import Manifest, Status, Store
 
 INTERRUPTED = "interrupted"
 
@@ -20,6 +20,8 @@ class Results:
     runs: pa.Table = field(repr=False)
     metrics: pa.Table = field(repr=False)
     samples: pa.Table = field(repr=False)
+    heads: pa.Table = field(repr=False, default_factory=layout.HEADS_SCHEMA.empty_table)
+    baselines: pa.Table = field(repr=False, default_factory=layout.BASELINES_SCHEMA.empty_table)
 
     def __repr__(self) -> str:
         sizes = f"{self.runs.num_rows:,} runs, {self.metrics.num_rows:,} metrics rows"
@@ -38,9 +40,11 @@ def load(out: str | os.PathLike[str]) -> Results:
         column = runs.schema.get_field_index("status")
         runs = runs.set_column(column, "status", pa.array(shown, pa.string()))
 
-    names = [f"{METRICS}/{name}" for name in store.names(METRICS) if name.endswith(".parquet")]
-    with ThreadPoolExecutor() as pool:  # on object storage each file is a round trip
-        tables = [table for table in pool.map(store.read_table, names) if table]
-    metrics = pa.concat_tables(tables) if tables else METRICS_SCHEMA.empty_table()
-    samples = store.read_table(SAMPLES) or SAMPLES_SCHEMA.empty_table()
-    return Results(manifest, runs, metrics, samples)
+    return Results(
+        manifest,
+        runs,
+        metrics=store.read_folder(layout.METRICS, layout.METRICS_SCHEMA),
+        samples=store.read_table(layout.SAMPLES) or layout.SAMPLES_SCHEMA.empty_table(),
+        heads=store.read_folder(layout.HEADS, layout.HEADS_SCHEMA),
+        baselines=store.read_folder(layout.BASELINES, layout.BASELINES_SCHEMA),
+    )

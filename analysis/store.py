@@ -5,6 +5,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -17,7 +18,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from search_spaces.errors import InputError
-from search_spaces.settings import RUN_DEFAULTS
+from search_spaces.settings import RUN_DEFAULTS, is_option
 from search_spaces.sweep import Sweep, as_typed
 
 FORMAT_VERSION = 1
@@ -26,6 +27,8 @@ MANIFEST = "manifest.json"
 RUNS = "runs.parquet"
 SAMPLES = "samples.parquet"
 METRICS = "metrics"
+HEADS = "heads"
+BASELINES = "baselines"
 CHECKPOINTS = "checkpoints"
 REPORT = "report.html"
 LOCK = ".lock"
@@ -47,6 +50,8 @@ class Manifest(BaseModel):
     draws: list[dict[str, int | float]]
     data_fingerprint: str
     versions: dict[str, str]
+    proposals: dict[str, list[dict[str, int | float]]] = {}  # adaptive draws, by grid cell
+    sources: dict[str, str] = {}  # the text of a user's architectures: compared, never run
 
 
 METRICS_SCHEMA = pa.schema(
@@ -61,6 +66,28 @@ METRICS_SCHEMA = pa.schema(
     }
 )
 
+HEADS_SCHEMA = pa.schema(
+    {
+        "run_id": pa.string(),
+        "step": pa.int64(),
+        "layer": pa.int64(),
+        "head": pa.int64(),
+        "previous_token": pa.float64(),
+        "induction": pa.float64(),
+    }
+)
+
+BASELINES_SCHEMA = pa.schema(
+    {
+        "run_id": pa.string(),  # it holds for every run with this one's data settings
+        "baseline": pa.string(),
+        "probe": pa.string(),
+        "metric": pa.string(),
+        "value": pa.float64(),
+        "n": pa.int64(),
+    }
+)
+
 # A few sequences for the report: a row per item, with the query last.
 SAMPLES_SCHEMA = pa.schema(
     {
@@ -70,7 +97,7 @@ SAMPLES_SCHEMA = pa.schema(
         "position": pa.int64(),
         "class": pa.int64(),  # the rank of a training class; held-out classes follow those
         "label": pa.int64(),
-        "png": pa.binary(),  # null for Gaussian classes
+        "png": pa.binary(),  # null unless the items are images
     }
 )
 
@@ -85,8 +112,9 @@ RUNS_SCHEMA = pa.schema(
         "steps": pa.int64(),
         "error": pa.string(),
     }
-    # The settings that default to null are counts.
+    # The settings that default to null are counts, but for one.
     | {key: _ARROW_TYPES.get(type(value), pa.int64()) for key, value in RUN_DEFAULTS.items()}
+    | {"optimizer.clip_norm": pa.float64()}
 )
 
 
@@ -98,11 +126,22 @@ def column_value(key: str, value: object) -> object:
 def runs_table(rows: Iterable[Mapping[str, Any]]) -> pa.Table:
     """Settings that are newer than a row take their default, which is the old behaviour."""
     filled = [{k: column_value(k, v) for k, v in {**RUN_DEFAULTS, **row}.items()} for row in rows]
-    return pa.Table.from_pylist(filled, schema=RUNS_SCHEMA)
+    table = pa.Table.from_pylist(filled, schema=RUNS_SCHEMA)
+    for option in sorted(filter(is_option, set().union(*filled))):
+        table = table.append_column(option, pa.array([row.get(option) for row in filled]))
+    return table
 
 
-def metrics_file(run_id: str) -> str:
-    return f"{METRICS}/{run_id}.parquet"
+def metrics_file(run_id: str, later_probe: str | None = None) -> str:
+    return f"{METRICS}/{run_id}{f'.{later_probe}' if later_probe else ''}.parquet"
+
+
+def heads_file(run_id: str) -> str:
+    return f"{HEADS}/{run_id}.parquet"
+
+
+def baselines_file(run_id: str) -> str:
+    return f"{BASELINES}/{run_id}.parquet"
 
 
 def checkpoint_folder(run_id: str) -> str:
@@ -238,11 +277,20 @@ class Store:
         return manifest
 
     def read_runs(self) -> pa.Table:
-        table = self.read_table(RUNS)
-        return runs_table(table.to_pylist() if table else [])
+        return runs_table(self.read_rows(RUNS))
 
     def read_metrics(self, run_id: str) -> pa.Table:
         return self.read_table(metrics_file(run_id)) or METRICS_SCHEMA.empty_table()
+
+    def read_rows(self, name: str) -> list[dict[str, Any]]:
+        table = self.read_table(name)
+        return table.to_pylist() if table else []
+
+    def read_folder(self, folder: str, schema: pa.Schema) -> pa.Table:
+        names = [f"{folder}/{name}" for name in self.names(folder) if name.endswith(".parquet")]
+        with ThreadPoolExecutor() as pool:  # on object storage each file is a round trip
+            tables = [table for table in pool.map(self.read_table, names) if table]
+        return pa.concat_tables(tables) if tables else schema.empty_table()
 
     def measured_runs(self) -> set[str]:
         """The ids of the runs that have a metrics file."""

@@ -19,7 +19,6 @@ from analysis.histories import (
     varied_keys,
 )
 from analysis.results import Results
-from analysis.store import RUNS_SCHEMA
 from search_spaces.errors import InputError
 
 THRESHOLD = 0.5
@@ -61,7 +60,7 @@ def run_summary(
         }
         rows.append(run.row | scores)
     settings = [*varied_keys(sweep), *searched_keys(sweep), *(["draw"] if sweep.search else [])]
-    return _table(rows, ["run_id", *settings, "seed", "status", "last_step"], _RUN_COLUMNS)
+    return _table(results, rows, ["run_id", *settings, "seed", "status", "last_step"], _RUN_COLUMNS)
 
 
 def condition_summary(
@@ -91,7 +90,7 @@ def condition_summary(
             row[name] = statistics.fmean(values) if values else None
             row[f"{name}_sd"] = statistics.stdev(values) if len(values) > 1 else None
         rows.append(row)
-    return _table(rows, varied_keys(results.manifest.sweep), _CONDITION_COLUMNS)
+    return _table(results, rows, varied_keys(results.manifest.sweep), _CONDITION_COLUMNS)
 
 
 def onset_step(run: History, threshold: float = THRESHOLD, in_a_row: int = IN_A_ROW) -> int | None:
@@ -106,9 +105,13 @@ def onset_step(run: History, threshold: float = THRESHOLD, in_a_row: int = IN_A_
 
 
 def _table(
-    rows: Sequence[Mapping[str, Any]], stored: Sequence[str], computed: Mapping[str, pa.DataType]
+    results: Results,
+    rows: Sequence[Mapping[str, Any]],
+    stored: Sequence[str],
+    computed: Mapping[str, pa.DataType],
 ) -> pa.Table:
-    types = {name: RUNS_SCHEMA.field(name).type for name in stored} | dict(computed)
+    columns = {column.name: column.type for column in results.runs.schema}
+    types = {name: columns.get(name, pa.null()) for name in stored} | dict(computed)
     return pa.table(
         {
             # from_pandas turns NaN into null.

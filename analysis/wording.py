@@ -6,13 +6,21 @@ from typing import Any
 
 from analysis.histories import Score
 from analysis.results import Results
+from search_spaces.settings import is_option
 from search_spaces.sweep import as_typed
 
-_ARCHITECTURES = {"transformer": "Transformer", "lstm": "LSTM", "rnn": "Vanilla RNN"}
+_ARCHITECTURES = {
+    "transformer": "Transformer",
+    "lstm": "LSTM",
+    "rnn": "Vanilla RNN",
+    "gru": "GRU",
+    "ssm": "State-space model",
+}
 _SETTINGS = {
     "model.arch": "architecture",
     "optimizer.max_lr": "learning rate",
     "optimizer.warmup_steps": "warmup steps",
+    "optimizer.weight_decay": "weight decay",
     "data.seed": "data seed",
     "data.label_multiplicity": "labels per class",
     "data.zipf": "Zipf exponent",
@@ -20,6 +28,9 @@ _SETTINGS = {
 _PROBES = {
     "icl_holdout": "ICL on held-out classes",
     "icl_train": "ICL on trained classes",
+    "icl_novel": "ICL with novel labels",
+    "flip": "Swapped labels: follows the context",
+    "ciwl": "Trained label shown on another class",
     "iwl": "IWL",
     "iwl_common": "IWL of common classes",
     "iwl_rare": "IWL of rare classes",
@@ -40,6 +51,7 @@ def condition_name(settings: Mapping[str, Any]) -> str:
     parts = [
         value_name(key, value) if key == "model.arch" else f"{setting_name(key)} {as_typed(value)}"
         for key, value in settings.items()
+        if value is not None or not is_option(key)
     ]
     return ", ".join(parts) or "All runs"
 

@@ -13,7 +13,7 @@ def main(arguments: list[str]) -> None:
     # Bad input is reported here, rather than in the log of a job that nobody is watching.
     if status := subprocess.run([*command, "--dry-run"], check=False).returncode:
         sys.exit(status)
-    if {"--dry-run", "--list", "--help", "-h"}.isdisjoint(arguments):
+    if {"--dry-run", "--estimate", "--list", "--help", "-h"}.isdisjoint(arguments):
         job = JobSubmissionClient().submit_job(
             entrypoint=shlex.join(["exec", *command]), metadata={"job_name": " ".join(arguments)}
         )

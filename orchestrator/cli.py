@@ -2,12 +2,13 @@
 
 from analysis.cli import report
 from orchestrator.commands import make_app
+from orchestrator.evaluate import evaluate
 from orchestrator.status import status
 from orchestrator.sweep import run
 
 
 def main() -> None:
     app = make_app("Sweeps that compare in-context with in-weights learning.")
-    for command in (run, status, report):
+    for command in (run, status, evaluate, report):
         app.command()(command)
     app()

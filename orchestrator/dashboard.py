@@ -3,7 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from ray._raylet import setproctitle
+import ray
+from ray._raylet import setproctitle  # type: ignore[attr-defined]
 from ray.util.metrics import Gauge
 
 from analysis.store import Status
@@ -39,7 +40,10 @@ class Dashboard:
         The process title is read throughout. Ray resets it at each call.
         """
         first, *others = self._lines.values()
-        setproctitle(f"ray::PackTrainable {first}" + (f" and {len(others)} more" if others else ""))
+        held = ray.get_runtime_context().get_accelerator_ids()
+        devices = "".join(f"[{kind} {','.join(ids)}] " for kind, ids in held.items() if ids)
+        more = f" and {len(others)} more" if others else ""
+        setproctitle(f"ray::PackTrainable {devices}{first}{more}")
 
     def record(self, reports: Sequence[RunReport]) -> None:
         now = time.monotonic()

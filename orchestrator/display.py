@@ -11,8 +11,18 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from orchestrator.progress import Countdown, Group, Row, cell_label, duration, group_runs, has_ended
-from search_spaces.sweep import Sweep
+from orchestrator.progress import (
+    Countdown,
+    Group,
+    Row,
+    cell_label,
+    duration,
+    group_runs,
+    has_ended,
+    planned_runs,
+)
+from search_spaces.sweep import Sweep, as_typed
+from trainers.data.source import Gaussian, Source
 
 _PLAIN_HEARTBEAT_SECONDS = 60
 
@@ -32,6 +42,20 @@ def make_console() -> Console:
 
 def field(name: str, value: object) -> str:
     return f"{name:<10} {value}"
+
+
+def data_line(sweep: Sweep, source: Source | None) -> str | None:
+    """What was read from files, and how much of it the runs use."""
+    if source is None:
+        return "Omniglot will be downloaded"
+    if isinstance(source, Gaussian):
+        return None
+    sizes = " to ".join(map(str, sorted({source.counts.min(), source.counts.max()})))
+    used = [
+        f"{key}={','.join(map(as_typed, sweep.values_of(key)))}"
+        for key in ("data.classes", "data.variation", "data.features")
+    ]
+    return f"{len(source.counts):,} classes of {sizes} exemplars, used with {' '.join(used)}"
 
 
 def last_line(error: str) -> str:
@@ -96,9 +120,10 @@ class Display:
         return groups_table(group_runs(self._sweep, self._rows, self._icl))
 
     def _summary(self) -> str:
-        left = self._countdown.seconds_left()
+        total = planned_runs(self._sweep, self._rows)
+        left = self._countdown.seconds_left() if total == len(self._rows) else None
         parts = [
-            f"{sum(map(has_ended, self._rows))}/{len(self._rows)} runs done",
+            f"{sum(map(has_ended, self._rows))}/{total} runs done",
             f"{duration(time.monotonic() - self._started)} so far",
         ]
         return ", ".join(parts + ([f"about {duration(left)} left"] if left else []))

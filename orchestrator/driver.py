@@ -9,61 +9,67 @@ from rich.console import Console
 from analysis import store as layout
 from analysis.store import Status, Store
 from orchestrator import lock
-from orchestrator.display import Display, field, last_line
+from orchestrator.agenda import Agenda
+from orchestrator.display import Display, data_line, field, last_line
 from orchestrator.errors import SweepError, storage_errors
 from orchestrator.history import stored_icl
-from orchestrator.job import Assignment, Job
-from orchestrator.ledger import Ledger
+from orchestrator.job import Job
 from orchestrator.options import check_options
-from orchestrator.packing import make_packs, step_cost
-from orchestrator.placement import Execution
+from orchestrator.own_models import check_own_models
+from orchestrator.packing import step_cost
+from orchestrator.placement import Execution, Placement
 from orchestrator.planning import Plan, check_location, make_plan
 from orchestrator.progress import duration, has_ended
 from orchestrator.supervision import Event, supervise
 from search_spaces.sweep import Sweep
-from trainers.data.loading import open_source
 
 # Cloud Storage allows one write a second to an object.
 _SAVE_SECONDS = 2.0
 
 
-def run_sweep(sweep: Sweep, store: Store, execution: Execution, console: Console) -> int:
+def drive(sweep: Sweep, store: Store, execution: Execution, console: Console) -> int:
     """Run, resume or extend `sweep`. Returns how many of its runs failed."""
     with storage_errors(store):
         check_location(store)
         lock.refuse_if_held(store)
         plan = make_plan(sweep, store)
         check_options(execution, plan.runs)
+        check_own_models(plan)
         with lock.hold(store) as token:
             if store.read_manifest() != plan.stored:  # another driver came and went meanwhile
                 plan = make_plan(sweep, store)
-            return _Driver(plan, store, token, console).run(execution)
+            return _Driver(plan, store, token, execution, console).run()
 
 
 class _Driver:
-    def __init__(self, plan: Plan, store: Store, token: str, console: Console) -> None:
+    def __init__(
+        self, plan: Plan, store: Store, token: str, execution: Execution, console: Console
+    ) -> None:
         self._plan = plan
         self._store = store
         self._token = token
+        self._execution = execution
         self._console = console
-        self._ledger = Ledger(store, plan.sweep.schedule.eval_every)
-        self._to_train = self._ledger.admit(plan.runs, plan.sweep.schedule.steps)
-        self._rows = [self._ledger.rows[run.run_id] for run in plan.runs]
+        self._agenda = Agenda(plan, store, token)
+        self._ledger, self._rows = self._agenda.ledger, self._agenda.rows
         self._icl = stored_icl(store, self._rows)
-        costs = {run.run_id: step_cost(run.settings) for run in plan.runs}
-        self._display = Display(console, plan.sweep, self._rows, self._icl, costs)
+        self._costs: dict[str, float] = {}
+        self._display = Display(console, plan.sweep, self._rows, self._icl, self._costs)
         self._worker_seconds = self._busy_seconds = 0.0
         self._unsaved = False
         self._saved_at = time.monotonic()
 
-    def run(self, execution: Execution) -> int:
+    def run(self) -> int:
         say = self._console.print
         say(field("Sweep", self._plan.sweep.caption()))
-        say(field("Runs", f"{len(self._rows):,}, of which {len(self._to_train):,} to train"))
-        say(field("Results", self._store.location))
         self._open_store()
-        if self._to_train:
-            self._train(execution)
+        to_train = self._agenda.to_train
+        if data := data_line(self._plan.sweep, self._plan.source):
+            say(field("Data", data))
+        say(field("Runs", f"{len(self._rows):,}, of which {len(to_train):,} to train"))
+        say(field("Results", self._store.location))
+        if to_train:
+            self._train()
 
         from analysis.report import write_report  # slow to import
 
@@ -79,44 +85,37 @@ class _Driver:
 
     def _open_store(self) -> None:
         store = self._store
-        self._ledger.count_parameters(self._plan.runs)
-        store.write(layout.MANIFEST, self._plan.manifest.model_dump_json(indent=2).encode())
+        self._update()
         if not store.names(layout.METRICS):  # so that the folder reads as a table from the start
             first = layout.metrics_file(self._plan.runs[0].run_id)
             store.write_table(first, layout.METRICS_SCHEMA.empty_table())
-        self._save()
         if store.is_local:  # what a kill in the middle of a write left behind
             for leftover in Path(store.location).rglob(f".*{layout.TEMPORARY_SUFFIX}"):
                 leftover.unlink(missing_ok=True)
 
-    def _train(self, execution: Execution) -> None:
-        job = self._job(execution)
+    def _update(self) -> None:
+        self._agenda.update()
+        self._costs |= {run.run_id: step_cost(run.settings) for run in self._agenda.runs}
+
+    def _train(self) -> None:
+        name, source = self._plan.sweep.caption(), self._agenda.load_data()
         try:
             with self._display.shown():
-                supervise(self._plan.sweep.caption(), job, execution, self._on_event, self._on_tick)
+                handlers = self._next_job, self._on_event, self._on_tick
+                supervise(name, source, self._execution, *handlers)
         except BaseException:
             # The first cause is the one to report, and the next driver reconciles anyway.
             with contextlib.suppress(OSError, SweepError):
                 self._ledger.reconcile()
                 self._save()
             raise
-        self._save()
         if total := self._worker_seconds:
             use = f"{self._busy_seconds / total:.0%} of it training and evaluating"
             self._console.print(field("Workers", f"{duration(total)} in all, {use}"))
 
-    def _job(self, execution: Execution) -> Job:
-        sweep, source, rows = self._plan.sweep, self._plan.source, self._ledger.rows
-        if source is None or any(run.settings.data.features is None for run in self._to_train):
-            source = open_source(sweep.source, pixels=True)
-        packs = make_packs(
-            [Assignment(run, rows[run.run_id]["steps"]) for run in self._to_train],
-            {run_id: row["last_step"] for run_id, row in rows.items()},
-            execution.runs_per_trial or 1,
-        )
-        has_samples = layout.SAMPLES in self._store.names()
-        samples_from = None if has_samples else packs[0][0].run.run_id
-        return Job(self._store, self._token, sweep.schedule, source, packs, samples_from)
+    def _next_job(self, placement: Placement) -> Job | None:
+        self._update()
+        return self._agenda.next_job(placement, self._execution.runs_per_trial)
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, tuple):

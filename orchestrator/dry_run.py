@@ -5,30 +5,33 @@ from rich.console import Console
 from rich.table import Table
 
 from analysis.store import Store
-from orchestrator.display import field
+from orchestrator.display import data_line, field
 from orchestrator.errors import storage_errors
 from orchestrator.ledger import Ledger
 from orchestrator.options import check_options
+from orchestrator.own_models import check_own_models
 from orchestrator.placement import Execution
 from orchestrator.planning import make_plan
-from orchestrator.progress import Row, cell_label
-from search_spaces.settings import RUN_DEFAULTS
+from orchestrator.progress import Row, cell_label, planned_runs
 from search_spaces.sweep import Sweep, as_typed
 
 
-def print_plan(sweep: Sweep, store: Store, execution: Execution, console: Console) -> None:
+def print_plan(
+    sweep: Sweep, store: Store, execution: Execution, console: Console, estimate: bool
+) -> None:
     schedule = sweep.schedule
     with storage_errors(store):
         plan = make_plan(sweep, store, dry_run=True)
         check_options(execution, plan.runs)
-        ledger = Ledger(store, schedule.eval_every)
+        check_own_models(plan)
+        sweep, ledger = plan.sweep, Ledger(store, schedule.eval_every)
         to_train = [ledger.rows[run.run_id] for run in ledger.admit(plan.runs, schedule.steps)]
-    ledger.count_parameters(plan.runs)
+    ledger.count_parameters(plan.runs, plan.source)
     steps_left = sum(row["steps"] - row["last_step"] for row in to_train)
     swept = [*sweep.grid, *(sweep.search.space if sweep.search else ())]
     fixed = [
         f"{key}={','.join(map(as_typed, sweep.values_of(key)))}"
-        for key in RUN_DEFAULTS
+        for key in sweep.setting_keys()
         if key not in swept
     ]
 
@@ -42,8 +45,12 @@ def print_plan(sweep: Sweep, store: Store, execution: Execution, console: Consol
         )
     )
     say(field("Results", store.location))
-    if plan.source is None:
-        say(field("Data", "Omniglot will be downloaded"))
+    if data := data_line(sweep, plan.source):
+        say(field("Data", data))
+    if undrawn := planned_runs(sweep, [ledger.rows[run.run_id] for run in plan.runs]) - len(
+        plan.runs
+    ):
+        say(field("Search", f"adaptive; it will add {undrawn:,} runs as it goes"))
     say(field("Settings", " ".join(fixed)))
 
     cells: dict[str, list[Row]] = {}
@@ -61,6 +68,10 @@ def print_plan(sweep: Sweep, store: Store, execution: Execution, console: Consol
             pinned = values | search.pinned
             table.add_row(str(index), *(as_typed(pinned[key]) for key in search.space))
         say("", table, sep="\n")
+    if estimate:
+        from orchestrator.estimate import print_estimate
+
+        print_estimate(plan, ledger.rows, execution, console)
 
 
 def _table(first: str, *numeric: str) -> Table:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from analysis.store import Store
+from search_spaces.adaptive import Outcome, oriented
 
 MetricRow = dict[str, Any]
 
@@ -37,6 +38,11 @@ class History:
 def latest(rows: list[MetricRow], probe: str, metric: str) -> float | None:
     values = (r["value"] for r in reversed(rows) if (r["probe"], r["metric"]) == (probe, metric))
     return next(values, None)
+
+
+def outcome(rows: list[MetricRow], objective: tuple[str, str], diverged: bool = False) -> Outcome:
+    own = (row for row in rows if (row["probe"], row["metric"]) == objective)
+    return Outcome({row["step"]: oriented(row["metric"], row["value"]) for row in own}, diverged)
 
 
 def latest_icl(rows: list[MetricRow]) -> float | None:

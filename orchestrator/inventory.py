@@ -58,7 +58,8 @@ def _hosts(resources: Mapping[str, float], tpu_type: str | None, count: int) -> 
 
 def _autoscaler_config() -> dict[str, Any]:
     """Runs on the head. Ray offers no call for this, so it is the file that its monitor reads."""
-    logs = ray._private.worker.global_worker.node.get_logs_dir_path()
+    node: Any = ray._private.worker.global_worker.node
+    logs = node.get_logs_dir_path()
     for process in psutil.process_iter(["cmdline"]):
         words = process.info["cmdline"] or []
         if f"--logs-dir={logs}" in words:

@@ -1,5 +1,6 @@
 """What the driver hands to workers, and what they report back."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -24,6 +25,11 @@ class Job:
     source: Source
     packs: list[list[Assignment]]
     samples_from: str | None  # the run whose worker stores the report's sample sequences
+    baselines_from: Collection[str] = ()  # likewise, one run for each data setting
+    sources: Mapping[str, str] = field(default_factory=dict)  # of the user's architectures
+    fit_to_memory: bool = False  # whether workers split the packs that are too large for them
+    objective: tuple[str, str] = ("", "")  # the probe and metric that `bars` are about
+    bars: Mapping[str, Mapping[int, float]] = field(default_factory=dict)  # by run, then step
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from analysis.store import CHECKPOINTS, RUNS, Status, Store, runs_table
 from orchestrator.history import History
 from orchestrator.job import RunReport
 from search_spaces.plan import Run
+from trainers.data.source import Source
 
 _SETTLED = (Status.FINISHED, Status.DIVERGED, Status.PRUNED)
 
@@ -32,15 +33,22 @@ class Ledger:
         self.reconcile()
         return [run for run in runs if self.rows[run.run_id]["status"] == Status.PENDING]
 
-    def count_parameters(self, runs: Sequence[Run]) -> None:
+    def count_parameters(self, runs: Sequence[Run], source: Source | None) -> None:
         counts: dict[Hashable, int] = {}
         for run in runs:
             if self.rows[run.run_id]["n_params"] is None:
                 from trainers.step import count_parameters  # a resumed sweep is spared JAX
 
-                shape = run.settings.model, run.settings.data.outputs, run.settings.data.features
+                data = run.settings.data
+                shape = (
+                    run.settings.model,
+                    data.outputs,
+                    data.novel_labels,
+                    data.features,
+                    data.context,
+                )
                 if shape not in counts:
-                    counts[shape] = count_parameters(run.settings)
+                    counts[shape] = count_parameters(run.settings, source)
                 self.rows[run.run_id]["n_params"] = counts[shape]
 
     def reconcile(self) -> None:

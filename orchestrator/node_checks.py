@@ -10,19 +10,19 @@ from pathlib import Path
 from analysis.liveness import read_holder
 from analysis.store import TEMPORARY_SUFFIX, Store
 from orchestrator.errors import SweepError
+from search_spaces.own_code import OWN_PACKAGES
 
 Code = Mapping[str, str]
 
 SHARE_THE_STORE = "Give --out a gs:// or s3:// location, or a folder that every node mounts."
 
-_OWN_PACKAGES = ("analysis", "orchestrator", "search_spaces", "trainers")
 _LIBRARIES = ("flax", "jax", "jaxlib", "numpy", "optax")
 
 
 def installed_code() -> Code:
     """Everything that decides a run's numbers. Ray itself compares Python's version and its own."""
     root, source = Path(__file__).resolve().parents[1], hashlib.sha256()
-    for path in sorted(path for name in _OWN_PACKAGES for path in (root / name).rglob("*.py")):
+    for path in sorted(path for name in OWN_PACKAGES for path in (root / name).rglob("*.py")):
         name = path.relative_to(root).as_posix()
         if "/." not in name:  # editors and notebooks leave hidden copies
             source.update(f"{name}\0{path.read_text(encoding='utf-8')}\0".encode())

@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Sequence
 
 from analysis.store import Status
-from orchestrator.history import latest, latest_icl
+from orchestrator.history import latest, latest_icl, outcome
 from orchestrator.job import Assignment, Job, RunReport
 from orchestrator.run_files import RunFiles
+from search_spaces.scores import HEADS
 from trainers.pack import Pack, Row
 
 # How often progress is reported and a stop is noticed. Slicing never changes a result.
@@ -32,6 +33,7 @@ class PackTraining:
         pack: Pack,
         warn: Callable[[str], None],
     ) -> None:
+        self._job = job
         self._schedule = job.schedule
         self._pack = pack
         self._busy_seconds = 0.0
@@ -50,6 +52,7 @@ class PackTraining:
         self._evaluate([member for member in there if member.step % self._schedule.eval_every])
         for member in there:
             member.status = Status.FINISHED
+        self._prune(self._active)  # its last worker may have died before it could say so
 
     @property
     def done(self) -> bool:
@@ -92,6 +95,7 @@ class PackTraining:
         until = min(
             start + self._steps_per_slice,
             *(start - start % every + every for every in (eval_every, checkpoint_every)),
+            *(step for step in self._schedule.keep_checkpoints if step > start),
             *(member.assignment.steps for member in self._active),
         )
         began = time.monotonic()
@@ -112,15 +116,29 @@ class PackTraining:
         self._evaluate(finished if until % eval_every else moved)
         if until % eval_every == 0:
             self._pack.restart_train_sums([member.index for member in moved])
-        self._save(finished if until % checkpoint_every else moved)
+        due = until % checkpoint_every == 0 or until in self._schedule.keep_checkpoints
+        self._save(moved if due else finished)
         for member in finished:
             member.status = Status.FINISHED
+        self._prune([member for member in moved if member.status == Status.RUNNING])
+
+    def _prune(self, members: Sequence[_Member]) -> None:
+        for member in members:
+            bar = self._job.bars.get(member.assignment.run.run_id, {}).get(member.step)
+            if bar is not None and outcome(member.files.rows, self._job.objective).best() < bar:
+                self._save([member])
+                member.status = Status.PRUNED
 
     def _evaluate(self, members: Sequence[_Member]) -> None:
+        if not members:
+            return
         began = time.monotonic()
-        rows = self._pack.evaluate(self._schedule.eval_every) if members else []
+        rows = self._pack.evaluate(self._schedule.eval_every)
+        heads = self._pack.score_heads() if HEADS in self._schedule.probes else None
         self._busy_seconds += time.monotonic() - began
         for member in members:
+            if heads and heads[member.index]:
+                member.files.add_head_rows(heads[member.index])
             member.files.add_rows(rows[member.index])
 
     def _save(self, members: Sequence[_Member]) -> None:

@@ -21,6 +21,7 @@ class Execution:
     runs_per_trial: int | None = None
     max_concurrent: int | None = None
     devices_per_run: int = 1
+    dashboard: bool = True
     simulate: bool = False  # reserve accelerators, but compute on CPUs
 
 

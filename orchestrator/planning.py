@@ -3,16 +3,19 @@
 import dataclasses
 import os
 import platform
+import re
 from importlib import metadata
 
 from analysis.store import MANIFEST, Manifest, Store
 from search_spaces.draws import draw
 from search_spaces.errors import InputError
 from search_spaces.growth import forbidden_changes, grow
+from search_spaces.own_code import OwnCode, code_changes, find_code
 from search_spaces.plan import Run, plan_runs
 from search_spaces.sweep import Sweep
-from trainers.data import loading, omniglot
-from trainers.data.source import Images, Source
+from trainers.data import loading
+from trainers.data.capacity import check_capacity, with_all_classes
+from trainers.data.source import Source
 
 _RECORDED_PACKAGES = ("icl-sweep", "flax", "jax", "numpy", "optax", "optuna", "pyarrow", "ray")
 _CLUTTER = {"lost+found", "Thumbs.db", "desktop.ini"}
@@ -23,15 +26,19 @@ class Plan:
     sweep: Sweep  # as asked for, which may be a subset of the store
     runs: list[Run]
     source: Source | None  # None in a dry run that would have had to download it
+    code: OwnCode
     stored: Manifest | None
     manifest: Manifest  # what the store will hold
 
 
+def default_out(sweep: Sweep) -> str:
+    folder = re.sub(r"[/\\]", "_", f"{sweep.name}-{sweep.scale}-{sweep.data_name}")
+    return f"{(os.environ.get('ICL_SWEEP_OUT_ROOT') or 'results').rstrip('/')}/{folder}"
+
+
 def make_plan(sweep: Sweep, store: Store, *, dry_run: bool = False) -> Plan:
     stored = _read_stored(store)
-    if stored:
-        _refuse_changes(store, forbidden_changes(stored.sweep, sweep))
-
+    code = find_code(sweep, sweep.values_of("model.arch"))
     source: Source | None = None
     if dry_run and loading.needs_download(sweep.source):
         fingerprint = stored.data_fingerprint if stored else "not downloaded"
@@ -41,19 +48,24 @@ def make_plan(sweep: Sweep, store: Store, *, dry_run: bool = False) -> Plan:
     if stored and stored.data_fingerprint != fingerprint:
         old, new = stored.sweep.source, sweep.source
         _refuse_changes(store, [f"data.source: stored {old}, now {new}, whose content differs"])
+    sweep = with_all_classes(sweep, source)
+    if stored:
+        changes = forbidden_changes(stored.sweep, sweep) + code_changes(stored.sources, code)
+        _refuse_changes(store, changes)
 
+    proposals = stored.proposals if stored else {}
     draws = draw(sweep, stored.draws if stored else ())
-    runs = plan_runs(sweep, draws, fingerprint)
-    if source is None or isinstance(source, Images):
-        characters = len(source.counts) if source else omniglot.CHARACTERS
-        loading.check_capacity(characters, {run.settings.data for run in runs}, sweep.file)
+    runs = plan_runs(sweep, draws, fingerprint, proposals)
+    check_capacity(source, {run.settings.data for run in runs}, sweep.file)
     manifest = Manifest(
         sweep=grow(stored.sweep, sweep) if stored else sweep,
         draws=draws,
         data_fingerprint=fingerprint,
         versions=_versions(),
+        proposals=proposals,
+        sources=(stored.sources if stored else {}) | code.files,
     )
-    return Plan(sweep, runs, source, stored, manifest)
+    return Plan(sweep, runs, source, code, stored, manifest)
 
 
 def check_location(store: Store) -> None:

@@ -3,9 +3,11 @@
 import collections
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from analysis.store import Status
+from search_spaces.settings import is_option
 from search_spaces.sweep import Sweep, as_typed
 
 Row = Mapping[str, Any]
@@ -28,8 +30,9 @@ class Group(NamedTuple):
 
 def cell_label(sweep: Sweep, row: Row) -> str:
     swept = [key for key, values in sweep.grid.items() if len(values) > 1]
-    others = [key for key in swept if key != "model.arch"]
-    words = [f"{key.rpartition('.')[2]} {as_typed(row[key])}" for key in others]
+    unused = [key for key in swept if is_option(key) and row.get(key) is None]
+    others = [key for key in swept if key not in ("model.arch", *unused)]
+    words = [f"{key.rpartition('.')[2]} {as_typed(row.get(key))}" for key in others]
     return ", ".join([row["model.arch"], *words])
 
 
@@ -57,6 +60,17 @@ def group_runs(sweep: Sweep, rows: Iterable[Row], icl: Mapping[str, float | None
 
 def has_ended(row: Row) -> bool:
     return row["status"] in _ENDED
+
+
+def planned_runs(sweep: Sweep, rows: Sequence[Row]) -> int:
+    """The runs so far, and those that an adaptive search has yet to draw."""
+    if not (sweep.search and sweep.search.adaptive):
+        return len(rows)
+    last_draws = {
+        cell_label(sweep, row): row["draw"] for row in sorted(rows, key=itemgetter("draw"))
+    }
+    undrawn = sum(max(0, sweep.search.draws - 1 - last) for last in last_draws.values())
+    return len(rows) + int(undrawn) * sweep.seeds
 
 
 class Countdown:

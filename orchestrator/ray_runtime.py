@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 
 from orchestrator.errors import SweepError
+from orchestrator.placement import Execution
 from search_spaces.errors import InputError
 
 # Ray reads these when it is first imported.
@@ -32,8 +33,9 @@ _OBJECT_STORE_BYTES = 200 * 2**20
 
 
 @contextlib.contextmanager
-def ray_session(address: str | None, job_name: str, payload_bytes: int) -> Iterator[str]:
+def ray_session(execution: Execution, job_name: str, payload_bytes: int) -> Iterator[str]:
     """Yield a line that tells the user how to reach the dashboard."""
+    address = execution.address
     settings = _ALWAYS if address else _ALWAYS | _EMBEDDED | _token_settings()
     others = set(psutil.Process().children(recursive=True))
     with _environment(settings):
@@ -49,6 +51,7 @@ def ray_session(address: str | None, job_name: str, payload_bytes: int) -> Itera
             if address:
                 context = _join(address, options)
             else:
+                options["include_dashboard"] = execution.dashboard
                 context = _start_embedded(_OBJECT_STORE_BYTES + 2 * payload_bytes, options)
             yield _dashboard_line(context.dashboard_url)
         finally:
@@ -81,7 +84,6 @@ def _start_embedded(object_store_bytes: int, options: Mapping[str, Any]) -> Any:
             return ray.init(
                 "local",
                 object_store_memory=object_store_bytes,
-                include_dashboard=True,
                 dashboard_host="127.0.0.1",
                 runtime_env={"env_vars": worker_environment},
                 **options,

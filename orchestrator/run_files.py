@@ -4,17 +4,25 @@ from collections.abc import Callable, Iterable
 
 import pyarrow as pa
 
-from analysis.store import METRICS_SCHEMA, checkpoint_file, metrics_file
+from analysis.store import HEADS_SCHEMA, METRICS_SCHEMA, checkpoint_file, heads_file, metrics_file
 from orchestrator.errors import storage_errors
 from orchestrator.history import History, MetricRow
 from orchestrator.job import Job
 from orchestrator.lock import check_token
+from search_spaces.scores import HEADS
 from trainers import checkpoint
+from trainers.heads import HeadRow
 from trainers.pack import Row
 from trainers.step import State
 
 # The older one is there for when the newer turns out damaged.
 KEPT_CHECKPOINTS = 2
+
+
+def write_rows(job: Job, name: str, rows: list[MetricRow], schema: pa.Schema) -> None:
+    with storage_errors(job.store):
+        check_token(job.store, job.lock_token)
+        job.store.write_table(name, pa.Table.from_pylist(rows, schema))
 
 
 class RunFiles:
@@ -23,6 +31,7 @@ class RunFiles:
         self._store = job.store
         self._run_id = run_id
         self.rows: list[MetricRow] = []
+        self._head_rows: list[MetricRow] = []
         self.saved_step = 0
 
     def restore(self, initial: State, warn: Callable[[str], None]) -> State:
@@ -30,22 +39,23 @@ class RunFiles:
         with storage_errors(self._store):
             history = History.read(self._store, self._run_id)
             state = self._newest_sound(history, initial, warn)
+            scored_heads = HEADS in self._job.schedule.probes
+            heads = self._store.read_rows(heads_file(self._run_id)) if scored_heads else []
         self.saved_step = int(state.step)
-        self.rows = [
-            row
-            for row in history.rows
-            if row["step"] <= self.saved_step and row["step"] % self._job.schedule.eval_every == 0
-        ]
+        self.rows, self._head_rows = self._leading_up(history.rows), self._leading_up(heads)
+        if len(self._head_rows) < len(heads):
+            self.add_head_rows([])
         if len(self.rows) < len(history.rows):
             self.add_rows([])
         return state
 
     def add_rows(self, rows: Iterable[Row]) -> None:
         self.rows += [{"run_id": self._run_id, **row._asdict()} for row in rows]
-        table = pa.Table.from_pylist(self.rows, METRICS_SCHEMA)
-        with storage_errors(self._store):
-            check_token(self._store, self._job.lock_token)
-            self._store.write_table(metrics_file(self._run_id), table)
+        write_rows(self._job, metrics_file(self._run_id), self.rows, METRICS_SCHEMA)
+
+    def add_head_rows(self, rows: Iterable[HeadRow]) -> None:
+        self._head_rows += [{"run_id": self._run_id, **row._asdict()} for row in rows]
+        write_rows(self._job, heads_file(self._run_id), self._head_rows, HEADS_SCHEMA)
 
     def save(self, state: State) -> None:
         step, store = int(state.step), self._store
@@ -56,9 +66,13 @@ class RunFiles:
             )
             stored = store.checkpoint_steps(self._run_id)
             kept = [other for other in stored if other <= step][:KEPT_CHECKPOINTS]
-            for other in set(stored) - set(kept):
+            for other in set(stored).difference(kept, self._job.schedule.keep_checkpoints):
                 store.filesystem.delete_file(store.path(checkpoint_file(self._run_id, other)))
         self.saved_step = step
+
+    def _leading_up(self, rows: list[MetricRow]) -> list[MetricRow]:
+        every = self._job.schedule.eval_every
+        return [row for row in rows if row["step"] <= self.saved_step and row["step"] % every == 0]
 
     def _newest_sound(self, history: History, initial: State, warn: Callable[[str], None]) -> State:
         state, problems = initial, []

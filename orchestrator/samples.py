@@ -1,18 +1,18 @@
-"""Storing a few real sequences for the report to show."""
+"""Storing what the report says of the data itself: a few real sequences, and a baseline."""
 
 import io
 
 import jax
 import numpy as np
-import pyarrow as pa
 from PIL import Image
 
-from analysis.store import SAMPLES, SAMPLES_SCHEMA
-from orchestrator.errors import storage_errors
+from analysis.store import BASELINES_SCHEMA, SAMPLES, SAMPLES_SCHEMA, baselines_file
 from orchestrator.job import Job
-from orchestrator.lock import check_token
+from orchestrator.run_files import write_rows
 from search_spaces.plan import Run
+from search_spaces.scores import ICL_PROBES
 from search_spaces.settings import DataSettings
+from trainers.baselines import nearest_neighbour_accuracy
 from trainers.data.dataset import orient, split_classes
 from trainers.data.source import Images
 from trainers.pack import Task, first_training_batch
@@ -35,9 +35,22 @@ def store_samples(job: Job, run: Run, task: Task) -> None:
                     job.source, run.settings.data, classes[index], exemplars[index]
                 )
             rows.append(row)
-    with storage_errors(job.store):
-        check_token(job.store, job.lock_token)
-        job.store.write_table(SAMPLES, pa.Table.from_pylist(rows, SAMPLES_SCHEMA))
+    write_rows(job, SAMPLES, rows, SAMPLES_SCHEMA)
+
+
+def store_baselines(job: Job, run: Run, task: Task) -> None:
+    rows = [
+        {
+            "run_id": run.run_id,
+            "baseline": "nearest_neighbour",
+            "probe": probe.name,
+            "n": probe.size,
+        }
+        | {"metric": "choice_accuracy", "value": nearest_neighbour_accuracy(task.dataset, probe)}
+        for probe in task.probes
+        if probe.name in ICL_PROBES
+    ]
+    write_rows(job, baselines_file(run.run_id), rows, BASELINES_SCHEMA)
 
 
 def _picture(source: Images, data: DataSettings, of_class: int, exemplar: int) -> bytes:

@@ -18,6 +18,7 @@ from orchestrator.node_checks import Code, check_node, installed_code
 from orchestrator.placement import Placement
 from orchestrator.worker_setup import Peers, open_devices
 from search_spaces.settings import DataSettings, RunSettings
+from trainers.models import custom
 from trainers.pack import Pack, Task
 
 _SLICE_LABEL, _RANK_LABEL = "ray.io/tpu-slice-name", "ray.io/tpu-worker-id"
@@ -34,14 +35,15 @@ class SliceHost:
 
     def join(self, job: Job, code: Code, placement: Placement, peers: Peers) -> None:
         check_node(job.store, job.lock_token, code)
+        custom.install(job.sources)
         self._job, self._rank = job, peers.rank
         self._tasks: dict[DataSettings, Task] = {}
         self._mesh = open_devices(placement, peers)
 
     def open_pack(self, runs: Sequence[RunSettings]) -> None:
-        data, size = runs[0].data, self._job.schedule.eval_sequences
+        data, schedule = runs[0].data, self._job.schedule
         if data not in self._tasks:
-            self._tasks = {data: Task.build(self._job.source, data, size, self._mesh)}
+            self._tasks = {data: Task.build(self._job.source, data, schedule, self._mesh)}
         self._pack = Pack(runs, self._tasks[data], self._mesh)
 
     def apply(self, action: Callable[[Pack], object]) -> object:

@@ -18,7 +18,7 @@ def status(
         from orchestrator.display import field, groups_table, last_line, make_console
         from orchestrator.errors import storage_errors
         from orchestrator.history import stored_icl
-        from orchestrator.progress import group_runs, has_ended
+        from orchestrator.progress import group_runs, has_ended, planned_runs
 
         store = Store.at(out)
         with storage_errors(store):
@@ -27,13 +27,13 @@ def status(
             rows = store.read_runs().to_pylist()
             icl = stored_icl(store, rows)
 
-        ended = sum(map(has_ended, rows))
+        ended, total = sum(map(has_ended, rows)), planned_runs(sweep, rows)
         trained = sum(row["last_step"] for row in rows)
         left = sum(row["steps"] - row["last_step"] for row in rows if not has_ended(row))
         failed = [row for row in rows if row["status"] == Status.FAILED]
         if holder:
             state = f"running, by {holder}"
-        elif failed or not rows or ended < len(rows):
+        elif failed or not rows or ended < total:
             state = f"{'ended with failures' if failed and not left else 'interrupted'}; "
             state += "run the sweep again to carry on"
         else:
@@ -42,7 +42,7 @@ def status(
         say = make_console().print
         say(field("Sweep", sweep.caption()))
         say(field("State", state))
-        say(field("Runs", f"{ended:,}/{len(rows):,} done"))
+        say(field("Runs", f"{ended:,}/{total:,} done"))
         say(field("Steps", f"{trained:,} trained, {left:,} left"))
         table = groups_table(group_runs(sweep, rows, icl), "running" if holder else "interrupted")
         say("", table, sep="\n")

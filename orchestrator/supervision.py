@@ -1,4 +1,4 @@
-"""Following a job while Ray runs it.
+"""Following jobs while Ray runs them.
 
 Ray and Tune replace the signal handlers when they are called from the main thread. They get a
 thread of their own, which must outlive Ray's processes: those die with the thread that began them.
@@ -11,10 +11,12 @@ from collections.abc import Callable
 
 from orchestrator.job import Job, TrialReport
 from orchestrator.node_checks import installed_code
-from orchestrator.placement import Execution, place
+from orchestrator.placement import Execution, Placement, place
 from orchestrator.ray_runtime import ray_session
+from trainers.data.source import Source
 
 Event = TrialReport | tuple[str, object]  # the latter is a heading and a fact to print
+NextJob = Callable[[Placement], Job | None]
 
 _TICK_SECONDS = 0.5
 _STOP_SECONDS = 30
@@ -22,18 +24,24 @@ _STOP_SECONDS = 30
 
 def supervise(
     name: str,
-    job: Job,
+    source: Source,
     execution: Execution,
+    next_job: NextJob,
     on_event: Callable[[Event], None],
     on_tick: Callable[[], None],
 ) -> None:
-    """Call the handlers on this thread until the job ends. If they raise, the job is stopped."""
-    events: queue.SimpleQueue[Event | BaseException | None] = queue.SimpleQueue()
+    """Call the handlers on this thread until no job is left. If they raise, the job is stopped."""
+    events: queue.SimpleQueue[Event | Placement | BaseException | None] = queue.SimpleQueue()
+    jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
     stop = threading.Event()
+
+    def ask_for_job(placement: Placement) -> Job | None:
+        events.put(placement)  # behind the last job's reports, which decide the next
+        return jobs.get()
 
     def work() -> None:
         try:
-            _run(name, job, execution, events.put, stop)
+            _run(name, source, execution, ask_for_job, events.put, stop)
             events.put(None)
         except BaseException as error:
             events.put(error)
@@ -54,17 +62,26 @@ def supervise(
                 return
             if isinstance(event, BaseException):
                 raise event
-            on_event(event)
+            if isinstance(event, Placement):
+                jobs.put(next_job(event))
+            else:
+                on_event(event)
     finally:
         stop.set()
+        jobs.put(None)
         thread.join(_STOP_SECONDS)
 
 
 def _run(
-    name: str, job: Job, execution: Execution, send: Callable[[Event], None], stop: threading.Event
+    name: str,
+    source: Source,
+    execution: Execution,
+    next_job: NextJob,
+    send: Callable[[Event], None],
+    stop: threading.Event,
 ) -> None:
-    payload_bytes = sum(getattr(part, "nbytes", 0) for part in vars(job.source).values())
-    with ray_session(execution.address, name, payload_bytes) as dashboard:
+    payload_bytes = sum(getattr(part, "nbytes", 0) for part in vars(source).values())
+    with ray_session(execution, name, payload_bytes) as dashboard:
         from orchestrator.inventory import take_inventory
         from orchestrator.preflight import check_cluster
         from orchestrator.tuning import run_trials
@@ -72,12 +89,13 @@ def _run(
 
         inventory = take_inventory(may_grow=execution.address is not None)
         placement = place(execution, inventory)
-        code, notices = None, []
-        if execution.address:
+        job, code, notices = next_job(placement), None, []
+        if job and execution.address:
             code = installed_code()
             check_cluster(job, code, placement, inventory)
             notices.append(WaitingNotice(placement.device, lambda why: send(("Waiting", why))))
         send(("Dashboard", dashboard))
         send(("Device", placement))
-        if not stop.is_set():
+        while job and not stop.is_set():
             run_trials("icl-sweep", job, placement, send, stop, code, notices)
+            job = next_job(placement)

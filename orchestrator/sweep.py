@@ -1,7 +1,6 @@
 """`python -m orchestrator.sweep`. Heavy imports wait until needed, to keep --help quick."""
 
 import os
-import re
 from typing import Annotated
 
 import typer
@@ -47,6 +46,12 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the plan; start and write nothing.")
     ] = False,
+    estimate: Annotated[
+        bool,
+        typer.Option(
+            "--estimate", help="A dry run that also times real steps, to predict the cost."
+        ),
+    ] = False,
     list_sweeps: Annotated[bool, typer.Option("--list", help="List the built-in sweeps.")] = False,
     address: Annotated[
         str | None,
@@ -73,6 +78,14 @@ def run(
     max_concurrent: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Train at most this many trials at once.")
     ] = None,
+    no_dashboard: Annotated[
+        bool,
+        typer.Option(
+            "--no-dashboard",
+            envvar="ICL_SWEEP_NO_DASHBOARD",
+            help="Start Ray without its dashboard, which is quicker.",
+        ),
+    ] = False,
 ) -> None:
     """Run, resume or extend a sweep, then write its report."""
     with exit_statuses():
@@ -91,24 +104,24 @@ def run(
 
         from analysis.store import Store
         from orchestrator.display import make_console
-        from orchestrator.driver import run_sweep
+        from orchestrator.driver import drive
         from orchestrator.dry_run import print_plan
         from orchestrator.placement import SIMULATE, Execution
+        from orchestrator.planning import default_out
 
-        folder = re.sub(r"[/\\]", "_", f"{resolved.name}-{resolved.scale}-{resolved.data_name}")
-        results = (os.environ.get("ICL_SWEEP_OUT_ROOT") or "results").rstrip("/")
-        store = Store.at(f"{results}/{folder}" if out is None else out)
+        store = Store.at(default_out(resolved) if out is None else out)
         execution = Execution(
             address,
             device and device.lower(),
             runs_per_trial,
             max_concurrent,
             devices_per_run,
+            dashboard=not no_dashboard,
             simulate=os.environ.get(SIMULATE) == "1",
         )
-        if dry_run:
-            print_plan(resolved, store, execution, make_console())
-        elif run_sweep(resolved, store, execution, make_console()):
+        if dry_run or estimate:
+            print_plan(resolved, store, execution, make_console(), estimate)
+        elif drive(resolved, store, execution, make_console()):
             raise typer.Exit(1)
 
 

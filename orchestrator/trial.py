@@ -11,8 +11,11 @@ from analysis.store import Status
 from orchestrator.errors import SweepError, WorkerLost
 from orchestrator.job import Assignment, Job, RunReport, TrialReport
 from orchestrator.pack_training import PackTraining
-from orchestrator.samples import store_samples
+from orchestrator.packing import split_evenly
+from orchestrator.samples import store_baselines, store_samples
 from search_spaces.settings import DataSettings, RunSettings
+from trainers import memory
+from trainers.models import custom
 from trainers.pack import Pack, Task
 
 ATTEMPTS = 3
@@ -27,6 +30,7 @@ class Trainer:
         mesh: Mesh | None = None,
         open_pack: Callable[[Sequence[RunSettings], Task], Pack] | None = None,
     ) -> None:
+        custom.install(job.sources)
         self._job = job
         self._mesh = mesh
         self._open_pack = open_pack or functools.partial(Pack, mesh=mesh)
@@ -61,24 +65,33 @@ class Trainer:
 
     def _advance(self, report: TrialReport) -> None:
         if self._training is None:  # reported on its own, since compiling comes next
+            task = self._task(self._queue[0][0].run.settings.data)
+            self._split_to_fit(task)
             pack = self._queue[0]
-            task = self._task(pack[0].run.settings.data)
             opened = self._open_pack([run.settings for run, _ in pack], task)
             self._training = PackTraining(self._job, pack, opened, report.warnings.append)
             for run, _ in pack:
                 if run.run_id == self._job.samples_from:
                     store_samples(self._job, run, task)
+                if run.run_id in self._job.baselines_from:
+                    store_baselines(self._job, run, task)
         else:
             report.busy_seconds = self._training.advance()
         report.runs = self._training.reports()
         if self._training.done:
             self._next_pack()
 
+    def _split_to_fit(self, task: Task) -> None:
+        pack = self._queue[0]
+        if self._job.fit_to_memory and len(pack) > 1 and (free := memory.free_device_bytes()):
+            size = memory.runs_that_fit(pack[0].run.settings, task.item_shape, free)
+            self._queue.popleft()
+            self._queue.extendleft(reversed(split_evenly(pack, size)))
+
     def _task(self, data: DataSettings) -> Task:
         if data not in self._tasks:
             self._tasks.clear()
-            size = self._job.schedule.eval_sequences
-            self._tasks[data] = Task.build(self._job.source, data, size, self._mesh)
+            self._tasks[data] = Task.build(self._job.source, data, self._job.schedule, self._mesh)
         return self._tasks[data]
 
     def _retry_or_fail(self, report: TrialReport) -> None:
@@ -88,10 +101,11 @@ class Trainer:
         cause = error.strip().splitlines()[-1]
         self._training = None
         self._failures += 1
-        if len(pack) > 1:  # alone, each may fit in memory, and one's fault spares the rest
-            report.warnings.append(f"A pack of {len(pack)} runs raised {cause}; trying each alone.")
+        if len(pack) > 1:  # half may fit in memory, and one run's fault must spare the rest
+            report.warnings.append(f"A pack of {len(pack)} runs raised {cause}; halving it.")
             self._next_pack()
-            self._queue.extend([member] for member in pack if member.run.run_id not in ended)
+            left = [member for member in pack if member.run.run_id not in ended]
+            self._queue.extend(split_evenly(left, (len(pack) + 1) // 2))
         elif self._failures < ATTEMPTS:
             report.warnings.append(f"Run {pack[0].run.run_id} raised {cause}; trying again.")
         else:

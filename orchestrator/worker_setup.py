@@ -33,16 +33,18 @@ class Peers(NamedTuple):
     rank: int
 
 
-def open_devices(placement: Placement, peers: Peers | None = None) -> Mesh | None:
+def open_devices(
+    placement: Placement, peers: Peers | None = None, *, dry_run: bool = False
+) -> Mesh | None:
     """Start JAX on the devices that were asked for, and on no others. Ray has hidden the rest."""
     device = "cpu" if placement.simulated else placement.device
     _prepare(device, placement)
     # Compiled CPU code suits only its own processor, and home folders are often shared.
-    jax.config.update(
-        "jax_compilation_cache_dir", str(cache_folder() / "compiled" / platform.node())
-    )
-    jax.config.update("jax_compilation_cache_max_size", _COMPILATION_CACHE_BYTES)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    cache = cache_folder() / "compiled" / platform.node()
+    if cache.exists() or not dry_run:
+        jax.config.update("jax_compilation_cache_dir", str(cache))
+        jax.config.update("jax_compilation_cache_max_size", _COMPILATION_CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 1e9 if dry_run else 0.2)
     if peers:
         jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
         jax.distributed.initialize(
@@ -53,6 +55,8 @@ def open_devices(placement: Placement, peers: Peers | None = None) -> Mesh | Non
             coordinator_bind_address=peers.coordinator,
         )
     devices = _devices(device)
+    if dry_run:  # no Ray has hidden the others
+        devices = devices[: placement.devices]
     cores_per_chip = (1, 2) if device == "tpu" else (1,)  # v2 and v3 show each core as a device
     if len(devices) / placement.devices not in cores_per_chip:
         raise SweepError(

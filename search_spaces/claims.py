@@ -6,10 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationError
 
 from search_spaces.errors import InputError, suggest
-from search_spaces.settings import RUN_DEFAULTS, Frozen, Real, one_of
+from search_spaces.scores import CHOICE_PROBES, RATES, ProbeName, default_metric
+from search_spaces.settings import RUN_DEFAULTS, Frozen, Real, is_run_setting, one_of
 
-ICL_PROBES = ("icl_holdout", "icl_train")
-PROBES = (*ICL_PROBES, "iwl", "iwl_common", "iwl_rare", "train")
 RELATIONS = ("above", "below", "near")
 _SCORE_KEYS = ("probe", "metric", "at")
 _CLAIM_KEYS = ("says", "of", *RELATIONS, "margin")
@@ -20,8 +19,8 @@ CheckValue = Callable[[str, object], Any]
 class Side(Frozen):
     """One of the two things that a claim compares: a score in some conditions."""
 
-    probe: Annotated[str, one_of(*PROBES)]
-    metric: Annotated[str, one_of("choice_accuracy", "full_accuracy", "context_rate")]
+    probe: ProbeName
+    metric: Annotated[str, one_of(*RATES)]
     at: Annotated[str, one_of("peak", "final")]
     where: dict[str, list[Any]]  # the claim is about each of a key's values
 
@@ -32,10 +31,6 @@ class Claim(Frozen):
     relation: Literal["above", "below", "near"]
     against: Side | None  # None is chance; `where` holds only what differs from `of`
     margin: Annotated[Real, Field(gt=-1, lt=1)]
-
-
-def default_metric(probe: str) -> str:
-    return "choice_accuracy" if probe in ICL_PROBES else "full_accuracy"
 
 
 def read_claims(written: object, check_value: CheckValue) -> list[Claim]:
@@ -68,7 +63,7 @@ def check_conditions(
                 if key in searched:
                     raise InputError(f"{place}: is drawn by the search. Move it to the grid.")
                 for value in values:
-                    if value not in written[key]:
+                    if value not in written.get(key, ()):
                         raise InputError(f"{place}: no run has {value}. Add it to the grid.")
 
 
@@ -77,7 +72,7 @@ def _read_claim(fields: object, check_value: CheckValue) -> Claim:
         raise InputError(f"should hold the keys {', '.join(_CLAIM_KEYS)}.")
     for key in fields:
         if key not in _CLAIM_KEYS:
-            inner = key in _SCORE_KEYS or key in RUN_DEFAULTS
+            inner = key in _SCORE_KEYS or is_run_setting(key)
             fix = "Put it inside `of`." if inner else suggest(str(key), _CLAIM_KEYS)
             raise InputError(f"{key}: unknown key. {fix}")
     if not fields.get("says"):
@@ -120,7 +115,7 @@ def _split(
             score[key] = str(value).lower()
         elif key == "seed":
             raise InputError(f"{name}: seed: a claim is about all seeds. Leave it out.")
-        elif key not in RUN_DEFAULTS:
+        elif not is_run_setting(key):
             known = [*_SCORE_KEYS, *RUN_DEFAULTS]
             raise InputError(f"{name}: {key}: unknown key. {suggest(str(key), known)}")
         elif value == []:
@@ -133,6 +128,6 @@ def _split(
 
 def _side(score: dict[str, str], where: dict[str, list[Any]]) -> Side:
     side = Side.model_validate({"metric": default_metric(score["probe"]), **score, "where": where})
-    if side.metric == "choice_accuracy" and side.probe not in ICL_PROBES:
+    if side.metric == "choice_accuracy" and side.probe not in CHOICE_PROBES:
         raise InputError(f"metric: {side.probe} has no choice_accuracy. Use full_accuracy.")
     return side

@@ -3,8 +3,10 @@
 from typing import Any
 
 from search_spaces.layers import GRID, SPACE
-from search_spaces.settings import RUN_DEFAULTS
+from search_spaces.settings import is_option, is_run_setting, kinds_of
 from search_spaces.sweep import Sweep, as_typed
+
+_FREE_SCHEDULE = {"steps", "checkpoint_every", "keep_checkpoints"}
 
 
 def forbidden_changes(stored: Sweep, asked: Sweep) -> list[str]:
@@ -16,10 +18,11 @@ def forbidden_changes(stored: Sweep, asked: Sweep) -> list[str]:
         if before.get(key, ...) != after.get(key, ...)
     }
     searched = {key for sweep in (stored, asked) if sweep.search for key in sweep.search.space}
-    for key in RUN_DEFAULTS.keys() - searched:
+    for key in {*stored.setting_keys(), *asked.setting_keys()} - searched:
         old, new = stored.values_of(key), asked.values_of(key)
         swept_in_both = key in stored.grid and key in asked.grid
-        if not swept_in_both and set(old).isdisjoint(new):
+        mixed = is_option(key) and len(kinds_of(old + new)) > 1
+        if mixed or (not swept_in_both and set(old).isdisjoint(new)):
             changes[key] = (old if len(old) > 1 else old[0], new if len(new) > 1 else new[0])
     return [
         f"{key}: stored {as_typed(old)}, now {as_typed(new)}"
@@ -35,13 +38,18 @@ def grow(stored: Sweep, asked: Sweep) -> Sweep:
     search = asked.search
     if search and stored.search:
         search = search.model_copy(update={"draws": max(search.draws, stored.search.draws)})
-    steps = max(stored.schedule.steps, asked.schedule.steps)
+    longer = {
+        "steps": max(stored.schedule.steps, asked.schedule.steps),
+        "keep_checkpoints": tuple(
+            sorted({*stored.schedule.keep_checkpoints, *asked.schedule.keep_checkpoints})
+        ),
+    }
     grown = asked.model_copy(
         update={
             "grid": grid,
             "search": search,
             "seeds": max(stored.seeds, asked.seeds),
-            "schedule": asked.schedule.model_copy(update={"steps": steps}),
+            "schedule": asked.schedule.model_copy(update=longer),
         }
     )
     # Captions describe the whole store, so an override that chose a subset of it is dropped.
@@ -60,16 +68,18 @@ def _union(stored: list[Any], asked: list[Any]) -> list[Any]:
 
 
 def _unchangeable(sweep: Sweep) -> dict[str, Any]:
-    values: dict[str, Any] = sweep.schedule.model_dump(include={"eval_every", "eval_sequences"})
+    values: dict[str, Any] = sweep.schedule.model_dump(exclude=_FREE_SCHEDULE)
     if search := sweep.search:
         values |= {SPACE + key: span for key, span in search.space.items()} | search.pinned
-        values |= {"search.sampler": search.sampler, "seed": sweep.fixed["seed"]}
+        rules = search.model_dump(exclude={"draws", "space", "pinned"})
+        values |= {f"search.{key}": rule for key, rule in rules.items()}
+        values["seed"] = sweep.fixed["seed"]
     return values
 
 
 def _extent(sweep: Sweep, key: str) -> object:
     setting = key.removeprefix(GRID)
-    if setting in RUN_DEFAULTS:
+    if is_run_setting(setting):
         return set(sweep.values_of(setting))
     draws = sweep.search.draws if sweep.search else None
     shared = {"name": sweep.name, "seeds": sweep.seeds, "search.draws": draws}

@@ -8,11 +8,26 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from search_spaces.claims import read_claims
 from search_spaces.errors import InputError, suggest
-from search_spaces.settings import RUN_DEFAULTS, Count, RunSettings, field_types
-from search_spaces.sweep import Range, Sampler, Schedule, as_typed
+from search_spaces.settings import (
+    OPTIONS,
+    RUN_DEFAULTS,
+    Count,
+    Option,
+    RunSettings,
+    field_types,
+    is_option,
+    is_run_setting,
+    kinds_of,
+)
+from search_spaces.sweep import Range, Schedule, Search, as_typed
 
 GRID = "grid."
 SPACE = "search.space."
+SEARCH_TYPES = {
+    key: kind
+    for key, kind in field_types(Search, "search.").items()
+    if key not in ("search.space", "search.pinned")
+}
 
 
 def _number_as_text(value: object) -> object:
@@ -25,12 +40,12 @@ _TYPES: dict[str, Any] = {
     "description": _Text,
     "seeds": Count,
     "data.source": _Text,
-    "search.draws": Count,
-    "search.sampler": Sampler,
+    **SEARCH_TYPES,
     **field_types(Schedule),
     **field_types(RunSettings),
 }
-_SECTIONS = {key.rpartition(".")[0] for key in _TYPES if "." in key} | {"grid", "search.space"}
+_SECTIONS = {key.rpartition(".")[0] for key in _TYPES if "." in key}
+_SECTIONS |= {prefix.rstrip(".") for prefix in (GRID, SPACE, OPTIONS)}
 
 
 class Entry(NamedTuple):
@@ -69,7 +84,7 @@ def is_integer_setting(key: str) -> bool:
 
 @functools.cache
 def _adapter(key: str) -> TypeAdapter[Any]:
-    return TypeAdapter(_TYPES[key])
+    return TypeAdapter(Option if is_option(key) else _TYPES[key])
 
 
 def _refusal(key: str, value: object, error: ValidationError) -> InputError:
@@ -95,7 +110,7 @@ def _check_entry(key: str, value: object) -> Any:
         return _check_range(_sweepable(key, SPACE), value)
     if key == "claims":
         return read_claims(value, check_value)
-    if key not in _TYPES:
+    if key not in _TYPES and not is_option(key):
         known = [*_TYPES, *_SECTIONS, "claims", "scales", "sources"]
         raise InputError(f"{key}: unknown key. {suggest(key, known)}")
     return check_value(key, value)
@@ -105,7 +120,7 @@ def _sweepable(key: str, prefix: str) -> str:
     setting = key.removeprefix(prefix)
     if setting in _TYPES and setting not in RUN_DEFAULTS:
         raise InputError(f"{key}: all runs of a sweep share {setting}. Give it one plain value.")
-    if setting not in RUN_DEFAULTS:
+    if not is_run_setting(setting):
         raise InputError(f"{key}: unknown key. {suggest(setting, RUN_DEFAULTS)}")
     return setting
 
@@ -114,7 +129,10 @@ def _check_grid_values(setting: str, values: object) -> list[Any]:
     if values == [] or values is None:
         raise InputError(f"{GRID}{setting}: the list is empty. Give at least one value.")
     listed = values if isinstance(values, list) else [values]
-    return list(dict.fromkeys(check_value(setting, value) for value in listed))
+    checked = [check_value(setting, value) for value in listed]
+    if is_option(setting) and len(kinds_of(checked)) > 1:
+        raise InputError(f"{GRID}{setting}: give only numbers, only words, or true and false.")
+    return list(dict.fromkeys(checked))
 
 
 def _check_range(setting: str, spec: Any) -> Range:

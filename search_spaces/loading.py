@@ -8,13 +8,25 @@ from typing import Any
 from search_spaces.claims import check_conditions
 from search_spaces.constraints import check_sweep
 from search_spaces.errors import InputError, suggest
-from search_spaces.layers import GRID, SPACE, Entry, Layer, read_layer
-from search_spaces.settings import RUN_DEFAULTS
-from search_spaces.sweep import GAUSSIAN, OMNIGLOT, SCALES, Schedule, Search, Sweep, as_typed
+from search_spaces.layers import GRID, SEARCH_TYPES, SPACE, Entry, Layer, read_layer
+from search_spaces.settings import RUN_DEFAULTS, is_run_setting
+from search_spaces.sweep import (
+    ARRAYS,
+    GAUSSIAN,
+    IMAGES,
+    OMNIGLOT,
+    SCALES,
+    Schedule,
+    Search,
+    Sweep,
+    as_typed,
+    source_kind,
+)
 from search_spaces.yaml_text import MAX_BYTES, parse_yaml
 
 _HERE = Path(__file__).parent
-_SOURCE_KINDS = (GAUSSIAN, "images")
+_SOURCE_KINDS = (GAUSSIAN, IMAGES, ARRAYS)
+_PLAIN_SEARCH_KEYS = ("search.draws", "search.sampler")
 
 
 def built_in_sweeps() -> dict[str, Path]:
@@ -50,14 +62,16 @@ def load_sweep(
     written = [layers[""]["data.source"] for layers in stack if "data.source" in layers.get("", {})]
     typed = overrides.pop("data.source").value if "data.source" in overrides else data
     if typed is None:
-        source = _resolve_source(written[-1].value, path.parent)
+        source = resolve_source(written[-1].value, path.parent)
     else:
-        source = _resolve_source(typed, Path())
+        source = resolve_source(typed)
 
     merged: Layer = {"name": Entry(path.stem, name_or_file)}
     for layers in stack:
-        merged |= layers.get("", {}) | layers.get(GAUSSIAN if source == GAUSSIAN else "images", {})
+        merged |= layers.get("", {}) | layers.get(source_kind(source), {})
     sweep = _build(merged, overrides, name_or_file, scale, source)
+    if name_or_file not in built_in_sweeps():
+        sweep = sweep.model_copy(update={"folder": os.path.abspath(path.parent)})
     check_sweep(sweep, {key: entry.origin for key, entry in (merged | overrides).items()})
     blocks = [layer for layers in (*stack, *by_scale.values()) for layer in layers.values()]
     _check_claims(merged, [*blocks, overrides])
@@ -70,9 +84,9 @@ def _check_claims(merged: Layer, layers: Sequence[Layer]) -> None:
         return
     written = {key: [default] for key, default in RUN_DEFAULTS.items()}
     for layer in layers:
-        for key, values in written.items():
-            values += [layer[key].value] if key in layer else []
-            values += layer[GRID + key].value if GRID + key in layer else []
+        for key, entry in layer.items():
+            values = entry.value if key.startswith(GRID) else [entry.value]
+            written.setdefault(key.removeprefix(GRID), []).extend(values)
     try:
         check_conditions(merged["claims"].value, written, _under(merged, SPACE))
     except InputError as error:
@@ -137,12 +151,12 @@ def _read_assignment(assignment: str) -> Layer:
     if key == "claims":
         raise InputError("--set claims: claims are stated in the sweep file. Edit a copy of it.")
     value = parse_yaml(text, f"--set {key}")
-    if key in RUN_DEFAULTS and isinstance(value, list):
+    if is_run_setting(key) and isinstance(value, list):
         key = GRID + key
     return read_layer({key: value}, "--set")
 
 
-def _resolve_source(source: str, folder: Path) -> str:
+def resolve_source(source: str, folder: Path = Path()) -> str:
     if source.lower() in (GAUSSIAN, OMNIGLOT):
         return source.lower()
     if not source:
@@ -153,16 +167,17 @@ def _resolve_source(source: str, folder: Path) -> str:
 def _build(merged: Layer, overrides: Layer, file: str, scale: str, source: str) -> Sweep:
     values = {key: entry.value for key, entry in (merged | overrides).items()}
     grid, space = _under(values, GRID), _under(values, SPACE)
-    pins = {key: values[key] for key in overrides if key in RUN_DEFAULTS}
+    pins = {key: values[key] for key in overrides if is_run_setting(key)}
     grid |= {key: [value] for key, value in pins.items() if key in grid}
     for key in grid.keys() & space.keys():
         raise InputError(f"{file}: {key} is in both grid and search.space. Keep it in one.")
     if "seed" in space:
         raise InputError(f"{file}: {SPACE}seed: seeds are not drawn. Set `seeds` instead.")
 
-    options = {
-        key: values[f"search.{key}"] for key in ("draws", "sampler") if f"search.{key}" in values
-    }
+    options = {key.removeprefix("search."): values[key] for key in SEARCH_TYPES if key in values}
+    for key in SEARCH_TYPES:
+        if key in values and key not in _PLAIN_SEARCH_KEYS and options.get("sampler") != "tpe":
+            raise InputError(f"{file}: {key}: only an adaptive search reads it. Set sampler: tpe.")
     if options and not space:
         raise InputError(
             f"{file}: search.space: is empty. Give a range to draw from, or no search."
@@ -179,7 +194,7 @@ def _build(merged: Layer, overrides: Layer, file: str, scale: str, source: str) 
         overrides={key: as_typed(values[key]) for key in overrides},
         schedule=Schedule(**{key: values[key] for key in Schedule.model_fields if key in values}),
         seeds=values.get("seeds", 1),
-        fixed=defaults | {key: values[key] for key in RUN_DEFAULTS if key in values},
+        fixed=defaults | {key: value for key, value in values.items() if is_run_setting(key)},
         grid=grid,
         search=Search(space=space, pinned=pinned, **options) if space else None,
         claims=values.get("claims", []),

@@ -7,7 +7,9 @@ default, so that a release can add a setting without renaming stored runs.
 import contextlib
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -16,6 +18,8 @@ from search_spaces.errors import suggest
 
 INT32_MAX = 2**31 - 1
 VARIANTS = 8  # of an augmented character: four rotations by two flips
+ARCHITECTURES = ("transformer", "lstm", "rnn", "gru", "ssm")
+OPTIONS = "model.options."  # the keys under it are the fields of a user's own architecture
 
 
 def _read_number(value: object) -> object:
@@ -52,6 +56,33 @@ def _read_variation(value: object) -> object:
     return noise or "single"
 
 
+def is_custom(arch: str) -> bool:
+    return ":" in arch
+
+
+def _read_arch(value: object) -> str:
+    name = str(value).strip()
+    if not is_custom(name):
+        if name.lower() not in ARCHITECTURES:
+            hint = suggest(name, ARCHITECTURES)
+            raise ValueError(f"is unknown. {hint} Name one of your own as MODULE:CLASS.")
+        return name.lower()
+    module, _, attribute = name.partition(":")
+    module = module.removesuffix(".py")
+    if not all(part.isidentifier() for part in (*module.split("."), attribute)):
+        raise ValueError("should be MODULE:CLASS, such as my_models:Mixer for my_models.py")
+    return f"{module}:{attribute}"
+
+
+def _read_option(value: object) -> object:
+    if not isinstance(value, bool | int | float | str | None):
+        raise ValueError("should be a number, a word, true, false or null")
+    if isinstance(value, int | float) and not (abs(value) < 2**53 and math.isfinite(value)):
+        raise ValueError("should be a finite number below 9e15")
+    # 16 and 1.6e1 are one value, and so one run id.
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 _NUMBER = BeforeValidator(_read_number)
 # Adding zero turns -0.0 into 0.0, which would otherwise hash differently.
 Real = Annotated[float, Field(allow_inf_nan=False), _NUMBER, AfterValidator(lambda x: x + 0.0)]
@@ -59,7 +90,8 @@ Count = Annotated[int, Field(ge=1, le=INT32_MAX), _NUMBER]
 Seed = Annotated[int, Field(ge=0, le=INT32_MAX), _NUMBER]
 Size = Annotated[int, Field(ge=1, le=65_536), _NUMBER]
 ClassCount = Annotated[int, Field(ge=2, le=1_000_000), _NUMBER]
-Arch = Annotated[str, one_of("transformer", "lstm", "rnn")]
+Arch = Annotated[str, BeforeValidator(_read_arch)]
+Option = Annotated[Any, BeforeValidator(_read_option)]
 Variation = Annotated[Literal["single", "all"] | float, BeforeValidator(_read_variation)]
 
 
@@ -79,6 +111,10 @@ class DataSettings(Frozen):
     labels: ClassCount | None = None
     variation: Variation = "all"
     features: Size | None = None
+    context: Annotated[Count, Field(ge=2, le=512)] = 8
+    burst: Count = 3
+    relabel: bool = False
+    novel_labels: Annotated[Seed, Field(le=65_536)] = 0
     seed: Seed = 0
 
     @property
@@ -86,9 +122,13 @@ class DataSettings(Frozen):
         return VARIANTS if self.augment else 1
 
     @property
+    def training_labels(self) -> int:
+        return self.labels or self.classes * self.label_multiplicity
+
+    @property
     def outputs(self) -> int:
-        holdout = self.holdout_classes * self.variants
-        return self.labels or self.classes * self.label_multiplicity + holdout
+        """Novel labels come after these, and compete only where a context shows them."""
+        return self.labels or self.training_labels + self.holdout_classes * self.variants
 
 
 class ModelSettings(Frozen):
@@ -98,11 +138,17 @@ class ModelSettings(Frozen):
     heads: Size = 8
     embedding_std: Annotated[Real, Field(gt=0)] = 0.02
     scale_residuals: bool = False
+    attention_only: bool = False
+    positions: Annotated[str, one_of("sinusoidal", "learned", "rotary", "none")] = "sinusoidal"
+    tie_labels: bool = False
+    options: tuple[tuple[str, Option], ...] = ()  # sorted pairs, since a dict has no hash
 
 
 class OptimizerSettings(Frozen):
     max_lr: Annotated[Real, Field(gt=0, le=1e38)] = 3e-4
     warmup_steps: Annotated[Real, Field(ge=1, le=INT32_MAX)] = 4000.0
+    weight_decay: Annotated[Real, Field(ge=0, le=1e38)] = 0.0
+    clip_norm: Annotated[Real, Field(gt=0, le=1e38)] | None = None
 
 
 class RunSettings(Frozen):
@@ -110,14 +156,22 @@ class RunSettings(Frozen):
     model: ModelSettings = ModelSettings()
     optimizer: OptimizerSettings = OptimizerSettings()
     batch_size: Size = 32
+    precision: Annotated[str, one_of("float32", "bfloat16")] = "float32"
     seed: Seed = 0
 
     @classmethod
     def from_dotted(cls, values: Mapping[str, Any]) -> Self:
+        """Built-in architectures ignore options, and so keep their ids beside a user's own."""
         nested: dict[str, Any] = {}
+        options = {}
         for key, value in values.items():
             section, _, name = key.rpartition(".")
-            (nested.setdefault(section, {}) if section else nested)[name] = value
+            if not is_option(key):
+                (nested.setdefault(section, {}) if section else nested)[name] = value
+            elif value is not None:
+                options[name] = value
+        if is_custom(values.get("model.arch", "")):
+            nested["model"]["options"] = sorted(options.items())
         return cls.model_validate(nested)
 
     def dotted(self) -> dict[str, Any]:
@@ -131,8 +185,8 @@ class RunSettings(Frozen):
 
 def _flatten(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in nested.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{name}.")
+        if isinstance(value, dict) or f"{prefix}{name}." == OPTIONS:
+            yield from _flatten(dict(value), f"{prefix}{name}.")
         else:
             yield prefix + name, value
 
@@ -143,9 +197,22 @@ def field_types(model: type[BaseModel], prefix: str = "") -> dict[str, Any]:
     for name, field in model.model_fields.items():
         if isinstance(field.default, BaseModel):
             types |= field_types(type(field.default), f"{prefix}{name}.")
-        else:
+        elif f"{prefix}{name}." != OPTIONS:
             types[prefix + name] = field.rebuild_annotation()
     return types
 
 
 RUN_DEFAULTS = RunSettings().dotted()
+
+
+def is_option(key: object) -> bool:
+    return re.fullmatch(re.escape(OPTIONS) + r"[^\W\d]\w*", str(key)) is not None
+
+
+def is_run_setting(key: object) -> bool:
+    return key in RUN_DEFAULTS or is_option(key)
+
+
+def kinds_of(values: Iterable[object]) -> set[type]:
+    """An option's values share a column of runs.parquet, so they must be of one kind."""
+    return {float if type(value) is int else type(value) for value in values if value is not None}

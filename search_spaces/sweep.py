@@ -4,16 +4,30 @@ import itertools
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from search_spaces.claims import Claim
-from search_spaces.settings import RUN_DEFAULTS, VARIANTS, Count, Frozen, Real, one_of
+from search_spaces.scores import OPTIONAL_PROBES, RATES, ProbeName, default_metric
+from search_spaces.settings import RUN_DEFAULTS, VARIANTS, Count, Frozen, Real, is_option, one_of
 
 SCALES = ("smoke", "laptop", "paper")
 GAUSSIAN = "gaussian"
 OMNIGLOT = "omniglot"
+IMAGES = "images"
+ARRAYS = "arrays"
 
-Sampler = Annotated[Literal["sobol", "random"], one_of("sobol", "random")]
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+_SORTED_SET = BeforeValidator(_as_list), AfterValidator(lambda values: tuple(sorted(set(values))))
+
+
+def source_kind(source: str) -> str:
+    if source == GAUSSIAN:
+        return GAUSSIAN
+    return ARRAYS if source.lower().endswith((".npy", ".npz")) else IMAGES
 
 
 class Schedule(Frozen):
@@ -21,8 +35,15 @@ class Schedule(Frozen):
 
     steps: Annotated[Count, Field(le=10**9)] = 500_000
     eval_every: Count = 2500
-    eval_sequences: Annotated[Count, Field(ge=2, le=1_000_000, multiple_of=2)] = 1024
+    eval_sequences: Annotated[Count, Field(ge=2, le=1_000_000)] = 1024
+    eval_ways: Annotated[Count, Field(ge=2, le=512)] = 2
+    eval_shots: Annotated[Count, Field(le=256)] | None = None  # by default, to fill the context
+    probes: Annotated[tuple[Annotated[str, one_of(*OPTIONAL_PROBES)], ...], *_SORTED_SET] = ()
     checkpoint_every: Count = 2500
+    keep_checkpoints: Annotated[tuple[Count, ...], *_SORTED_SET] = ()
+
+    def shots(self, context: int) -> int:
+        return self.eval_shots or context // self.eval_ways
 
 
 class Range(Frozen):
@@ -41,10 +62,30 @@ class Range(Frozen):
 
 class Search(Frozen):
     draws: Count = 15
-    sampler: Sampler = "sobol"
+    sampler: Annotated[str, one_of("sobol", "random", "tpe")] = "sobol"
+    # These apply to tpe alone.
+    startup_draws: Count = 5
+    draws_at_once: Count = 2
+    probe: ProbeName = "icl_train"
+    metric: Annotated[str, one_of(*RATES, "loss")] | None = None
+    pruner: Annotated[str, one_of("none", "asha")] = "none"
+    grace_steps: Count | None = None  # by default, a quarter of the steps
     space: dict[str, Range]
     # Searched keys that --set fixed. They are still drawn, so that the others keep their values.
     pinned: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def adaptive(self) -> bool:
+        return self.sampler == "tpe"
+
+    @property
+    def shared_draws(self) -> int:
+        """How many draws are made up front, the same for every grid cell."""
+        return min(self.draws, self.startup_draws) if self.adaptive else self.draws
+
+    @property
+    def objective(self) -> tuple[str, str]:
+        return self.probe, self.metric or default_metric(self.probe)
 
 
 class Sweep(Frozen):
@@ -54,6 +95,7 @@ class Sweep(Frozen):
     source: str  # gaussian, omniglot or an absolute path
     data_name: str  # the source as titles and folder names show it
     file: str  # the built-in name or the path that was given
+    folder: str | None = None  # of a user's file, where their own architectures are looked for
     overrides: dict[str, str] = Field(default_factory=dict)  # --set, as typed
     schedule: Schedule
     seeds: Count = 1
@@ -75,12 +117,17 @@ class Sweep(Frozen):
             for values in itertools.product(*self.grid.values())
         ]
 
+    def setting_keys(self) -> list[str]:
+        """Every run setting, with the options that this sweep gives to a user's architecture."""
+        written = [*self.fixed, *self.grid, *(self.search.space if self.search else ())]
+        return [*RUN_DEFAULTS, *sorted(set(filter(is_option, written)))]
+
     def values_of(self, key: str) -> list[Any]:
         """The values that a run setting takes, unless it is searched."""
         if key == "data.classes" and key not in self.grid:
             cells = (self.fixed | {"data.augment": on} for on in self.values_of("data.augment"))
             return list(dict.fromkeys(_with_defaults(cell)[key] for cell in cells))
-        return self.grid.get(key, [self.fixed.get(key, RUN_DEFAULTS[key])])
+        return self.grid.get(key, [self.fixed.get(key, RUN_DEFAULTS.get(key))])
 
     def override_flags(self) -> list[str]:
         """The overrides as `--set` takes them."""

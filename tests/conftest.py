@@ -37,6 +37,7 @@ def isolated_environment(pytestconfig):
             if name.startswith(("AWS_", "GOOGLE_", "ICL_SWEEP_", "RAY_")):
                 patch.delenv(name)
         patch.setenv("ICL_SWEEP_CACHE", str(cache))
+        patch.setenv("ICL_SWEEP_NO_DASHBOARD", "1")  # it doubles Ray's start
         for name, value in NO_LOOK_UPS.items():
             patch.setenv(name, value)
         yield

@@ -16,12 +16,19 @@ class Hyper(NamedTuple):
     max_lr: ArrayLike
     warmup_steps: ArrayLike
     seed: ArrayLike
+    # None leaves the work out of the compiled step.
+    weight_decay: ArrayLike | None = None
+    clip_norm: ArrayLike | None = None
 
     @classmethod
     def of(cls, run: RunSettings) -> "Hyper":
         optimizer = run.optimizer
         return cls(
-            np.float32(optimizer.max_lr), np.float32(optimizer.warmup_steps), np.int32(run.seed)
+            np.float32(optimizer.max_lr),
+            np.float32(optimizer.warmup_steps),
+            np.int32(run.seed),
+            np.float32(optimizer.weight_decay) if optimizer.weight_decay else None,
+            np.float32(optimizer.clip_norm) if optimizer.clip_norm else None,
         )
 
 
@@ -32,4 +39,12 @@ def learning_rate(step: ArrayLike, hyper: Hyper) -> Array:
 
 
 def make_optimizer(hyper: Hyper) -> optax.GradientTransformation:
-    return optax.adam(lambda updates_so_far: learning_rate(updates_so_far + 1, hyper))
+    def schedule(updates_so_far: ArrayLike) -> Array:
+        return learning_rate(jnp.add(updates_so_far, 1), hyper)
+
+    optimizer = optax.adam(schedule)
+    if hyper.weight_decay is not None:
+        optimizer = optax.adamw(schedule, weight_decay=hyper.weight_decay)
+    if hyper.clip_norm is not None:
+        optimizer = optax.chain(optax.clip_by_global_norm(hyper.clip_norm), optimizer)
+    return optimizer

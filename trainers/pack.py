@@ -1,6 +1,8 @@
 """Training a pack: one run, or several of one shape under `vmap`."""
 
 import functools
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,18 +10,27 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from search_spaces.scores import NOVEL
 from search_spaces.settings import DataSettings, RunSettings
+from search_spaces.sweep import Schedule
 from trainers.data.dataset import Dataset, build_dataset
 from trainers.data.sequences import Sequences
 from trainers.data.source import Source
+from trainers.heads import HeadRow
 from trainers.metrics import chance_levels
 from trainers.optimizer import Hyper
 from trainers.probes import Probe, build_probes
-from trainers.step import Program, State, initial_state, score_batch, train_until, training_batch
+from trainers.step import (
+    Program,
+    State,
+    initial_state,
+    score_batch,
+    score_heads_on_batch,
+    train_until,
+    training_batch,
+)
 
-# Probe noise is drawn per batch, so these sizes are part of what a probe is.
-_EVAL_BATCH_OF_VECTORS = 128
-_EVAL_BATCH_OF_IMAGES = 32
+_HEAD_SEQUENCES = 128
 
 # These halve the time to compile on one core, and leave the step as fast.
 _CPU_OPTIONS: dict[str, Any] = {
@@ -46,15 +57,18 @@ class Task(NamedTuple):
 
     @classmethod
     def build(
-        cls, source: Source, data: DataSettings, eval_sequences: int, mesh: Mesh | None = None
+        cls, source: Source, data: DataSettings, schedule: Schedule, mesh: Mesh | None = None
     ) -> "Task":
         dataset = build_dataset(source, data)
-        probes = build_probes(dataset._replace(items=np.zeros(0)), data, eval_sequences)
-        return cls(_place(dataset, mesh), probes)
+        return cls(_place(dataset, mesh), build_probes(dataset, data, schedule))
+
+    @property
+    def item_shape(self) -> tuple[int, ...]:
+        return np.shape(self.dataset.items)[1:]
 
 
 def first_training_batch(run: RunSettings, task: Task) -> Sequences:
-    program = Program.of(run)
+    program = Program.of(run, task.item_shape)
     sample = _jit(lambda dataset: training_batch(program, dataset, run.seed, 1)[1])
     sequences: Sequences = sample(task.dataset)
     return sequences
@@ -69,6 +83,7 @@ class _Compiled(NamedTuple):
     initial_state: Callable[..., Any]
     train_until: Callable[..., Any]
     score_batch: Callable[..., Any]
+    score_heads: Callable[..., Any]
 
 
 @functools.cache
@@ -82,6 +97,7 @@ def _compile(program: Program, packed: bool) -> _Compiled:
         build(initial_state, 0),
         build(train_until, 0, 0, None, None),
         build(score_batch, 0, None, None, None, None),
+        build(score_heads_on_batch, 0, None, None, None),
     )
 
 
@@ -100,7 +116,8 @@ class Pack:
         self._size = len(runs)
         self._task = task
         self._has_compiled = False
-        self._program = Program.of(runs[0], mesh)
+        one_cpu = mesh is None and jax.default_backend() == "cpu"
+        self._program = Program.of(runs[0], task.item_shape, mesh, for_cpu=one_cpu)
         self._compiled = _compile(self._program, packed=self._size > 1)
         self._hyper = self._join([Hyper.of(run) for run in runs])
         self._state: State = self._compiled.initial_state(self._hyper)
@@ -126,7 +143,8 @@ class Pack:
         """Compile now, so that the first steps and the first evaluation take their usual time."""
         if not self._has_compiled:
             self.train_until(0)
-            jax.block_until_ready(self._score_batch(self._task.probes[0], 0))
+            probe = self._task.probes[0]
+            jax.block_until_ready(self._score_batch(probe, *next(probe.batches())))
             self._has_compiled = True
 
     def train_until(self, step: int) -> None:
@@ -137,19 +155,14 @@ class Pack:
 
     def evaluate(self, eval_every: int) -> list[list[Row]]:
         """Each run's rows at its step. `train` covers the steps since the last multiple."""
-        steps = self.steps
         rows: list[list[Row]] = []
-        for step, sums in zip(steps, self._split(self._state.train_sums), strict=True):
+        for step, sums in zip(self.steps, self._split(self._state.train_sums), strict=True):
             batches = (step - 1) % eval_every + 1
             means = {name: float(total) / batches for name, total in sums.items()}
             rows.append(self._rows(step, "train", means, batches * self._program.batch_size, 1))
         for probe in self._task.probes:
-            size = len(probe.sequences.labels)
-            right_labels = 1 if probe.in_context else self._program.labelling.multiplicity
-            for run_rows, step, means in zip(rows, steps, self._score(probe), strict=True):
-                if not probe.in_context:
-                    del means["choice_accuracy"]
-                run_rows += self._rows(step, probe.name, means, size, right_labels)
+            for run_rows, probe_rows in zip(rows, self.score(probe), strict=True):
+                run_rows += probe_rows
         return rows
 
     def restart_train_sums(self, members: Sequence[int]) -> None:
@@ -158,25 +171,37 @@ class Pack:
             sums[member] = jax.tree.map(np.zeros_like, sums[member])
         self._state = self._state._replace(train_sums=self._join(sums))
 
-    def _score(self, probe: Probe) -> list[dict[str, float]]:
-        size = len(probe.sequences.labels)
-        batches = [self._score_batch(probe, start) for start in range(0, size, self._eval_batch)]
+    def score(self, probe: Probe) -> list[list[Row]]:
+        """Each run's rows for one probe."""
+        batches = [self._score_batch(probe, *batch) for batch in probe.batches()]
         scores = jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1), *batches)
-        return [
-            {name: float(values[:size].mean(dtype=np.float64)) for name, values in member.items()}
-            for member in self._split(scores)
+        right_labels = 1 if probe.in_context else self._program.recipe.multiplicity
+        rows = []
+        for step, member in zip(self.steps, self._split(scores), strict=True):
+            means = {k: float(v[: probe.size].mean(dtype=np.float64)) for k, v in member.items()}
+            if not probe.in_context:
+                del means["choice_accuracy"]
+            rows.append(self._rows(step, probe.name, means, probe.size, right_labels))
+        return rows
+
+    def score_heads(self) -> list[list[HeadRow]]:
+        """Each run's attention heads, on the first sequences of `icl_holdout`."""
+        if self._program.model.settings.arch != "transformer":
+            return [[] for _ in range(self._size)]
+        probe = self._task.probes[0]
+        size = min(probe.size, _HEAD_SEQUENCES)
+        batches = [
+            self._compiled.score_heads(self._state, self._task.dataset, *batch)
+            for batch in itertools.islice(probe.batches(), math.ceil(size / probe.batch_size))
         ]
+        rows = []
+        for step, scores in zip(self.steps, self._split(np.concatenate(batches, -4)), strict=True):
+            means = scores[:size].mean(axis=0, dtype=np.float64)
+            heads = np.ndindex(means.shape[:2])
+            rows.append([HeadRow(step, *head, *means[head].tolist()) for head in heads])
+        return rows
 
-    @property
-    def _eval_batch(self) -> int:
-        images = len(self._program.item_shape) > 1
-        return _EVAL_BATCH_OF_IMAGES if images else _EVAL_BATCH_OF_VECTORS
-
-    def _score_batch(self, probe: Probe, start: int) -> Any:
-        # The last batch is filled up from the first.
-        rows = np.arange(start, start + self._eval_batch) % len(probe.sequences.labels)
-        sequences = jax.tree.map(lambda column: column[rows], probe.sequences)
-        key = np.array([probe.noise_seed, start], np.uint32)
+    def _score_batch(self, probe: Probe, sequences: Sequences, key: np.ndarray) -> Any:
         return self._compiled.score_batch(
             self._state, self._task.dataset, sequences, key, probe.in_context
         )
@@ -184,8 +209,9 @@ class Pack:
     def _rows(
         self, step: int, probe: str, means: dict[str, float], n: int, right_labels: int
     ) -> list[Row]:
-        outputs = self._program.model.outputs
-        chance = chance_levels(outputs, right_labels, max(1, means["context_labels"]))
+        shown = max(1, means["context_labels"])
+        outputs = self._program.model.outputs + (round(shown) if probe == NOVEL else 0)
+        chance = chance_levels(outputs, right_labels, shown)
         return [
             Row(step, probe, name, means[name], n, chance[name]) for name in chance if name in means
         ]

@@ -12,12 +12,13 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from search_spaces.settings import RunSettings
 from trainers.data.dataset import Dataset
-from trainers.data.sequences import ITEMS, Labelling, Sequences, render, sample_training
-from trainers.data.source import IMAGE_SIDE
+from trainers.data.sequences import Recipe, Sequences, render, sample_training
+from trainers.data.source import Source, item_shape
+from trainers.heads import score_heads
 from trainers.metrics import Scores, score
 from trainers.models.classifier import Classifier
+from trainers.models.transformer import ATTENTION, recorded_weights
 from trainers.optimizer import Hyper, make_optimizer
-from trainers.probes import labelling_of
 
 TRAIN_SUMS = ("loss", "full_accuracy", "context_rate", "context_labels")
 BATCH_AXIS = "batch"
@@ -33,15 +34,27 @@ class Program:
 
     model: Classifier
     item_shape: tuple[int, ...]
-    labelling: Labelling
+    recipe: Recipe
     batch_size: int
+    precision: str
     mesh: Mesh | None = None  # the devices that share each batch
 
     @classmethod
-    def of(cls, run: RunSettings, mesh: Mesh | None = None) -> "Program":
-        item_shape = (run.data.features,) if run.data.features else (IMAGE_SIDE, IMAGE_SIDE, 1)
-        model = Classifier(run.model, run.data.outputs)
-        return cls(model, item_shape, labelling_of(run.data), run.batch_size, mesh)
+    def of(
+        cls,
+        run: RunSettings,
+        item: tuple[int, ...],
+        mesh: Mesh | None = None,
+        for_cpu: bool = False,
+    ) -> "Program":
+        recipe = Recipe.of(run.data)
+        return cls(Classifier.of(run, for_cpu), item, recipe, run.batch_size, run.precision, mesh)
+
+    def apply(self, state: "State", items: Array, labels: Array, **options: Any) -> Any:
+        """Run the model in the program's precision. Weights and their gradients stay float32."""
+        params, items = jax.tree.map(lambda x: x.astype(self.precision), (state.params, items))
+        variables = {"params": params, "batch_stats": state.batch_stats}
+        return self.model.apply(variables, items, labels, **options)
 
 
 class State(NamedTuple):
@@ -54,10 +67,12 @@ class State(NamedTuple):
 
 
 def initial_state(program: Program, hyper: Hyper) -> State:
+    items = program.recipe.context + 1
     variables = program.model.init(
         jax.random.fold_in(jax.random.key(hyper.seed), _INIT_STREAM),
-        jnp.zeros((1, ITEMS, *program.item_shape)),
-        jnp.zeros((1, ITEMS), jnp.int32),
+        jnp.zeros((1, items, *program.item_shape)),
+        jnp.zeros((1, items), jnp.int32),
+        mutable=["params", "batch_stats"],
     )
     return State(
         step=jnp.int32(0),
@@ -69,9 +84,14 @@ def initial_state(program: Program, hyper: Hyper) -> State:
     )
 
 
-def count_parameters(run: RunSettings) -> int:
-    """From shapes alone, so that no device is opened."""
-    shapes = jax.eval_shape(lambda hyper: initial_state(Program.of(run), hyper), Hyper.of(run))
+def state_shapes(program: Program, run: RunSettings) -> State:
+    """Opens no device and computes nothing."""
+    shapes: State = jax.eval_shape(lambda hyper: initial_state(program, hyper), Hyper.of(run))
+    return shapes
+
+
+def count_parameters(run: RunSettings, source: Source | None = None) -> int:
+    shapes = state_shapes(Program.of(run, item_shape(source, run.data)), run)
     return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(shapes.params))
 
 
@@ -80,7 +100,7 @@ def training_batch(
 ) -> tuple[Array, Sequences]:
     key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), _BATCH_STREAM), step)
     sequence_key, noise_key = jax.random.split(key)
-    sequences = sample_training(sequence_key, dataset, program.labelling, program.batch_size)
+    sequences = sample_training(sequence_key, dataset, program.recipe, program.batch_size)
     return _share(program, render(noise_key, dataset, _share(program, sequences))), sequences
 
 
@@ -90,9 +110,8 @@ def loss_and_gradients(
     """The batch's scores, the mean loss's gradients and the new batch-norm statistics."""
 
     def mean_loss(params: Any) -> tuple[Array, tuple[Scores, Any]]:
-        variables = {"params": params, "batch_stats": state.batch_stats}
-        logits, updated = program.model.apply(
-            variables, items, labels, training=True, mutable=["batch_stats"]
+        logits, updated = program.apply(
+            state._replace(params=params), items, labels, training=True, mutable=["batch_stats"]
         )
         scores = score(logits, labels, right=labels[:, -1:])
         return scores["loss"].mean(), (scores, updated["batch_stats"])
@@ -133,12 +152,20 @@ def score_batch(
 ) -> Scores:
     sequences = _share(program, sequences)
     items = _share(program, render(noise_key, dataset, sequences))
-    variables = {"params": state.params, "batch_stats": state.batch_stats}
-    logits = jnp.asarray(program.model.apply(variables, items, sequences.labels))
-    labelling = program.labelling
-    owned = labelling.label(sequences.classes[:, -1:], jnp.arange(labelling.multiplicity))
+    logits = program.apply(state, items, sequences.labels)
+    recipe = program.recipe
+    owned = recipe.label(sequences.classes[:, -1:], jnp.arange(recipe.multiplicity))
     right = jnp.where(in_context, sequences.labels[:, -1:], owned)
     return _share(program, score(logits, sequences.labels, right), PartitionSpec())
+
+
+def score_heads_on_batch(
+    program: Program, state: State, dataset: Dataset, sequences: Sequences, noise_key: PRNGKeyArray
+) -> Array:
+    items = _share(program, render(noise_key, dataset, sequences))
+    _, recorded = program.apply(state, items, sequences.labels, mutable=[ATTENTION])
+    weights = recorded_weights(recorded[ATTENTION]["backbone"]).astype(jnp.float32)
+    return score_heads(weights, sequences.labels)
 
 
 def _share(program: Program, tree: Tree, spec: PartitionSpec | None = None) -> Tree:

@@ -6,6 +6,7 @@ from analysis.figures.canvas import Canvas, architecture_colour, ordered_colours
 from analysis.histories import Condition, History, conditions, searched_keys, varied_keys
 from analysis.results import Results
 from analysis.wording import condition_name, setting_name, value_name
+from search_spaces.settings import is_custom, is_option
 
 ARCH = "model.arch"
 
@@ -23,8 +24,8 @@ class Arrangement(NamedTuple):
     legend: str
 
 
-def colour_of(condition: Condition) -> str:
-    return architecture_colour(condition.runs[0].row[ARCH])
+def colour_of(results: Results, condition: Condition) -> str:
+    return architecture_colour(condition.runs[0].row[ARCH], results.manifest.sweep.values_of(ARCH))
 
 
 def panel_each(results: Results) -> Arrangement:
@@ -38,7 +39,7 @@ def panel_each(results: Results) -> Arrangement:
     elif len(cells) == 4:
         columns = 4
     canvas = Canvas([condition_name(cell.settings) if keys else "" for cell in cells], columns)
-    placed = [Placed(cell, index, colour_of(cell), "") for index, cell in enumerate(cells)]
+    placed = [Placed(cell, index, colour_of(results, cell), "") for index, cell in enumerate(cells)]
     return Arrangement(canvas, placed, "")
 
 
@@ -52,15 +53,29 @@ def overlaid(results: Results) -> Arrangement:
     panels: dict[str, int] = {}
     placed = []
     for cell in cells:
-        others = {name: value for name, value in cell.settings.items() if name != key}
-        panel = panels.setdefault(condition_name(others) if others else "", len(panels))
         value = cell.runs[0].row[key]
-        colour = colour_of(cell) if key == ARCH else ramp[value]
-        placed.append(Placed(cell, panel, colour, plain(value_name(key, value))))
+        colour = colour_of(results, cell) if key == ARCH else ramp[value]
+        for others in _panels_of(cell, cells, key):
+            panel = panels.setdefault(condition_name(others) if others else "", len(panels))
+            placed.append(Placed(cell, panel, colour, plain(value_name(key, value))))
     canvas = Canvas(list(panels), 2 if len(panels) == 4 else 3)
     for each in placed:
         canvas.key(each.name, mode="lines", line={"color": each.colour, "width": 2.5})
     return Arrangement(canvas, placed, "" if key == ARCH else setting_name(key))
+
+
+def _panels_of(cell: Condition, cells: list[Condition], key: str) -> list[dict[str, Any]]:
+    """A built-in architecture takes no options, so it is drawn beside each of their values."""
+    own = {name: value for name, value in cell.settings.items() if name != key}
+    given = {name: value for name, value in own.items() if not is_option(name)}
+    if is_custom(cell.runs[0].row[ARCH]) or given == own:
+        return [own]
+    beside = {
+        tuple((name, other.settings[name]) for name in own): None
+        for other in cells
+        if is_custom(other.runs[0].row[ARCH]) and given.items() <= other.settings.items()
+    }
+    return list(map(dict, beside)) or [own]
 
 
 def hover_text(results: Results, run: History) -> str:

@@ -3,7 +3,6 @@
 import html
 import math
 import textwrap
-import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,9 +11,17 @@ from plotly.colors import sample_colorscale
 
 INK, MUTED, GRID = "#1c2430", "#5b6573", "#e8ebef"
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-_ARCHITECTURES = {"transformer": "#0072b2", "lstm": "#d55e00", "rnn": "#009e73"}
-_SPARE_COLOURS = ("#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_ARCHITECTURES = {
+    "transformer": "#0072b2",
+    "lstm": "#d55e00",
+    "rnn": "#009e73",
+    "gru": "#e69f00",
+    "ssm": "#cc79a7",
+}
+# For users' own architectures: the rest of that palette, then Paul Tol's muted one.
+_SPARE_COLOURS = ("#000000", "#56b4e9", "#882255", "#999933", "#332288", "#44aa99")
 
+CHANCE, NEAREST = "chance", "nearest neighbour"
 WIDE, NARROW = 1120, 550  # pixels
 _COLUMNS = 3
 _GAP = 62
@@ -23,9 +30,9 @@ _LETTER_WIDTH = 7
 SHARE_AXIS = {"range": [-0.04, 1.04], "dtick": 0.25}
 
 
-def architecture_colour(name: str) -> str:
-    spare = _SPARE_COLOURS[zlib.crc32(name.encode()) % len(_SPARE_COLOURS)]
-    return _ARCHITECTURES.get(name, spare)
+def architecture_colour(name: str, among: Sequence[str]) -> str:
+    own = [other for other in dict.fromkeys([*among, name]) if other not in _ARCHITECTURES]
+    return _ARCHITECTURES.get(name) or _SPARE_COLOURS[own.index(name) % len(_SPARE_COLOURS)]
 
 
 def ordered_colours(count: int) -> list[str]:
@@ -63,11 +70,14 @@ class Canvas:
         entry = {"name": name, "legendgroup": name, "legendrank": rank, "x": [None], "y": [None]}
         self._keys.setdefault(name, {"type": "scatter", **entry, **style})
 
-    def chance(self, panel: int, level: float, colour: str = MUTED, along: str = "x") -> None:
+    def level(
+        self, panel: int, level: float, colour: str = MUTED, along: str = "x", name: str = CHANCE
+    ) -> None:
+        """A reference line across a panel."""
         if math.isnan(level):
             return
         across = "y" if along == "x" else "x"
-        line = {"dash": "dot", "width": 1.3}
+        line = {"dash": "dot", "width": 1.3} if name == CHANCE else {"dash": "dash", "width": 1}
         shape = {
             f"{along}ref": f"{_axis(along, panel)} domain",
             f"{along}0": 0,
@@ -77,7 +87,7 @@ class Canvas:
             f"{across}1": level,
         }
         self._shapes.append({"type": "line", "line": line | {"color": colour}, **shape})
-        self.key("chance", rank=3, mode="lines", line=line | {"color": MUTED})
+        self.key(name, rank=3, mode="lines", line=line | {"color": MUTED})
 
     def diverged(self, panel: int, x: Sequence[Any], y: Sequence[Any], text: Sequence[str]) -> None:
         style = {"mode": "markers", "marker": {"symbol": "x-thin", "size": 8, "line": _CROSS}}

@@ -1,6 +1,7 @@
 """Where each condition ends up, for one sweep or several side by side."""
 
 import statistics
+from typing import Any
 
 import plotly.graph_objects as go
 
@@ -26,7 +27,7 @@ def by_condition(results: Results, *others: Results) -> go.Figure:
     keys = list(dict.fromkeys(key for cell in cells for key in cell.settings))
 
     def tick(cell: Condition) -> tuple[str, ...]:
-        return tuple(value_name(key, cell.runs[0].row[key]) for key in keys)
+        return tuple(value_name(key, cell.runs[0].row.get(key)) for key in keys)
 
     ticks = list(dict.fromkeys(map(tick, cells)))
     crowded = len(ticks) > (12 if "model.arch" in keys else 20) // len(scores)
@@ -40,7 +41,8 @@ def by_condition(results: Results, *others: Results) -> go.Figure:
         offset = 0.6 * ((index + 0.5) / len(sweeps) - 0.5)
         for panel, score in enumerate(scores):
             for cell in conditions(each):
-                _draw(canvas, panel, ticks.index(tick(cell)) + offset, cell, score, symbol, name)
+                marker = {"color": colour_of(each, cell), "size": 10, "symbol": symbol}
+                _draw(canvas, panel, ticks.index(tick(cell)) + offset, cell, score, marker, name)
     if others:
         captions = [f"Sweep {number}: {text}" for number, text in enumerate(captions, start=1)]
 
@@ -60,12 +62,18 @@ def by_condition(results: Results, *others: Results) -> go.Figure:
 
 
 def _draw(
-    canvas: Canvas, panel: int, x: float, cell: Condition, score: Score, symbol: str, name: str
+    canvas: Canvas,
+    panel: int,
+    x: float,
+    cell: Condition,
+    score: Score,
+    marker: dict[str, Any],
+    name: str,
 ) -> None:
     values = picked_values(cell.runs, score, peak=False)
     if not values:
         return
-    colour, mean = colour_of(cell), statistics.fmean(values)
+    colour, mean = marker["color"], statistics.fmean(values)
     sd = statistics.stdev(values) if len(values) > 1 else 0.0
     chance = statistics.median(known(run.chance(score) for run in cell.runs))
     dotted = {"mode": "lines", "line": {"color": MUTED, "dash": "dot", "width": 1.3}}
@@ -81,7 +89,7 @@ def _draw(
         x=[x],
         y=[mean],
         error_y={"array": [sd], "color": colour, "thickness": 1.5, "width": 4, "visible": sd > 0},
-        marker={"color": colour, "size": 10, "symbol": symbol},
+        marker=marker,
         text=[f"{plain(condition_name(cell.settings))}<br>{mean:.3f} ± {sd:.3f}"],
         hoverinfo="text",
         **dots,

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from analysis.figures.arrangement import hover_text, overlaid, panel_each
 from analysis.figures.canvas import MUTED, SHARE_AXIS
-from analysis.histories import ICL, IWL, PICKING, History, searched_keys
+from analysis.histories import ICL, IWL, PICKING, History, is_adaptive, searched_keys
 from analysis.results import Results
+from analysis.store import Status
 from analysis.summaries import THRESHOLD, onset_step
 from analysis.wording import setting_name
 from search_spaces.errors import InputError
@@ -22,6 +23,7 @@ _MARKERS: dict[str, dict[str, Any]] = {
     "ICL emerged": {"symbol": "circle", "size": 13},
     "IWL only": {"symbol": "square", "size": 9, "opacity": 0.6},
     "stalled": {"symbol": "circle-open", "size": 8},
+    "pruned": {"symbol": "triangle-down-open", "size": 8},
     "unfinished": {"symbol": "diamond-open-dot", "size": 7, "opacity": 0.5},
 }
 
@@ -69,6 +71,8 @@ def fate(run: History) -> str:
         return "ICL emerged"
     if not run.ended:
         return "unfinished"
+    if run.row["status"] == Status.PRUNED:
+        return "pruned"
     chance = run.chance(IWL)
     return "IWL only" if run.value(IWL) >= chance + THRESHOLD * (1 - chance) else "stalled"
 
@@ -76,6 +80,10 @@ def fate(run: History) -> str:
 def expected_best(results: Results) -> go.Figure:
     """The peak ICL to expect from the best of k draws, picked on `icl_train`."""
     _space(results)
+    if is_adaptive(results.manifest.sweep):
+        raise InputError(
+            "An adaptive search's draws depend on each other, so it has no such curve."
+        )
     canvas, placed, legend = overlaid(results)
     for each in placed:
         by_seed: dict[int, list[tuple[float, float]]] = defaultdict(list)
@@ -97,7 +105,7 @@ def expected_best(results: Results) -> go.Figure:
             legendgroup=each.name,
             hovertemplate=f"{each.name}: %{{y:.3f}} with %{{x}} draws<extra></extra>",
         )
-        canvas.chance(each.panel, each.condition.runs[0].chance(ICL))
+        canvas.level(each.panel, each.condition.runs[0].chance(ICL))
     sweep = results.manifest.sweep
     few = sweep.search is not None and sweep.search.draws <= 15
     x = {"title": "draws", **({"dtick": 1} if few else {})}

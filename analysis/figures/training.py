@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 from numpy.typing import NDArray
 
 from analysis.figures.arrangement import Placed, hover_text, overlaid, panel_each
-from analysis.figures.canvas import INK, MUTED, SHARE_AXIS, Canvas
+from analysis.figures.canvas import CHANCE, INK, MUTED, NEAREST, SHARE_AXIS, Canvas
 from analysis.histories import (
     ICL,
     IWL,
@@ -23,8 +23,8 @@ from analysis.histories import (
 )
 from analysis.results import Results
 from analysis.wording import score_name
-from search_spaces.claims import PROBES, default_metric
 from search_spaces.errors import InputError, suggest
+from search_spaces.scores import PROBES, default_metric
 
 # Beyond this many points in a figure a browser lags, so lines are thinned.
 MAX_POINTS = 40_000
@@ -46,7 +46,8 @@ def curves(results: Results, probe: str = "icl_holdout", metric: str | None = No
         else:
             _draw_band(canvas, each, score)
         _mark_divergences(results, canvas, each, score)
-    _mark_chances(canvas, placed, score, "x")
+    _mark_levels(canvas, placed, score, "x")
+    _mark_levels(canvas, placed, score, "x", NEAREST)
     y = {"type": "log"} if score.metric == "loss" else SHARE_AXIS
     steps = {"title": "step", "range": [0, 1.02 * sweep.schedule.steps], "nticks": 7}
     return canvas.figure(
@@ -81,8 +82,8 @@ def icl_iwl_plane(results: Results) -> go.Figure:
             canvas.key("last step", rank=2, mode="markers", marker={"color": MUTED, "size": 7})
         if ends[True]:
             canvas.diverged(each.panel, *zip(*ends[True], strict=True))
-    _mark_chances(canvas, placed, ICL, "x")
-    _mark_chances(canvas, placed, IWL, "y")
+    _mark_levels(canvas, placed, ICL, "x")
+    _mark_levels(canvas, placed, IWL, "y")
     axes = ({"title": str(score), **SHARE_AXIS} for score in (IWL, ICL))
     return canvas.figure(
         "Paths through IWL and ICL", [sweep.caption()], next(axes), next(axes), legend
@@ -176,16 +177,21 @@ def _mark_divergences(results: Results, canvas: Canvas, placed: Placed, score: S
         )
 
 
-def _mark_chances(canvas: Canvas, placed: Sequence[Placed], score: Score, along: str) -> None:
-    """One grey line in a panel whose conditions share their chance level, else one for each."""
+def _mark_levels(
+    canvas: Canvas, placed: Sequence[Placed], score: Score, along: str, name: str = CHANCE
+) -> None:
+    """One grey line in a panel whose conditions share the level, else one for each."""
     panels: dict[int, dict[float, str]] = {}
     for each in placed:
-        levels = known(run.chance(score) for run in each.condition.runs)
+        levels = known(
+            (run.chances if name == CHANCE else run.nearest_neighbour).get(score, math.nan)
+            for run in each.condition.runs
+        )
         if levels:
             panels.setdefault(each.panel, {})[round(float(np.median(levels)), 6)] = each.colour
     for panel, colours in panels.items():
         for level, colour in colours.items():
-            canvas.chance(panel, level, colour if len(colours) > 1 else MUTED, along)
+            canvas.level(panel, level, colour if len(colours) > 1 else MUTED, along, name)
 
 
 def _thin(values: NDArray[np.float64], results: Results) -> NDArray[np.int64]:

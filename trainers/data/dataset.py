@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import ArrayLike, Float, Int, Shaped, UInt32
 
 from search_spaces.settings import DataSettings
-from trainers.data.source import Gaussian, Images, Source, shrinking_matrix
+from trainers.data.source import Gaussian, Images, Source, Vectors, shrinking_matrix
 
 GAUSSIAN_NOISE_OF_ALL = 1.0
 
@@ -56,7 +56,10 @@ def build_dataset(source: Source, data: DataSettings) -> Dataset:
         first = (np.cumsum(source.counts) - source.counts)[character]
         count = source.counts[character]
         noise = np.asarray(data.variation) if isinstance(data.variation, float) else None
-        if data.features is None:
+        if data.features is None and isinstance(source, Vectors):
+            items = source.features
+        elif data.features is None:
+            assert isinstance(source, Images)
             assert source.pixels is not None
             items, variant = source.pixels, variants.astype(np.int32) if data.augment else None
         else:
@@ -95,13 +98,20 @@ def _gaussian_classes(data: DataSettings) -> tuple[np.ndarray, np.ndarray | None
 
 
 def _whitened_features(
-    source: Images, data: DataSettings, first: np.ndarray, count: np.ndarray, variants: np.ndarray
+    source: Images | Vectors,
+    data: DataSettings,
+    first: np.ndarray,
+    count: np.ndarray,
+    variants: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Every drawing on the training classes' principal axes, and what unit pixel noise becomes."""
 
     def drawings(of: int) -> np.ndarray:
-        thumbnails = source.thumbnails[first[of] : first[of] + count[of]]
-        return orient(thumbnails, variants[of]).reshape(count[of], -1).astype(np.float64)
+        rows = slice(first[of], first[of] + count[of])
+        if isinstance(source, Vectors):
+            return source.features[rows].astype(np.float64)
+        turned = orient(source.thumbnails[rows], variants[of])
+        return turned.reshape(count[of], -1).astype(np.float64)
 
     assert data.features is not None
     total = count[: data.classes].sum()
@@ -113,10 +123,13 @@ def _whitened_features(
     variances, axes = (part[..., ::-1][..., : data.features] for part in np.linalg.eigh(covariance))
     # LAPACK builds differ in the signs that they return.
     axes = axes * np.sign(np.sin(np.arange(1, len(axes) + 1)) @ axes)
-    whiten = axes / np.sqrt(np.maximum(variances, 1e-8))
+    # Axes along which the training classes do not vary must not be blown up.
+    whiten = axes / np.sqrt(np.maximum(variances, 1e-8 * variances[0] or 1))
     features = [((drawings(of) - mean) @ whiten).astype(np.float32) for of in range(len(first))]
 
-    shrink = shrinking_matrix()
-    filters = np.moveaxis(whiten.T.reshape(data.features, *source.thumbnails.shape[1:]), -1, 1)
-    from_pixels = (shrink.T @ filters @ shrink).reshape(data.features, -1)
+    from_pixels = whiten.T
+    if isinstance(source, Images):
+        shrink = shrinking_matrix()
+        filters = np.moveaxis(whiten.T.reshape(data.features, *source.thumbnails.shape[1:]), -1, 1)
+        from_pixels = (shrink.T @ filters @ shrink).reshape(data.features, -1)
     return np.concatenate(features), np.linalg.cholesky(from_pixels @ from_pixels.T).T

@@ -6,19 +6,18 @@ import os
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import platformdirs
 
 from search_spaces.errors import InputError
-from search_spaces.settings import DataSettings
-from search_spaces.sweep import GAUSSIAN, OMNIGLOT
-from trainers.data import omniglot
-from trainers.data.source import Gaussian, Images, Source, make_thumbnails
+from search_spaces.sweep import ARRAYS, GAUSSIAN, OMNIGLOT, source_kind
+from trainers.data import arrays, folders, omniglot
+from trainers.data.source import Gaussian, Images, Source, fingerprint, make_thumbnails
 
-_CACHE_LAYOUT = 1
+_CACHE_LAYOUT = 2
 
 
 def cache_folder() -> Path:
@@ -35,32 +34,21 @@ def open_source(source: str, *, pixels: bool = False, write_cache: bool = True) 
     """`source` is gaussian, omniglot or a path. Whole images are loaded only if `pixels`."""
     if source == GAUSSIAN:
         return Gaussian()
+    if source_kind(source) == ARRAYS:
+        return arrays.read_vectors(Path(source))
     path = cache_folder() / OMNIGLOT if source == OMNIGLOT else Path(source)
     if needs_download(source):
         omniglot.download(path)
     places = omniglot.locate(path)
-    cached = cache_folder() / "decoded" / f"{_signature(places)}.npz"
+    cached = cache_folder() / "decoded" / f"{_signature(places or [path])}.npz"
     images = _read_cache(cached, pixels)
     if images is None:
-        counts, decoded = omniglot.decode(places)
-        content = hashlib.sha256(counts.astype("<i8").tobytes())
-        content.update(decoded.data)
-        images = Images(content.hexdigest(), counts, make_thumbnails(decoded), decoded)
+        counts, decoded = omniglot.decode(places) if places else folders.decode(path)
+        thumbnails = make_thumbnails(decoded)
+        images = Images(fingerprint(counts, decoded), counts, thumbnails, decoded, bool(places))
         if write_cache:
             _write_cache(cached, images)
     return images if pixels else dataclasses.replace(images, pixels=None)
-
-
-def check_capacity(characters: int, all_settings: Iterable[DataSettings], origin: str) -> None:
-    """Refuse settings that ask for more classes than a source of this size holds."""
-    for data in all_settings:
-        available = max(0, characters - data.holdout_classes) * data.variants
-        if data.classes > available:
-            more = "" if data.augment else ", or set data.augment=true for eight times as many"
-            raise InputError(
-                f"{origin}: data.classes is {data.classes:,}, but the data holds {available:,} "
-                f"besides the {data.holdout_classes} held out. Lower it{more}."
-            )
 
 
 def _signature(places: Sequence[Path]) -> str:
@@ -78,9 +66,14 @@ def _signature(places: Sequence[Path]) -> str:
 
 def _read_cache(path: Path, pixels: bool) -> Images | None:
     try:
-        with path.open("rb") as file, np.load(file) as arrays:
-            whole = arrays["pixels"] if pixels else None
-            return Images(str(arrays["fingerprint"]), arrays["counts"], arrays["thumbnails"], whole)
+        with path.open("rb") as file, np.load(file) as saved:
+            return Images(
+                str(saved["fingerprint"]),
+                saved["counts"],
+                saved["thumbnails"],
+                saved["pixels"] if pixels else None,
+                bool(saved["is_omniglot"]),
+            )
     except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error):
         return None
 

@@ -51,21 +51,26 @@ def download(folder: Path) -> None:
 
 
 def locate(path: Path) -> list[Path]:
-    """The archives or folders at `path` that hold the two halves."""
+    """The archives or folders at `path` that hold the two halves; none if it has neither."""
     if not path.exists():
-        raise InputError(f"--data {path}: no such folder. Give gaussian, omniglot or a path.")
+        raise InputError(
+            f"--data {path}: no such folder or file. Give gaussian, omniglot or a path."
+        )
     if path.is_file():
         return [path]
     patterns = ["*/" * depth + "{}" for depth in range(_SEARCH_DEPTH)]
-    found = []
+    found, missing = [], []
     for half in _HALVES:
         # An archive is preferred to its unpacked copy, which is slower to read.
         names = (pattern.format(name) for pattern in patterns for name in (f"{half}.zip", half))
         matches = (match for name in names for match in sorted(path.glob(name)))
-        match = next((m for m in matches if not _is_clutter(m.relative_to(path).parts)), None)
+        match = next((m for m in matches if not is_clutter(m.relative_to(path).parts)), None)
         if match is None:
-            raise InputError(f"--data {path}: {half} is missing. {_LAYOUT}")
-        found.append(match)
+            missing.append(half)
+        else:
+            found.append(match)
+    if found and missing:
+        raise InputError(f"--data {path}: {missing[0]} is missing. {_LAYOUT}")
     return found
 
 
@@ -87,7 +92,7 @@ def decode(places: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
             listed = [
                 (parts, drawing)
                 for parts, drawing in _list(place, open_files)
-                if len(parts) >= 3 and parts[-1].lower().endswith(".png") and not _is_clutter(parts)
+                if len(parts) >= 3 and parts[-1].lower().endswith(".png") and not is_clutter(parts)
             ]
             if not listed:
                 raise InputError(f"{place}: holds no ALPHABET/CHARACTER/DRAWING.png. {_LAYOUT}")
@@ -108,7 +113,7 @@ def decode(places: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
     return np.full(len(characters), DRAWINGS), pixels
 
 
-def _is_clutter(parts: Sequence[str]) -> bool:
+def is_clutter(parts: Sequence[str]) -> bool:
     return any(part.startswith(".") or part == "__MACOSX" for part in parts)
 
 

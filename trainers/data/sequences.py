@@ -7,19 +7,31 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
 
+from search_spaces.settings import DataSettings
 from trainers.data.dataset import Dataset
 
-CONTEXT = 8
-ITEMS = CONTEXT + 1
 
-# Which of nine independent class draws fills each context slot; the last draw is the query's.
-_BURSTY_SLOTS = np.array([CONTEXT, CONTEXT, CONTEXT, 0, 0, 0, 1, 2])
+class Recipe(NamedTuple):
+    """The data settings that are compiled into the sampler."""
 
-
-class Labelling(NamedTuple):
     classes: int
     multiplicity: int
     shared_labels: int | None
+    context: int
+    burst: int
+    dealt_labels: int | None  # if labels are dealt afresh in each sequence, from how many
+
+    @classmethod
+    def of(cls, data: DataSettings) -> "Recipe":
+        dealt = data.training_labels if data.relabel else None
+        return cls(
+            data.classes, data.label_multiplicity, data.labels, data.context, data.burst, dealt
+        )
+
+    def bursty_slots(self) -> np.ndarray:
+        """Which independent class draw fills each context slot; the last draw is the query's."""
+        bursts = [self.context] * self.burst + [0] * self.burst
+        return np.array([*bursts, *range(1, self.context)][: self.context])
 
     def label(self, of_class: Array, which: Array) -> Array:
         if self.shared_labels:
@@ -36,16 +48,21 @@ class Sequences(NamedTuple):
 
 
 def sample_training(
-    key: PRNGKeyArray, dataset: Dataset, labelling: Labelling, batch_size: int
+    key: PRNGKeyArray, dataset: Dataset, recipe: Recipe, batch_size: int
 ) -> Sequences:
     # One call for all the bits: each call is costly to compile and to run on a CPU.
-    for_class, for_order, for_exemplar, for_label = jax.random.bits(key, (4, batch_size, ITEMS))
+    shape = (4, batch_size, recipe.context + 1)
+    for_class, for_order, for_exemplar, for_label = jax.random.bits(key, shape)
     drawn = jnp.searchsorted(dataset.thresholds, for_class, method="scan_unrolled")
     bursty = (for_order[:, -1:] >> 8) < dataset.p_bursty * 2**24
-    order = _without_repeats(for_order[:, :-1], CONTEXT, jnp.zeros_like(drawn[:, :-1]))
-    slots = jnp.where(bursty, jnp.asarray(_BURSTY_SLOTS)[order], order)
+    order = _without_repeats(for_order[:, :-1], recipe.context, jnp.zeros_like(drawn[:, :-1]))
+    slots = jnp.where(bursty, jnp.asarray(recipe.bursty_slots())[order], order)
     classes = jnp.concatenate([jnp.take_along_axis(drawn, slots, axis=1), drawn[:, -1:]], axis=1)
-    return dress(classes, for_exemplar, for_label, dataset, labelling)
+    sequences = dress(classes, for_exemplar, for_label, dataset, recipe)
+    if recipe.dealt_labels is None:
+        return sequences
+    dealt = _without_repeats(for_label, recipe.dealt_labels, jnp.zeros_like(classes))
+    return sequences._replace(labels=_as_first_of_class(dealt, classes))
 
 
 def dress(
@@ -53,13 +70,12 @@ def dress(
     for_exemplar: UInt32[Array, "batch items"],
     for_label: UInt32[Array, "batch items"],
     dataset: Dataset,
-    labelling: Labelling,
+    recipe: Recipe,
 ) -> Sequences:
     """Give each item an exemplar, and each class one of its labels for the whole sequence."""
     exemplars = _without_repeats(for_exemplar, jnp.asarray(dataset.item_count)[classes], classes)
-    first_of_class = jnp.argmax(classes[:, :, None] == classes[:, None, :], axis=2)
-    which = jnp.take_along_axis(for_label, first_of_class, axis=1) % labelling.multiplicity
-    return Sequences(classes, exemplars, labelling.label(classes, which.astype(jnp.int32)))
+    which = _as_first_of_class(for_label, classes) % recipe.multiplicity
+    return Sequences(classes, exemplars, recipe.label(classes, which.astype(jnp.int32)))
 
 
 def render(
@@ -78,6 +94,11 @@ def render(
     if dataset.noise is not None:
         items += jnp.dot(jax.random.normal(key, items.shape), dataset.noise)
     return items
+
+
+def _as_first_of_class(values: Array, classes: Int[Array, "batch items"]) -> Array:
+    first = jnp.argmax(classes[:, :, None] == classes[:, None, :], axis=2)
+    return jnp.take_along_axis(values, first, axis=1)
 
 
 def _without_repeats(

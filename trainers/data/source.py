@@ -1,11 +1,13 @@
 """Where classes come from, before any run setting is applied."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 
 from search_spaces.constraints import THUMBNAIL_SIDE
+from search_spaces.settings import DataSettings
 
 IMAGE_SIDE = 105
 
@@ -23,9 +25,34 @@ class Images:
     counts: Int[np.ndarray, " classes"]
     thumbnails: Float[np.ndarray, "drawings side side channels"]
     pixels: UInt8[np.ndarray, "drawings height width channels"] | None  # loaded only when needed
+    is_omniglot: bool = False
 
 
-Source = Gaussian | Images
+@dataclass(frozen=True)
+class Vectors:
+    """A user's feature vectors, class after class."""
+
+    fingerprint: str
+    counts: Int[np.ndarray, " classes"]
+    features: Float[np.ndarray, "exemplars features"]
+
+
+Source = Gaussian | Images | Vectors
+
+
+def fingerprint(counts: np.ndarray, content: np.ndarray) -> str:
+    digest = hashlib.sha256(counts.astype("<i8").tobytes())
+    digest.update(np.ascontiguousarray(content).data)
+    return digest.hexdigest()
+
+
+def item_shape(source: Source | None, data: DataSettings) -> tuple[int, ...]:
+    """What the model gets of one item. Without a source, it is Omniglot's."""
+    if data.features:
+        return (data.features,)
+    if isinstance(source, Vectors):
+        return source.features.shape[1:]
+    return IMAGE_SIDE, IMAGE_SIDE, source.thumbnails.shape[-1] if isinstance(source, Images) else 1
 
 
 def shrinking_matrix() -> Float[np.ndarray, "thumbnail image"]:

@@ -4,6 +4,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from trainers.models.folded_stem import CHANNELS, EPSILON, KERNEL, MOMENTUM, FoldedStem
+
 
 def _conv(channels: int, size: int, stride: int, name: str) -> nn.Conv:
     return nn.Conv(channels, (size, size), stride, use_bias=False, name=name)
@@ -12,8 +14,8 @@ def _conv(channels: int, size: int, stride: int, name: str) -> nn.Conv:
 def _norm(training: bool, name: str, initial_scale: float = 1.0) -> nn.BatchNorm:
     return nn.BatchNorm(
         use_running_average=not training,
-        momentum=0.9,
-        epsilon=1e-5,
+        momentum=MOMENTUM,
+        epsilon=EPSILON,
         scale_init=nn.initializers.constant(initial_scale),
         # The one-pass variance cancels badly on images that are nearly all white.
         use_fast_variance=False,
@@ -24,7 +26,7 @@ def _norm(training: bool, name: str, initial_scale: float = 1.0) -> nn.BatchNorm
 class Stem(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "n h w c"], training: bool) -> Array:
-        x = nn.relu(_norm(training, "norm")(_conv(64, 7, 2, "conv")(x)))
+        x = nn.relu(_norm(training, "norm")(_conv(CHANNELS, KERNEL, 2, "conv")(x)))
         return jnp.asarray(nn.max_pool(x, (3, 3), (2, 2), "SAME"))
 
 
@@ -58,10 +60,11 @@ class Group(nn.Module):
 
 class ResNet(nn.Module):
     width: int
+    for_cpu: bool = False
 
     @nn.compact
     def __call__(self, images: Float[Array, "n h w c"], training: bool) -> Float[Array, "n width"]:
-        x = Stem(name="stem")(images, training)
+        x = (FoldedStem if self.for_cpu else Stem)(name="stem")(images, training)
         for index, (channels, stride) in enumerate([(16, 1), (32, 2), (32, 2), (self.width, 2)]):
             x = Group(channels, stride, name=f"group{index}")(x, training)
         return x.mean(axis=(1, 2))

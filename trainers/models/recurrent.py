@@ -1,4 +1,4 @@
-"""The paper's LSTM and vanilla RNN. Flax's stock cells have other biases and activations."""
+"""The paper's LSTM and vanilla RNN, which differ from Flax's stock cells, and a GRU."""
 
 import flax.linen as nn
 import jax
@@ -25,12 +25,13 @@ def unroll_lstm(driven: Float[Array, "time batch gates"], kernel: Array) -> Step
 def _lstm_forward(driven: Array, kernel: Array) -> tuple[Steps, tuple[Array, ...]]:
     width = len(kernel)
     # sigmoid(x) = (1 + tanh(x / 2)) / 2, so one tanh serves all four gates.
-    half = np.repeat(np.array([0.5, 1, 0.5, 0.5], np.float32), width)
-    forget_bias = np.repeat(np.array([0, 0, 1, 0], np.float32), width)
+    half = np.repeat(np.array([0.5, 1, 0.5, 0.5], kernel.dtype), width)
+    offset = np.repeat(np.array([0.5, 0, 0.5, 0.5], kernel.dtype), width)
+    forget_bias = np.repeat(np.array([0, 0, 1, 0], kernel.dtype), width)
 
     def step(carry: Carry, driven: Array) -> tuple[Carry, tuple[Array, ...]]:
         hidden, cell = carry
-        gates = jnp.tanh((driven + hidden @ kernel + forget_bias) * half) * half + (1 - half)
+        gates = jnp.tanh((driven + hidden @ kernel + forget_bias) * half) * half + offset
         admit, candidate, forget, emit = jnp.split(gates, 4, axis=-1)
         cell = forget * cell + admit * candidate
         hidden = emit * jnp.tanh(cell)
@@ -94,14 +95,31 @@ class RNNLayer(nn.Module):
         return jax.lax.scan(step, jnp.zeros_like(x[0]), dense(x, width, "input") + bias)[1], None
 
 
+class GRULayer(nn.Module):
+    @nn.compact
+    def __call__(self, x: Steps, _: None) -> tuple[Steps, None]:
+        width = x.shape[-1]
+        kernel, bias = Weights(name="recurrent")(width, 3 * width)
+
+        def step(hidden: Array, driven: Array) -> tuple[Array, Array]:
+            gates, candidate = jnp.split(driven, [2 * width], axis=-1)
+            own_gates, own_candidate = jnp.split(hidden @ kernel + bias, [2 * width], axis=-1)
+            reset, keep = jnp.split(nn.sigmoid(gates + own_gates), 2, axis=-1)
+            hidden = keep * hidden + (1 - keep) * jnp.tanh(candidate + reset * own_candidate)
+            return hidden, hidden
+
+        return jax.lax.scan(step, jnp.zeros_like(x[0]), dense(x, 3 * width, "input"))[1], None
+
+
 class RecurrentStack(nn.Module):
     layer: type[nn.Module]
     depth: int
+    arguments: tuple[float, ...] = ()  # for each layer
 
     @nn.compact
     def __call__(self, x: Float[Array, "batch time width"]) -> Float[Array, "batch time width"]:
         stack = nn.scan(
             self.layer, variable_axes={"params": 0}, split_rngs={"params": True}, length=self.depth
         )
-        steps, _ = stack(name="layers")(x.swapaxes(0, 1), None)
+        steps, _ = stack(*self.arguments, name="layers")(x.swapaxes(0, 1), None)
         return jnp.swapaxes(steps, 0, 1)

@@ -1,16 +1,26 @@
 """A causal pre-norm transformer that computes only what the query's output needs."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from search_spaces.settings import ModelSettings
 from trainers.models.dense import dense, materialise
+
+ATTENTION = "attention"  # make this collection mutable to record every head's weights
+_ROTARY_BASE = 10_000.0
 
 
 def layer_norm(name: str) -> nn.LayerNorm:
     return nn.LayerNorm(epsilon=1e-5, use_fast_variance=False, name=name)
+
+
+def residual_variance(model: ModelSettings) -> float:
+    return 1 / (2 * model.depth) if model.scale_residuals else 1.0
 
 
 @jax.custom_jvp
@@ -39,7 +49,8 @@ def _products(a: Array, b: Array) -> Float[Array, "time asking n"]:
 def _attend_forward(query: Array, key: Array, value: Array) -> tuple[Array, tuple[Array, ...]]:
     asking, time = query.shape[1], key.shape[1]
     visible = np.tri(asking, time, time - asking, dtype=bool).T[..., None]
-    weights = jax.nn.softmax(jnp.where(visible, _products(query, key), -jnp.inf), axis=0)
+    scores = jnp.where(visible, _products(query, key).astype(jnp.float32), -jnp.inf)
+    weights = jax.nn.softmax(scores, axis=0).astype(value.dtype)
     return materialise(materialise(weights.T) @ value), (query, key, value, weights)
 
 
@@ -58,18 +69,27 @@ def _attend_backward(saved: tuple[Array, ...], upstream: Array) -> tuple[Array, 
 attend.defvjp(_attend_forward, _attend_backward)
 
 
+def rotate(x: Float[Array, "n positions size"], time: int) -> Array:
+    """Rotary positions, for the last of `time` positions."""
+    size = x.shape[-1]
+    angles = np.arange(time)[-x.shape[1] :, None] / _ROTARY_BASE ** (np.arange(0, size, 2) / size)
+    cos, sin = (jnp.asarray(wave(angles), x.dtype) for wave in (np.cos, np.sin))
+    a, b = jnp.split(x, 2, axis=-1)
+    return jnp.concatenate([a * cos - b * sin, a * sin + b * cos], axis=-1)
+
+
 class Layer(nn.Module):
     """Takes all positions of all sequences as the rows of one matrix, which suits a CPU best."""
 
+    settings: ModelSettings
     batch: int
-    heads: int
-    residual_variance: float
     query_only: bool = False
 
     @nn.compact
     def __call__(self, x: Float[Array, "rows width"], _: None = None) -> tuple[Array, None]:
-        batch, heads, width = self.batch, self.heads, x.shape[-1]
+        batch, heads, width = self.batch, self.settings.heads, x.shape[-1]
         size = width // heads
+        variance = residual_variance(self.settings)
         attended = asking = layer_norm("attention_norm")(x)
         if self.query_only:
             x, asking = (rows.reshape(batch, -1, width)[:, -1] for rows in (x, attended))
@@ -79,28 +99,41 @@ class Layer(nn.Module):
             return materialise(split.swapaxes(1, 2).reshape(batch * heads, -1, size))
 
         query = by_head(asking, "query") * size**-0.5
-        mixed = attend(query, by_head(attended, "key"), by_head(attended, "value"))
+        key, value = by_head(attended, "key"), by_head(attended, "value")
+        if self.settings.positions == "rotary":
+            query, key = rotate(query, key.shape[1]), rotate(key, key.shape[1])
+        if self.is_mutable_collection(ATTENTION):
+            weights = _attend_forward(query, key, value)[1][-1].T
+            self.sow(ATTENTION, "weights", weights.reshape(batch, heads, *weights.shape[1:]))
+        mixed = attend(query, key, value)
         mixed = mixed.reshape(batch, heads, -1, size).swapaxes(1, 2).reshape(x.shape)
-        x += dense(mixed, width, "out", self.residual_variance)
+        x += dense(mixed, width, "out", variance)
+        if self.settings.attention_only:
+            return x, None
         hidden = gelu(dense(layer_norm("mlp_norm")(x), 4 * width, "mlp_up"))
-        return x + dense(hidden, width, "mlp_down", self.residual_variance), None
+        return x + dense(hidden, width, "mlp_down", variance), None
 
 
 class Transformer(nn.Module):
-    depth: int
-    heads: int
-    scale_residuals: bool
+    settings: ModelSettings
 
     @nn.compact
     def __call__(self, x: Float[Array, "batch time width"]) -> Float[Array, "batch 1 width"]:
-        shared = (len(x), self.heads, 1 / (2 * self.depth) if self.scale_residuals else 1.0)
+        shared = self.settings, len(x)
         rows = x.reshape(-1, x.shape[-1])
-        if self.depth > 1:
+        if self.settings.depth > 1:
             stack = nn.scan(
                 Layer,
-                variable_axes={"params": 0},
+                variable_axes={"params": 0, ATTENTION: 0},
                 split_rngs={"params": True},
-                length=self.depth - 1,
+                length=self.settings.depth - 1,
             )
             rows, _ = stack(*shared, name="layers")(rows, None)
-        return Layer(*shared, query_only=True, name="last_layer")(rows)[0][:, None]
+        last = Layer(*shared, not self.is_mutable_collection(ATTENTION), name="last_layer")
+        return last(rows)[0].reshape(len(x), -1, x.shape[-1])[:, -1:]
+
+
+def recorded_weights(recorded: Any) -> Float[Array, "layers batch heads time time"]:
+    """`recorded` is the transformer's part of the `ATTENTION` collection."""
+    stacked = recorded["layers"]["weights"] if "layers" in recorded else ()
+    return jnp.concatenate([*stacked, recorded["last_layer"]["weights"][0][None]])

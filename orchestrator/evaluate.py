@@ -1,0 +1,40 @@
+"""`python -m orchestrator.evaluate`: new probes on stored checkpoints."""
+
+from typing import Annotated
+
+import typer
+
+from orchestrator.commands import run_alone
+from orchestrator.exits import exit_statuses
+
+
+def evaluate(
+    out: Annotated[str, typer.Argument(metavar="OUT", help="A sweep's results folder or URI.")],
+    probe: Annotated[
+        list[str], typer.Option(metavar="flip|ciwl|heads", help="What to score. Repeatable.")
+    ],
+    data: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Where the sweep's data is, if it has moved.")
+    ] = None,
+) -> None:
+    """Score every stored checkpoint on further probes, on this machine, and rebuild the report."""
+    with exit_statuses():
+        from analysis.store import REPORT, Store
+        from orchestrator.display import field, make_console
+        from orchestrator.errors import storage_errors
+        from orchestrator.later_probes import score_checkpoints
+
+        store, say = Store.at(out), make_console().print
+        names = list(dict.fromkeys(name.strip().lower() for name in probe))
+        with storage_errors(store):
+            added = score_checkpoints(store, names, data, lambda why: say(field("Warning", why)))
+
+            from analysis.report import write_report
+
+            write_report(store)
+        say(field("Scored", f"{added:,} new pairs of a checkpoint and a probe"))
+        say(field("Report", store.describe(REPORT)))
+
+
+if __name__ == "__main__":
+    run_alone(evaluate)
