@@ -132,7 +132,7 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
         ("steps: 2.5", "steps: 2.5 should be a valid integer"),
         ("steps: true", "steps: true should be a number"),
         ("steps: 1:30", "steps: 1:30 should be a valid integer"),
-        ("eval_sequences: 33", "eval_sequences: 33 should be a multiple of 2"),
+        ("eval_sequences: 33", "eval_sequences should be a multiple of 2"),
         ("data: {p_bursty: 90}", "data.p_bursty: 90 should be less than or equal to 1"),
         ("data: {zipf: nan}", "data.zipf: nan should be a finite number"),
         ("data: {variation: some}", "should be single, all, or a noise level"),

@@ -13,7 +13,8 @@ from search_spaces.settings import DataSettings
 from tests.fake_omniglot import archive, archives, unpack
 from tests.shared_files import SHARED, needs_shared
 from trainers.data import omniglot
-from trainers.data.loading import check_capacity, open_source
+from trainers.data.capacity import check_capacity
+from trainers.data.loading import open_source
 
 ONE = "images_background/Alpha/character01/0001_01.png"
 
@@ -105,9 +106,9 @@ def test_missing_or_damaged_images_are_named(spoil, message, tmp_path, drawings)
 
 
 def test_more_classes_than_the_data_holds():
-    check_capacity(1623, [DataSettings(), DataSettings(classes=12_800, augment=True)], "f.yaml")
+    check_capacity(None, [DataSettings(), DataSettings(classes=12_800, augment=True)], "f.yaml")
     with pytest.raises(InputError, match=r"f\.yaml: data\.classes is 1,601, but .* holds 1,600"):
-        check_capacity(1623, [DataSettings(classes=1601)], "f.yaml")
+        check_capacity(None, [DataSettings(classes=1601)], "f.yaml")
 
 
 @pytest.fixture

@@ -3,19 +3,23 @@ import numpy as np
 import pytest
 
 from search_spaces.settings import DataSettings
+from search_spaces.sweep import Schedule
+from trainers.baselines import nearest_neighbour_accuracy
 from trainers.data.dataset import build_dataset, class_frequencies
 from trainers.data.sequences import render
 from trainers.data.source import Gaussian
+from trainers.heads import score_heads
 from trainers.metrics import chance_levels, score
 from trainers.probes import build_probes
 
 SIZE = 2048
+SCHEDULE = Schedule(eval_sequences=SIZE)
 
 
-def probes(**settings):
+def probes(schedule=SCHEDULE, **settings):
     data = DataSettings(**{"features": 16, "variation": 0.1, "labels": 32} | settings)
     dataset = build_dataset(Gaussian(), data)
-    return dataset, {probe.name: probe.sequences for probe in build_probes(dataset, data, SIZE)}
+    return dataset, {probe.name: probe.sequences for probe in build_probes(dataset, data, schedule)}
 
 
 def choice_accuracy(logits, labels):
@@ -91,3 +95,66 @@ def test_the_metrics_differ_as_defined():
         "context_rate": 0.0625,
         "loss": pytest.approx(np.log(32)),
     }
+
+
+def test_ways_and_shots_are_settings():
+    schedule = Schedule(eval_sequences=3000, eval_ways=5, eval_shots=2)
+    classes, _, labels = probes(schedule, holdout_classes=6)[1]["icl_holdout"]
+    assert (np.sort(labels[:, :-1]) == np.repeat(np.arange(5), 2)).all()
+    assert (
+        (classes[:, :, None] == classes[:, None]) == (labels[:, :, None] == labels[:, None])
+    ).all()
+    assert np.bincount(labels[:, -1]).tolist() == [600] * 5
+    assert np.bincount(classes[labels == 4] - 1600) / (labels == 4).sum() == pytest.approx(
+        [1 / 6] * 6, abs=0.03
+    )
+
+
+CONTRASTS = Schedule(eval_sequences=SIZE, probes=["flip", "ciwl"])
+
+
+def test_further_probes_leave_the_others_alone():
+    np.testing.assert_equal(probes(CONTRASTS, novel_labels=4)[1]["iwl"], probes()[1]["iwl"])
+
+
+def test_flip_sets_the_context_against_the_weights():
+    classes, _, labels = probes(CONTRASTS)[1]["flip"]
+    same = classes[:, :-1] == classes[:, -1:]
+    assert (same.sum(axis=1) == 4).all()
+    assert (labels[:, :-1][same].reshape(-1, 4) == labels[:, -1:]).all()
+    assert choice_accuracy(np.eye(32)[classes[:, -1] % 32], labels) == 0
+
+
+def test_ciwl_can_be_solved_only_from_the_weights():
+    classes, _, labels = probes(CONTRASTS)[1]["ciwl"]
+    assert not (classes[:, :-1] == classes[:, -1:]).any()
+    assert ((labels[:, :-1] == labels[:, -1:]).sum(axis=1) == 4).all()
+    assert choice_accuracy(np.eye(32)[classes[:, -1] % 32], labels) == 1
+    assert choice_accuracy(np.zeros((SIZE, 32)), labels) == pytest.approx(0.5, abs=0.04)
+
+
+def test_novel_labels_lie_beyond_those_of_training():
+    classes, _, labels = probes(novel_labels=4)[1]["icl_novel"]
+    assert set(labels.ravel()) == {32, 33, 34, 35}
+    assert (
+        (classes[:, :, None] == classes[:, None]) == (labels[:, :, None] == labels[:, None])
+    ).all()
+
+
+@pytest.mark.parametrize(("noise", "expected"), [(0.1, 1), (1000, 0.5)])
+def test_nearest_neighbour_matching_fails_as_noise_drowns_the_classes(noise, expected):
+    data = DataSettings(features=16, variation=noise)
+    dataset = build_dataset(Gaussian(), data)
+    probe = build_probes(dataset, data, SCHEDULE)[0]
+    assert nearest_neighbour_accuracy(dataset, probe) == pytest.approx(expected, abs=0.04)
+
+
+def test_head_scores_find_a_built_induction_circuit():
+    labels = probes()[1]["icl_holdout"].labels[:50]
+    weights = np.zeros((1, 50, 3, 17, 17))
+    weights[0, :, 0] = np.eye(17, k=-1)
+    weights[0, :, 1, -1, 1::2] = (labels[:, :-1] == labels[:, -1:]) / 4
+    weights[0, :, 2, -1, 1::2] = 1 / 8  # every label alike, which says nothing
+    scores = np.asarray(score_heads(weights, labels)).mean(axis=0)[0]
+    np.testing.assert_allclose(scores[:, 0], [1, 0, 0], atol=1e-6)
+    np.testing.assert_allclose(scores[1:, 1], [1, 0], atol=1e-6)

@@ -38,11 +38,13 @@ def gradient_tolerance(name):
 
 
 @needs_shared
-@pytest.mark.parametrize("arch", ["transformer", "lstm", "rnn"])
-def test_logits_loss_and_gradients_match(arch):
+@pytest.mark.parametrize(
+    ("arch", "for_cpu"), [("transformer", True), ("lstm", False), ("rnn", False)]
+)
+def test_logits_loss_and_gradients_match(arch, for_cpu):
     reference = dict(np.load(SHARED / "reference" / f"{arch}.npz"))
     run = RunSettings.from_dotted({"model.arch": arch, "model.depth": 2, "data.labels": 32})
-    program = Program.of(run)
+    program = Program.of(run, (105, 105, 1), for_cpu=for_cpu)
     shapes = jax.eval_shape(lambda: initial_state(program, Hyper.of(run)))
     weights = in_our_layout(reference, "weights", arch)
     state = shapes._replace(

@@ -6,11 +6,12 @@ import pytest
 from scipy import stats
 
 from search_spaces.settings import DataSettings
+from search_spaces.sweep import Schedule
 from tests.fake_omniglot import CHARACTERS
 from trainers.data.dataset import build_dataset, orient, split_classes
-from trainers.data.sequences import Sequences, render, sample_training
+from trainers.data.sequences import Recipe, Sequences, render, sample_training
 from trainers.data.source import Gaussian, Images, make_thumbnails
-from trainers.probes import build_probes, labelling_of
+from trainers.probes import build_probes
 
 SIZE = 8000
 KEY = jax.random.key(0)
@@ -21,7 +22,7 @@ render_jit = jax.jit(render)
 def sample(source=None, size=SIZE, **settings):
     data = DataSettings(**{"features": 4, "variation": "single"} | settings)
     dataset = build_dataset(source or Gaussian(), data)
-    return dataset, jax.device_get(sample_jit(KEY, dataset, labelling_of(data), size))
+    return dataset, jax.device_get(sample_jit(KEY, dataset, Recipe.of(data), size))
 
 
 def plausible(counts, probabilities=None):
@@ -99,7 +100,7 @@ def test_the_holdout_is_fixed_and_shares_no_character_with_training(augment):
 def test_no_held_out_image_or_variant_of_one_reaches_training(images):
     settings = {"classes": 72, "holdout_classes": 3, "augment": True, "variation": "all"}
     dataset, sequences = sample(images, 64, features=None, **settings)
-    [holdout, *_] = build_probes(dataset, DataSettings(**settings), 64)
+    [holdout, *_] = build_probes(dataset, DataSettings(**settings), Schedule(eval_sequences=64))
 
     def orbits(sequences):
         shown = np.asarray(render_jit(KEY, dataset, sequences)).reshape(-1, 105, 105)
@@ -148,3 +149,18 @@ def test_noise_on_features_is_what_noise_on_pixels_would_give(images):
     np.testing.assert_allclose(
         np.cov(dataset.items[-1500:].T), modelled, atol=0.12 * modelled.max()
     )
+
+
+@pytest.mark.parametrize(("context", "burst", "form"), [(12, 4, [1] * 4 + [4, 5]), (3, 2, [1, 3])])
+def test_context_length_and_burst_size_are_settings(context, burst, form):
+    classes = sample(size=200, context=context, burst=burst, p_bursty=1)[1].classes
+    forms = [sorted(collections.Counter(row).values()) == form for row in classes.tolist()]
+    assert sum(forms) > 190
+
+
+def test_fresh_labels_hold_within_a_sequence_and_say_nothing_of_the_class():
+    classes, _, labels = sample(relabel=True, labels=10, classes=20)[1]
+    assert (
+        (classes[:, :, None] == classes[:, None]) == (labels[:, :, None] == labels[:, None])
+    ).all()
+    assert plausible(np.bincount(10 * classes[:, -1] + labels[:, -1], minlength=200))

@@ -1,0 +1,38 @@
+import functools
+
+import jax
+import numpy as np
+
+from trainers.models.encoders import Stem
+from trainers.models.folded_stem import FoldedStem
+
+
+def test_it_equals_the_plain_stem_on_colour_images():
+    random = np.random.RandomState(0)
+    shape = (2, 105, 105, 3)
+    # Flat white regions make ties in the pooling, and cancellation in the variance.
+    images = np.float32(
+        np.where(random.random_sample(shape) < 0.03, random.random_sample(shape), 1)
+    )
+    init = functools.partial(Stem().init, training=False)
+    variables = jax.jit(init)(jax.random.key(0), images)
+    variables["params"]["norm"]["scale"] = np.float32(random.standard_normal(64))
+    direction = np.float32(random.standard_normal((2, 27, 27, 64)))
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def everything(stem):
+        def train(params):
+            return stem.apply(variables | {"params": params}, images, True, mutable="batch_stats")
+
+        output, pull, statistics = jax.vjp(train, variables["params"], has_aux=True)
+        return (
+            output,
+            pull(direction),
+            statistics,
+            stem.apply(variables | statistics, images, False),
+        )
+
+    def close(ours, theirs):
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=2e-4 * np.abs(theirs).max())
+
+    jax.tree.map(close, everything(FoldedStem()), everything(Stem()))
