@@ -2,16 +2,24 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: sweep test test-slow lint install
+# A command that cuts the network off, under which to run everything that starts Ray.
+OFFLINE ?=
+
+.PHONY: sweep test test-slow bench lint install
 
 sweep: .venv/installed
 	$(BIN)/python -m orchestrator.sweep arch_compare $(ARGS)
 
 test: install
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(OFFLINE) $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 test-slow: install
-	$(BIN)/python -m pytest -m slow $(ARGS)
+	bash tests/prepare_installs.sh
+	$(OFFLINE) $(BIN)/python -m pytest -m slow $(ARGS)
+
+bench: install
+	$(BIN)/python -m benchmarks.training $(if $(DATA),--data '$(DATA)')
+	$(OFFLINE) $(BIN)/python -m benchmarks.sweeps $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

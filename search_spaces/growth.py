@@ -59,6 +59,11 @@ def grow(stored: Sweep, asked: Sweep) -> Sweep:
         for key, text in sweep.overrides.items()
         if _extent(sweep, key) == _extent(grown, key)
     }
+    for key in (key.removeprefix(GRID) for key in stored.overrides | asked.overrides):
+        if key in grid and all(
+            _extent(each, key) != _extent(grown, key) for each in (stored, asked)
+        ):
+            overrides[GRID + key] = as_typed(grid[key])
     return grown.model_copy(update={"overrides": overrides})
 
 

@@ -1,4 +1,4 @@
-"""Omniglot and the reference values, which sit beside the checkout and are not part of it."""
+"""What some tests need and git does not hold: Omniglot, reference values and trial installs."""
 
 from pathlib import Path
 
@@ -10,3 +10,7 @@ SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(
     not (SHARED / "reference").is_dir(), reason="needs ../shared, which a clone does not have"
 )
+
+INSTALLS = ROOT / "build" / "installs"
+
+needs_installs = pytest.mark.skipif(not INSTALLS.is_dir(), reason="`make test-slow` prepares these")

@@ -156,4 +156,6 @@ def test_a_grown_sweep_covers_both_and_its_caption_stays_true():
     grown = grow(stored, sweep("model.arch=lstm", "steps=50", "model.width=16", "seeds=2"))
     assert grown.grid["model.arch"] == ["rnn", "lstm"]
     assert (grown.schedule.steps, grown.seeds) == (100, 2)
-    assert grown.override_flags() == ["steps=100", "model.width=16", "seeds=2"]
+    flags = ["steps=100", "model.width=16", "seeds=2", "grid.model.arch=[rnn, lstm]"]
+    assert grown.override_flags() == flags
+    assert sweep(*flags).cells() == grown.cells()

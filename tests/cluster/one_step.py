@@ -1,0 +1,49 @@
+"""One step of the paper's model. Usage: one_step OUT DEVICES [PROCESSES RANK PORT]"""
+
+import sys
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from search_spaces.settings import RunSettings
+from trainers.data.dataset import build_dataset
+from trainers.data.source import Images
+from trainers.step import BATCH_AXIS, Program, loss_and_gradients, state_shapes, training_batch
+
+out, devices, *peers = sys.argv[1:]
+jax.config.update("jax_num_cpu_devices", int(devices))
+if peers:
+    address = f"127.0.0.1:{peers[2]}"
+    jax.distributed.initialize(
+        address,
+        *map(int, peers[:2]),
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=address,
+    )
+mesh = Mesh(np.array(jax.devices()), (BATCH_AXIS,))
+
+random = np.random.RandomState(0)
+pixels = random.randint(256, size=(30, 105, 105, 1), dtype=np.uint8)
+data = {"classes": 8, "holdout_classes": 2, "context": 2, "burst": 1}
+run = RunSettings(data=data, model={"depth": 2}, batch_size=16)
+dataset = build_dataset(Images("", np.full(10, 3), pixels, pixels), run.data)
+program = Program.of(run, pixels.shape[1:], mesh if mesh.size > 1 else None)
+shapes = state_shapes(program, run)
+state = jax.tree.map(lambda s: random.normal(0, 0.2, s.shape).astype(s.dtype), shapes)
+
+
+def step(state, dataset):
+    items, sequences = training_batch(program, dataset, 0, 1)
+    scores, gradients, statistics = loss_and_gradients(program, state, items, sequences.labels)
+    return {"loss": scores["loss"].mean(), "gradients": gradients, "statistics": statistics}
+
+
+everywhere = NamedSharding(mesh, PartitionSpec())
+inputs = jax.tree.map(
+    lambda x: jax.make_array_from_process_local_data(everywhere, x), (state, dataset)
+)
+compiled = jax.jit(step, out_shardings=everywhere).lower(*inputs).compile()
+assert ("all-reduce" in compiled.as_text()) == (mesh.size > 1)
+np.savez(out, **flatten_dict(jax.device_get(compiled(*inputs)), sep="/"))

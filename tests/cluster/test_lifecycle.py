@@ -1,0 +1,15 @@
+import pytest
+
+from tests.cluster.simulation import confined
+from tests.shared_files import needs_installs
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_autoscaler_grows_replaces_and_shrinks(tmp_path):
+    confined("tests.cluster.autoscaling", tmp_path)
+
+
+@needs_installs
+def test_ray_up_submit_and_down(tmp_path):
+    confined("tests.cluster.launcher", tmp_path)

@@ -1,0 +1,19 @@
+"""What a user gets without a checkout."""
+
+import subprocess
+
+import pytest
+
+from tests.commands import runs
+from tests.shared_files import INSTALLS, needs_installs
+
+pytestmark = [pytest.mark.slow, needs_installs]
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_the_smoke_sweep_runs_outside_the_checkout(way, tmp_path):
+    command = [INSTALLS / way / "bin/icl-sweep", "run", "arch_compare", "--scale", "smoke"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    out = tmp_path / "results/arch_compare-smoke-gaussian"
+    assert [row["status"] for row in runs(out)] == ["finished"] * 12
+    assert "Plotly" in (out / "report.html").read_text()
