@@ -13,7 +13,7 @@ from trainers.probes import Probe
 def nearest_neighbour_accuracy(dataset: Dataset, probe: Probe) -> float:
     """Answer with the label of the context item that is closest to the query, as inputs."""
     right = [_nearest_is_right(dataset, sequences, key) for sequences, key in probe.batches()]
-    return float(np.concatenate(right)[: probe.size].mean())
+    return float(np.concatenate(jax.block_until_ready(right))[: probe.size].mean())
 
 
 @jax.jit

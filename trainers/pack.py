@@ -109,6 +109,11 @@ def _place(tree: Any, mesh: Mesh | None) -> Any:
     return jax.tree.map(lambda x: jax.make_array_from_process_local_data(everywhere, x), tree)
 
 
+def _fetch(tree: Any) -> Any:
+    """Reading an array that ran out of memory hangs on a CPU; waiting for it raises the cause."""
+    return jax.device_get(jax.block_until_ready(tree))
+
+
 class Pack:
     """Runs that differ only in optimizer settings and seed. They may be at different steps."""
 
@@ -174,7 +179,7 @@ class Pack:
     def score(self, probe: Probe) -> list[list[Row]]:
         """Each run's rows for one probe."""
         batches = [self._score_batch(probe, *batch) for batch in probe.batches()]
-        scores = jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1), *batches)
+        scores = jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1), *_fetch(batches))
         right_labels = 1 if probe.in_context else self._program.recipe.multiplicity
         rows = []
         for step, member in zip(self.steps, self._split(scores), strict=True):
@@ -195,7 +200,9 @@ class Pack:
             for batch in itertools.islice(probe.batches(), math.ceil(size / probe.batch_size))
         ]
         rows = []
-        for step, scores in zip(self.steps, self._split(np.concatenate(batches, -4)), strict=True):
+        for step, scores in zip(
+            self.steps, self._split(np.concatenate(_fetch(batches), -4)), strict=True
+        ):
             means = scores[:size].mean(axis=0, dtype=np.float64)
             heads = np.ndindex(means.shape[:2])
             rows.append([HeadRow(step, *head, *means[head].tolist()) for head in heads])
@@ -221,7 +228,7 @@ class Pack:
         return _place(stacked, self._program.mesh)
 
     def _split(self, tree: Any) -> list[Any]:
-        tree = jax.device_get(tree)
+        tree = _fetch(tree)
         if self._size == 1:
             return [tree]
         return [jax.tree.map(lambda x, i=i: x[i, ...], tree) for i in range(self._size)]
