@@ -8,12 +8,20 @@ from pathlib import Path
 
 import psutil
 import ray
-from ray.cluster_utils import AutoscalingCluster
+import yaml
+from ray.autoscaler._private.fake_multi_node.node_provider import (
+    FAKE_HEAD_NODE_ID,
+    FAKE_HEAD_NODE_TYPE,
+)
 
 from tests.cluster.simulation import tpu_host
 from tests.commands import PATIENCE, Command, metrics, run, runs, saved_steps, sets, write_tiny
 
 FAKE_PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
+UNUSED_LISTS = [
+    *("cluster_synced_files", "initialization_commands", "setup_commands"),
+    *(f"{node}_{kind}_commands" for node in ("head", "worker") for kind in ("setup", "start_ray")),
+]
 RUNS = 4
 
 
@@ -70,21 +78,36 @@ def scenario(folder):
         time.sleep(1)
 
 
+def start_head(folder):
+    """As Ray's own `AutoscalingCluster` would, whose template is missing from the wheel."""
+    worker = {"resources": {"CPU": 1, "TPU": 2, "object_store_memory": 10**8}, "max_workers": 2}
+    config = {
+        "cluster_name": "simulated",
+        "provider": {"type": "external", "module": FAKE_PROVIDER, "launch_multiple": True}
+        | dict.fromkeys(["use_node_id_as_ip", "disable_node_updaters"], True)
+        | {"disable_launch_config_check": True},
+        "max_workers": 2,
+        "idle_timeout_minutes": 0.3,
+        "head_node_type": FAKE_HEAD_NODE_TYPE,
+        "available_node_types": {
+            FAKE_HEAD_NODE_TYPE: {"resources": {"CPU": 0}, "max_workers": 0, "node_config": {}},
+            "tpu": worker | {"min_workers": 0, "node_config": {}},
+        },
+        "auth": {},
+        "file_mounts": {},
+        **{name: [] for name in UNUSED_LISTS},
+    }
+    (folder / "cluster.yaml").write_text(yaml.safe_dump(config))
+    fake = dict.fromkeys(
+        ["RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"], FAKE_HEAD_NODE_ID
+    )
+    fake |= {"RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "2"}
+    command = ["ray", "start", "--head", "--num-cpus=0", "--include-dashboard=false"]
+    command += [f"--autoscaling-config={folder}/cluster.yaml", "--disable-usage-stats"]
+    subprocess.run(command, env=os.environ | fake, check=True)
+
+
 os.environ.update(tpu_host("v5litepod-4", "2x2"), ICL_SWEEP_SIMULATE="1")
-worker = {"resources": {"CPU": 1, "TPU": 2, "object_store_memory": 10**8}, "node_config": {}}
-cluster = AutoscalingCluster(
-    head_resources={"CPU": 0},
-    worker_node_types={"tpu": worker | {"min_workers": 0, "max_workers": 2}},
-    autoscaler_v2=True,
-    enable_token_auth=False,
-    provider={"type": "external", "module": FAKE_PROVIDER, "use_node_id_as_ip": True}
-    | {"disable_node_updaters": True, "disable_launch_config_check": True},
-    idle_timeout_minutes=0.3,
-)
-cluster.start()
-try:
-    ray.init("127.0.0.1:6379")
-    scenario(Path(sys.argv[1]))
-finally:
-    ray.shutdown()
-    cluster.shutdown()
+start_head(Path(sys.argv[1]))
+ray.init("127.0.0.1:6379")
+scenario(Path(sys.argv[1]))

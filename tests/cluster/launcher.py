@@ -20,9 +20,11 @@ def start_sshd(folder):
     key = folder / "key"
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
     passed = {name: os.environ[name] for name in os.environ if name.startswith(("UV_", "PYENV_"))}
-    passed |= NO_LOOK_UPS | {"HOME": HOME, "UV_OFFLINE": 1, "PATH": os.environ["PATH"]}
+    passed |= NO_LOOK_UPS | {"HOME": HOME, "UV_OFFLINE": 1}
     passed |= {"ICL_SWEEP_CACHE": os.environ["ICL_SWEEP_CACHE"]}
     passed.setdefault("UV_CACHE_DIR", INSTALLS / "uv-cache")
+    # Offline, the set-up has to find its Python here.
+    (HOME / ".bash_profile").write_text(f"PATH={shlex.quote(sys.base_prefix)}/bin:$PATH\n")
     variables = shlex.join(f"{name}={value}" for name, value in passed.items())
     (folder / "sshd_config").write_text(
         f"ListenAddress {HEAD}\nHostKey {key}\nAuthorizedKeysFile {key}.pub\nStrictModes no\n"
@@ -48,7 +50,7 @@ def write_cluster_file(folder, key):
 
 
 def ray(*arguments):
-    command = [Path(sys.executable).with_name("ray"), *arguments]
+    command = ["ray", *arguments]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

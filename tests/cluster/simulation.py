@@ -1,5 +1,6 @@
 """Simulated TPU hosts: Ray schedules their chips, and CPUs do the work."""
 
+import os
 import subprocess
 import sys
 
@@ -18,4 +19,8 @@ def tpu_host(kind, topology, rank=0):
 def confined(module, *arguments):
     """Run a scenario where it can see no process but its own."""
     command = [*CONFINED, sys.executable, "-m", module, *map(str, arguments)]
-    subprocess.run(command, cwd=ROOT, check=True, timeout=1500)
+    env = os.environ | {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
+    done = subprocess.run(
+        command, cwd=ROOT, env=env, stderr=subprocess.PIPE, text=True, timeout=1500
+    )
+    assert done.returncode == 0, done.stderr

@@ -6,7 +6,8 @@ from tests.shared_files import needs_installs
 pytestmark = pytest.mark.slow
 
 
-def test_the_autoscaler_grows_replaces_and_shrinks(tmp_path):
+def test_the_autoscaler_grows_replaces_and_shrinks(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
     confined("tests.cluster.autoscaling", tmp_path)
 
 
