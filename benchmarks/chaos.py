@@ -14,10 +14,10 @@ from pathlib import Path
 
 from tests.commands import Command, metrics, run, saved_steps, sets, survivors, write_tiny
 
-STEPS = 2000
+STEPS = 3000
 CHECKPOINT_EVERY = 170
 SCHEDULE = sets(f"steps={STEPS}", "eval_every=300", f"checkpoint_every={CHECKPOINT_EVERY}")
-BLOWS = ("worker", "worker", "SIGKILL", "SIGKILL", "SIGINT", "SIGTERM")
+BLOWS = ("worker", "worker", "worker", "SIGKILL", "SIGKILL", "SIGINT", "SIGTERM")
 SHARE_DURING_START = 0.2
 
 
@@ -59,7 +59,7 @@ def check_store(out: Path, finished: dict[Path, int]) -> None:
 def main(kills: int, seed: int, folder: Path) -> None:
     chance = random.Random(seed)
     file, out, straight = write_tiny(folder), folder / "killed", folder / "straight"
-    draws, dealt = 2 * kills + 4, 0
+    draws, dealt = kills + 2, 0
     finished: dict[Path, int] = {}
 
     def command(into: Path) -> list[object]:
