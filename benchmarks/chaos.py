@@ -31,7 +31,8 @@ def strike(sweep: Command, blow: str, chance: random.Random) -> None:
     (os.killpg if number == signal.SIGINT else os.kill)(sweep.process.pid, number)
     # A signal that comes before Python has set its handlers ends the process directly.
     assert sweep.wait() in (-number, 128 + number), sweep.output
-    assert survivors(processes) == [], "processes were left behind"
+    left = survivors(processes)
+    assert not left, f"left behind: {left}"
 
 
 def wait_for_a_moment(sweep: Command, out: Path, blow: str, chance: random.Random) -> bool:

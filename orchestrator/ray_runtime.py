@@ -6,12 +6,12 @@ import logging
 import os
 import secrets
 import site
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
-
-import psutil
 
 from orchestrator.errors import SweepError
 from orchestrator.placement import Execution
@@ -38,8 +38,7 @@ def ray_session(execution: Execution, job_name: str, payload_bytes: int) -> Iter
     """Yield a line that tells the user how to reach the dashboard."""
     address = execution.address
     settings = _ALWAYS if address else _ALWAYS | _EMBEDDED | _token_settings()
-    others = set(psutil.Process().children(recursive=True))
-    with _environment(settings):
+    with _environment(settings), contextlib.nullcontext() if address else _watchdog():
         import ray
         from ray.job_config import JobConfig
 
@@ -56,9 +55,7 @@ def ray_session(execution: Execution, job_name: str, payload_bytes: int) -> Iter
                 context = _start_embedded(_OBJECT_STORE_BYTES + 2 * payload_bytes, options)
             yield _dashboard_line(context.dashboard_url)
         finally:
-            started = set(psutil.Process().children(recursive=True)) - others
             ray.shutdown()
-            _end(started)
 
 
 def _join(address: str, options: Mapping[str, Any]) -> Any:
@@ -134,8 +131,8 @@ def _environment(settings: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
-def _end(processes: set[psutil.Process]) -> None:
-    """Ray's agents outlast `ray.shutdown` by some seconds."""
-    for process in processes:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process.kill()
+def _watchdog() -> subprocess.Popen[bytes]:
+    """Ends what is left of Ray when it is closed, or when this process dies."""
+    script = Path(__file__).with_name("watchdog.py")
+    command = [sys.executable, "-P", str(script), str(os.getpid()), _private_home().name]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)

@@ -99,7 +99,7 @@ def run(*args, expect=0, **options):
         return command.output
 
 
-def survivors(processes, seconds=60):
+def survivors(processes, seconds=30):
     def alive(process):
         try:
             return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

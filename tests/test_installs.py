@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.slow, needs_installs]
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_the_smoke_sweep_runs_outside_the_checkout(way, tmp_path):
     command = [INSTALLS / way / "bin/icl-sweep", "run", "arch_compare", "--scale", "smoke"]
-    subprocess.run(command, cwd=tmp_path, check=True)
+    subprocess.run([*command, "--max-concurrent", "1"], cwd=tmp_path, check=True)
     out = tmp_path / "results/arch_compare-smoke-gaussian"
     assert [row["status"] for row in runs(out)] == ["finished"] * 12
     assert "Plotly" in (out / "report.html").read_text()
