@@ -80,7 +80,7 @@ def print_estimate(
     console.print(
         "",
         field(
-            "Estimate", f"{duration(overhead + growth * max(ends))} with {slots} trials at a time"
+            "Estimate", f"{duration(overhead + growth * max(ends))} with {slots} trial(s) at a time"
         ),
         field("", f"{hours:,.2f} {here.device} hours, timed on this machine; no run ending early"),
         sep="\n",

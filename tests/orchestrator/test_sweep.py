@@ -164,3 +164,12 @@ def test_a_format_1_store_opens_whole_and_extends(tmp_path):
     expected = json.loads((FORMAT_1 / "losses_at_step_60.json").read_text())
     losses = {f"{key[0]} {key[2]}": v for key, v in after.items() if key[1::2] == (60, "loss")}
     assert losses == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.slow
+def test_an_estimate_times_real_steps_and_writes_nothing(tmp_path):
+    options = ["--out", tmp_path / "out", "--max-concurrent", 1, *sets("steps=1e9")]
+    output = run(write_tiny(tmp_path), "--estimate", *options)
+    assert re.search(r"Estimate +[\d.]+ (h|days) with", output)
+    assert "cpu hours" in output
+    assert not (tmp_path / "out").exists()
