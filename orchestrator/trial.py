@@ -68,13 +68,13 @@ class Trainer:
             task = self._task(self._queue[0][0].run.settings.data)
             self._split_to_fit(task)
             pack = self._queue[0]
-            opened = self._open_pack([run.settings for run, _ in pack], task)
-            self._training = PackTraining(self._job, pack, opened, report.warnings.append)
-            for run, _ in pack:
+            for run, _ in pack:  # first, since the report needs them even if this model fails
                 if run.run_id == self._job.samples_from:
                     store_samples(self._job, run, task)
                 if run.run_id in self._job.baselines_from:
                     store_baselines(self._job, run, task)
+            opened = self._open_pack([run.settings for run, _ in pack], task)
+            self._training = PackTraining(self._job, pack, opened, report.warnings.append)
         else:
             report.busy_seconds = self._training.advance()
         report.runs = self._training.reports()
