@@ -30,7 +30,8 @@ from trainers.pack import Pack, Task
 PAPER = RunSettings.from_dotted({"data.classes": 12_800, "data.augment": True})
 LAPTOP = RunSettings.from_dotted(load_sweep("arch_compare").cells()[1])  # the 12-layer transformer
 DRAWS = 15
-REPEATS = 5
+REPEATS = 3
+FEWEST_STEPS = 5  # in a stretch, since a sweep takes hundreds between evaluations
 
 
 class Speed(NamedTuple):
@@ -57,7 +58,7 @@ def _source(run: RunSettings, data: str | None) -> Source:
 
 
 def _measure(advance: Callable[[int], object], began: float, runs: int = 1) -> Speed:
-    """The median of several stretches of about a second, after one step that compiles."""
+    """The median of several stretches of a second or more, after one step that compiles."""
 
     def timed(steps: int) -> float:
         start = time.perf_counter()
@@ -66,7 +67,7 @@ def _measure(advance: Callable[[int], object], began: float, runs: int = 1) -> S
 
     advance(1)
     compiled, once = time.perf_counter(), timed(1)
-    seconds = statistics.median(timed(max(1, round(1 / once))) for _ in range(REPEATS))
+    seconds = statistics.median(timed(max(FEWEST_STEPS, round(1 / once))) for _ in range(REPEATS))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     return Speed(seconds / runs, compiled - began - once, peak)
 

@@ -19,20 +19,22 @@ def test_it_equals_the_plain_stem_on_colour_images():
     variables["params"]["norm"]["scale"] = np.float32(random.standard_normal(64))
     direction = np.float32(random.standard_normal((2, 27, 27, 64)))
 
-    @functools.partial(jax.jit, static_argnums=0)
-    def everything(stem):
+    @functools.partial(jax.jit, static_argnums=(0, 1))
+    def everything(stem, axes):
         def train(params):
-            return stem.apply(variables | {"params": params}, images, True, mutable="batch_stats")
+            trained = variables | {"params": params}
+            output, statistics = stem.apply(trained, images, True, mutable="batch_stats")
+            return output.transpose(axes), statistics
 
         output, pull, statistics = jax.vjp(train, variables["params"], has_aux=True)
         return (
             output,
             pull(direction),
             statistics,
-            stem.apply(variables | statistics, images, False),
+            stem.apply(variables | statistics, images, False).transpose(axes),
         )
 
     def close(ours, theirs):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=2e-4 * np.abs(theirs).max())
 
-    jax.tree.map(close, everything(FoldedStem()), everything(Stem()))
+    jax.tree.map(close, everything(FoldedStem(), (1, 2, 3, 0)), everything(Stem(), (0, 1, 2, 3)))

@@ -1,4 +1,4 @@
-"""The ResNet's stem, arranged for a CPU. It computes what `encoders.Stem` does.
+"""The ResNet's stem, arranged for a CPU. It computes what `encoders.Stem` does, channels first.
 
 A convolution's batch statistics follow from the mean and covariance of its patches, so the norm
 folds into the kernel. Each image is then convolved and pooled while it is in the cache, and the
@@ -73,11 +73,11 @@ def _window_members(kernel: Float[Array, "channels pixels"], image: Array) -> li
     return [planes[:, p, at : at + _SPAN] + outside[p, at : at + _SPAN] for p, at in _WINDOW]
 
 
-def _as_image(flat: Float[Array, "channels span"]) -> Float[Array, "side side channels"]:
-    return jnp.pad(flat, [(0, 0), (0, 1)]).T.reshape(_POOLED, _SIDE, CHANNELS)[:, :_POOLED]
+def _as_image(flat: Float[Array, "channels span"]) -> Float[Array, "channels side side"]:
+    return jnp.pad(flat, [(0, 0), (0, 1)]).reshape(CHANNELS, _POOLED, _SIDE)[..., :_POOLED]
 
 
-def _pooled(kernel: Array, images: Array) -> Float[Array, "n side side channels"]:
+def _pooled(kernel: Array, images: Array) -> Float[Array, "n channels side side"]:
     def one(image: Array) -> Array:
         highest = functools.reduce(jnp.maximum, _window_members(kernel, image))
         return _as_image(jax.lax.optimization_barrier(highest))
@@ -101,7 +101,7 @@ def _forward(kernel: Array, images: Array) -> tuple[Array, tuple[Array, Array]]:
 def _backward(saved: tuple[Array, Array], upstream: Array) -> tuple[Array, None]:
     def add(total: Array, inputs: tuple[Array, ...]) -> tuple[Array, None]:
         image, winner, upstream = inputs
-        flat = jnp.pad(upstream, [(0, 0), (0, 1), (0, 0)]).reshape(-1, CHANNELS).T[:, :_SPAN]
+        flat = jnp.pad(upstream, [(0, 0), (0, 0), (0, 1)]).reshape(CHANNELS, -1)[:, :_SPAN]
         margin = _SIDE + 1
         flat, winner = jax.lax.optimization_barrier(
             [jnp.pad(part, [(0, 0), (margin, margin)]) for part in (flat, winner)]
@@ -163,4 +163,5 @@ class FoldedStem(nn.Module):
             statistics = kernel @ mean, jnp.maximum((kernel @ covariance * kernel).sum(axis=1), 0)
         factor, offset = _Norm(name="norm")(statistics, centre * kernel.sum(axis=1))
         pool = _pooled_in_training if training else _pooled
-        return nn.relu(pool(kernel * factor[:, None], images) + offset).astype(x.dtype)
+        pooled = pool(kernel * factor[:, None], images).swapaxes(0, 1)
+        return nn.relu(pooled + offset[:, None, None, None]).astype(x.dtype)
