@@ -18,6 +18,7 @@ from orchestrator.packing import make_packs, pack_size, shape_of
 from orchestrator.placement import Execution, Hosts, Inventory, Placement, place
 from orchestrator.planning import Plan
 from orchestrator.progress import Row, duration, has_ended, planned_runs
+from orchestrator.ray_runtime import usable_cpus
 from search_spaces.errors import InputError
 from search_spaces.settings import RunSettings
 from search_spaces.sweep import Schedule
@@ -118,11 +119,10 @@ def _fresh_processes(count: int) -> ProcessPoolExecutor:
 
 def _devices_here() -> dict[str, float]:
     import jax
-    from ray._private.utils import get_num_cpus
 
     import orchestrator.trial  # noqa: F401  (what a worker imports, for the timing)
 
-    return {jax.default_backend().upper(): jax.local_device_count(), "CPU": get_num_cpus()}
+    return {jax.default_backend().upper(): jax.local_device_count(), "CPU": usable_cpus()}
 
 
 def _time(

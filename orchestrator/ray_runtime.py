@@ -58,6 +58,14 @@ def ray_session(execution: Execution, job_name: str, payload_bytes: int) -> Iter
             ray.shutdown()
 
 
+def usable_cpus() -> int:
+    """Ray heeds a container's limit, but not the cores that Slurm or `taskset` allows."""
+    from ray._private.utils import get_num_cpus
+
+    cpus = int(get_num_cpus())
+    return min(cpus, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cpus
+
+
 def _join(address: str, options: Mapping[str, Any]) -> Any:
     import ray
 
@@ -81,6 +89,7 @@ def _start_embedded(object_store_bytes: int, options: Mapping[str, Any]) -> Any:
         try:
             return ray.init(
                 "local",
+                num_cpus=usable_cpus(),
                 object_store_memory=object_store_bytes,
                 dashboard_host="127.0.0.1",
                 runtime_env={"env_vars": worker_environment},

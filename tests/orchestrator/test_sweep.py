@@ -155,8 +155,10 @@ def test_a_format_1_store_opens_whole_and_extends(tmp_path):
     results = analysis.load(out)
     assert (results.runs.num_rows, results.metrics.num_rows) == (2, len(before))
 
-    output = run(FORMAT_1 / "sweep.yaml", "--out", out, "--max-concurrent", 1, *sets("steps=60"))
+    one_core = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))]
+    output = run(FORMAT_1 / "sweep.yaml", "--out", out, *sets("steps=60"), prefix=one_core)
 
+    assert "up to 1 trial" in output
     assert "Warning" not in output
     assert [(row["status"], row["last_step"]) for row in runs(out)] == [("finished", 60)] * 2
     after = metrics(out)
