@@ -84,7 +84,7 @@ def _read_claim(fields: object, check_value: CheckValue) -> Claim:
 
     score, where = _split("of", fields.get("of") or {}, check_value)
     score = {"probe": "icl_holdout"} | score
-    with_chance = fields[relation] == "chance"
+    with_chance = str(fields[relation]).lower() == "chance"
     changes, other_where = _split(relation, {} if with_chance else fields[relation], check_value)
     # Only icl_holdout has a twin probe on which a step can be picked without flattering it.
     at = "peak" if score["probe"] == (score | changes)["probe"] == "icl_holdout" else "final"

@@ -110,6 +110,8 @@ def _check_entry(key: str, value: object) -> Any:
         return _check_range(_sweepable(key, SPACE), value)
     if key == "claims":
         return read_claims(value, check_value)
+    if key == "description" and not value:
+        return ""
     if key not in _TYPES and not is_option(key):
         known = [*_TYPES, *_SECTIONS, "claims", "scales", "sources"]
         raise InputError(f"{key}: unknown key. {suggest(key, known)}")

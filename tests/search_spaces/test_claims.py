@@ -59,6 +59,12 @@ def test_the_second_side_inherits_what_it_does_not_change(load, of, above, score
     assert [(side.probe, side.metric, side.at) for side in (claim.of, claim.against)] == scores
 
 
+def test_words_may_be_capitalised(load):
+    typed = load("[{says: x, of: {model.arch: LSTM, probe: IWL, at: Final}, above: Chance}]")
+    clean = load("[{says: x, of: {model.arch: lstm, probe: iwl, at: final}, above: chance}]")
+    assert typed.claims == clean.claims
+
+
 @pytest.mark.parametrize(
     ("claims", "message"),
     [

@@ -40,6 +40,11 @@ def test_built_in_sweeps_load_and_survive_the_manifest(name, scale, data):
     assert sweep.schedule.eval_sequences >= 1024 or scale == "smoke"
 
 
+@pytest.mark.parametrize("blank", ["description:", "description: ''"])
+def test_a_blank_description_is_no_description(load, blank):
+    assert load(f"{CLEAN}{blank}\n") == load(CLEAN)
+
+
 def test_paper_scale_is_the_papers_setting():
     sweep = load_sweep("arch_compare", "paper")
     assert (sweep.source, sweep.schedule.steps, sweep.run_count) == ("omniglot", 500_000, 90)
