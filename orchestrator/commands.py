@@ -1,11 +1,13 @@
 """The look that all commands share."""
 
+import sys
 from collections.abc import Callable
 
 import typer
 
 
 def make_app(description: str | None = None) -> typer.Typer:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # for ASCII terminals
     return typer.Typer(
         help=description,
         add_completion=False,

@@ -105,6 +105,11 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(tmp_path, monkeypatch):
     assert snapshot(tmp_path) == {}
 
 
+def test_an_ascii_terminal_can_print_any_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "caf?" in run(write_tiny(tmp_path), "--dry-run", *sets("name=café"), cwd=tmp_path)
+
+
 def test_an_unwritable_out_names_the_cause(tmp_path):
     (tmp_path / "file").touch()
     output = run(write_tiny(tmp_path), "--out", tmp_path / "file" / "out", expect=1)

@@ -158,7 +158,7 @@ def test_a_format_1_store_opens_whole_and_extends(tmp_path):
     one_core = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))]
     output = run(FORMAT_1 / "sweep.yaml", "--out", out, *sets("steps=60"), prefix=one_core)
 
-    assert "up to 1 trial" in output
+    assert "one trial at a time" in output
     assert "Warning" not in output
     assert [(row["status"], row["last_step"]) for row in runs(out)] == [("finished", 60)] * 2
     after = metrics(out)
