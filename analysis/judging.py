@@ -4,7 +4,7 @@ import itertools
 import math
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from analysis.histories import (
@@ -50,13 +50,12 @@ class Verdict:
     outcome: Outcome
     provisional: bool
     comparisons: tuple[Comparison, ...]
+    _weakest: Comparison = field(repr=False)
 
     def __str__(self) -> str:
         state = self.outcome + (" (provisional)" if self.provisional else "")
         says = "".join(letter if letter.isprintable() else " " for letter in self.says).strip()
-        # The comparison that decides the verdict, or among several the smallest effect.
-        deciding = [each for each in self.comparisons if each.outcome == self.outcome]
-        shown = min(deciding, key=lambda each: abs(each.effect or 0))
+        shown = self._weakest
         if shown.effect is None:
             return f"{state}: {says} [{' '.join(shown.notes)}]"
         parts = [
@@ -64,7 +63,7 @@ class Verdict:
             f"{shown.effect:+.3f}, 95% interval {shown.low:+.3f} to {shown.high:+.3f}",
         ]
         if len(self.comparisons) > 1:
-            parts[1] += f"; 1 of {len(self.comparisons)} comparisons"
+            parts[1] += f"; weakest of {len(self.comparisons)} comparisons"
         if ONE_SEED in shown.notes:
             parts[1] += "; one seed, probe sampling only"
         return f"{state}: {says} [{': '.join(parts)}]"
@@ -86,7 +85,9 @@ def judge(claim: Claim, sweep: Sweep, cells: Sequence[Condition]) -> Verdict:
     elif outcomes == {"supported"}:
         outcome = "supported"
     finished = bool(cells) and all(is_complete(sweep, cell) for cell in cells)
-    return Verdict(claim.says, outcome, not finished, comparisons)
+    deciding = (each for each in comparisons if each.outcome == outcome)
+    weakest = min(deciding, key=lambda each: _room_to_spare(claim, each))
+    return Verdict(claim.says, outcome, not finished, comparisons, weakest)
 
 
 def _pairs(claim: Claim, sweep: Sweep) -> list[tuple[dict[str, Any], dict[str, Any]]]:
@@ -223,12 +224,23 @@ def _sample(side: Side, runs: Sequence[History], until: int) -> Sample | None:
     return Sample(values, sequences, looks, chance)
 
 
-def _outcome(claim: Claim, interval: Interval, cautious: Interval) -> Outcome:
-    least, most = {
+def _needed_range(claim: Claim) -> tuple[float, float]:
+    return {
         "above": (claim.margin, math.inf),
         "below": (-math.inf, -claim.margin),
         "near": (-claim.margin, claim.margin),
     }[claim.relation]
+
+
+def _room_to_spare(claim: Claim, comparison: Comparison) -> float:
+    if comparison.low is None or comparison.high is None:
+        return -math.inf
+    least, most = _needed_range(claim)
+    return min(comparison.low - least, most - comparison.high)
+
+
+def _outcome(claim: Claim, interval: Interval, cautious: Interval) -> Outcome:
+    least, most = _needed_range(claim)
     if least < interval.low and interval.high < most:
         return "supported"
     if cautious.high < least or most < cautious.low:

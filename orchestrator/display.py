@@ -64,7 +64,7 @@ def last_line(error: str) -> str:
 
 def groups_table(groups: Sequence[Group], running: str = "running") -> Table:
     table = Table("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in ("done", running, "diverged", "failed", "best ICL"):
+    for heading in ("done", running, "diverged", "failed", "best ICL now"):
         table.add_column(heading, justify="right")
     for group in groups:
         counts = (str(count or "") for count in (group.running, group.diverged, group.failed))

@@ -56,6 +56,16 @@ def test_a_claim_must_hold_at_every_depth(load):
     assert "one seed" in str(found[0])
 
 
+def test_the_printed_line_shows_the_comparison_nearest_to_failing(load):
+    def truth(row, probe, progress):
+        score = {"transformer": 0.9, "lstm": 0.5, "rnn": 0.54}[row["model.arch"]]
+        return score - row["model.depth"] / 1000
+
+    found = analysis.verdicts(load("arch_compare", truth, ["search.draws=1"]))
+    assert "[Transformer, depth 12 vs chance: +0.388" in str(found[0])
+    assert "[Vanilla RNN, depth 2 vs chance: +0.038" in str(found[2])
+
+
 def test_sides_are_compared_over_the_steps_that_both_were_given(load):
     def fate(row):
         return {} if row["data.p_bursty"] else {"steps": 1000, "last_step": 1000}
