@@ -1,5 +1,6 @@
 """One step of the paper's model. Usage: one_step OUT DEVICES [PROCESSES RANK PORT]"""
 
+import dataclasses
 import sys
 
 import jax
@@ -14,6 +15,9 @@ from trainers.step import BATCH_AXIS, Program, loss_and_gradients, state_shapes,
 
 out, devices, *peers = sys.argv[1:]
 jax.config.update("jax_num_cpu_devices", int(devices))
+# In float32, rounding puts one of a million ReLU inputs on the other side of zero on some
+# processors, and that one unit moves the gradients before it by more than the bounds.
+jax.config.update("jax_enable_x64", True)
 if peers:
     address = f"127.0.0.1:{peers[2]}"
     jax.distributed.initialize(
@@ -30,6 +34,7 @@ data = {"classes": 8, "holdout_classes": 2, "context": 2, "burst": 1}
 run = RunSettings(data=data, model={"depth": 2}, batch_size=16)
 dataset = build_dataset(Images("", np.full(10, 3), pixels, pixels), run.data)
 program = Program.of(run, pixels.shape[1:], mesh if mesh.size > 1 else None)
+program = dataclasses.replace(program, precision="float64")
 shapes = state_shapes(program, run)
 state = jax.tree.map(lambda s: random.normal(0, 0.2, s.shape).astype(s.dtype), shapes)
 
