@@ -72,7 +72,7 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (baseline, scaling, full)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts), help="by default, all")
-    parser.add_argument("--draws", type=int, default=2, help="for the comparison with the baseline")
+    parser.add_argument("--draws", type=int, default=5, help="for the comparison with the baseline")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.parts or parts:
