@@ -1,5 +1,7 @@
 """Our models against values that the authors' model computed in float64."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -37,18 +39,15 @@ def gradient_tolerance(name):
     return 5e-4 if name.startswith("encoder") else 5e-5
 
 
-@needs_shared
-@pytest.mark.parametrize(
-    ("arch", "for_cpu"), [("transformer", True), ("lstm", False), ("rnn", False)]
-)
-def test_logits_loss_and_gradients_match(arch, for_cpu):
+def assert_matches_reference(arch, for_cpu, dtype, share_of_bounds):
     reference = dict(np.load(SHARED / "reference" / f"{arch}.npz"))
     run = RunSettings.from_dotted({"model.arch": arch, "model.depth": 2, "data.labels": 32})
     program = Program.of(run, (105, 105, 1), for_cpu=for_cpu)
+    program = dataclasses.replace(program, precision=dtype.__name__)
     shapes = jax.eval_shape(lambda: initial_state(program, Hyper.of(run)))
     weights = in_our_layout(reference, "weights", arch)
     state = shapes._replace(
-        params=unflatten_dict({k: np.float32(v) for k, v in weights.items()}, "/"),
+        params=unflatten_dict({k: dtype(v) for k, v in weights.items()}, "/"),
         batch_stats=jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes.batch_stats),
     )
 
@@ -58,18 +57,36 @@ def test_logits_loss_and_gradients_match(arch, for_cpu):
         logits, _ = program.model.apply(variables, images, labels, True, mutable=["batch_stats"])
         return logits, *loss_and_gradients(program, state._replace(params=params), images, labels)
 
-    images = np.float32(reference["images"])[..., None]
+    images = dtype(reference["images"])[..., None]
     logits, scores, gradients, _ = compute(state.params, images, reference["labels"])
 
-    np.testing.assert_allclose(logits, reference["logits"], rtol=0, atol=2e-5)
-    assert scores["loss"].mean() == pytest.approx(float(reference["loss"]), abs=2e-5)
+    bound = 2e-5 * share_of_bounds
+    np.testing.assert_allclose(logits, reference["logits"], rtol=0, atol=bound)
+    assert scores["loss"].mean() == pytest.approx(float(reference["loss"]), abs=bound)
     ours, expected = flatten_dict(gradients, sep="/"), in_our_layout(reference, "gradients", arch)
     assert ours.keys() == expected.keys() == flatten_dict(shapes.params, sep="/").keys()
     for name, stacked in expected.items():
         per_layer = zip(ours[name], stacked, strict=True)
         for got, want in per_layer if "/layers/" in name else [(ours[name], stacked)]:
             bound = gradient_tolerance(name) * np.abs(want).max() + 1e-6
-            assert np.abs(got - want).max() <= bound, name
+            assert np.abs(got - want).max() <= bound * share_of_bounds, name
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    "arch", ["transformer", *(pytest.param(a, marks=pytest.mark.slow) for a in ("lstm", "rnn"))]
+)
+def test_the_cpu_layers_match_in_float32(arch):
+    assert_matches_reference(arch, for_cpu=True, dtype=np.float32, share_of_bounds=1)
+
+
+@needs_shared
+@pytest.mark.parametrize("arch", ["lstm", "rnn"])
+def test_the_plain_layers_match_in_float64(arch):
+    """One ReLU's input is 5e-7 here. In float32 these layers round it to either side of zero,
+    by processor and compiler options, and the wrong side moves gradients past their bounds."""
+    with jax.enable_x64():
+        assert_matches_reference(arch, for_cpu=False, dtype=np.float64, share_of_bounds=0.05)
 
 
 @pytest.mark.parametrize(
