@@ -1,9 +1,9 @@
 """The ResNet's stem, arranged for a CPU. It computes what `encoders.Stem` does.
 
 A convolution's batch statistics follow from the mean and covariance of its patches, so the norm
-folds into the kernel. The batch is then convolved and pooled two rows at a time, and its
-53 × 53 × 64 activations never exist. Images come last in every array: whatever is picked out by
-position is then a contiguous run of them.
+folds into the kernel. The batch is then convolved and pooled one window at a time, which fits in
+the cache, and its 53 × 53 × 64 activations never exist. Images come last in every array: whatever
+is picked out by position is then a contiguous run of them.
 """
 
 import flax.linen as nn
@@ -13,10 +13,13 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from trainers.models.cpu.dense import materialise, take_rows
-from trainers.models.cpu.planar_norm import EPSILON, MOMENTUM
+from trainers.models.cpu.planar_conv import Planes
+from trainers.models.cpu.planar_norm import EPSILON, NormWeights
 
 CHANNELS, KERNEL = 64, 7
+_NO_WINNER = 3  # of a window whose ReLU is off, so that none of its three rows has a gradient
 
+Arrays = tuple[Array, ...]
 Padded = Float[Array, "rows columns colours n"]
 
 
@@ -25,14 +28,13 @@ def _convolved_side(images: Padded) -> int:
 
 
 def _patches(
-    images: Padded, rows: Int[Array, " r"], columns: Int[np.ndarray, " c"], height: int = KERNEL
-) -> Float[Array, "pixels r*c*n"]:
-    """What the kernel sees at these convolved positions."""
+    images: Padded, rows: Int[Array, " r"], columns: Int[Array, " c"], height: int = KERNEL
+) -> Float[Array, "pixels c*r*n"]:
+    """What the kernel sees at these convolved positions, column by column."""
     side, _, colours, n = images.shape
-    ranges = [np.arange(size) for size in (height, KERNEL, colours, 1)]
-    down, across, colour, _, column = np.ix_(*ranges, columns)
-    row = jnp.minimum(2 * rows[:, None] + down, side - 1)
-    index = (row * side + 2 * column + across) * colours + colour
+    down, across, colour, _, _ = np.indices((height, KERNEL, colours, 1, 1), sparse=True)
+    row = jnp.minimum(2 * rows + down, side - 1)
+    index = (row * side + 2 * columns[:, None] + across) * colours + colour
     return take_rows(images.reshape(-1, n), index).reshape(height * KERNEL * colours, -1)
 
 
@@ -45,8 +47,8 @@ def _moments(images: Padded) -> tuple[Array, Array]:
     side, strips = _convolved_side(images), (KERNEL + 1) // 2
 
     def from_strip(first: Array) -> tuple[Array, Array]:
-        all_four = _patches(images, first[None], np.arange(side), 2 * strips)
-        top = _patches(images, first[None], np.arange(side), 2)
+        all_four = _patches(images, first[None], jnp.arange(side), 2 * strips)
+        top = _patches(images, first[None], jnp.arange(side), 2)
         return top.sum(axis=1), (all_four @ top.T).reshape(strips, len(top), len(top))
 
     by_strip = jax.lax.map(from_strip, jnp.arange(side + strips - 1))
@@ -61,79 +63,107 @@ def _moments(images: Padded) -> tuple[Array, Array]:
     return mean, jnp.block(blocks)[:size, :size] / count - jnp.outer(mean, mean)
 
 
-def _pooled_lines(images: Padded) -> Int[np.ndarray, " lines"]:
-    """Convolved rows or columns, of which window i pools the entries from 2i to 2i + 2.
+def _pairs(images: Padded) -> tuple[Int[np.ndarray, "windows 2"], bool]:
+    """The convolved rows or columns that each window adds, and whether to take them from the end.
 
-    The edge is repeated in the place of padding, which changes no maximum.
+    A window pools three lines, and shares one with the window taken before it. SAME padding leaves
+    the first window of an odd side without that line, and the last of an even side. The edge is
+    repeated in the place of further padding, which changes no maximum.
     """
     side = _convolved_side(images)
-    return np.clip(np.arange(side + 1 + side % 2) - side % 2, 0, side - 1)
+    pairs = np.minimum(np.arange(side + side % 2), side - 1).reshape(-1, 2)
+    return (pairs, False) if side % 2 else (pairs[:, ::-1], True)
 
 
-def _by_parity(lines: np.ndarray) -> np.ndarray:
-    """In this order, the three members of all windows are three contiguous slices."""
-    return np.concatenate([lines[::2], lines[1::2]])
+def _zeros(*shape: int) -> Array:
+    return jnp.zeros(shape, jnp.float32)
 
 
-def _best(first: Array, second: Array, third: Array) -> tuple[Array, Array]:
-    """The highest of three, and which it is."""
-    leading = jnp.maximum(first, second)
-    winner = jnp.where(third > leading, 2, (second > first).astype(jnp.int8))
-    return jnp.maximum(leading, third), winner
+def _padding(*shape: int) -> Array:
+    return jnp.full(shape, -jnp.inf, jnp.float32)
 
 
-def _forward(kernel: Array, images: Padded) -> tuple[Array, tuple[Array, ...]]:
-    lines, n = _pooled_lines(images), images.shape[-1]
-    side = len(lines) // 2
-
-    def across(rows: Array) -> tuple[Array, Array]:
-        convolved = kernel @ _patches(images, rows, _by_parity(lines))
-        convolved = convolved.reshape(CHANNELS, len(rows), -1)
-        starts = (0, (side + 1) * n, n)
-        highest, column = _best(*(convolved[..., at : at + side * n] for at in starts))
-        return materialise(highest), materialise(column)
-
-    def down(above: Array, rows: Array) -> tuple[Array, tuple[Array, ...]]:
-        highest, column = across(rows)
-        return highest[:, 1], (*_best(above, highest[:, 0], highest[:, 1]), column)
-
-    rows = jnp.asarray(lines)
-    top, top_column = across(rows[:1])
-    pooled, *winners = jax.lax.scan(down, top[:, 0], rows[1:].reshape(-1, 2))[1]
-    return pooled, (images, *winners, top_column)
+def _best(shared: Array, added: Array) -> tuple[Array, Array]:
+    """The highest of a window's three lines, and which it is."""
+    first, second = jnp.split(added, 2, axis=1)
+    leading = jnp.maximum(shared, first)
+    winner = jnp.where(second > leading, 2, (first > shared).astype(jnp.int8))
+    return materialise(jnp.maximum(leading, second)), materialise(winner)
 
 
-def _backward(saved: tuple[Array, ...], upstream: Array) -> tuple[Array, None]:
-    images, row, column, top_column = saved
-    lines, n = _pooled_lines(images), images.shape[-1]
+def _to_winner(upstream: Array, winner: Array, from_next: Array) -> tuple[Array, Array]:
+    """The gradients of what `_best` was given. The next window shares the second added line."""
+    shared, first, second = (jnp.where(winner == line, upstream, 0) for line in range(3))
+    return shared, jnp.concatenate(jax.lax.optimization_barrier([first, second + from_next]), 1)
 
-    def across(rows: Array, by_row: Array, column: Array) -> Array:
-        left, middle, right = jax.lax.optimization_barrier(
-            [jnp.where(column == member, by_row, 0) for member in range(3)]
+
+def _forward(kernel: Array, offset: Array, images: Padded) -> tuple[Planes, tuple[Array, ...]]:
+    (pairs, reverse), n = _pairs(images), images.shape[-1]
+    side = len(pairs)
+
+    def row_of_windows(carried: Arrays, inputs: Arrays) -> tuple[Arrays, Arrays]:
+        (planes, above), (i, rows) = carried, inputs
+
+        def window(carried: Arrays, inputs: Arrays) -> tuple[Arrays, Arrays]:
+            (planes, beside), (j, columns, above) = carried, inputs
+            convolved = kernel @ _patches(images, rows, columns)
+            by_row, column = _best(beside, convolved)
+            pooled, row = _best(above, by_row)
+            active = nn.relu(pooled + offset[:, None])
+            planes = jax.lax.dynamic_update_slice(planes, active[:, None, None], (0, i, j, 0))
+            row = jnp.where(active > 0, row, _NO_WINNER)
+            return (planes, convolved[:, 2 * n :]), (by_row[:, n:], row, column)
+
+        start = planes, _padding(CHANNELS, 2 * n)
+        (planes, _), (below, *winners) = jax.lax.scan(
+            window, start, (np.arange(side), pairs, above), reverse=reverse
         )
-        parts = [left[..., :n], left[..., n:] + right[..., :-n], right[..., -n:], middle]
-        by_position = jnp.concatenate(jax.lax.optimization_barrier(parts), axis=-1)
-        return _patches(images, rows, _by_parity(lines)) @ by_position.reshape(CHANNELS, -1).T
+        return (planes, below), tuple(winners)
 
-    def up(from_below: Array, inputs: tuple[Array, ...]) -> tuple[Array, Array]:
-        rows, upstream, row, column = inputs
-        top, middle, bottom = (jnp.where(row == member, upstream, 0) for member in range(3))
-        by_row = jnp.stack(jax.lax.optimization_barrier([middle, bottom + from_below]), axis=1)
-        return top, across(rows, by_row, column)
-
-    rows = jnp.asarray(lines)
-    by_window = rows[1:].reshape(-1, 2), upstream, row, column
-    top, parts = jax.lax.scan(up, jnp.zeros_like(upstream[0]), by_window, reverse=True)
-    return (parts.sum(axis=0) + across(rows[:1], top[:, None], top_column)).T, None
+    start = _zeros(CHANNELS, side, side, n), _padding(side, CHANNELS, n)
+    (planes, _), winners = jax.lax.scan(
+        row_of_windows, start, (np.arange(side), pairs), reverse=reverse
+    )
+    return planes, (images, *winners)
 
 
-def _pooled(kernel: Array, images: Padded) -> Float[Array, "rows channels columns*n"]:
-    return _forward(kernel, images)[0]
+def _backward(saved: Arrays, upstream: Planes) -> tuple[Array, Array, None]:
+    images, *winners = saved
+    (pairs, reverse), n = _pairs(images), images.shape[-1]
+    side = len(pairs)
+
+    def row_of_windows(carried: Arrays, inputs: Arrays) -> tuple[Arrays, None]:
+        (*totals, below), (i, rows, *winners) = carried, inputs
+
+        def window(carried: Arrays, inputs: Arrays) -> tuple[Arrays, Array]:
+            (of_kernel, of_offset, beside), (j, columns, below, row, column) = carried, inputs
+            own = materialise(upstream[:, i, j])
+            above, by_row = _to_winner(own, row, below)
+            beside, by_position = _to_winner(by_row, column, beside)
+            of_kernel += _patches(images, rows, columns) @ by_position.T
+            return (of_kernel, of_offset + jnp.where(row == _NO_WINNER, 0, own), beside), above
+
+        start = *totals, _zeros(CHANNELS, 2 * n)
+        (*totals, _), above = jax.lax.scan(
+            window, start, (np.arange(side), pairs, below, *winners), reverse=not reverse
+        )
+        return (*totals, above), None
+
+    pixels = KERNEL**2 * images.shape[2]
+    start = _zeros(pixels, CHANNELS), _zeros(CHANNELS, n), _zeros(side, CHANNELS, n)
+    (of_kernel, of_offset, _), _ = jax.lax.scan(
+        row_of_windows, start, (np.arange(side), pairs, *winners), reverse=not reverse
+    )
+    return of_kernel.T, of_offset.sum(axis=1), None
+
+
+def _activations(kernel: Array, offset: Array, images: Padded) -> Planes:
+    return _forward(kernel, offset, images)[0]
 
 
 # Only training uses this, since it gives the images no gradient.
-_pooled_in_training = jax.custom_vjp(_pooled)
-_pooled_in_training.defvjp(_forward, _backward)
+_activations_in_training = jax.custom_vjp(_activations)
+_activations_in_training.defvjp(_forward, _backward)
 
 
 class _Kernel(nn.Module):
@@ -144,25 +174,17 @@ class _Kernel(nn.Module):
         return kernel.reshape(-1, CHANNELS).T.astype(jnp.float32)
 
 
-class _Norm(nn.Module):
-    @nn.compact
+class _Norm(NormWeights):
     def __call__(self, batch: tuple[Array, Array] | None, removed: Array) -> tuple[Array, Array]:
         """The factor and offset, from the batch's mean and variance or else the running ones.
 
         The activations lack `removed`, and so does the batch's mean.
         """
-        scale = self.param("scale", nn.initializers.ones, (CHANNELS,))
-        bias = self.param("bias", nn.initializers.zeros, (CHANNELS,))
-        running = [
-            self.variable("batch_stats", name, initial, CHANNELS)
-            for name, initial in (("mean", jnp.zeros), ("var", jnp.ones))
-        ]
-        mean, variance = batch or (running[0].value - removed, running[1].value)
-        if batch and not self.is_initializing():
-            for each, value in zip(running, (mean + removed, variance), strict=True):
-                each.value = MOMENTUM * each.value + (1 - MOMENTUM) * value
-        factor = scale * jax.lax.rsqrt(variance + EPSILON)
-        return factor, bias - mean * factor
+        mean, variance = batch or (self.mean.value - removed, self.variance.value)
+        if batch:
+            self.track(mean + removed, variance)
+        factor = self.scale * jax.lax.rsqrt(variance + EPSILON)
+        return factor, self.bias - mean * factor
 
 
 class FoldedStem(nn.Module):
@@ -178,8 +200,6 @@ class FoldedStem(nn.Module):
         if training:
             mean, covariance = _moments(images)
             statistics = kernel @ mean, jnp.maximum((kernel @ covariance * kernel).sum(axis=1), 0)
-        factor, offset = _Norm(name="norm")(statistics, centre * kernel.sum(axis=1))
-        pool = _pooled_in_training if training else _pooled
-        pooled = pool(kernel * factor[:, None], images).swapaxes(0, 1)
-        active = materialise(nn.relu(pooled + offset[:, None, None]).astype(x.dtype))
-        return active.reshape(*pooled.shape[:2], -1, len(x))
+        factor, offset = _Norm(CHANNELS, name="norm")(statistics, centre * kernel.sum(axis=1))
+        activations = _activations_in_training if training else _activations
+        return activations(kernel * factor[:, None], offset, images).astype(x.dtype)

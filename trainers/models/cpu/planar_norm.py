@@ -44,27 +44,37 @@ _normalised_by_own_moments = jax.custom_vjp(_normalised)
 _normalised_by_own_moments.defvjp(lambda *given: (_normalised(*given), given), _backward)
 
 
-class PlanarNorm(nn.Module):
-    """Has the weights and results of `nn.BatchNorm`."""
+class NormWeights(nn.Module):
+    """What `nn.BatchNorm` stores, for norms that compute in their own way."""
 
-    training: bool
+    channels: int
     initial_scale: float = 1.0
 
-    @nn.compact
-    def __call__(self, x: Planes) -> Planes:
-        scale = self.param("scale", nn.initializers.constant(self.initial_scale), (len(x),))
-        bias = self.param("bias", nn.initializers.zeros, (len(x),))
-        running = [
-            self.variable("batch_stats", name, initial, len(x), jnp.float32)
-            for name, initial in (("mean", jnp.zeros), ("var", jnp.ones))
-        ]
+    def setup(self) -> None:
+        shape = (self.channels,)
+        self.scale = self.param("scale", nn.initializers.constant(self.initial_scale), shape)
+        self.bias = self.param("bias", nn.initializers.zeros, shape)
+        self.mean = self.variable("batch_stats", "mean", jnp.zeros, shape, jnp.float32)
+        self.variance = self.variable("batch_stats", "var", jnp.ones, shape, jnp.float32)
+
+    def track(self, mean: Array, variance: Array) -> None:
+        """Move the running statistics towards a batch's."""
+        if not self.is_initializing():
+            for running, value in ((self.mean, mean), (self.variance, variance)):
+                running.value = MOMENTUM * running.value + (1 - MOMENTUM) * value.ravel()
+
+
+class PlanarNorm(NormWeights):
+    """Has the weights and results of `nn.BatchNorm`."""
+
+    def __call__(self, x: Planes, training: bool) -> Planes:
         wide = x.astype(jnp.promote_types(x.dtype, jnp.float32))
-        weights = [each.astype(wide.dtype).reshape(-1, 1, 1, 1) for each in (scale, bias)]
-        if not self.training:
-            mean, variance = (each.value.reshape(-1, 1, 1, 1) for each in running)
+        weights = [each.astype(wide.dtype).reshape(-1, 1, 1, 1) for each in (self.scale, self.bias)]
+        if not training:
+            mean, variance = (
+                each.value.reshape(-1, 1, 1, 1) for each in (self.mean, self.variance)
+            )
             return _normalised(wide, mean, variance, *weights).astype(x.dtype)
         moments = _moments(jax.lax.stop_gradient(wide))
-        if not self.is_initializing():
-            for each, value in zip(running, moments, strict=True):
-                each.value = MOMENTUM * each.value + (1 - MOMENTUM) * value.ravel()
+        self.track(*moments)
         return _normalised_by_own_moments(wide, *moments, *weights).astype(x.dtype)

@@ -17,10 +17,10 @@ def _conv(planar: bool, channels: int, size: int, stride: int, name: str) -> nn.
     return nn.Conv(channels, (size, size), stride, use_bias=False, name=name)
 
 
-def _norm(planar: bool, training: bool, name: str, initial_scale: float = 1.0) -> nn.Module:
+def _norm(planar: bool, training: bool, x: Array, name: str, initial_scale: float = 1.0) -> Array:
     if planar:
-        return PlanarNorm(training, initial_scale, name=name)
-    return nn.BatchNorm(
+        return PlanarNorm(len(x), initial_scale, name=name)(x, training)
+    norm = nn.BatchNorm(
         use_running_average=not training,
         momentum=MOMENTUM,
         epsilon=EPSILON,
@@ -29,12 +29,13 @@ def _norm(planar: bool, training: bool, name: str, initial_scale: float = 1.0) -
         use_fast_variance=False,
         name=name,
     )
+    return jnp.asarray(norm(x))
 
 
 class Stem(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "n h w c"], training: bool) -> Array:
-        x = nn.relu(_norm(False, training, "norm")(_conv(False, CHANNELS, KERNEL, 2, "conv")(x)))
+        x = nn.relu(_norm(False, training, _conv(False, CHANNELS, KERNEL, 2, "conv")(x), "norm"))
         return jnp.asarray(nn.max_pool(x, (3, 3), (2, 2), "SAME"))
 
 
@@ -50,11 +51,11 @@ class Bottleneck(nn.Module):
         shortcut = x
         if self.project:
             shortcut = conv(self.channels, 1, self.stride, "shortcut_conv")(x)
-            shortcut = norm("shortcut_norm")(shortcut)
+            shortcut = norm(shortcut, "shortcut_norm")
         narrow = self.channels // 4
-        x = nn.relu(norm("norm0")(conv(narrow, 1, 1, "conv0")(x)))
-        x = nn.relu(norm("norm1")(conv(narrow, 3, self.stride, "conv1")(x)))
-        x = norm("norm2", initial_scale=0.0)(conv(self.channels, 1, 1, "conv2")(x))
+        x = nn.relu(norm(conv(narrow, 1, 1, "conv0")(x), "norm0"))
+        x = nn.relu(norm(conv(narrow, 3, self.stride, "conv1")(x), "norm1"))
+        x = norm(conv(self.channels, 1, 1, "conv2")(x), "norm2", initial_scale=0.0)
         return nn.relu(x + shortcut)
 
 
