@@ -6,6 +6,8 @@ the cache, and its 53 × 53 × 64 activations never exist. Images come last in e
 is picked out by position is then a contiguous run of them.
 """
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -19,7 +21,7 @@ from trainers.models.cpu.planar_norm import EPSILON, NormWeights
 CHANNELS, KERNEL = 64, 7
 _NO_WINNER = 3  # of a window whose ReLU is off, so that none of its three rows has a gradient
 
-Arrays = tuple[Array, ...]
+Arrays = Any  # a tuple of arrays, as a scan carries or cuts them
 Padded = Float[Array, "rows columns colours n"]
 
 
@@ -97,7 +99,7 @@ def _to_winner(upstream: Array, winner: Array, from_next: Array) -> tuple[Array,
     return shared, jnp.concatenate(jax.lax.optimization_barrier([first, second + from_next]), 1)
 
 
-def _forward(kernel: Array, offset: Array, images: Padded) -> tuple[Planes, tuple[Array, ...]]:
+def _forward(kernel: Array, offset: Array, images: Padded) -> tuple[Planes, Arrays]:
     (pairs, reverse), n = _pairs(images), images.shape[-1]
     side = len(pairs)
 
@@ -143,7 +145,7 @@ def _backward(saved: Arrays, upstream: Planes) -> tuple[Array, Array, None]:
             of_kernel += _patches(images, rows, columns) @ by_position.T
             return (of_kernel, of_offset + jnp.where(row == _NO_WINNER, 0, own), beside), above
 
-        start = *totals, _zeros(CHANNELS, 2 * n)
+        start: Arrays = *totals, _zeros(CHANNELS, 2 * n)
         (*totals, _), above = jax.lax.scan(
             window, start, (np.arange(side), pairs, below, *winners), reverse=not reverse
         )
