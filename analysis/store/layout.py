@@ -9,7 +9,7 @@ import pyarrow as pa
 from search_spaces.settings import RUN_DEFAULTS, STORED_TYPES, is_option
 from search_spaces.sweep import Sweep, as_typed
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 MANIFEST = "manifest.json"
 RUNS = "runs.parquet"

@@ -102,7 +102,12 @@ def _from_format_1(fields: Json) -> Json:
     return fields | {"format_version": 2, "sweep": sweep | {"task": None, "fixed": fixed}}
 
 
-_MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_format_1}
+def _from_format_2(fields: Json) -> Json:
+    """Format 3 only adds fields."""
+    return fields | {"format_version": 3}
+
+
+_MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_format_1, 2: _from_format_2}
 
 
 def migrated(fields: Json) -> StoredManifest:

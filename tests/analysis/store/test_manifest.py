@@ -30,7 +30,7 @@ def test_format_1_migrates_to_the_sweep_that_its_file_gives_today():
     assert [run.run_id for run in planned] == stored["run_id"].to_pylist()
     assert all(RUNS_SCHEMA.field(field.name).type == field.type for field in stored.schema)
     again = Manifest.from_bytes(manifest.to_bytes())
-    assert again == manifest.model_copy(update={"format_version": 2})
+    assert again == manifest.model_copy(update={"format_version": 3})
 
 
 @pytest.mark.parametrize("name", built_in_sweeps())
