@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 from search_spaces.errors import InputError, SweepError
+from search_spaces.printing import printable
 
 if TYPE_CHECKING:
     from analysis.store.results import Results
@@ -81,8 +82,12 @@ def report(
     try:
         _report(outs, list(dict.fromkeys(export or [])), to, drawing)
     except (InputError, SweepError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
+        _say(f"Error: {error}", err=True)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+
+
+def _say(text: str, *, err: bool = False) -> None:
+    typer.echo(printable(text), err=err)
 
 
 def _report(outs: list[str], formats: list[Format], to: Path | None, drawing: Drawing) -> None:
@@ -122,17 +127,17 @@ def _report(outs: list[str], formats: list[Format], to: Path | None, drawing: Dr
 
     for store, results in zip(stores, sweeps, strict=True):
         store.write(REPORT, pages.render_report(results))
-        typer.echo(results.manifest.sweep.caption())
+        _say(results.manifest.sweep.caption())
         for line in pages.findings(results):
-            typer.echo(f"  {line}")
-        typer.echo(f"Wrote {store.describe(REPORT)}")
+            _say(f"  {line}")
+        _say(f"Wrote {store.describe(REPORT)}")
         _export_data(results, formats, Path(store.location, "export"))
     if len(sweeps) > 1:
         shared.write(COMPARISON, pages.render_comparison(sweeps))
-        typer.echo(f"Wrote {shared.describe(COMPARISON)}")
+        _say(f"Wrote {shared.describe(COMPARISON)}")
     if files:
         images.export_images(files, choice.png_scale)
-        typer.echo("\n".join(f"Wrote {path}" for path in files))
+        _say("\n".join(f"Wrote {path}" for path in files))
 
 
 def _export_data(results: "Results", formats: list[Format], folder: Path) -> None:
@@ -140,9 +145,9 @@ def _export_data(results: "Results", formats: list[Format], folder: Path) -> Non
         from analysis.report.tables import export_tables
 
         for path in export_tables(results, folder):
-            typer.echo(f"Wrote {path}")
+            _say(f"Wrote {path}")
     if Format.TENSORBOARD in formats:
         from analysis.report.tensorboard import export_tensorboard
 
         export_tensorboard(results, folder / Format.TENSORBOARD)
-        typer.echo(f"Wrote {folder / Format.TENSORBOARD}")
+        _say(f"Wrote {folder / Format.TENSORBOARD}")

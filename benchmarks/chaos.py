@@ -20,7 +20,7 @@ import psutil
 
 from analysis.store.files import Store
 from orchestrator.tune.hangs import HANG_SECONDS
-from tests.buckets import LOST_ANSWER, BucketServer
+from tests.buckets import CREDENTIALS, LOST_ANSWER, BucketServer
 from tests.commands import ONE_WORKER, Command, differences, runs, sets, survivors, write_tiny
 
 STEPS = 6000
@@ -151,6 +151,7 @@ def main(count: int, seed: int, kind: str, folder: Path) -> None:
     def command(out: object, draws: int) -> list[object]:
         return [file, "--out", out, *ONE_WORKER, *SCHEDULE, *sets(f"search.draws={draws}")]
 
+    os.environ.update(CREDENTIALS)
     with BucketServer() as server:
         chaos = Chaos(server, kind, folder, seed)
         # More runs than the faults will last for. Only those that were begun are finished.

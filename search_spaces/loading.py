@@ -2,11 +2,11 @@
 
 import itertools
 import os
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from search_spaces.addresses import refuse_keys
 from search_spaces.claims import check_conditions
 from search_spaces.constraints import check_sweep
 from search_spaces.errors import InputError, suggest
@@ -233,8 +233,7 @@ def _start(layer: Layer, folder: Path) -> Start | None:
             raise InputError(f"{entry.origin}: {key}: needs {_START}, the results to start from.")
         return None
     values = {key.removeprefix("start."): entry.value for key, entry in given.items()}
-    if re.match(r"\w+://[^/]*:[^/]*@", values["store"]):
-        raise InputError(f"{_START}: would be stored with its secret. Put that in the environment.")
+    refuse_keys(values["store"], _START)
     if "://" not in values["store"]:
         values["store"] = os.path.abspath(folder / os.path.expanduser(values["store"]))
     return Start(**values)

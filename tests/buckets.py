@@ -45,8 +45,9 @@ class BucketServer:
         self._server.server_close()
 
     def uri(self, scheme, path, bucket="bucket"):
-        user = {"gs": "anonymous", "s3": "dummy:dummy"}[scheme]
-        return f"{scheme}://{user}@{bucket}/{path}?endpoint_override={self.host}&scheme=http"
+        """For s3://, the environment should hold `CREDENTIALS`."""
+        user = {"gs": "anonymous@", "s3": ""}[scheme]
+        return f"{scheme}://{user}{bucket}/{path}?endpoint_override={self.host}&scheme=http"
 
     def keys(self, path):
         """What is under `path`, and the generation of each. It works in an outage too."""

@@ -63,6 +63,10 @@ def bucket_server():
 
 
 @pytest.fixture
-def buckets(bucket_server):
+def buckets(bucket_server, monkeypatch):
+    from tests.buckets import CREDENTIALS
+
+    for name, value in CREDENTIALS.items():
+        monkeypatch.setenv(name, value)
     yield bucket_server
     bucket_server.fault = lambda request: None

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl
 
 from obstore.store import GCSStore, S3Store
 
@@ -26,7 +26,7 @@ _CREDENTIALS_KEPT = timedelta(minutes=9)  # boto3 renews those with less than te
 @dataclass(frozen=True)
 class BucketAddress:
     scheme: str
-    user: str  # `anonymous` for gs://, KEY:SECRET for s3://, or nothing
+    user: str  # `anonymous` for gs://, or nothing
     bucket: str
     prefix: str
     options: dict[str, str]
@@ -89,8 +89,7 @@ def _s3(address: BucketAddress) -> dict[str, Any]:
     import boto3
     from obstore.auth.boto3 import Boto3CredentialProvider
 
-    key, _, secret = map(unquote, address.user.partition(":"))
-    session = boto3.Session(key or None, secret or None)
+    session = boto3.Session()
     endpoint = address.endpoint or os.environ.get("AWS_ENDPOINT_URL_S3")
     endpoint = endpoint or os.environ.get("AWS_ENDPOINT_URL")
     region = address.options.get("region")

@@ -17,6 +17,7 @@ from analysis.store.layout import (
     runs_table,
 )
 from analysis.store.manifest import Manifest
+from search_spaces.addresses import refuse_keys, without_keys
 from search_spaces.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Store:
     @staticmethod
     def at(out: str | os.PathLike[str]) -> "Store":
         out = os.fspath(out)
+        refuse_keys(out)
         scheme, separator, rest = out.partition("://")
         if not out:
             raise InputError("The results location is empty. Give a folder or a URI.")
@@ -114,7 +116,10 @@ class Store:
         return manifest
 
     def read_runs(self) -> pa.Table:
-        return runs_table(self.read_rows(RUNS))
+        rows = self.read_rows(RUNS)
+        return runs_table(
+            row | {"error": row["error"] and without_keys(row["error"])} for row in rows
+        )
 
     def read_rows(self, name: str) -> list[dict[str, Any]]:
         table = self.read_table(name)

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from analysis.store.layout import FORMAT_VERSION, MANIFEST, column_value
 from analysis.store.manifest_format import StoredManifest, migrated
+from search_spaces.addresses import without_keys
 from search_spaces.draws import Draw
 from search_spaces.errors import InputError
 from search_spaces.plan import cell_key
@@ -39,7 +40,8 @@ class Manifest(BaseModel):
             version = fields["format_version"]
             if version <= FORMAT_VERSION:
                 fields = migrated(fields).model_dump() | {"format_version": version}
-                return cls.model_validate(fields | {"sweep": _as_of_today(fields["sweep"])})
+                sweep = _as_of_today(_without_keys(fields["sweep"]))
+                return cls.model_validate(fields | {"sweep": sweep})
         except (ValueError, KeyError, TypeError):
             raise InputError(
                 f"{where}: damaged, or not from this version of icl-sweep. "
@@ -89,6 +91,13 @@ class Manifest(BaseModel):
         # Format 1 has one number for all cells.
         asked = self.draws_asked or dict.fromkeys(made, self.sweep.search.draws)
         return sum(max(0, asked.get(key, 0) - count) for key, count in made.items())
+
+
+def _without_keys(sweep: dict[str, Any]) -> dict[str, Any]:
+    """Earlier releases stored some addresses with their keys."""
+    start = sweep["start"] and sweep["start"] | {"store": without_keys(sweep["start"]["store"])}
+    overrides = {key: without_keys(text) for key, text in sweep["overrides"].items()}
+    return sweep | {"start": start, "overrides": overrides}
 
 
 def _as_of_today(sweep: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from search_spaces.printing import printable
+
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 30 * 60
@@ -73,6 +75,6 @@ class Patience:
 
 
 def _say(notice: str) -> None:
-    print(f"{'Waiting':<11}{notice}", file=sys.stderr, flush=True)
+    print(f"{'Waiting':<11}{printable(notice)}", file=sys.stderr, flush=True)
     for listener in _listeners:
         listener(notice)

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -10,6 +11,7 @@ from rich.console import Group as Stack
 from rich.live import Live as Screen
 from rich.progress_bar import ProgressBar
 from rich.table import Table
+from rich.text import Text
 
 from analysis.store.layout import RunRow, Status
 from analysis.store.live import LiveRun
@@ -23,11 +25,16 @@ from orchestrator.terminal.progress import (
     group_runs,
 )
 from orchestrator.worker.job import TrialReport
+from search_spaces.printing import printable
 
 _PLAIN_HEARTBEAT_SECONDS = 60
 
 
 class _Console(Console):
+    def render_str(self, text: str, **options: Any) -> Text:
+        """Every string comes this way, in a table's cell too."""
+        return super().render_str(printable(text), **options)
+
     def on_broken_pipe(self) -> None:
         self.quiet = True  # a reader that went away is no reason to stop training
 
@@ -41,7 +48,7 @@ def make_console() -> Console:
 
 
 def field(name: str, value: object) -> str:
-    return f"{name:<10} {value}"
+    return f"{name:<10} {printable(value)}"
 
 
 def last_line(error: str) -> str:

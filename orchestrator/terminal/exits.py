@@ -9,6 +9,7 @@ from types import FrameType
 
 from analysis.store.outages import stop_waiting
 from search_spaces.errors import InputError, SweepError
+from search_spaces.printing import printable
 
 # A closed terminal sends SIGHUP, and SLURM's warning is SIGUSR1.
 STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
@@ -53,7 +54,7 @@ def exit_statuses() -> Iterator[None]:
     try:
         yield
     except (InputError, SweepError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {printable(error)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt as error:
         print("Stopped. Run the same command to carry on.", file=sys.stderr)

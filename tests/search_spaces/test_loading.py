@@ -248,5 +248,5 @@ def test_a_start_is_found_beside_the_file_and_holds_no_secret(load):
     sweep = load("start: {store: first}")
     assert sweep.start.store == sweep.file.replace("sweep.yaml", "first")
     assert load("start: {store: 'gs://bucket/first'}").start.store == "gs://bucket/first"
-    with pytest.raises(InputError, match="would be stored with its secret"):
+    with pytest.raises(InputError, match="store: The store's address holds keys"):
         load("start: {store: 's3://key:secret@bucket/first'}")

@@ -4,6 +4,7 @@ import itertools
 import pickle
 import socket
 import threading
+import time
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,6 +16,7 @@ from analysis.store import bucket, clients, outages
 from analysis.store.files import Store
 from search_spaces.errors import InputError
 from tests.buckets import CREDENTIALS, EXCUSE, LOST_ANSWER
+from tests.commands import PATIENCE
 
 
 @pytest.fixture(params=["gs", "s3"])
@@ -30,6 +32,11 @@ def clock(monkeypatch):
     monkeypatch.setattr(outages, "time", clock)
     monkeypatch.setattr(outages, "_stopping", clock)
     return clock
+
+
+def forget_keys(monkeypatch):
+    for name in CREDENTIALS:
+        monkeypatch.delenv(name)
 
 
 def test_files_are_written_listed_read_and_deleted(store, buckets, tmp_path):
@@ -91,7 +98,8 @@ def test_a_bucket_that_never_took_a_write_fails_soon_in_the_servers_words(store,
 
 
 @pytest.mark.parametrize("scheme", ["gs", "s3"])
-def test_a_wrong_bucket_and_missing_credentials_are_named(buckets, clock, scheme):
+def test_a_wrong_bucket_and_missing_credentials_are_named(buckets, clock, scheme, monkeypatch):
+    forget_keys(monkeypatch)
     with pytest.raises(OSError, match="bucket does not exist"):
         Store.at(buckets.uri(scheme, "out", bucket="nowhere")).read("a")
     buckets.fault = lambda request: None if "Authorization" in request.headers else 403
@@ -99,9 +107,10 @@ def test_a_wrong_bucket_and_missing_credentials_are_named(buckets, clock, scheme
         Store.at(f"{scheme}://bucket/out?endpoint_override={buckets.host}&scheme=http").names()
 
 
-def test_a_public_s3_bucket_reads_without_credentials(buckets):
+def test_a_public_s3_bucket_reads_without_credentials(buckets, monkeypatch):
     Store.at(buckets.uri("s3", "public")).write("a", b"1")
-    assert Store.at(buckets.uri("s3", "public").replace("dummy:dummy@", "")).read("a") == b"1"
+    forget_keys(monkeypatch)
+    assert Store.at(buckets.uri("s3", "public")).read("a") == b"1"
 
 
 def test_an_s3_bucket_is_asked_for_its_region(buckets, monkeypatch):
@@ -127,6 +136,7 @@ def test_a_server_that_is_silent_or_absent_is_named(clock, monkeypatch):
 def test_s3_takes_its_server_from_the_environment_and_keys_from_a_profile(
     buckets, tmp_path, monkeypatch
 ):
+    forget_keys(monkeypatch)
     keys = "".join(f"{name.lower()} = from-profile\n" for name in CREDENTIALS)
     (tmp_path / "credentials").write_text(f"[default]\n{keys}")
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "credentials"))
@@ -150,8 +160,12 @@ def test_a_table_that_is_being_replaced_reads_whole(store):
             store.write_table("t", table)
 
     with ThreadPoolExecutor() as pool:
-        pool.submit(replace)
+        writer, seen, deadline = pool.submit(replace), [], time.monotonic() + PATIENCE
         try:
-            assert all(store.read_table("t") in tables for _ in range(10))
+            while len(list(itertools.groupby(seen))) < 5 and not writer.done():
+                assert time.monotonic() < deadline
+                seen.append(tables.index(store.read_table("t")))
         finally:
             done.set()
+        writer.result()
+    assert set(seen) == {0, 1}
