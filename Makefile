@@ -8,7 +8,7 @@ OFFLINE ?=
 .PHONY: sweep test test-slow bench lint install
 
 sweep: .venv/installed
-	$(BIN)/python -m orchestrator.sweep arch_compare $(ARGS)
+	$(BIN)/python -m orchestrator.sweep arch_compare --confirm 3 $(ARGS)
 
 test: install
 	$(OFFLINE) $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)

@@ -30,6 +30,7 @@ def run_sweep(  # type: ignore[misc]
     scale: str | None = None,
     data: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Any] | None = None,
+    confirm: int | None = None,
     out: str | os.PathLike[str] | None = None,
     dry_run: bool = False,
     accept_code: bool = False,
@@ -50,6 +51,7 @@ def run_sweep(  # type: ignore[misc]
     flags = {
         "scale": scale,
         "data": data,
+        "confirm": confirm,
         "out": out,
         "address": address,
         "device": device,

@@ -51,6 +51,14 @@ def run(
             "--set", metavar="KEY=VALUE", help="Override a setting or pin a swept one. Repeatable."
         ),
     ] = None,
+    confirm: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="After a search, train each picked draw on N fresh seeds, and judge by those.",
+        ),
+    ] = None,
     out: Annotated[
         str | None,
         typer.Option(
@@ -114,6 +122,8 @@ def run(
         from search_spaces.errors import InputError
         from search_spaces.loading import built_in_sweeps, load_sweep
 
+        if confirm is not None:
+            sets = [f"search.confirm={confirm}", *(sets or ())]
         if list_sweeps:
             for name in built_in_sweeps():
                 print(f"{name:<20}{load_sweep(name).description}")

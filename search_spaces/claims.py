@@ -42,14 +42,16 @@ class Claim(Frozen):
         return [self.of, self.against] if self.against else [self.of]
 
 
-def read_claims(written: object, check_value: CheckValue, task: TaskDescription) -> list[Claim]:
+def read_claims(
+    written: object, check_value: CheckValue, task: TaskDescription, staged: bool = False
+) -> list[Claim]:
     """The value of a file's `claims` key. `check_value` converts a setting to its type."""
     if not isinstance(written, list | None):
         raise InputError("claims: should be a list, each item starting with `- says:`.")
     claims = []
     for number, fields in enumerate(written or [], start=1):
         try:
-            claims.append(_read_claim(fields, check_value, task))
+            claims.append(_read_claim(fields, check_value, task, staged))
         except InputError as error:
             raise InputError(f"claims, item {number}: {error}") from None
         except ValidationError as error:
@@ -76,7 +78,9 @@ def check_conditions(
                         raise InputError(f"{place}: no run has {value}. Add it to the grid.")
 
 
-def _read_claim(fields: object, check_value: CheckValue, task: TaskDescription) -> Claim:
+def _read_claim(
+    fields: object, check_value: CheckValue, task: TaskDescription, staged: bool
+) -> Claim:
     if not isinstance(fields, dict):
         raise InputError(f"should hold the keys {', '.join(_CLAIM_KEYS)}.")
     for key in fields:
@@ -102,7 +106,9 @@ def _read_claim(fields: object, check_value: CheckValue, task: TaskDescription) 
         raise InputError(f"{relation}: {other[:60]} is neither chance nor a predictor. {hint}")
     changes, other_where = _split(relation, other, check_value)
     # Only the ICL probe has a twin probe on which a step can be picked without flattering it.
-    at = "peak" if score["probe"] == (score | changes)["probe"] == task.icl.probe else "final"
+    has_twin = score["probe"] == (score | changes)["probe"] == task.icl.probe
+    # A stage's early scores are still mostly its parent's, so its peak says little about it.
+    at = "peak" if has_twin and not staged else "final"
     of = _side({"at": at} | score, where, task)
     against = None if with_chance else _side({"at": at} | score | changes, other_where, task)
     if against and against.model_copy(update={"where": where | other_where}) == of:

@@ -29,6 +29,8 @@ def check_sweep(sweep: Sweep, origins: Mapping[str, str]) -> None:
         seeds = sweep.search.draws
     if max(sweep.values_of("seed")) + seeds - 1 > INT32_MAX:
         raise InputError(f"{sweep.file}: seed: the last seed exceeds {INT32_MAX}. Start lower.")
+    if sweep.search and sweep.search.confirm:
+        _check_confirmation(sweep, sweep.search)
     options = list(filter(is_model_option, sweep.setting_keys()))
     picked = "model.arch" in sweep.overrides  # perhaps the built-in part of a mixed sweep
     if options and not picked and not any(map(is_custom, sweep.values_of("model.arch"))):
@@ -61,6 +63,21 @@ def _check_boundary(sweep: Sweep, search: Search) -> None:
             f"{sweep.file}: seeds: a boundary search gives each draw a seed of its own. "
             "Raise search.draws instead."
         )
+
+
+def _check_confirmation(sweep: Sweep, search: Search) -> None:
+    problem, fresh = None, sweep.confirming_seeds
+    if search.seeks_boundary:
+        problem = "a boundary search picks no draw. Raise search.draws instead."
+    elif sweep.start and not sweep.start.run:
+        problem = (
+            "a fresh seed has no counterpart in start.store. Name one parent for all in "
+            "start.run, or raise seeds in both stores instead."
+        )
+    elif fresh[-1] > INT32_MAX or max(sweep.values_of("seed")) + sweep.seeds > fresh[0]:
+        problem = f"needs the seeds from {fresh[0]:,} on to be free and below {INT32_MAX:,}."
+    if problem:
+        raise InputError(f"{sweep.file}: search.confirm: {problem}")
 
 
 def _check_all_are_read(sweep: Sweep) -> None:

@@ -54,7 +54,9 @@ def grow(stored: Sweep, asked: Sweep) -> Sweep:
         fixed |= {key: value for key, value in stored.fixed.items() if key == CLASSES}
     search = asked.search
     if search and stored.search:
-        search = search.model_copy(update={"draws": max(search.draws, stored.search.draws)})
+        extents = fields_of(Search, Kind.EXTENT)
+        larger = {key: max(getattr(search, key), getattr(stored.search, key)) for key in extents}
+        search = search.model_copy(update=larger)
     longer = {
         "steps": max(stored.schedule.steps, asked.schedule.steps),
         "keep_checkpoints": in_order(
@@ -87,7 +89,7 @@ def grow(stored: Sweep, asked: Sweep) -> Sweep:
 
 
 def cut_to(grown: Sweep, asked: Sweep, key: str, held: int) -> Sweep:
-    """`grown` with `held` as its `steps` or `search.draws`, where more was only ever planned."""
+    """`grown` with `held` as its `steps` or an extent of its search, if more was only planned."""
     if _extent(grown, key) == held:
         return grown
     part = "schedule" if key == "steps" else "search"
@@ -134,6 +136,7 @@ def _extent(sweep: Sweep, key: str) -> object:
     setting = key.removeprefix(GRID)
     if is_run_setting(setting):
         return set(sweep.values_of(setting))
-    draws = sweep.search.draws if sweep.search else None
-    shared = {"name": sweep.name, "seeds": sweep.seeds, "search.draws": draws}
+    shared = {"name": sweep.name, "seeds": sweep.seeds}
+    if search := sweep.search:
+        shared |= {"search.draws": search.draws, "search.confirm": search.confirm}
     return (sweep.schedule.model_dump() | shared).get(key)

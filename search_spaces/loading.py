@@ -39,7 +39,7 @@ _HERE = Path(__file__).parent
 _SOURCE_KINDS = (GAUSSIAN, IMAGES, ARRAYS)
 _SOURCE, _START = "data.source", "start.store"
 _INLINE = "the sweep"  # given as `{key: value}` text, in place of a file in the current folder
-_PLAIN_SEARCH_KEYS = ("search.draws", "search.sampler")
+_PLAIN_SEARCH_KEYS = ("search.draws", "search.confirm", "search.sampler")
 _WAVE_KEYS = ("search.startup_draws", "search.draws_at_once")
 
 
@@ -115,7 +115,8 @@ def _resolve(
     written = [layer for layers in (stack[1], *by_scale.values()) for layer in layers.values()]
     listed = (each["probes"].value for each in (*written, overrides) if "probes" in each)
     task = with_own_probes(task, itertools.chain(*listed), folder, name_or_file)
-    fit_to_task(name, task, presets, [*written, overrides])
+    staged = any(_START in layer for layer in (*stack[1].values(), *stack[2].values(), overrides))
+    fit_to_task(name, task, presets, [*written, overrides], staged)
 
     if not task.reads_data:
         source = GENERATED
@@ -265,6 +266,11 @@ def _build(
             raise InputError(f"{file}: {key}: only an adaptive search reads it. Set sampler: tpe.")
         if key not in _WAVE_KEYS:
             raise InputError(f"{file}: {key}: only tpe reads it, not a boundary search. Remove it.")
+    if "confirm" in options and not space:
+        raise InputError(
+            f"{file}: search.confirm: there is no search, so no draw is picked. "
+            "Repeat every run with --set seeds=3 instead."
+        )
     if options and not space:
         raise InputError(
             f"{file}: search.space: is empty. Give a range to draw from, or no search."

@@ -20,6 +20,7 @@ class Run:
     draw: int | None
     settings: RunSettings
     parent: Parent | None = None
+    confirms: bool = False  # whether it repeats a picked draw on a fresh seed
 
     @property
     def first_step(self) -> int:
@@ -61,7 +62,8 @@ def make_run(sweep: Sweep, settings: RunSettings, draw: int | None, data_fingerp
     start, defaults = sweep.start, sweep.task.options
     parent = start.parents.get(start.key_of(settings, defaults)) if start else None
     content = f"{data_fingerprint} from {parent.digest}" if parent else data_fingerprint
-    return Run(settings.run_id(content, defaults), draw, settings, parent)
+    confirms = settings.seed in sweep.confirming_seeds
+    return Run(settings.run_id(content, defaults), draw, settings, parent, confirms)
 
 
 def extreme_runs(sweep: Sweep) -> list[RunSettings]:

@@ -32,6 +32,8 @@ IMAGES = "images"
 ARRAYS = "arrays"
 GENERATED = "generated"  # the source of a task that reads no data
 CLASSES, AUGMENT = "data.classes", "data.augment"
+# How far above `seed` the confirming seeds begin: further than `seeds` can ever grow.
+FRESH_SEEDS_FROM = 100_000
 # The class count is left out, because its default follows `data.augment`.
 FIXED_DEFAULTS = {key: value for key, value in RUN_DEFAULTS.items() if key != CLASSES}
 
@@ -116,6 +118,7 @@ class Range(Frozen):
 
 class Search(Frozen):
     draws: Annotated[Count, Kind.EXTENT] = 15
+    confirm: Annotated[Seed, Field(le=1000), Kind.EXTENT] = 0  # fresh seeds for each picked draw
     sampler: Annotated[str, one_of("sobol", "random", "tpe", "boundary"), Kind.IDENTITY] = "sobol"
     # An adaptive search reads the first two of these, and tpe the rest too.
     startup_draws: Annotated[Count, Kind.IDENTITY] = 5
@@ -165,6 +168,11 @@ class Sweep(Frozen):
         """The number of runs before those with equal ids merge."""
         draws = self.search.draws if self.search else 1
         return math.prod(map(len, self.grid.values())) * draws * self.seeds
+
+    @property
+    def confirming_seeds(self) -> range:
+        first = self.fixed["seed"] + FRESH_SEEDS_FROM
+        return range(first, first + (self.search.confirm if self.search else 0))
 
     @property
     def task_name(self) -> str:

@@ -16,10 +16,14 @@ _TYPE_WORDS = {float: "a number", str: "a word", bool: "true or false"}
 
 
 def fit_to_task(
-    name: str, task: TaskDescription, presets: Sequence[Layer], written: Sequence[Layer]
+    name: str,
+    task: TaskDescription,
+    presets: Sequence[Layer],
+    written: Sequence[Layer],
+    staged: bool,
 ) -> None:
     """Change the layers in place: a scale's `presets` give way to the task, and the user's
-    `written` ones must suit it."""
+    `written` ones must suit it. `staged` is whether the runs start from checkpoints."""
     for layer in presets:
         if not task.reads_data:
             for key in [key for key in layer if key.startswith(DATA_KEYS)]:
@@ -30,7 +34,7 @@ def fit_to_task(
         for key, (value, origin) in layer.items():
             try:
                 if key == "claims":
-                    layer[key] = Entry(read_claims(value, check_value, task), origin)
+                    layer[key] = Entry(read_claims(value, check_value, task, staged), origin)
                 else:
                     _check(name, task, key, value)
             except InputError as error:

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from analysis.figures.canvas import Canvas
 from analysis.figures.style import architecture_colour, distinct_colours, ordered_colours, plain
+from analysis.stats.confirmation import is_complete
 from analysis.stats.picking import budgets, equal_budget
-from analysis.stats.scored_runs import Condition, ScoredRun, conditions, is_complete, searched_keys
+from analysis.stats.scored_runs import Condition, ScoredRun, conditions, searched_keys
 from analysis.stats.wording import condition_name, setting_name, value_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
-from analysis.stats.emergence import THRESHOLD
+from analysis.stats.emergence import learned_in_weights, learns_in_context
 from analysis.stats.picking import Pick, budgets, pick
 from analysis.stats.scored_runs import ScoredRun, conditions, known, searched_keys
 from analysis.stats.wording import condition_name
@@ -48,10 +48,8 @@ class Cell(NamedTuple):
         return name if 2 * count > counts.total() else SPLIT
 
 
-def phase(task: TaskDescription, each: Pick) -> str:
-    icl, iwl = (
-        each.run.levels(score).way(each.value(score)) >= THRESHOLD for score in (task.icl, task.iwl)
-    )
+def phase(task: TaskDescription, until: int, each: Pick) -> str:
+    icl, iwl = learns_in_context(task, *each, until), learned_in_weights(task, *each)
     return BOTH if icl and iwl else ICL if icl else IWL if iwl else NEITHER
 
 

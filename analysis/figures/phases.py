@@ -28,7 +28,8 @@ from analysis.figures.phase_marks import KindOf, Shading, Side, mark_cells, mark
 from analysis.figures.plot import Plot
 from analysis.figures.predictors import distances_of
 from analysis.figures.thresholds import mark_thresholds
-from analysis.stats.scored_runs import known, searched_keys
+from analysis.stats.picking import equal_budget
+from analysis.stats.scored_runs import conditions, known, searched_keys
 from analysis.stats.wording import metric_name, score_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest
@@ -58,7 +59,7 @@ def phase_map(
     `view="predictors"` the reference predictor that they are closest to.
     """
     task, score = results.manifest.sweep.task, chosen_score(results, probe, metric)
-    title, kind_of, colours = _view(task, score, view)
+    title, kind_of, colours = _view(results, score, view)
     if advice := never_scored(results, score):
         return advice
     panels = map_cells(results, x, y, score, at)
@@ -106,12 +107,14 @@ def phase_map(
     return canvas.plot(title, captions, across.axis, up.axis, hoverdistance=60, **more)
 
 
-def _view(task: TaskDescription, score: Score, view: str) -> tuple[str, KindOf, dict[str, str]]:
+def _view(results: Results, score: Score, view: str) -> tuple[str, KindOf, dict[str, str]]:
     """Its title, what kind a seed's outcome is, and the kinds' colours if it shows those."""
+    sweep = results.manifest.sweep
+    task, until = sweep.task, equal_budget(sweep, conditions(results)).steps
     if view == "score":
-        return score_name(task, score), partial(phase, task), {}
+        return score_name(task, score), partial(phase, task, until), {}
     if view == "phases" and score == task.icl:
-        return "Which way each cell went", partial(phase, task), _PHASES
+        return "Which way each cell went", partial(phase, task, until), _PHASES
     if view == "phases":
         raise InputError("view: phases are read from the task's ICL and IWL. Leave out the score.")
     if view != "predictors":

@@ -15,7 +15,7 @@ from analysis.figures.plot import Plot
 from analysis.figures.references import mark_references
 from analysis.figures.style import MUTED, plain
 from analysis.stats.emergence import emergence, learned_in_weights
-from analysis.stats.picking import peak_of
+from analysis.stats.picking import last_scored, peak_of
 from analysis.stats.scored_runs import ScoredRun, all_runs, is_adaptive, searched_keys
 from analysis.store.layout import Status, has_ended
 from analysis.store.results import Results
@@ -25,7 +25,7 @@ from search_spaces.tasks.description import TaskDescription
 
 _MARKERS: dict[str, dict[str, Any]] = {
     "ICL emerged": {"symbol": "circle", "size": 13},
-    "ICL rose at the end": {"symbol": "circle", "size": 9, "opacity": 0.6},
+    "ICL emerged late": {"symbol": "circle", "size": 9, "opacity": 0.6},
     "IWL only": {"symbol": "square", "size": 9, "opacity": 0.6},
     "stalled": {"symbol": "circle-open", "size": 8},
     "pruned": {"symbol": "triangle-down-open", "size": 8},
@@ -79,11 +79,11 @@ def fate(task: TaskDescription, run: ScoredRun) -> str:
         return "ICL emerged"
     if not has_ended(run.row):
         return "unfinished"
+    if state == "late":
+        return "ICL emerged late"
     if run.row["status"] == Status.PRUNED:
         return "pruned"
-    if state == "late":
-        return "ICL rose at the end"
-    return "IWL only" if learned_in_weights(task, run) else "stalled"
+    return "IWL only" if learned_in_weights(task, run, last_scored(task, run)) else "stalled"
 
 
 def expected_best(results: Results, *, colour: Keys = None, panel: Keys = None) -> Plot:

@@ -58,8 +58,8 @@ def _maps(results: Results, split: Split) -> list[Section]:
         return []
     task = results.manifest.sweep.task
     text = _sentences(
-        "A cell counts as ICL or IWL where its score is halfway from chance to the best that can "
-        "be had.",
+        "A cell counts as ICL where that has emerged and has not faded, and as IWL where its score "
+        "is halfway from chance to the best that can be had.",
         _has_seeds(results)
         and "It shows the way that most of its seeds went, and their mean score.",
         set(keys) & set(searched_keys(results.manifest.sweep))
@@ -145,7 +145,7 @@ def _search(results: Results, split: Split) -> list[Section]:
         figures["expected_best"] = search.expected_best(results, **split._asdict())
     text = _sentences(
         "A run has learned when it gets halfway from chance to the best that can be had: for ICL "
-        "at two evaluations in a row, for IWL at the last.",
+        "at two evaluations in a row or at the last, and for IWL at the last.",
         not is_adaptive(sweep)
         and "The expected best averages over every subset of the draws; a "
         "curve that still improves at its end calls for more of them.",

@@ -62,7 +62,7 @@ def condition_rows(results: Results) -> list[dict[str, Any]]:
     return [
         row
         | {"name": condition_name(task, cell.settings)}
-        | {"run_ids": [run.row["run_id"] for run in cell.runs]}
+        | {"run_ids": [run.row["run_id"] for run in cell.all_runs]}
         for cell, row in zip(conditions(results), rows, strict=True)
     ]
 
@@ -111,7 +111,11 @@ def run_columns(results: Results) -> list[Column]:
     def cell(name: str, row: dict[str, Any]) -> str:
         value = row[name]
         if value is None:
-            return "late" if name == "onset_step" and row["emergence"] == "late" else "–"
+            return "–"
+        if name == "onset_step" and row["emergence"] == "late":
+            return f"{value:,} (late)"
+        if name == "seed" and row["confirms"]:
+            return f"{value} (fresh)"
         if name in settings:
             return f"{value:.4g}" if isinstance(value, float) else value_name(name, value)
         if isinstance(value, float):
@@ -142,7 +146,7 @@ def settings_held(results: Results) -> dict[str, str]:
         settings["start.step"] = _held(row["start_step"] for row in rows)
     if search := sweep.search:
         settings |= search.space | search.pinned
-        shown = set(type(search).model_fields) if search.adaptive else {"sampler"}
+        shown = set(type(search).model_fields) if search.adaptive else {"sampler", "confirm"}
         rules = search.model_dump(include=shown - {"space", "pinned"})
         given = (count for cell in conditions(results) for count in cell.draws.values())
         rules["draws"] = search.draws if search.adaptive or not rows else _held(given)

@@ -19,9 +19,10 @@ from analysis.figures.plot import Plot
 from analysis.figures.thresholds import threshold_rows
 from analysis.report import overview
 from analysis.report.contents import Split, main_section, sections
-from analysis.stats.scored_runs import all_runs, conditions, is_complete
+from analysis.stats.confirmation import is_complete
+from analysis.stats.scored_runs import all_runs, conditions
 from analysis.stats.thresholds import threshold_line
-from analysis.stats.verdicts import verdicts
+from analysis.stats.verdicts import POINTS, verdicts
 from analysis.stats.wording import counted, decimals, progress
 from analysis.store.files import Store
 from analysis.store.layout import REPORT, Status
@@ -152,4 +153,4 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {"for_page": _for_page, "with_code": _with_code}
-_TEMPLATES.globals |= {"footnotes": overview.footnotes, "decimals": decimals}
+_TEMPLATES.globals |= {"footnotes": overview.footnotes, "decimals": decimals, "POINTS": POINTS}

@@ -45,8 +45,9 @@ def _shared_settings(runs: Sequence[ScoredRun], keys: Sequence[str]) -> dict[str
 def _comparisons(results: Results) -> list[dict[str, Any]]:
     return [
         {"claim": verdict.says, "verdict": verdict.outcome, "provisional": verdict.provisional}
-        | dataclasses.asdict(comparison)
+        | {key: each for key, each in dataclasses.asdict(comparison).items() if key != "caveats"}
         | {key: " ".join(getattr(comparison, key)) for key in ("notes", "runs", "reference_runs")}
+        | {"command": verdict.command}
         for verdict in verdicts(results)
         for comparison in verdict.comparisons
     ]

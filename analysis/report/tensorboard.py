@@ -33,7 +33,7 @@ def export_tensorboard(results: Results, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for cell in conditions(results):
         name = re.sub(r"[^\w.+-]+", "_", condition_name(sweep.task, cell.settings))
-        for run in cell.runs:
+        for run in cell.all_runs:
             path = folder / name.strip("._")[:120] / f"seed{run.row['seed']}_{run.row['run_id']}"
             path.mkdir(parents=True, exist_ok=True)
             keys = ["run_id", "status", "draw", "steps", *sweep.setting_keys()]

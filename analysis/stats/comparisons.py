@@ -3,22 +3,32 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from analysis.stats.caveats import at_the_edge, shared_limits, still_improving
+from analysis.stats.confirmation import picked_draw
 from analysis.stats.evidence import Evidence, Extreme, NoEvidenceError, gather
 from analysis.stats.intervals import ALPHA, Interval, difference
-from analysis.stats.picking import equal_budget, so_far
+from analysis.stats.outcomes import (
+    DIRECTIONS,
+    Direction,
+    Outcome,
+    needed_range,
+    needs_seeds,
+    outcome_of,
+    rests_on,
+)
+from analysis.stats.picking import Budget, equal_budget, pick, so_far
 from analysis.stats.scored_runs import Condition, ScoredRun
+from analysis.stats.single_seeds import seed_by_seed
 from analysis.stats.wording import condition_name, counted
 from analysis.store.layout import has_ended
-from search_spaces.claims import Claim
+from search_spaces.claims import Claim, Side
 from search_spaces.sweep import Sweep
 from search_spaces.tasks.lookup import sampled_units
 
-Outcome = Literal["supported", "contradicted", "undecided"]
-ONE_SEED = "One seed: the interval covers the probe's sampling only."
 BOTH_AT = {"chance": "Both sides are at chance.", "ceiling": "Both sides are at the ceiling."}
 
 
@@ -37,6 +47,34 @@ class Comparison:
     both_at: Extreme | None = None
     runs: tuple[str, ...] = ()  # behind `value`, each as RUN_ID@STEP
     reference_runs: tuple[str, ...] = ()
+    direction: Direction | None = None  # if it is unreplicated
+    steps: int | None = None
+    seeds: int | None = None  # of the side that has fewer
+    draws: int | None = None  # of which each side is the best
+    confirmed: bool = False  # whether all those seeds are fresh ones, which the pick never saw
+    caveats: tuple[str, ...] = ()  # those of the notes that limit any outcome
+
+    @property
+    def basis(self) -> str:
+        """Such as `2,500 steps, 3 fresh seeds, best of 15 draws`."""
+        if self.steps is None or self.seeds is None:
+            return ""
+        seeds = counted(self.seeds, "fresh seed" if self.confirmed else "seed")
+        draws = "a single draw" if self.draws == 1 else f"best of {self.draws:,} draws"
+        return f"{counted(self.steps, 'step')}, {seeds}, {draws}"
+
+
+class _Arm(NamedTuple):
+    """A side of the claim in one condition."""
+
+    side: Side
+    name: str
+    runs: list[ScoredRun]  # on which the outcome rests
+    search: list[ScoredRun]  # among which the draw was picked; the same, unless it is confirmed
+
+    @property
+    def confirmed(self) -> bool:
+        return bool(self.runs[0].row.get("confirms"))
 
 
 class _Finding(NamedTuple):
@@ -47,79 +85,110 @@ class _Finding(NamedTuple):
     notes: list[str]
 
 
-def needed_range(claim: Claim) -> tuple[float, float]:
-    return {
-        "above": (claim.margin, math.inf),
-        "below": (-math.inf, -claim.margin),
-        "near": (-claim.margin, claim.margin),
-    }[claim.relation]
-
-
 def compare(
     claim: Claim, sweep: Sweep, cells: Sequence[Condition], label: str, among: int
 ) -> Comparison:
     """`cells` holds a condition for each side. The claim has `among` comparisons in all."""
-    budget = so_far(sweep, cells, equal_budget(sweep, cells))
-    groups = [budget.runs(cell) for cell in cells]
-    names = [condition_name(sweep.task, cell.settings) for cell in cells]
-    notes = list(budget.notes)
+    task, budget = sweep.task, so_far(sweep, cells, equal_budget(sweep, cells))
+    arms = [_arm(sweep, *each, budget) for each in zip(claim.sides, cells, strict=True)]
 
-    def weigh(groups: Sequence[Sequence[ScoredRun]]) -> tuple[list[Evidence], _Finding]:
-        sides = [
-            gather(sweep.task, side, runs, budget.steps, name)
-            for side, runs, name in zip(claim.sides, groups, names, strict=True)
-        ]
-        sides, caveats = _without_errors(claim, sweep, sides)
+    def weigh(arms: Sequence[_Arm]) -> tuple[list[Evidence], _Finding]:
+        sides = [gather(task, arm.side, arm.runs, budget.steps, arm.name) for arm in arms]
+        sides, limits = _without_errors(claim, sweep, sides)
         paired = cells[0].runs == cells[-1].runs and sides[0].seeds == sides[-1].seeds
-        finding = _find(claim, sides, paired, among)
-        return sides, finding._replace(notes=finding.notes + caveats)
+        found, first = _find(claim, sides, paired, among), arms[0]
+        outcome, notes = found.outcome, list[str]()
+        if not (claim.against or claim.of.predictor) and found.interval.is_open:
+            search = None
+            if first.confirmed:
+                search = gather(task, first.side, first.search, budget.steps, first.name)
+            outcome, notes = seed_by_seed(claim, outcome, sides[0], search, among)
+        return sides, found._replace(outcome=outcome, notes=found.notes + notes + limits)
+
+    def is_unreplicated(sides: Sequence[Evidence], outcome: Outcome, interval: Interval) -> bool:
+        return _seeds(claim, sides) == 1 and needs_seeds(task, claim, outcome, interval)
 
     try:
-        sides, finding = weigh(groups)
+        sides, finding = weigh(arms)
     except NoEvidenceError as error:
-        return Comparison(label, "undecided", (*notes, str(error)))
-    outcome = finding.outcome
-    notes += finding.notes
-    for name, runs in dict(zip(names, groups, strict=True)).items():
-        if count := sum(run.diverged_by(budget.steps) for run in runs):
-            notes.append(f"{name}: {count} of {counted(len(runs), 'run')} diverged.")
-        if count := sum(not has_ended(run.row) for run in runs):
-            notes.append(f"{name}: {count} of {counted(len(runs), 'run')} yet to end.")
+        return Comparison(label, "undecided", (*budget.notes, str(error)))
+    outcome, interval = finding.outcome, finding.interval
+    unreplicated = is_unreplicated(sides, outcome, interval)
+    notes = [*budget.notes, *finding.notes, *_runs_without_a_score(arms, sides, budget.steps)]
 
-    for name, runs, side in zip(names, groups, sides, strict=True):
-        seeds = len({run.row["seed"] for run in runs})
-        note = f"{name}: only {len(side.picks)} of {seeds} seeds can be scored."
-        if len(side.picks) < seeds and note not in notes:
-            notes.append(note)
-
-    sound = _without_divergence(claim, sweep, groups, budget.steps, finding)
-    if outcome != "undecided" and sound != groups:
-        again = "undecided"
+    sound = _without_divergence(claim, sweep, arms, budget.steps, finding)
+    if outcome != "undecided" and sound != arms:
+        holds = False
         with contextlib.suppress(NoEvidenceError):
-            again = weigh(sound)[1].outcome
-        if again != outcome:
+            fewer, again = weigh(sound)
+            too_few = is_unreplicated(fewer, outcome, again.interval) and not unreplicated
+            holds = again.outcome == outcome and not too_few
+        if not holds:
             outcome = "undecided"
             notes.append("The result does not hold without the runs that diverged.")
 
-    effect, low, high = finding.interval
-    if low < high and min(len(side.picks) for side in sides) == 1:
-        notes.append(ONE_SEED)
+    caveats = tuple(dict.fromkeys(_caveats(sweep, arms, sides, budget.steps)))
     ids = [
         tuple(f"{run.row['run_id']}@{step}" for run, step in each.picks if not side.predictor)
         for side, each in zip(claim.sides, sides, strict=True)
     ]
     return Comparison(
         label,
-        outcome,
-        tuple(notes),
-        sides[0].sample.mean,
-        finding.reference,
-        effect,
-        low if low < high else None,
-        high if low < high else None,
-        finding.both_at,
-        *ids,
+        "unreplicated" if unreplicated else outcome,
+        tuple(dict.fromkeys([*notes, *caveats])),
+        value=sides[0].sample.mean,
+        reference=finding.reference,
+        effect=interval.effect,
+        low=interval.low if interval.is_open else None,
+        high=interval.high if interval.is_open else None,
+        both_at=finding.both_at,
+        runs=ids[0],
+        reference_runs=ids[1] if claim.against else (),
+        direction=DIRECTIONS[outcome] if unreplicated else None,
+        steps=budget.steps,
+        seeds=_seeds(claim, sides),
+        draws=min(len({run.row["draw"] for run in arm.search}) for arm in arms),
+        confirmed=all(arm.confirmed for arm in arms),
+        caveats=caveats,
     )
+
+
+def _arm(sweep: Sweep, side: Side, cell: Condition, budget: Budget) -> _Arm:
+    """Once a fresh seed has a result, the seeds that picked the draw no longer count."""
+    search = runs = budget.runs(cell)
+    draw = picked_draw(sweep.task, side, cell, budget) if cell.confirming else None
+    if draw and pick(sweep.task, draw.confirming, side.score, side.at, budget.steps):
+        runs = draw.confirming
+    return _Arm(side, condition_name(sweep.task, cell.settings), runs, search)
+
+
+def _seeds(claim: Claim, sides: Sequence[Evidence]) -> int:
+    both = zip(claim.sides, sides, strict=True)
+    return min([len(each.picks) for side, each in both if not side.predictor] or [1])
+
+
+def _runs_without_a_score(
+    arms: Sequence[_Arm], sides: Sequence[Evidence], until: int
+) -> Iterator[str]:
+    for (_, name, runs, _), evidence in zip(arms, sides, strict=True):
+        if count := sum(run.diverged_by(until) for run in runs):
+            yield f"{name}: {count} of {counted(len(runs), 'run')} diverged."
+        if count := sum(not has_ended(run.row) for run in runs):
+            yield f"{name}: {count} of {counted(len(runs), 'run')} yet to end."
+        if len(evidence.picks) < (seeds := len({run.row["seed"] for run in runs})):
+            yield f"{name}: only {len(evidence.picks)} of {seeds} seeds can be scored."
+
+
+def _caveats(
+    sweep: Sweep, arms: Sequence[_Arm], sides: Sequence[Evidence], until: int
+) -> Iterator[str]:
+    models = [each for each in zip(arms, sides, strict=True) if not each[0].side.predictor]
+    for arm, evidence in models:
+        notes = list(still_improving(sweep.task, evidence.picks, arm.side.score, until))
+        if evidence.extreme != "ceiling":  # where no other draw could do better
+            notes += at_the_edge(sweep, evidence.picks, arm.search)
+        yield from (f"{arm.name}: {note}" for note in notes)
+    yield from shared_limits([run for arm, _ in models for run in arm.runs])
 
 
 def _find(claim: Claim, sides: Sequence[Evidence], paired: bool, among: int) -> _Finding:
@@ -133,12 +202,12 @@ def _find(claim: Claim, sides: Sequence[Evidence], paired: bool, among: int) -> 
     interval = difference(ours.sample, second, paired, ALPHA)
     # Support needs every comparison to hold, but any one can contradict, so they share that risk.
     cautious = difference(ours.sample, second, paired, ALPHA / among)
-    if not interval.low < interval.high:
-        note = "Nothing measures this score's spread, so it has no interval. Add seeds."
+    if not interval.is_open:
+        note = "Nothing measures this score's spread, so it has no interval."
         return _Finding("undecided", reference, interval, None, [*notes, note])
 
-    outcome = _outcome(claim, interval, cautious)
-    if outcome != _outcome(claim, interval, interval):
+    outcome = outcome_of(claim, interval, cautious)
+    if outcome != outcome_of(claim, interval, interval):
         notes.append(f"Too close to contradict the claim as one of {among} comparisons.")
     if theirs is None:
         return _Finding(outcome, reference, interval, None, notes)
@@ -149,7 +218,7 @@ def _find(claim: Claim, sides: Sequence[Evidence], paired: bool, among: int) -> 
         if pairs := [(one, other) for one, other in pairs if abs(one - other) > 1e-6]:
             notes.append("Chance differs: {:.3g} against {:.3g}.".format(*pairs[0]))
             gaps = (one - other for one, other in pairs)
-            shifted = {_outcome(claim, interval.less(gap), cautious.less(gap)) for gap in gaps}
+            shifted = {outcome_of(claim, interval.less(gap), cautious.less(gap)) for gap in gaps}
             if outcome != "undecided" and shifted != {outcome}:
                 outcome = "undecided"
                 notes.append("That alone could explain the result.")
@@ -172,43 +241,30 @@ def _chance_to_beat(claim: Claim, evidence: Evidence) -> float:
     ends = evidence.levels.chance, evidence.levels.constant
     if math.isnan(ends[0]):
         raise NoEvidenceError(f"The task gives no chance level for {claim.of.score}.")
+    if math.isnan(ends[1]):
+        raise NoEvidenceError(f"What {claim.of.score} gives without any learning is not known.")
     nearest = evidence.levels.nearest_chance(evidence.sample.mean)
     return {"above": max(ends), "below": min(ends), "near": nearest}[claim.relation]
 
 
-def _outcome(claim: Claim, interval: Interval, cautious: Interval) -> Outcome:
-    least, most = needed_range(claim)
-    if least < interval.low and interval.high < most:
-        return "supported"
-    if cautious.high < least or most < cautious.low:
-        return "contradicted"
-    return "undecided"
-
-
 def _without_divergence(
-    claim: Claim, sweep: Sweep, groups: list[list[ScoredRun]], until: int, finding: _Finding
-) -> list[list[ScoredRun]]:
-    """The runs on which the outcome has to hold too.
+    claim: Claim, sweep: Sweep, arms: Sequence[_Arm], until: int, finding: _Finding
+) -> list[_Arm]:
+    """With the runs on which the outcome has to hold too.
 
     A peak before a divergence proves that a side can do well, but not that it can do no better.
     """
-    least, most = needed_range(claim)
-    # +1 if the outcome rests on a high effect, -1 if on a low one, and 0 if on both bounds.
-    if finding.outcome == "supported":
-        direction = math.isinf(most) - math.isinf(least)
-    else:
-        direction = 1 if finding.interval.effect > most else -1
-    kept = []
-    for side, sign, runs in zip(claim.sides, (1, -1), groups, strict=False):
+    direction, kept = rests_on(claim, finding.outcome, finding.interval.effect), []
+    for arm, sign in zip(arms, (1, -1), strict=False):
+        side = arm.side
         has_to_be_good = sweep.task.oriented(side.score, direction * sign) > 0
         keeps_peaks = side.at == "peak" and has_to_be_good
-        kept.append(
-            [
-                run
-                for run in runs
-                if not run.diverged_by(until) or (keeps_peaks and side.score in run.curves)
-            ]
-        )
+        runs = [
+            run
+            for run in arm.runs
+            if not run.diverged_by(until) or (keeps_peaks and len(run.own_curve(side.score).steps))
+        ]
+        kept.append(arm._replace(runs=runs))
     return kept
 
 

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from analysis.stats.picking import last_scored
 from analysis.stats.scored_runs import ScoredRun
+from analysis.store.layout import first_step
 from search_spaces.errors import InputError
 from search_spaces.tasks.description import TaskDescription
 
@@ -16,12 +16,12 @@ IN_A_ROW = 2
 
 class Emergence(NamedTuple):
     # "late": the curve ends beyond the threshold, with too few evaluations left to confirm it.
+    # Such a run has emerged too: one that had learned by the end is no failure.
     state: Literal["emerged", "late", "none"]
     onset_step: int | None = None
 
     @property
-    def reached(self) -> bool:
-        """What a threshold counts: a run that had learned by the end is no failure."""
+    def emerged(self) -> bool:
         return self.state != "none"
 
 
@@ -35,15 +35,24 @@ def emergence(
     """The first of `in_a_row` evaluations with ICL `threshold` of the way from chance to goal."""
     if not 0 < threshold <= 1 or in_a_row < 1:
         raise InputError("threshold should be above 0 and at most 1, and in_a_row at least 1.")
-    curve = run.curve(task.icl).until(until)
+    curve = run.own_curve(task.icl).until(until)
     reached = run.levels(task.icl).way(curve.values) >= threshold
     if len(reached) >= in_a_row:
         held = np.lib.stride_tricks.sliding_window_view(reached, in_a_row).all(axis=1)
         if held.any():
             return Emergence("emerged", int(curve.steps[held.argmax()]))
-    return Emergence("late" if reached[-1:].any() else "none")
+    if ending := int(np.cumprod(reached[::-1]).sum()):
+        return Emergence("late", int(curve.steps[-ending]))
+    return Emergence("none")
 
 
-def learned_in_weights(task: TaskDescription, run: ScoredRun) -> bool:
-    value = run.value(task.iwl, last_scored(task, run))
-    return bool(run.levels(task.iwl).way(value) >= THRESHOLD)
+def learns_in_context(task: TaskDescription, run: ScoredRun, step: int, until: float) -> bool:
+    """Whether ICL has emerged by `step`, of a budget of `until`, and has not faded there."""
+    onset = emergence(task, run, until=max(step, until)).onset_step
+    began = step == first_step(run.row)  # with what its parent had learned
+    beyond = run.levels(task.icl).way(run.value(task.icl, step)) >= THRESHOLD
+    return bool(beyond and (began or (onset is not None and onset <= step)))
+
+
+def learned_in_weights(task: TaskDescription, run: ScoredRun, step: int) -> bool:
+    return bool(run.levels(task.iwl).way(run.value(task.iwl, step)) >= THRESHOLD)

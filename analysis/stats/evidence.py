@@ -33,6 +33,15 @@ class Evidence:
         return [each.run.row["seed"] for each in self.picks]
 
     @property
+    def by_seed(self) -> list["Evidence"]:
+        """Each seed that has a score, as if it were the only one."""
+        return [
+            Evidence([each], self.sample._replace(values=[value]), self.levels)
+            for each, value in zip(self.picks, self.sample.values, strict=True)
+            if each.measured
+        ]
+
+    @property
     def extreme(self) -> Extreme | None:
         """Where scores pile up whatever the model, so that two being level shows nothing."""
         mean, levels = self.sample.mean, self.levels
@@ -78,7 +87,7 @@ def gather(
     if by.probe == score.probe and not side.predictor:
         looks = len({run.row["draw"] for run in runs})
         if side.at == "peak":
-            looks *= max(len(run.curve(by).until(until).steps) for run in runs)
+            looks *= max(len(run.own_curve(by).until(until).steps) for run in runs)
     sample = _sample(side, task.metrics[score.metric], picks, values)._replace(looks=looks)
     chance, constant, goal = (
         statistics.fmean(getattr(each, level) for each in levels)

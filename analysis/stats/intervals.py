@@ -32,6 +32,11 @@ class Interval(NamedTuple):
     low: float
     high: float
 
+    @property
+    def is_open(self) -> bool:
+        """If not, nothing measured the spread."""
+        return self.low < self.high
+
     def less(self, amount: float) -> "Interval":
         return Interval(self.effect - amount, self.low - amount, self.high - amount)
 
@@ -66,6 +71,11 @@ def probe_reach(sample: Sample, alpha: float) -> tuple[float, float]:
         reach = float(stdtrit(max(sample.units - 1, 1), quantile)) * sample.error
     if not sample.metric.proportion:
         least, most = _bounds(sample.metric)
+        if sample.error == 0 or (sample.error > 0 and math.isfinite(sample.metric.span)):
+            # Sequences that all score alike still leave room for a share that were never drawn.
+            unseen = 1 - (1 - quantile) ** (1 / sample.sequences)
+            scale = sample.metric.span if math.isfinite(sample.metric.span) else abs(sample.mean)
+            reach = max(reach, unseen * (scale or 1))
         size = sample.mean - least
         if math.isinf(size) or math.isfinite(most) or size <= 0:
             return reach, reach

@@ -80,7 +80,7 @@ def last_scored(task: TaskDescription, run: ScoredRun) -> int:
 
 def peak_step(task: TaskDescription, run: ScoredRun, until: float = math.inf) -> int | None:
     """The first step at which the picking score is best."""
-    curve = run.curve(task.picking).until(until)
+    curve = run.own_curve(task.picking).until(until)
     place = task.metrics[task.picking.metric].best(curve.values.tolist())
     return None if place is None else int(curve.steps[place])
 

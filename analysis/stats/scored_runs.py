@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from analysis.stats.levels import Levels, levels_by_run
-from analysis.store.layout import Status, cell_of, column_value, has_ended
+from analysis.store.layout import Status, cell_of, column_value, first_step
 from analysis.store.results import Results
 from search_spaces.plan import cell_key
 from search_spaces.settings import RunSettings
@@ -32,6 +32,10 @@ class Curve(NamedTuple):
         end = int(np.searchsorted(self.steps, step, side="right"))
         return Curve(self.steps[:end], self.values[:end], self.errors[:end], self.n, self.units)
 
+    def after(self, step: float) -> "Curve":
+        rest = slice(int(np.searchsorted(self.steps, step, side="right")), None)
+        return Curve(self.steps[rest], self.values[rest], self.errors[rest], self.n, self.units)
+
     def place_of(self, step: int) -> int | None:
         place = int(np.searchsorted(self.steps, step))
         return place if place < len(self.steps) and self.steps[place] == step else None
@@ -47,6 +51,7 @@ class ScoredRun:
     row: dict[str, Any]
     curves: dict[Score, Curve]
     _levels: Mapping[Score, Levels] = field(repr=False)
+    devices: frozenset[str] = frozenset()  # the kinds that trained it, where they are recorded
 
     @property
     def diverged(self) -> bool:
@@ -63,6 +68,10 @@ class ScoredRun:
     def curve(self, score: Score) -> Curve:
         return self.curves.get(score, _NO_CURVE)
 
+    def own_curve(self, score: Score) -> Curve:
+        """Without the score that it began with, which is its parent's or an untrained model's."""
+        return self.curve(score).after(first_step(self.row))
+
     def levels(self, score: Score) -> Levels:
         return self._levels.get(score, Levels())
 
@@ -77,12 +86,20 @@ class ScoredRun:
 
 @dataclass(frozen=True, eq=False)
 class Condition:
-    """A grid cell, by the keys that vary, with its runs over all draws and seeds."""
+    """A grid cell, by the keys that vary, with its runs over all draws and seeds.
+
+    The runs that confirm a picked draw stand apart, since they take no part in any pick.
+    """
 
     settings: dict[str, Any]
     runs: list[ScoredRun]
     draws: dict[int, int]  # how many each seed was given
     draws_to_come: int = 0  # of an adaptive search
+    confirming: Sequence[ScoredRun] = ()
+
+    @property
+    def all_runs(self) -> list[ScoredRun]:
+        return [*self.runs, *self.confirming]
 
 
 def known(values: Iterable[float]) -> list[float]:
@@ -98,12 +115,6 @@ def searched_keys(sweep: Sweep) -> list[str]:
     return [key for key in search.space if key not in search.pinned] if search else []
 
 
-def is_complete(sweep: Sweep, cells: Sequence[Condition]) -> bool:
-    """Whether all runs have ended, and an adaptive search has none left to draw."""
-    drawn = not any(cell.draws_to_come for cell in cells)
-    return bool(cells) and drawn and all(has_ended(run.row) for cell in cells for run in cell.runs)
-
-
 _CONDITIONS: WeakKeyDictionary[Results, list[Condition]] = WeakKeyDictionary()
 
 
@@ -116,8 +127,15 @@ def conditions(results: Results) -> list[Condition]:
         runs: dict[tuple[Any, ...], list[ScoredRun]] = {
             cell: [] for cell in itertools.product(*axes)
         }
+        confirming: dict[tuple[Any, ...], list[ScoredRun]] = defaultdict(list)
+        devices: dict[str, set[str]] = defaultdict(set)
+        for stretch in results.stretches.select(["run_id", "device"]).to_pylist():
+            devices[stretch["run_id"]].add(stretch["device"])
         for run in scored_runs(sweep, results.runs.to_pylist(), results.metrics, results.baselines):
-            runs.setdefault(tuple(cell_of(sweep, run.row).values()), []).append(run)
+            group = confirming if run.row.get("confirms") else runs
+            group.setdefault(tuple(cell_of(sweep, run.row).values()), []).append(
+                replace(run, devices=frozenset(devices[run.row["run_id"]]))
+            )
         proposed = _proposals(results)
         _CONDITIONS[results] = [
             Condition(
@@ -125,6 +143,7 @@ def conditions(results: Results) -> list[Condition]:
                 members,
                 _draws_given(results, members, proposed.get(cell, {})),
                 results.manifest.draws_to_come(settings),
+                confirming[cell],
             )
             for cell, members in runs.items()
             if members
@@ -139,7 +158,7 @@ def in_order(values: Sequence[Any]) -> list[Any]:
 
 
 def all_runs(results: Results) -> list[ScoredRun]:
-    return [run for condition in conditions(results) for run in condition.runs]
+    return [run for condition in conditions(results) for run in condition.all_runs]
 
 
 _Draws = Sequence[Mapping[str, Any]]

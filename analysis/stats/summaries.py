@@ -66,9 +66,8 @@ def run_summary(
         }
         rows.append(run.row | scores)
     settings = [*sweep.varied_keys, *searched_keys(sweep), *(["draw"] if sweep.search else [])]
-    return as_table(
-        results, rows, ["run_id", *settings, "seed", "status", "last_step"], _RUN_COLUMNS
-    )
+    stored = ["run_id", *settings, "seed", "confirms", "status", "last_step"]
+    return as_table(results, rows, stored, _RUN_COLUMNS)
 
 
 def condition_summary(

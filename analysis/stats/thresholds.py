@@ -90,7 +90,7 @@ def _row(
     # Counting a run as soon as it has emerged would favour those that do.
     runs = [run for run in planned if has_ended(run.row) or last_scored(task, run) >= until]
     states = [emergence(task, run, threshold, in_a_row, until) for run in runs]
-    succeeded = [each.reached for each in states]
+    succeeded = [each.emerged for each in states]
     values = [float(run.row[key]) for run in runs]
     found = Estimate("none")
     if len(set(values)) > 1:

@@ -52,7 +52,7 @@ def awaits_training(run: RunRow) -> bool:
 
 
 def first_step(run: RunRow) -> int:
-    return int(run["start_step"] or 0)
+    return int(run.get("start_step") or 0)
 
 
 def cell_of(sweep: Sweep, run: RunRow) -> dict[str, Any]:
@@ -158,6 +158,7 @@ RUNS_SCHEMA = pa.schema(
         # Null unless it began from another run's checkpoint.
         "start_run": pa.string(),
         "start_step": pa.int64(),
+        "confirms": pa.bool_(),  # whether it repeats a picked draw on a fresh seed
     }
     | {key: _ARROW_TYPES[stored] for key, stored in STORED_TYPES.items()}
 )
@@ -171,6 +172,7 @@ def column_value(key: str, value: object) -> object:
 def runs_table(rows: Iterable[RunRow]) -> pa.Table:
     """Settings that are newer than a row take their default, which is the old behaviour."""
     filled = [{k: column_value(k, v) for k, v in {**RUN_DEFAULTS, **row}.items()} for row in rows]
+    filled = [row | {"confirms": bool(row.get("confirms"))} for row in filled]
     table = pa.Table.from_pylist(filled, schema=RUNS_SCHEMA)
     for option in sorted(filter(is_option, set().union(*filled))):
         table = table.append_column(option, pa.array([row.get(option) for row in filled]))

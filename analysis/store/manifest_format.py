@@ -39,6 +39,7 @@ class _Range(_Stored):
 
 class _Search(_Stored):
     draws: int
+    confirm: int = 0
     sampler: str
     startup_draws: int
     draws_at_once: int

@@ -1,10 +1,14 @@
 """What is left of a sweep, handed out as jobs: one in all, or one for each adaptive wave."""
 
+from dataclasses import replace
+
 from analysis.store import layout
 from analysis.store.files import Store
 from analysis.store.layout import RunRow, awaits_training
+from analysis.store.results import load
 from analysis.store.run_tables import runs_with_files
 from analysis.store.writer import Writer
+from orchestrator.driver.confirming import confirming_runs
 from orchestrator.driver.ledger import Ledger
 from orchestrator.driver.packing import make_packs, pack_size, step_cost
 from orchestrator.driver.parents import copy_parents
@@ -34,7 +38,11 @@ class Agenda:
         # An earlier command may have asked for more steps than any run got, or now will.
         steps = max(row["steps"] for row in self.ledger.rows.values())
         held = cut_to(self.manifest.sweep, self.sweep, "steps", steps)
+        if search:
+            fresh = {row["seed"] for row in self.ledger.rows.values() if row["confirms"]}
+            held = cut_to(held, self.sweep, "search.confirm", max(search.confirm, len(fresh)))
         self.manifest = self.manifest.model_copy(update={"sweep": held})
+        self._admit_confirming()
 
     @property
     def rows(self) -> list[RunRow]:
@@ -46,15 +54,20 @@ class Agenda:
     def to_train(self) -> list[Run]:
         return [run for run, row in zip(self.runs, self.rows, strict=True) if awaits_training(row)]
 
+    @property
+    def awaits_confirmation(self) -> bool:
+        """Whether the search has yet to end, and runs on fresh seeds are then to follow."""
+        searching = self.undrawn or not all(run.confirms for run in self.to_train)
+        return bool(self.sweep.confirming_seeds and searching)
+
     def update(self, writer: Writer) -> None:
-        """Store the plan, with any draws that are now due. A draw is stored before it trains."""
+        """Store the plan, with any runs that are now due. A draw is stored before it trains."""
         while self._waves and (grown := self._waves.propose(self.manifest)) != self.manifest:
             self.manifest = grown
             self._admit(plan_runs(self.sweep, grown.draws, grown.data_fingerprint, grown.proposals))
-        self.ledger.count_parameters(self.runs, self._data)
-        writer.write(layout.MANIFEST, self.manifest.to_bytes())
-        copy_parents(writer, self.to_train, self.plan.parent_stores)
-        self.ledger.save(writer)
+        self._store_plan(writer)
+        if self._admit_confirming():
+            self._store_plan(writer)
 
     def load_data(self) -> TaskData:
         self._data = self._data.for_training([run.settings for run in self.to_train])
@@ -70,7 +83,7 @@ class Agenda:
     ) -> Job | None:
         runs = self.to_train
         bars = self.plan.selection.bars if self.plan.selection else {}
-        if self._waves:
+        if self._waves and not all(run.confirms for run in runs):
             bars = self._waves.ready(self.manifest)
             runs = [run for run in runs if run.run_id in bars]
         if not runs:
@@ -95,13 +108,31 @@ class Agenda:
             devices=placement.devices,
         )
 
+    def _store_plan(self, writer: Writer) -> None:
+        self.ledger.count_parameters(self.runs, self._data)
+        writer.write(layout.MANIFEST, self.manifest.to_bytes())
+        copy_parents(writer, self.to_train, self.plan.parent_stores)
+        self.ledger.save(writer)
+
     def _admit(self, runs: list[Run]) -> None:
-        new = [run for run in runs if run.run_id not in self.costs]
         own = self.plan.selection.steps if self.plan.selection else {}
         steps = self.sweep.schedule.steps
-        self.ledger.admit([Assignment(run, own.get(run.run_id, steps)) for run in new])
-        self.runs += new
-        self.costs |= {run.run_id: step_cost(run.settings) for run in new}
+        self._assign([Assignment(run, own.get(run.run_id, steps)) for run in runs])
+
+    def _admit_confirming(self) -> bool:
+        """Once the search has ended. Returns whether that added any runs."""
+        before = len(self.runs)
+        if self.sweep.confirming_seeds and not self.to_train and not self.undrawn:
+            runs = layout.runs_table(self.ledger.rows.values())
+            results = replace(load(self.store.location), manifest=self.manifest, runs=runs)
+            self._assign(confirming_runs(self.sweep, results, self.costs))
+        return len(self.runs) > before
+
+    def _assign(self, asked: list[Assignment]) -> None:
+        new = [each for each in asked if each.run.run_id not in self.costs]
+        self.ledger.admit(new)
+        self.runs += [run for run, _ in new]
+        self.costs |= {run.run_id: step_cost(run.settings) for run, _ in new}
         self.undrawn = self.manifest.runs_to_come(self.sweep)
 
     def _lacking_baselines(self, packs: list[list[Assignment]]) -> set[str]:

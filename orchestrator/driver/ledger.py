@@ -57,6 +57,7 @@ class Ledger:
             new: dict[str, Any] = {
                 "run_id": run.run_id,
                 "draw": run.draw,
+                "confirms": run.confirms,
                 "n_params": None,
                 "status": None,
             }

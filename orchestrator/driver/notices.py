@@ -67,7 +67,7 @@ def _unequal_draws(agenda: Agenda) -> Iterator[str]:
     if search.seeks_boundary:  # whose seeds have one draw each
         return
     last_draws: dict[str, dict[int, int]] = defaultdict(dict)
-    for row in agenda.ledger.rows.values():
+    for row in (row for row in agenda.ledger.rows.values() if not row["confirms"]):
         by_seed = last_draws[as_typed(cell_of(sweep, row))]
         by_seed[row["seed"]] = max(by_seed.get(row["seed"], 0), row["draw"])
     asked = {as_typed(cell_of(sweep, row)) for row in agenda.rows}

@@ -47,6 +47,7 @@ class Original:
         """Runs the code of the store's own task, if it has one."""
         with storage_errors(store := Store.at(location)):
             manifest, rows = store.require_manifest(), store.read_runs().to_pylist()
+        rows = [row for row in rows if not row["confirms"]]  # a repeat confirms its own picks
         folders = [own_code.unpack(manifest.own_files), os.environ.get(own_code.CODE_PATH)]
         os.environ[own_code.CODE_PATH] = os.pathsep.join(filter(None, folders))
         sweep, changed = reload_sweep(manifest.sweep, store.describe(MANIFEST), data, sets)
@@ -58,7 +59,7 @@ class Original:
         mine, theirs = self.manifest.sweep, sweep
         if not (mine.search and theirs.search):
             return False
-        rules = {"draws", "pinned"}
+        rules = {"draws", "confirm", "pinned"}
         same = mine.search.model_dump(exclude=rules) == theirs.search.model_dump(exclude=rules)
         return same and mine.fixed["seed"] == theirs.fixed["seed"]
 
@@ -79,7 +80,8 @@ class Original:
         gaps = set(map(self._place, covered)) - held.keys()
         runs = [run for run in planned if self._place(run) not in gaps]
         others = any(
-            is_run_setting(key) or key.startswith(("start.", "search.")) for key in self.changed
+            is_run_setting(key) or key.startswith(("start.", "search."))
+            for key in self.changed - {"search.confirm"}
         )
         if fingerprint == manifest.data_fingerprint and not others:
             runs = list(map(self._run, self.rows))  # format 1 can hold runs that it does not plan

@@ -12,7 +12,7 @@ from orchestrator.driver.notices import notices
 from orchestrator.driver.planning import Planner
 from orchestrator.errors import storage_errors
 from orchestrator.terminal.display import field
-from orchestrator.terminal.progress import cell_label, duration
+from orchestrator.terminal.progress import cell_label, confirmation_plan, duration
 from orchestrator.tune.placement import Execution
 from search_spaces.sweep import as_typed
 
@@ -53,6 +53,8 @@ def print_plan(
         say(field("Start", f"from step {steps} of {sweep.start.store}"))
     if agenda.undrawn:
         say(field("Search", f"adaptive; it will add up to {agenda.undrawn:,} runs as it goes"))
+    if agenda.awaits_confirmation:
+        say(field("Then", confirmation_plan(sweep)))
     say(field("Settings", " ".join(fixed)))
     for warning in warnings:
         say(field("Warning", warning))
@@ -85,6 +87,7 @@ def _estimate_lines(agenda: Agenda, execution: Execution) -> list[str]:
     return [
         field("Estimate", f"{duration(seconds)} with {slots} trial(s) at a time"),
         field("", f"{hours:,.2f} {device} hours, timed on this machine; no run ending early"),
+        *[field("", "The fresh seeds come on top of that.")] * agenda.awaits_confirmation,
     ]
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from analysis.stats.wording import counted
 from analysis.store.layout import RunRow, Status, awaits_training, cell_of
 from search_spaces.settings import is_option
 from search_spaces.sweep import Sweep, as_typed
@@ -30,6 +31,10 @@ def cell_label(sweep: Sweep, row: RunRow) -> str:
     others = [key for key in swept if key not in ("model.arch", *unused)]
     words = [f"{key.rpartition('.')[2]} {as_typed(row.get(key))}" for key in others]
     return ", ".join([row["model.arch"], *words])
+
+
+def confirmation_plan(sweep: Sweep) -> str:
+    return f"each picked draw trains again on {counted(len(sweep.confirming_seeds), 'fresh seed')}"
 
 
 def group_runs(

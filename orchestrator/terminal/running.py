@@ -18,7 +18,7 @@ from orchestrator.driver.planning import Planner, check_location
 from orchestrator.errors import storage_errors
 from orchestrator.terminal.display import Display, field, last_line
 from orchestrator.terminal.early_reports import EarlyReports
-from orchestrator.terminal.progress import complete_cells, duration
+from orchestrator.terminal.progress import complete_cells, confirmation_plan, duration
 from orchestrator.tune.placement import Execution, Placement
 from orchestrator.tune.supervision import Event, supervise
 from orchestrator.worker.job import Job
@@ -62,6 +62,8 @@ class _Driver:
         if data := agenda.plan.data.summary(self._sweep):
             self._say("Data", data)
         self._say("Runs", f"{len(agenda.runs):,}, of which {len(agenda.to_train):,} to train")
+        if agenda.awaits_confirmation:
+            self._say("Then", confirmation_plan(self._sweep))
         self._say("Results", self._store.location)
         for notice in notices(agenda):
             self._say("Warning", notice)

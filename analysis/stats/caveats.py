@@ -1,0 +1,67 @@
+"""What limits a comparison without changing its outcome."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from analysis.stats.picking import Pick
+from analysis.stats.scored_runs import ScoredRun, searched_keys
+from analysis.stats.wording import counted, setting_name
+from analysis.store.layout import first_step
+from search_spaces.boundary.axis import Axis
+from search_spaces.sweep import Sweep
+from search_spaces.tasks.description import Score, TaskDescription
+
+_EDGE = 0.1  # of a searched range, at either end
+_LAST_STRETCH = 0.25  # of a run's steps
+_LEAST_GAIN = 0.02  # of the way from chance to the goal
+
+
+def is_still_improving(task: TaskDescription, run: ScoredRun, score: Score, until: int) -> bool:
+    """Whether its score at `until` is clearly better than any before its last quarter."""
+    curve, first = run.own_curve(score).until(until), first_step(run.row)
+    earlier = curve.until(until - _LAST_STRETCH * (until - first)).values.tolist()
+    metric = task.metrics[score.metric]
+    if (best := metric.best(earlier)) is None or curve.place_of(until) is None:
+        return False
+    last, error, levels = float(curve.values[-1]), float(curve.errors[-1]), run.levels(score)
+    if math.isnan(error) and metric.proportion:
+        error = math.sqrt(last * (1 - last) / curve.n)
+    noise = (2 * error, _LEAST_GAIN * abs(levels.goal - levels.constant))
+    return metric.oriented(last - earlier[best]) > max(filter(math.isfinite, noise), default=0)
+
+
+def still_improving(
+    task: TaskDescription, picks: Sequence[Pick], score: Score, until: int
+) -> Iterator[str]:
+    if count := sum(is_still_improving(task, each.run, score, until) for each in picks):
+        way = "rising" if task.metrics[score.metric].better == "higher" else "falling"
+        share = f" in {count} of {counted(len(picks), 'seed')}" if len(picks) > 1 else ""
+        yield f"the score was still {way} at the end{share}."
+
+
+def at_the_edge(sweep: Sweep, picks: Sequence[Pick], rivals: Sequence[ScoredRun]) -> Iterator[str]:
+    """A better draw may then lie beyond the range, or beyond what was tried of it."""
+    if sweep.search is None or len({run.row["draw"] for run in rivals}) < 2:
+        return
+    for key in searched_keys(sweep):
+        axis = Axis.of(sweep.search.space[key])
+        tried = axis.place([run.row[key] for run in rivals if run.row[key] is not None])
+        if len(set(tried)) < 2:  # these runs do not read the setting
+            continue
+        picked = axis.place([each.run.row[key] for each in picks if each.measured])
+        at_end = {
+            "low": (picked <= max(_EDGE, tried.min())).any(),
+            "high": (picked >= min(1 - _EDGE, tried.max())).any(),
+        }
+        for end in filter(at_end.__getitem__, at_end):
+            name = setting_name(sweep.task, key)
+            yield f"the picked draw lies at the {end} edge of the range of {name}."
+
+
+def shared_limits(runs: Sequence[ScoredRun]) -> Iterator[str]:
+    """Of all the runs behind a comparison."""
+    if len(devices := sorted(set().union(*(run.devices for run in runs)))) > 1:
+        yield f"The runs trained on different kinds of device: {' and '.join(devices)}."
+    seeds, parents = ({run.row.get(key) for run in runs} for key in ("seed", "start_run"))
+    if len(seeds) > 1 and len(parents) == 1 and None not in parents:
+        yield "All seeds began from one checkpoint, so this holds for that parent only."

@@ -1,0 +1,84 @@
+"""Which draws of a search are to be trained again on fresh seeds, and the runs that did so.
+
+No pick is stored. The driver and the verdicts both read it from the search's own runs, so they
+agree, and a search that has grown is confirmed on what it would pick today.
+"""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from analysis.stats.pairs import pairs
+from analysis.stats.picking import Budget, candidates, equal_budget, picking_score
+from analysis.stats.scored_runs import Condition, ScoredRun
+from analysis.store.layout import has_ended
+from search_spaces.claims import Side
+from search_spaces.sweep import Sweep
+from search_spaces.tasks.description import TaskDescription
+
+
+class PickedDraw(NamedTuple):
+    run: ScoredRun  # one of the search's with that draw
+    steps: int  # within which it was picked
+    confirming: list[ScoredRun]  # those that were given as many
+
+
+def picked_draw(
+    task: TaskDescription, side: Side, cell: Condition, budget: Budget
+) -> PickedDraw | None:
+    """The draw with the best mean over the search's seeds. None until the search has ended."""
+    runs, by = budget.runs(cell), picking_score(task, side.score, side.at)
+    if not all(has_ended(run.row) for run in runs) or len(runs) == 0 or cell.draws_to_come:
+        return None
+    offered = {each.run: each.value(by) for each in candidates(task, runs, side.at, budget.steps)}
+    by_draw: dict[int, list[ScoredRun]] = defaultdict(list)
+    for run in sorted(runs, key=lambda run: run.row["draw"] or 0):
+        by_draw[run.row["draw"]].append(run)
+    rivals = [seeds for seeds in by_draw.values() if any(run in offered for run in seeds)]
+    # A seed without a score there has diverged, which counts as chance, or else was pruned.
+    scores = [
+        [offered.get(run, run.levels(by).chance) for run in seeds if run in offered or run.diverged]
+        for seeds in rivals
+    ]
+    place = task.metrics[by.metric].best(list(map(statistics.fmean, scores)))
+    if place is None:
+        return None
+    best = rivals[place][0]
+    confirming = [
+        run
+        for run in cell.confirming
+        if run.row["draw"] == best.row["draw"]
+        and (run.cut_short or run.row["steps"] >= budget.steps)
+    ]
+    return PickedDraw(best, budget.steps, confirming)
+
+
+def picked_draws(sweep: Sweep, cells: Sequence[Condition]) -> list[PickedDraw]:
+    """Each that a claim rests on. A condition that no claim is about has its best at ICL."""
+    if sweep.search is None or not sweep.search.confirm:
+        return []
+    wanted = [
+        (side, cell, equal_budget(sweep, pair.cells))
+        for claim in sweep.claims
+        for pair in pairs(claim, sweep, cells)
+        for side, cell in zip(claim.sides, pair.cells, strict=False)
+    ]
+    icl = Side(probe=sweep.task.icl.probe, metric=sweep.task.icl.metric, at="peak", where={})
+    claimed = [cell.settings for _, cell, _ in wanted]
+    wanted += [
+        (icl, cell, equal_budget(sweep, [cell])) for cell in cells if cell.settings not in claimed
+    ]
+    return list(filter(None, (picked_draw(sweep.task, *each) for each in wanted)))
+
+
+def is_complete(sweep: Sweep, cells: Sequence[Condition]) -> bool:
+    """Whether all runs have ended, and a search has none left to draw or to confirm.
+
+    Runs that confirm a draw which is no longer picked count for nothing.
+    """
+    if not cells or any(cell.draws_to_come for cell in cells):
+        return False
+    groups = [cell.runs for cell in cells]
+    groups += [each.confirming for each in picked_draws(sweep, cells)]
+    return all(runs and all(has_ended(run.row) for run in runs) for runs in groups)
