@@ -22,7 +22,7 @@ from analysis.stats.outcomes import (
 )
 from analysis.stats.picking import Budget, equal_budget, pick, so_far
 from analysis.stats.scored_runs import Condition, ScoredRun
-from analysis.stats.single_seeds import seed_by_seed
+from analysis.stats.single_seeds import may_be_luck, seed_by_seed
 from analysis.stats.wording import condition_name, counted
 from analysis.store.layout import has_ended
 from search_spaces.claims import Claim, Side
@@ -222,6 +222,10 @@ def _find(claim: Claim, sides: Sequence[Evidence], paired: bool, among: int) -> 
             if outcome != "undecided" and shifted != {outcome}:
                 outcome = "undecided"
                 notes.append("That alone could explain the result.")
+
+    if outcome != "undecided" and not paired and may_be_luck(ours, theirs):
+        outcome = "undecided"
+        notes.append("Two seeds a side can split like this by luck. Add a third.")
 
     both_at = ours.extreme if ours.extreme == theirs.extreme else None
     if both_at == "ceiling" and any(side.predictor for side in claim.sides):

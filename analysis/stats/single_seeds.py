@@ -1,4 +1,4 @@
-"""Claims against chance, seed by seed: ICL can be all or nothing, and a mean hides that."""
+"""What a mean over seeds would hide, since ICL can be all or nothing."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,17 @@ def seed_by_seed(
         return _beats_chance(claim, outcome, evidence.by_seed)
     seeds = [*evidence.by_seed, *(search.by_seed if search else ())]
     return _stays_at_chance(claim, outcome, seeds, among)
+
+
+def may_be_luck(one: Evidence, other: Evidence) -> bool:
+    """Whether two seeds learned and two did not, as equal conditions give up to one time in 16.
+
+    Seeds that began from the same checkpoints have had the same luck.
+    """
+    parents = [[pick.run.row.get("start_run") for pick in each.picks] for each in (one, other)]
+    shared = parents[0] == parents[1] and all(parents[0])
+    split = (one.extreme == "chance") != (other.extreme == "chance")
+    return split and len(one.picks) == len(other.picks) == 2 and not shared
 
 
 def _lead(seed: Evidence, alpha: float = ALPHA) -> Interval:

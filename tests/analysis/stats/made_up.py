@@ -15,7 +15,7 @@ from search_spaces.claims import read_claims
 from search_spaces.draws import draw
 from search_spaces.layers import check_value
 from search_spaces.loading import load_sweep
-from search_spaces.plan import plan_runs
+from search_spaces.plan import make_run, plan_runs
 from search_spaces.tasks.description import ProbeDescription, Score, TaskDescription
 
 SEQUENCES = 1024
@@ -51,14 +51,22 @@ def made_up(text, truth, fate=lambda row: {}, *, sets=(), task=None, error=None,
     """`truth(row, probe)` is one value, a value for each evaluation, or None for no rows.
 
     `fate(row)` gives changes to a run's row, or None to leave the run out. `error(row, probe)` is a
-    standard error and its units; rates without one are stored as in format 1.
+    standard error and its units; rates without one are stored as in format 1. With
+    `search.confirm`, every draw has its fresh seeds, as if each had been the pick at some time.
     """
     sweep = sweep_of(text, sets, task)
     manifest = Manifest(sweep=sweep, draws=draw(sweep), data_fingerprint="", versions={})
     rows, metrics, steps = [], [], sweep.schedule.steps
-    for run in plan_runs(sweep, manifest.draws, ""):
+    runs = plan_runs(sweep, manifest.draws, "")
+    runs += [
+        make_run(sweep, run.settings.model_copy(update={"seed": seed}), run.draw, "")
+        for run in runs
+        for seed in sweep.confirming_seeds
+        if run.settings.seed == 0
+    ]
+    for run in runs:
         row = run.settings.dotted() | {"run_id": run.run_id, "draw": run.draw}
-        row |= {"status": "finished", "steps": steps, "last_step": steps}
+        row |= {"confirms": run.confirms, "status": "finished", "steps": steps, "last_step": steps}
         if (changes := fate(row)) is not None:
             rows.append(row := row | changes)
             metrics += _rows_of(sweep, row, truth, error or (lambda row, probe: (None, None)))

@@ -23,7 +23,7 @@ def test_the_old_budget_of_a_run_that_was_cut_short_holds_no_verdict_back(end):
     def fate(row):
         return end | {"steps": 250} if row["draw"] == 1 else {}
 
-    [found] = comparisons(made_up(BURSTY + SEARCH + MORE_IWL, memorises_late, fate))
+    [found] = comparisons(made_up("seeds: 2\n" + BURSTY + SEARCH + MORE_IWL, memorises_late, fate))
     assert (found.outcome, found.value, found.reference) == ("supported", 0.9, 0.4)
     assert found.runs[0].endswith("@1000")
     assert not any("Limited" in note for note in found.notes)
@@ -83,7 +83,7 @@ def test_seeds_with_fewer_draws_limit_all_of_them():
     text = "seeds: 8\nclaims: [{of: {data.p_bursty: 0}, above: {data.p_bursty: 0.9}}]"
     results = made_up(BURSTY + SEARCH + text, lambda row, _: 0.95 if row["draw"] else 0.7, fate)
     [found] = comparisons(results)
-    assert (found.outcome, found.effect) == ("undecided", pytest.approx(0))
+    assert (found.direction, found.effect, found.draws) == ("neither", pytest.approx(0), 1)
     assert "Limited to the 1 draw that every seed was given." in found.notes
     summary = analysis.condition_summary(results).to_pydict()
     assert summary["peak_icl"] == summary["final_icl"] == pytest.approx([0.7, 0.7])

@@ -10,7 +10,8 @@ from analysis.report.pages import render_report
 from analysis.report.tables import export_tables
 from tests.analysis.stats.made_up import DIVERGED, comparisons, half_width, made_up, outcomes
 
-TWO = "grid: {model.arch: [transformer, lstm]}\n"
+ARCHS = "grid: {model.arch: [transformer, lstm]}\n"
+TWO = ARCHS + "seeds: 2\n"
 LEVEL = """claims:
   - {of: {model.arch: transformer, probe: iwl}, above: {model.arch: lstm}, margin: -0.1}
   - {of: {model.arch: transformer, probe: iwl}, below: {model.arch: lstm}, margin: -0.1}
@@ -26,7 +27,10 @@ def by_arch(transformer, other):
 def test_a_side_whose_runs_all_diverged_supports_nothing(step):
     fate = by_arch({}, DIVERGED | {"last_step": step})
     results = made_up(
-        "arch_compare", by_arch(0.9, 0.5), lambda row: fate(row, None), sets=["search.draws=2"]
+        "arch_compare",
+        by_arch(0.9, 0.5),
+        lambda row: fate(row, None),
+        sets=["search.draws=2", "seeds=2"],
     )
     assert outcomes(results) == ["supported", "undecided", "undecided", "undecided"]
     assert all("diverged" in str(verdict) for verdict in analysis.verdicts(results)[1:])
@@ -35,13 +39,15 @@ def test_a_side_whose_runs_all_diverged_supports_nothing(step):
 def test_a_peak_before_a_divergence_shows_what_a_model_can_do_and_not_what_it_cannot():
     text = "claims: [{above: chance}, {near: chance, margin: 0.1}, {below: chance, margin: -0.1}]"
     fate = DIVERGED | {"last_step": 600}
-    learned, did_not = (made_up(text, lambda *_, x=x: x, lambda row: fate) for x in (0.9, 0.5))
+    learned, did_not = (
+        made_up(text, lambda *_, x=x: x, lambda row: fate, sets=["seeds=2"]) for x in (0.9, 0.5)
+    )
     assert outcomes(learned) == ["supported", "contradicted", "contradicted"]
     assert outcomes(did_not) == ["undecided"] * 3
 
 
 def test_a_gap_that_only_divergence_opens_is_undecided():
-    text = TWO + "seeds: 10\nclaims: [{of: {at: final}, above: {model.arch: lstm}}]"
+    text = ARCHS + "seeds: 10\nclaims: [{of: {at: final}, above: {model.arch: lstm}}]"
 
     def fate(row):
         return DIVERGED if row["model.arch"] == "lstm" and row["seed"] > 1 else {}
@@ -67,8 +73,10 @@ def test_always_giving_the_commonest_label_is_at_chance(side, constant):
       - {{of: {side}, above: chance}}
       - {{of: {side}, near: chance, margin: 0.1}}
       - {{of: {side}, below: chance}}"""
-    above, near, below = comparisons(made_up(text, lambda *_: constant))
-    assert (above.outcome, near.outcome) == ("undecided", "supported")
+    above, near, below = comparisons(made_up(text, lambda *_: constant, sets=["seeds=2"]))
+    # Nothing can beat a constant answer that is always right, so no run refutes that.
+    assert above.outcome == ("undecided" if constant == 1 else "contradicted")
+    assert near.outcome == "supported"
     assert above.reference == near.reference == pytest.approx(constant)
     assert "best constant answer" in above.notes[0]
     assert below.reference < 0.07
@@ -122,7 +130,7 @@ def test_the_line_counts_empty_comparisons_that_it_does_not_show():
     def truth(row, probe):
         return 0.04 if row["model.depth"] == 1 else by_arch(0.3, 0.8)(row, probe)
 
-    text = "grid: {model.arch: [transformer, lstm], model.depth: [1, 2]}\n" + LEVEL
+    text = "seeds: 2\ngrid: {model.arch: [transformer, lstm], model.depth: [1, 2]}\n" + LEVEL
     line = str(analysis.verdicts(made_up(text, truth))[0])
     assert line.startswith("contradicted")
     assert "In 1 of them, both sides are at chance" in line
@@ -163,12 +171,15 @@ def test_scores_of_the_same_runs_are_paired_by_seed():
     text = "seeds: 5\nclaims: [{of: {at: peak}, above: {at: final}}]"
     [found] = comparisons(made_up(text, truth))
     assert (found.outcome, found.effect) == ("supported", pytest.approx(0.1))
+    # Unpaired, the seeds' spread of 0.08 would add 0.12.
+    assert half_width(found) == pytest.approx(0.037, abs=0.002)
 
 
 def test_one_of_many_comparisons_needs_more_to_contradict():
     def claim(depths):
-        text = f"grid: {{model.depth: {depths}}}\nclaims: [{{above: chance}}]"
-        return comparisons(made_up(text, lambda *_: 0.465))[0]
+        text = f"seeds: 2\ngrid: {{model.depth: {depths}}}\n"
+        text += "claims: [{above: chance, margin: 0.2}]"
+        return comparisons(made_up(text, lambda *_: 0.667))[0]
 
     assert claim([1]).outcome == "contradicted"
     assert claim([1, 2, 3, 4]).outcome == "undecided"
@@ -177,23 +188,25 @@ def test_one_of_many_comparisons_needs_more_to_contradict():
 
 def test_a_gap_beyond_the_difference_in_chance_stands():
     text = """
+    seeds: 2
     grid: {data.label_multiplicity: [1, 4]}
     claims: [{of: {probe: iwl}, above: {data.label_multiplicity: 1}}]"""
     [found] = comparisons(made_up(text, lambda row, _: row["data.label_multiplicity"] / 5))
     assert (found.outcome, found.notes[0]) == ("supported", "Chance differs: 0.125 against 0.0312.")
 
 
-def test_one_seed_on_either_side_is_said():
+def test_one_seed_on_either_side_leaves_the_claim_unreplicated():
     def fate(row):
         return None if row["seed"] and row["model.arch"] == "lstm" else {}
 
-    text = TWO + "seeds: 3\nclaims: [{above: {model.arch: lstm}}]"
-    assert "one seed" in str(analysis.verdicts(made_up(text, by_arch(0.9, 0.7), fate))[0])
-    assert "one seed" not in str(analysis.verdicts(made_up(text, by_arch(0.9, 0.7)))[0])
+    text = ARCHS + "seeds: 3\nclaims: [{above: {model.arch: lstm}}]"
+    assert outcomes(made_up(text, by_arch(0.9, 0.7), fate)) == ["unreplicated"]
+    assert outcomes(made_up(text, by_arch(0.9, 0.7))) == ["supported"]
 
 
 def test_the_lower_side_of_a_difference_in_chance_alone_is_not_below():
     text = """
+    seeds: 2
     grid: {data.label_multiplicity: [1, 8]}
     claims: [{of: {probe: iwl}, below: {data.label_multiplicity: 8}}]"""
     [found] = comparisons(made_up(text, lambda row, _: row["data.label_multiplicity"] / 32))

@@ -23,7 +23,6 @@ from trainers.tasks.few_shot.sources.loading import open_source
 STEPS = np.arange(1, 5) * 250
 ABOVE_LSTM = "above: {model.arch: lstm}"
 BELOW_LSTM = "below: {model.arch: lstm}"
-REPEATS = [(1, 15, 0), (3, 15, 0.05), (2, 1, 0.05), (5, 1, 0.05)]  # seeds, draws and their sd
 _ROW = {"run_id": "", "status": "finished", "steps": 1000}
 _ROW |= {"data.seed": 0, "data.classes": 1600, "data.holdout_classes": 23}
 _rng = np.random.default_rng(0)
@@ -50,20 +49,41 @@ def losses(rng, truths):
     return *probe(truths), Levels(2, 2, 0, {"ideal": ideal}, {"ideal": error})
 
 
-def scored(arch, seed, draw, curves, levels):
-    row = _ROW | {"model.arch": arch, "seed": seed, "draw": draw}
+def normal(sd):
+    def noise(rng, mean, shape):
+        return rng.normal(mean, sd, shape)
+
+    noise.__name__ = f"normal({sd})"
+    return noise
+
+
+def all_or_nothing(share, sd):
+    """This share of the runs learns, and ends `sd` around the mean. The rest stay at chance."""
+
+    def noise(rng, mean, shape):
+        chance = 0.5 if mean < 1 else 2
+        return np.where(rng.random(shape) < share, rng.normal(mean, sd, shape), chance)
+
+    noise.__name__ = f"all_or_nothing({share}, {sd})"
+    return noise
+
+
+def scored(arch, seed, draw, curves, levels, confirms=False):
+    row = _ROW | {"model.arch": arch, "seed": seed, "draw": draw, "confirms": confirms}
     return ScoredRun(row, curves, dict.fromkeys(curves, levels))
 
 
-def simulate(rng, task, arch, mean, seeds, draws, sd):
-    truths = rng.normal(mean, sd, (seeds, draws, 1, 1)) + np.zeros((2, len(STEPS)))
+def simulate(rng, task, arch, mean, seeds, draws, noise, confirm):
+    """Every draw has fresh seeds, of which the verdict has to find the picked one's."""
+    truths = noise(rng, mean, (seeds + confirm, draws, 1, 1)) + np.zeros((2, len(STEPS)))
     values, errors, levels = (losses if task is BY_LOSS else rates)(rng, truths)
     runs = []
-    for index in np.ndindex(seeds, draws):
-        points = zip((task.icl, task.picking), values[index], errors[index], strict=True)
+    for seed, draw in np.ndindex(seeds + confirm, draws):
+        points = zip((task.icl, task.picking), values[seed, draw], errors[seed, draw], strict=True)
         curves = {score: Curve(STEPS, *own, SEQUENCES, None) for score, *own in points}
-        runs.append(scored(arch, *index, curves, levels))
-    return Condition({"model.arch": arch}, runs, dict.fromkeys(range(seeds), draws))
+        runs.append(scored(arch, seed, draw, curves, levels, seed >= seeds))
+    search, fresh = runs[: seeds * draws], runs[seeds * draws :]
+    return Condition({"model.arch": arch}, search, dict.fromkeys(range(seeds), draws), 0, fresh)
 
 
 def claim_of(comparison, task=None, of=""):
@@ -72,45 +92,73 @@ def claim_of(comparison, task=None, of=""):
     return sweep.claims[0], sweep
 
 
-def share_supported(sets, comparison, means, seeds, draws, sd, task=None, of=""):
+def share_supported(sets, comparison, means, seeds, draws, noise, task=None, of="", confirm=0):
     claim, sweep = claim_of(comparison, task, of)
     rng, supported = np.random.default_rng(0), 0
     for _ in range(sets):
-        pairs = zip(["transformer", "lstm"], means, strict=False)
-        cells = [simulate(rng, sweep.task, arch, mean, seeds, draws, sd) for arch, mean in pairs]
+        cells = [
+            simulate(rng, sweep.task, arch, mean, seeds, draws, noise, confirm)
+            for arch, mean in zip(["transformer", "lstm"], means, strict=False)
+        ]
         supported += judge(claim, sweep, cells).outcome == "supported"
-    kind = "loss" if task else "rate"
-    print(f"\n{kind} {of} {comparison} {means} {seeds=} {draws=} {sd=}: {supported / sets:.1%}")
+    runs = f"{seeds=} {draws=} {confirm=} {noise.__name__}"
+    print(
+        f"\n{'loss' if task else 'rate'} {of} {comparison} {means} {runs}: {supported / sets:.1%}"
+    )
     return supported / sets
 
 
-@pytest.mark.parametrize("repeats", REPEATS)
-def test_equal_conditions_are_seldom_told_apart(sets, repeats):
-    assert share_supported(sets, ABOVE_LSTM, [0.6, 0.6], *repeats) <= 0.05
-    assert share_supported(sets, BELOW_LSTM, [1, 1], *repeats, BY_LOSS) <= 0.05
+@pytest.mark.parametrize(
+    ("seeds", "draws", "confirm"),
+    [
+        (1, 1, 0),
+        (2, 1, 0),
+        (3, 1, 0),
+        pytest.param(5, 1, 0, marks=pytest.mark.slow),
+        pytest.param(1, 15, 0, marks=pytest.mark.slow),
+        pytest.param(3, 15, 0, marks=pytest.mark.slow),
+        (1, 4, 3),
+        pytest.param(1, 15, 3, marks=pytest.mark.slow),
+    ],
+)
+@pytest.mark.parametrize(
+    ("noise", "rate"),
+    [
+        pytest.param(normal(0), 0.6, marks=pytest.mark.slow),
+        (normal(0.1), 0.75),
+        (all_or_nothing(0.5, 0), 0.98),
+        pytest.param(all_or_nothing(0.5, 0.1), 0.8, marks=pytest.mark.slow),
+    ],
+)
+def test_equal_conditions_are_seldom_told_apart(sets, seeds, draws, confirm, noise, rate):
+    runs = seeds, draws, noise
+    assert share_supported(sets, ABOVE_LSTM, [rate, rate], *runs, confirm=confirm) <= 0.05
+    assert share_supported(sets, BELOW_LSTM, [1, 1], *runs, BY_LOSS, confirm=confirm) <= 0.05
 
 
 def test_the_best_of_15_noisy_curves_is_seldom_better_than_chance(sets):
+    runs = 1, 15, normal(0)
     for of in ("probe: icl_holdout", "probe: icl_train, at: peak"):
-        assert share_supported(sets, "above: chance", [0.5], 1, 15, 0, of=of) <= 0.05
+        assert share_supported(sets, "above: chance", [0.5], *runs, of=of) <= 0.05
     for of in ("probe: fresh", "probe: twin, at: peak"):
-        assert share_supported(sets, "below: chance", [2], 1, 15, 0, BY_LOSS, of) <= 0.05
+        assert share_supported(sets, "below: chance", [2], *runs, BY_LOSS, of) <= 0.05
 
 
 def test_a_real_effect_is_found(sets):
-    assert share_supported(sets, ABOVE_LSTM, [0.75, 0.6], 5, 1, 0.05) >= 0.9
-    assert share_supported(sets, BELOW_LSTM, [0.75, 1], 5, 1, 0.05, BY_LOSS) >= 0.9
+    assert share_supported(sets, ABOVE_LSTM, [0.75, 0.6], 5, 1, normal(0.05)) >= 0.9
+    assert share_supported(sets, BELOW_LSTM, [0.75, 1], 5, 1, normal(0.05), BY_LOSS) >= 0.9
 
 
-@pytest.mark.parametrize("repeats", [(1, 15, 0), (3, 1, 0.02), (5, 1, 0.05)])
-def test_a_score_just_beyond_the_margin_is_seldom_near(sets, repeats):
-    assert share_supported(sets, "near: chance, margin: 0.05", [0.551], *repeats) <= 0.05
-    assert share_supported(sets, "near: ideal, margin: 0.25", [1.251], *repeats, BY_LOSS) <= 0.05
+@pytest.mark.parametrize(("seeds", "sd"), [(2, 0), (3, 0.02), (5, 0.05), (3, 0.1)])
+def test_a_score_just_beyond_the_margin_is_seldom_near(sets, seeds, sd):
+    runs = seeds, 1, normal(sd)
+    assert share_supported(sets, "near: chance, margin: 0.05", [0.551], *runs) <= 0.05
+    assert share_supported(sets, "near: ideal, margin: 0.25", [1.251], *runs, BY_LOSS) <= 0.05
 
 
 def test_a_score_at_its_reference_is_found_to_be(sets):
-    assert share_supported(sets, "near: chance, margin: 0.1", [0.5], 1, 15, 0) >= 0.9
-    assert share_supported(sets, "near: ideal, margin: 0.25", [1], 1, 15, 0, BY_LOSS) >= 0.9
+    assert share_supported(sets, "near: chance, margin: 0.1", [0.5], 3, 1, normal(0)) >= 0.9
+    assert share_supported(sets, "near: ideal, margin: 0.3", [1], 5, 1, normal(0), BY_LOSS) >= 0.9
 
 
 def false_gaps(probes_by_data_seed):
@@ -130,7 +178,7 @@ def false_gaps(probes_by_data_seed):
                 curves[score] = Curve(*point, SEQUENCES, count)
             run = scored("transformer", 0, 0, curves, Levels(0.5, 0.5, 1))
             cell = Condition({"model.arch": "transformer"}, [run], {0: 1})
-            outcomes.append(judge(claim, sweep, [cell]).outcome != "undecided")
+            outcomes.append(judge(claim, sweep, [cell]).direction != "neither")
     print("\nfalse gaps:", {name: f"{sum(each)} of {len(each)}" for name, each in found.items()})
     return [np.mean(each) for each in found.values()]
 

@@ -17,7 +17,7 @@ from tests.analysis.stats.made_up import (
 )
 
 SEARCH = "search: {draws: 3, space: {optimizer.max_lr: {log_uniform: [0.001, 0.1]}}}\n"
-TWO = "grid: {model.depth: [1, 2]}\n"
+TWO = "seeds: 2\ngrid: {model.depth: [1, 2]}\n"
 PREDICTORS = {"ideal": (1.0, 0.01), "poor": (3.0, 0.2)}
 
 
@@ -51,14 +51,17 @@ def test_onset_is_halfway_to_the_best_predictor_or_else_to_zero(predictors, onse
 
 
 def test_the_interval_is_the_spread_over_sequences_and_may_pass_one():
-    [found] = comparisons(by_loss("claims: [{above: chance, margin: 5}]", lambda *_: 9, error=0.5))
+    text = "seeds: 2\nclaims: [{above: chance, margin: 5}]"
+    [found] = comparisons(by_loss(text, lambda *_: 9, error=0.5))
     assert (found.outcome, found.effect) == ("supported", 7)
     factor = math.exp(1.962 * 0.5 / 9)
     assert (found.low + 2, found.high + 2) == pytest.approx((9 / factor, 9 * factor), rel=1e-4)
 
 
 def test_a_side_may_be_a_predictor_with_its_own_error():
-    text = """claims:
+    text = """
+    seeds: 2
+    claims:
       - {near: ideal, margin: 0.1}
       - {below: poor}
       - {of: {predictor: ideal}, above: {predictor: null}}
@@ -107,7 +110,7 @@ def test_a_loss_without_any_spread_or_without_a_value_decides_nothing():
 
 def test_a_low_loss_before_a_divergence_counts_and_a_high_one_does_not():
     def ends(loss):
-        text = "claims: [{below: chance}, {above: ideal, margin: 0.2}]"
+        text = "seeds: 2\nclaims: [{below: chance}, {above: ideal, margin: 0.2}]"
         return outcomes(by_loss(text, lambda *_: loss, lambda row: DIVERGED | {"last_step": 600}))
 
     assert ends(1.5) == ["supported", "undecided"]

@@ -24,18 +24,18 @@ def test_a_row_holds_one_run_and_names_it():
 @pytest.mark.parametrize(
     ("curve", "state", "onset"),
     [
-        ([0.49, 0.50, 0.63, 0.94], "late", None),
+        ([0.49, 0.50, 0.63, 0.94], "late", 1000),
         ([0.49, 0.50, 0.75, 0.94], "emerged", 750),
         ([0.9, 0.9, 0.5, 0.5], "emerged", 250),
         ([0.49, 0.94, 0.5, 0.74], "none", None),
     ],
 )
-def test_a_late_onset_is_a_state_of_its_own(curve, state, onset):
+def test_a_late_onset_counts_as_emerged_and_is_marked(curve, state, onset):
     results = made_up("seeds: 2", lambda row, probe: curve if probe == "icl_holdout" else 0.5)
     run = analysis.run_summary(results).to_pylist()[0]
     assert (run["emergence"], run["onset_step"]) == (state, onset)
     [row] = analysis.condition_summary(results).to_pylist()
-    assert (row["emerged"], row["late"]) == (2 * (state == "emerged"), 2 * (state == "late"))
+    assert (row["emerged"], row["late"]) == (2 * (state != "none"), 2 * (state == "late"))
     assert row["median_onset_step"] == onset
 
 
@@ -49,7 +49,8 @@ def test_the_threshold_and_the_streak_can_be_chosen():
         return run["onset_step"]
 
     assert [onset(), onset(threshold=0.8), onset(threshold=0.1, in_a_row=4)] == [500, 750, 250]
-    assert onset(in_a_row=4) is onset(in_a_row=5) is onset(threshold=1) is None
+    assert [onset(in_a_row=4), onset(in_a_row=5), onset(threshold=1)] == [500, 500, None]
+    assert analysis.run_summary(results, in_a_row=4)["emergence"].to_pylist() == ["late"]
     for options in ({"threshold": 0}, {"threshold": 1.1}, {"in_a_row": 0}):
         with pytest.raises(InputError, match="threshold should be"):
             onset(**options)

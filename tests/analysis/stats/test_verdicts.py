@@ -42,10 +42,9 @@ def test_a_claim_must_hold_at_every_depth(load):
     def truth(row, probe, progress):
         return 0.9 if row["model.depth"] == 2 else 0.5
 
-    found = analysis.verdicts(load("arch_compare", truth, ["search.draws=1"]))
-    assert [each.outcome for each in found[0].comparisons] == ["supported", "undecided"]
-    assert (found[0].outcome, found[2].outcome) == ("undecided", "contradicted")
-    assert "one seed" in str(found[0])
+    found = analysis.verdicts(load("arch_compare", truth, ["search.draws=1", "seeds=2"]))
+    assert [each.outcome for each in found[0].comparisons] == ["supported", "contradicted"]
+    assert (found[0].outcome, found[2].outcome) == ("contradicted", "contradicted")
 
 
 def test_the_printed_line_shows_the_comparison_nearest_to_failing(load):
@@ -69,7 +68,7 @@ def test_sides_are_compared_over_the_steps_that_both_were_given(load):
 def test_a_difference_in_chance_alone_supports_nothing(load, tmp_path):
     file = tmp_path / "labels.yaml"
     file.write_text(
-        "grid: {data.label_multiplicity: [1, 10]}\n"
+        "seeds: 2\ngrid: {data.label_multiplicity: [1, 10]}\n"
         "claims: [{says: x, of: {probe: iwl}, above: {data.label_multiplicity: 1}}]"
     )
     [verdict] = analysis.verdicts(

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 import analysis
@@ -43,10 +44,10 @@ def play(file, out, icl, *sets, baseline=None):
                 if icl(row) is None:
                     agenda.ledger.record(RunReport(each.run_id, Status.FAILED))
                     continue
-                level = {"value": icl(row), "chance": 2 if baseline else 0.5}
+                level = {"chance": 2 if baseline else 0.5}
                 rows = [
-                    own | level | {"step": step, "probe": probe}
-                    for step in (20, 40)
+                    own | level | {"step": step, "probe": probe, "value": value}
+                    for step, value in zip((20, 40), np.broadcast_to(icl(row), 2), strict=True)
                     for probe in agenda.sweep.task.probes
                 ]
                 writer.write_rows(layout.metrics_file(each.run_id), rows, layout.METRICS_SCHEMA)
@@ -92,6 +93,17 @@ def test_whole_numbers_and_a_loss_that_is_read_against_its_predictor(tmp_path):
     assert set(pools[-4:]) <= {2, 3, 4, 5}
     [row] = analysis.thresholds(results, "task.options.pool").to_pylist()
     assert (row["runs"], row["low"] < 3.01 < row["estimate"] < 3.99 < row["high"]) == (14, True)
+
+
+def test_an_onset_at_the_last_evaluation_steers_the_search_like_any_other(tmp_path):
+    def drawn(name, learned):
+        def icl(row):
+            return learned if row["data.classes"] > 200 else 0.5
+
+        results = play(write(tmp_path), tmp_path / name, icl, "search.draws=7")
+        return results.runs["data.classes"].to_pylist()
+
+    assert drawn("late", (0.5, 0.9)) == drawn("early", 0.9) != drawn("never", 0.5)
 
 
 def test_a_grown_search_equals_a_fresh_one(tmp_path):

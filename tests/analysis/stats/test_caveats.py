@@ -1,0 +1,95 @@
+"""What a verdict says about its own limits, and what a stage may not take credit for."""
+
+import dataclasses
+
+import pyarrow as pa
+import pytest
+
+import analysis
+from analysis.figures.phase_cells import map_cells, phase
+from analysis.store.layout import STRETCHES_SCHEMA
+from search_spaces.loading import load_sweep
+from tests.analysis.stats.made_up import BY_LOSS, comparisons, made_up
+
+ABOVE = "claims: [{above: chance}]"
+
+
+@pytest.mark.parametrize(
+    ("curve", "rising"),
+    [
+        ([0.5, 0.5, 0.6, 0.7], True),
+        ([0.5, 0.7, 0.7, 0.71], False),
+        ([0.5, 0.8, 0.6, 0.7], False),
+    ],
+)
+def test_a_curve_that_is_still_rising_at_the_end_is_said(curve, rising):
+    [verdict] = analysis.verdicts(made_up(ABOVE, lambda *_: curve))
+    assert ("All runs: the score was still rising at the end." in str(verdict)) == rising
+
+
+def test_a_loss_that_is_still_falling_is_said_with_its_seeds():
+    def truth(row, probe):
+        return [1.9, 1.6, 1.4, 1.2 if row["seed"] else 1.5]
+
+    text = "seeds: 3\nclaims: [{below: chance}]"
+    [found] = comparisons(made_up(text, truth, task=BY_LOSS, error=lambda *_: (0.01, 1024)))
+    assert found.caveats == ("All runs: the score was still falling at the end in 2 of 3 seeds.",)
+
+
+@pytest.mark.parametrize(("rank", "edge"), [(0, "low"), (4, None), (-1, "high")])
+def test_a_pick_at_the_edge_of_its_range_is_said(rank, edge):
+    text = "search: {draws: 8, space: {optimizer.max_lr: {log_uniform: [1e-4, 0.1]}}}\n" + ABOVE
+    rates = sorted(made_up(text, lambda *_: 0.5).runs["optimizer.max_lr"].to_pylist())
+    results = made_up(text, lambda row, _: 0.8 if row["optimizer.max_lr"] == rates[rank] else 0.6)
+    note = f"All runs: the picked draw lies at the {edge} edge of the range of learning rate."
+    assert comparisons(results)[0].caveats == ((note,) if edge else ())
+
+
+@pytest.mark.parametrize("devices", [("cpu x86_64", "TPU v5"), ("TPU v5", "TPU v5")])
+def test_runs_from_different_kinds_of_device_are_said(devices):
+    results = made_up(
+        "grid: {model.depth: [1, 2]}\nclaims: [{above: {model.depth: 1}}]", lambda *_: 0.7
+    )
+    ids = results.runs["run_id"].to_pylist()
+    rows = [{"run_id": run, "device": device} for run, device in zip(ids, devices, strict=True)]
+    results = dataclasses.replace(results, stretches=pa.Table.from_pylist(rows, STRETCHES_SCHEMA))
+    note = "The runs trained on different kinds of device: TPU v5 and cpu x86_64."
+    assert (note in str(analysis.verdicts(results)[0])) == (len(set(devices)) > 1)
+
+
+def stage(text, curve):
+    """Scored at its parent's step of 250, and three times after."""
+    return made_up(text, lambda *_: curve, lambda row: {"start_step": 250, "start_run": "parent"})
+
+
+def test_a_parents_score_is_neither_its_childs_peak_nor_its_onset():
+    results = stage("seeds: 2\nclaims: [{of: {at: peak}, above: chance}]", [0.99, 0.51, 0.5, 0.5])
+    [found] = comparisons(results)
+    assert (found.outcome, found.value) == ("contradicted", 0.51)
+    assert found.caveats == (
+        "All seeds began from one checkpoint, so this holds for that parent only.",
+    )
+    [run] = analysis.run_summary(stage("seeds: 1", [0.99, 0.8, 0.5, 0.5])).to_pylist()
+    assert (run["emergence"], run["peak_step"]) == ("none", 500)
+
+
+def test_a_stages_claims_are_read_at_its_end_unless_they_say_otherwise(tmp_path):
+    file = tmp_path / "then.yaml"
+    file.write_text("claims: [{says: x, above: chance}, {says: y, of: {at: peak}, above: chance}]")
+    for sets, expected in ([[], "peak"], [["start.store=first"], "final"]):
+        found = load_sweep(str(file), sets=sets)
+        assert [claim.of.at for claim in found.claims] == [expected, "peak"]
+
+
+@pytest.mark.parametrize(
+    ("curve", "emerged"), [([0.5, 0.5, 0.5, 0.9], True), ([0.5, 0.9, 0.5, 0.5], False)]
+)
+def test_the_summary_the_thresholds_and_the_map_agree_on_what_emerged(curve, emerged):
+    grid = "grid: {data.classes: [100, 200, 400], data.zipf: [0, 1]}"
+    results = made_up(grid, lambda _, probe: 0 if probe == "iwl" else curve)
+    task = results.manifest.sweep.task
+    assert analysis.condition_summary(results)["emerged"].to_pylist() == [emerged] * 6
+    assert analysis.thresholds(results, "data.classes")["emerged"].to_pylist() == [3 * emerged] * 2
+    [cells] = map_cells(results, "data.classes", "data.zipf", task.icl, "peak").values()
+    kinds = {phase(task, 1000, each) for cell in cells for each in cell.picks}
+    assert kinds == {"ICL" if emerged else "neither"}
