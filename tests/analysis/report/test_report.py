@@ -67,7 +67,7 @@ def test_the_settings_are_those_of_the_runs_and_the_command_repeats_the_store(tm
 @pytest.mark.parametrize(("level", "said"), [(0.5, "both at chance"), (1, "both at the ceiling")])
 def test_an_empty_verdict_says_so(level, said):
     claim = "claims: [{of: {model.depth: 1}, near: {model.depth: 2}, margin: 0.1}]"
-    assert f"? undecided {said}" in report_of(DEPTHS + claim, lambda *_: level)
+    assert f"? undecided {said}" in report_of("seeds: 2\n" + DEPTHS + claim, lambda *_: level)
     assert "both at" not in report_of(DEPTHS + claim, lambda *_: 0.75)
 
 
