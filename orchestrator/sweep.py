@@ -136,7 +136,7 @@ def run(
                 raise InputError("--from: the store has its own sweep and scale. Name neither.")
             from orchestrator.driver.original import Original
 
-            original, resolved = Original.open(from_store, data, sets or ())
+            original, resolved = Original.open(from_store, data, sets or (), accept_code)
         elif sweep is None:
             raise InputError(
                 "Name a sweep, such as arch_compare, or a file. --list shows them all."
@@ -146,7 +146,7 @@ def run(
 
         from analysis.store.files import Store
         from orchestrator.driver.planning import default_out, make_plan
-        from orchestrator.terminal.display import make_console
+        from orchestrator.terminal.display import field, make_console
         from orchestrator.terminal.dry_run import print_plan
         from orchestrator.terminal.running import drive
         from orchestrator.tune.placement import SIMULATE, Execution
@@ -163,6 +163,8 @@ def run(
             dashboard=not no_dashboard,
             simulate=os.environ.get(SIMULATE) == "1",
         )
+        for warning in original.warnings if original else ():
+            make_console().print(field("Warning", warning))
         if dry_run or estimate:
             print_plan(planner, store, execution, make_console(), estimate)
         elif drive(planner, store, execution, make_console()):

@@ -1,7 +1,9 @@
 """Finding the source of a user's own architectures, tasks and probes, and importing it."""
 
 import ast
+import contextlib
 import importlib.util
+import itertools
 import os
 import sys
 import tempfile
@@ -41,8 +43,7 @@ def find_code(sweep: Sweep, architectures: Iterable[str]) -> OwnCode:
 def find_modules(names: Mapping[str, Iterable[str]], beside: str | None, origin: str) -> OwnCode:
     """Look beside the sweep file, in the current folder, then among installed packages."""
     code = OwnCode({}, {}, [])
-    first = [Path(each) for each in os.environ.get(CODE_PATH, "").split(os.pathsep) if each]
-    folders = list(dict.fromkeys(map(Path, filter(None, [beside, os.getcwd()]))))
+    first, folders = _folders(beside)
     own = [(key, name) for key in names for name in filter(is_custom, names[key])]
     for key, name in own:
         module = name.partition(":")[0]
@@ -64,6 +65,32 @@ def find_modules(names: Mapping[str, Iterable[str]], beside: str | None, origin:
                 f"{' or '.join(map(str, folders))}. Put it there, or install it."
             )
     return code
+
+
+def find_edits(stored: Mapping[str, str], beside: str | None) -> dict[str, Path]:
+    """Where a user has another text of these files, in the folders that modules are looked for."""
+    first, others = _folders(beside)
+    edits: dict[str, Path] = {}
+    for folder, (name, text) in itertools.product(first + others, stored.items()):
+        if str(folder) in (each.name for each in _installed):
+            continue
+        file = folder / checked_name(name)
+        with contextlib.suppress(InputError):  # what cannot be read is no edit
+            if os.path.isfile(file) and _read(file) != text:
+                edits.setdefault(name, file)
+    return edits
+
+
+def read_edits(edits: Mapping[str, Path]) -> dict[str, str]:
+    """Their text, and that of the local files that they import."""
+    found: dict[str, str] = {}
+    for name, file in edits.items():
+        _collect(file.parents[name.count("/")], module_of(name), found)
+    return found | {name: _read(file) for name, file in edits.items()}
+
+
+def module_of(file: str) -> str:
+    return file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
 def install(sources: Mapping[str, str]) -> None:
@@ -126,6 +153,12 @@ def describe_error(error: BaseException) -> str:
     if first.endswith("Traceback (most recent call last):") and others:  # JAX quotes a callback's
         first = others[-1]
     return f"{type(error).__name__}: {first}{where}"
+
+
+def _folders(beside: str | None) -> tuple[list[Path], list[Path]]:
+    """Those of `CODE_PATH`, and the user's."""
+    first = [Path(each) for each in os.environ.get(CODE_PATH, "").split(os.pathsep) if each]
+    return first, list(dict.fromkeys(map(Path, filter(None, [beside, os.getcwd()]))))
 
 
 def _file_of(folder: Path, module: str) -> Path | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from types import ModuleType
 
 from search_spaces.errors import InputError
-from search_spaces.own_code import installed_text, write_files
+from search_spaces.own_code import installed_text, module_of, write_files
 
 
 class StoredCode:
@@ -19,16 +19,16 @@ class StoredCode:
     """
 
     def __init__(self, sources: Mapping[str, str], origin: str) -> None:
-        carried = {name: text for name, text in sources.items() if _is_whole(name, sources)}
+        carried = {name: text for name, text in sources.items() if is_whole(name, sources)}
         for name in sources.keys() - carried.keys():
-            if installed_text(_module_of(name)) != sources[name]:
+            if installed_text(module_of(name)) != sources[name]:
                 raise InputError(
                     f"{origin}: the installed {name} has changed since it trained these runs. "
                     "Install the version that they had."
                 )
         self._folder = tempfile.TemporaryDirectory(prefix="icl-sweep-code-")
         write_files(carried, self._folder.name)
-        self._names = set(map(_module_of, carried))
+        self._names = set(map(module_of, carried))
         self._modules: dict[str, ModuleType] = {}
 
     @contextlib.contextmanager
@@ -50,13 +50,9 @@ class StoredCode:
         return taken
 
 
-def _module_of(file: str) -> str:
-    return file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-
-
-def _is_whole(file: str, sources: Mapping[str, str]) -> bool:
+def is_whole(file: str, sources: Mapping[str, str]) -> bool:
     """Of an installed package, a store has one file, which cannot run without the rest."""
-    top = _module_of(file).partition(".")[0]
+    top = module_of(file).partition(".")[0]
     if f"{top}/__init__.py" in sources or not top.isidentifier():
         return True
     spec = importlib.util.find_spec(top)

@@ -49,6 +49,12 @@ def as_file(sweep: Sweep, name: str) -> str:
     command = ["python", "-m", "orchestrator.sweep", name, "--scale", sweep.scale]
     command += [word for pin in pins(sweep) for word in ("--set", pin)]
     lines = [f"# {shlex.join(command)}"]
+    own = (probe.code for probe in sweep.task.own_probes.values())
+    lines += [
+        f"# python -m orchestrator.evaluate OUT --probe {_spelled(code)[1:-1]}"
+        for code in own
+        if code not in sweep.schedule.probes
+    ]
     lines += [f"{key}: {_spelled(value)}" for key, value in document.items()]
     if claims := list(filter(None, (_written(claim, sweep) for claim in sweep.claims))):
         lines += ["claims:", *(f"  - {_spelled(claim)}" for claim in claims)]

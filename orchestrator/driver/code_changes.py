@@ -3,8 +3,10 @@
 import difflib
 import shlex
 from collections.abc import Mapping
+from pathlib import Path
 
 from analysis.store.files import Store
+from analysis.store.manifest import Manifest
 from search_spaces.errors import InputError
 
 _SHOWN_LINES = 80
@@ -35,3 +37,16 @@ def refusal(store: Store, replaced: Mapping[str, str], now: Mapping[str, str]) -
         "If that changes no result, add --accept-code. If it does, give a new folder with --out. "
         f"For the old text, run with --from {shlex.quote(store.location)} --write-files FOLDER."
     )
+
+
+def edit_warnings(manifest: Manifest, edits: Mapping[str, Path], accepted: bool) -> list[str]:
+    """For `--from`, which has the store's copy to run as well as the user's."""
+    if accepted and not edits and not manifest.installed_sources:
+        folders = " or ".join(filter(None, [manifest.sweep.folder, "the current folder"]))
+        return [f"--accept-code: no module of the sweep is edited in {folders}, so none is taken."]
+    fate = (
+        "and is run and stored in its place."
+        if accepted
+        else "which is what runs. If the edit changes no result, add --accept-code to take it."
+    )
+    return [f"{file} differs from the store's copy, {fate}" for file in edits.values()]

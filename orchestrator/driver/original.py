@@ -10,6 +10,7 @@ from typing import Self
 from analysis.store.files import Store
 from analysis.store.layout import MANIFEST, RunRow, Status, has_ended
 from analysis.store.manifest import Manifest
+from orchestrator.driver.code_changes import edit_warnings
 from orchestrator.errors import storage_errors
 from search_spaces import own_code
 from search_spaces.errors import InputError
@@ -17,6 +18,7 @@ from search_spaces.layers import GRID, START_TYPES
 from search_spaces.loading import reload_sweep
 from search_spaces.plan import Run, make_run, plan_runs
 from search_spaces.settings import RunSettings, is_run_setting
+from search_spaces.stored_code import is_whole
 from search_spaces.sweep import Sweep
 from search_spaces.writing import as_file
 
@@ -41,18 +43,25 @@ class Original:
     rows: list[RunRow]
     changed: frozenset[str]  # the keys of --set
     other_data: bool  # whether the data was named anew
+    warnings: Sequence[str] = ()  # on which text of the user's modules is run
 
     @classmethod
-    def open(cls, location: str, data: str | None, sets: Sequence[str]) -> tuple[Self, Sweep]:
-        """Runs the code of the store's own task, if it has one."""
+    def open(
+        cls, location: str, data: str | None, sets: Sequence[str], accept_code: bool = False
+    ) -> tuple[Self, Sweep]:
+        """Runs the code of the store's own task, if it has one. With `accept_code`, the user's
+        edits take the place of the stored text."""
         with storage_errors(store := Store.at(location)):
             manifest, rows = store.require_manifest(), store.read_runs().to_pylist()
         rows = [row for row in rows if not row["confirms"]]  # a repeat confirms its own picks
-        folders = [own_code.unpack(manifest.own_files), os.environ.get(own_code.CODE_PATH)]
+        edits = own_code.find_edits(manifest.own_files, manifest.sweep.folder)
+        sources = manifest.own_files | (own_code.read_edits(edits) if accept_code else {})
+        folders = [own_code.unpack(sources), os.environ.get(own_code.CODE_PATH)]
         os.environ[own_code.CODE_PATH] = os.pathsep.join(filter(None, folders))
         sweep, changed = reload_sweep(manifest.sweep, store.describe(MANIFEST), data, sets)
         other_data = data is not None or "data.source" in changed
-        return cls(store, manifest, rows, frozenset(changed), other_data), sweep
+        warnings = edit_warnings(manifest, edits, accept_code)
+        return cls(store, manifest, rows, frozenset(changed), other_data, warnings), sweep
 
     def draws_alike(self, sweep: Sweep) -> bool:
         """Whether its draws are those that `sweep` asks for."""
@@ -126,7 +135,7 @@ def write_files(location: str, folder: str) -> list[Path]:
         manifest, target = store.require_manifest(), Path(folder).expanduser()
     files = {target / SWEEP_FILE: as_file(manifest.sweep, SWEEP_FILE)}
     versions = {target / "replaced" / str(n): old for n, old in enumerate(manifest.replaced, 1)}
-    for place, sources in ({target: manifest.own_files} | versions).items():
+    for place, sources in (_modules(manifest, target) | versions).items():
         files |= {place / own_code.checked_name(name): text for name, text in sources.items()}
     try:
         for path, text in files.items():
@@ -138,3 +147,18 @@ def write_files(location: str, folder: str) -> list[Path]:
     except OSError as error:
         raise InputError(f"--write-files: {error.filename}: {error.strerror}.") from None
     return list(files)
+
+
+def _modules(manifest: Manifest, target: Path) -> dict[Path, dict[str, str]]:
+    """By folder. A probe's stand apart where they could not be imported beside the others."""
+    folders = {target: manifest.own_files}
+    for name, probe in manifest.sweep.task.own_probes.items():
+        if probe.code not in manifest.sweep.schedule.probes:
+            files = probe.sources
+            fits = all(
+                folders[target].get(file, text) == text and is_whole(file, files)
+                for file, text in files.items()
+            )
+            place = target if fits else target / "probes" / name
+            folders[place] = folders.get(place, {}) | files
+    return folders

@@ -7,7 +7,7 @@ import pytest
 import analysis
 from analysis.store.files import Store
 from orchestrator.driver.agenda import Agenda
-from orchestrator.driver.original import write_files
+from orchestrator.driver.original import Original, write_files
 from orchestrator.driver.planning import make_plan
 from search_spaces.errors import InputError
 from search_spaces.loading import load_sweep
@@ -101,6 +101,30 @@ def test_a_changed_module_is_shown_and_can_be_accepted(own, tmp_path):
     written = {path.read_text(): path for path in write_files(str(out), str(tmp_path / "files"))}
     assert written[MODULE] == tmp_path / "files/replaced/1/repeated_net.py"
     assert written[MODULE + "# A remark\n"] == tmp_path / "files/repeated_net.py"
+
+
+def test_a_repeat_takes_an_edit_only_when_it_is_accepted_and_says_which_text_runs(own):
+    file, out = own
+    store, edited = Store.at(out), MODULE + "import repeated_part\n"
+
+    def repeat(accept):
+        original, sweep = Original.open(str(out), None, (), accept)
+        plan = make_plan(sweep, store, original=original, accept_code=accept)
+        carry_out(Agenda(plan, store), packs=0, heard=False)
+        assert store.read_manifest().sources == plan.code.local
+        return plan.code.local, " ".join(original.warnings)
+
+    assert repeat(False) == ({"repeated_net.py": MODULE}, "")
+    assert "none is taken" in repeat(True)[1]
+    (file.parent / "repeated_net.py").write_text(edited)
+    (file.parent / "repeated_part.py").write_text("")
+    sources, warning = repeat(False)
+    assert sources == {"repeated_net.py": MODULE}
+    assert "add --accept-code" in warning
+    sources, warning = repeat(True)
+    assert sources == {"repeated_net.py": edited, "repeated_part.py": ""}
+    assert "is run and stored" in warning
+    assert store.read_manifest().replaced == [{"repeated_net.py": MODULE}]
 
 
 def test_written_files_overwrite_nothing_and_stay_in_their_folder(own, tmp_path):
