@@ -1,7 +1,9 @@
 """Building a user's own probe from its function."""
 
+import contextlib
+import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -11,40 +13,73 @@ from search_spaces.errors import InputError, suggest
 from search_spaces.own_code import describe_error
 from search_spaces.own_probes import import_probe
 from search_spaces.tasks.description import TRAIN
+from trainers.constant_answer import best_constant_scores
+from trainers.lineage import Shown, Source, trace
 from trainers.task import Arrays, Probe, Task
 
-Shown = tuple[np.ndarray, ...]
+BuiltIn = Callable[[str], tuple[Probe, Shown] | None]  # a task's probe by name, with its inputs
 
 
-def build_own_probe(
-    task: Task, code: str, arrays: Arrays, built_in: Callable[[str], tuple[Probe, Shown] | None]
-) -> Probe:
+def build_own_probe(task: Task, code: str, arrays: Arrays, built_in: BuiltIn) -> Probe:
+    """With the levels and the units of the sequences that it really holds."""
+    inputs, used = call_own_probe(task, code, built_in)
+    sources = {name: Source(shown, probe.units) for name, (probe, shown) in used.items()}
+    lineage = trace(inputs, sources)
+    origin = used[lineage.origin][0] if lineage.origin else None
+    rows, metrics = lineage.rows, task.metrics_of(code.partition(":")[2])
+
+    with _blame(code):
+        probe = task.probe_of(arrays, *inputs)._replace(origin=lineage.origin)
+        originals = None
+        if origin and rows is not None:
+            originals = jax.tree.map(lambda column: column[rows], origin.sequences)
+        probe = task.derived(probe, originals)._replace(units=lineage.units, draws=lineage.draws)
+        if origin and rows is not None and lineage.unchanged and _each_once(rows, origin.size):
+            assert lineage.origin is not None
+            metrics = tuple(set(metrics) - set(task.metrics_of(lineage.origin)))
+            probe = probe._replace(has_baselines=origin.has_baselines)
+            if (rows == np.arange(origin.size)).all():
+                probe = origin._replace(origin=lineage.origin)
+        found = best_constant_scores(task, arrays, probe, inputs, built_in) if metrics else {}
+    return probe._replace(constants={name: found.get(name, math.nan) for name in metrics})
+
+
+def call_own_probe(
+    task: Task, code: str, built_in: BuiltIn
+) -> tuple[Shown, dict[str, tuple[Probe, Shown]]]:
     """The function gets a way to the inputs of the task's probes and a random generator, and
-    returns inputs in the same form. `built_in` gives such a probe with its inputs."""
-    used: dict[str, Probe] = {}
+    returns inputs in the same form. Beside them are the probes that it asked for."""
+    used: dict[str, tuple[Probe, Shown]] = {}
     known = [name for name in task.description.probes if name != TRAIN]
 
     def inputs_of(name: str = task.description.icl.probe) -> Shown:
         if name not in known:
             raise InputError(f"asks for {name}, which is no probe. {suggest(str(name), known)}")
-        if (found := built_in(name)) is None:
+        if (found := used.get(name) or built_in(name)) is None:
             raise InputError(f"asks for {name}, which these settings do not have.")
-        used[name] = found[0]
+        used[name] = found
         return tuple(map(np.array, found[1]))  # copies, which the function may change
 
     function = import_probe(code)
     random = np.random.RandomState(zlib.crc32(code.partition(":")[2].encode()))
-    try:
+    with _blame(code):
         inputs = _like_blank(task, function(inputs_of, random))
         task.check_inputs(*inputs)
-        probe = task.probe_of(arrays, *inputs)
+    return inputs, used
+
+
+def _each_once(rows: np.ndarray, size: int) -> bool:
+    return np.array_equal(np.sort(rows), np.arange(size))
+
+
+@contextlib.contextmanager
+def _blame(code: str) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         raise InputError(f"{code}: {error}") from None
     except Exception as error:
         raise InputError(f"{code}: raised {describe_error(error)}") from error
-    # Changed sequences still rest on the few classes that they were made of.
-    origin = next((each for each in used.values() if each.units is not None), None)
-    return probe._replace(units=origin.units) if origin and origin.size == probe.size else probe
 
 
 def _like_blank(task: Task, returned: Any) -> Shown:

@@ -11,7 +11,8 @@ from search_spaces import own_probes
 from search_spaces.sweep import Schedule
 from search_spaces.tasks.description import TRAIN
 from trainers import numerics
-from trainers.own_probe import Shown, build_own_probe
+from trainers.lineage import Shown
+from trainers.own_probe import BuiltIn, build_own_probe, call_own_probe
 from trainers.rows import BaselineRow, baseline_rows
 from trainers.task import Arrays, Probe, Scores, Sequences, Task
 
@@ -55,18 +56,27 @@ class Problem(NamedTuple):
 @numerics.pinned()
 def build_probe(task: Task, name: str, arrays: Arrays, schedule: Schedule) -> Probe | None:
     """One of the task's, or a user's own that `schedule` names."""
-
-    def built_in(name: str) -> tuple[Probe, Shown] | None:
-        probe = build_probe(task, name, arrays, schedule)
-        return probe and (probe, probe_inputs(task, arrays, probe))
-
     code = own_probes.by_name(schedule.probes).get(name)
     probe = (
-        build_own_probe(task, code, arrays, built_in)
+        build_own_probe(task, code, arrays, _built_in(task, arrays, schedule))
         if code
         else task.probe(name, arrays, schedule)
     )
     return probe and probe._replace(sequences=jax.device_get(probe.sequences))
+
+
+@numerics.pinned()
+def own_probe_inputs(task: Task, code: str, arrays: Arrays, schedule: Schedule) -> Shown:
+    """What the user's function MODULE:NAME returns."""
+    return call_own_probe(task, code, _built_in(task, arrays, schedule))[0]
+
+
+def _built_in(task: Task, arrays: Arrays, schedule: Schedule) -> BuiltIn:
+    def with_inputs(name: str) -> tuple[Probe, Shown] | None:
+        probe = build_probe(task, name, arrays, schedule)
+        return probe and (probe, probe_inputs(task, arrays, probe))
+
+    return with_inputs
 
 
 def probe_inputs(task: Task, arrays: Arrays, probe: Probe) -> Shown:

@@ -31,6 +31,10 @@ class Probe(NamedTuple):
     # If the sequences reuse a few sampled things, such as held-out classes: those of each one.
     units: Int[np.ndarray, "sequences k"] | None = None
     has_baselines: bool = True
+    # The rest is of a user's own probe, and is filled in for it.
+    origin: str | None = None  # the task's probe that it was made from
+    constants: Mapping[str, float] | None = None  # the best constant answer's, if not its origin's
+    draws: int | None = None  # how many independent draws it is worth, if `units` may miss some
 
     @property
     def size(self) -> int:
@@ -107,6 +111,15 @@ class Task(ABC):
             )
         like = jax.eval_shape(lambda given: self.sample(jax.random.key(0), given, 1), arrays)
         return Probe(jax.tree.unflatten(jax.tree.structure(like), inputs))
+
+    def derived(self, probe: Probe, originals: Sequences | None) -> Probe:
+        """A user's own probe, with what its inputs do not show of the sequences that it was made
+        from. `originals` has one for each of its own, if they are known."""
+        return probe
+
+    def constant_scores(self, sequences: Sequences) -> Mapping[str, float] | None:
+        """What the best constant answer scores on a user's own probe. With None it is fitted."""
+        return None
 
     @abstractmethod
     def predict(self, net: Any, *inputs: Any, **named: Any) -> Array:

@@ -35,7 +35,7 @@ def references(
     found: dict[Reference, list[float]] = defaultdict(list)
     for levels in (run.levels(score) for run in runs):
         found[Reference(CHANCE, "dot")].append(levels.chance)
-        if levels.constant != levels.chance:
+        if levels.constant != levels.chance and not levels.set_by:  # which has its own line
             found[Reference("best constant answer", "2px,7px")].append(levels.constant)
         for name in dict.fromkeys([*task.predictors, *levels.predictors]):
             found[predictor_look(task, name)].append(levels.predictors.get(name, math.nan))

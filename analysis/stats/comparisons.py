@@ -197,7 +197,10 @@ def _find(claim: Claim, sides: Sequence[Evidence], paired: bool, among: int) -> 
     reference = theirs.sample.mean if theirs else _chance_to_beat(claim, ours)
     if not theirs and reference != ours.levels.chance:
         guess, constant = ours.levels.chance, ours.levels.constant
-        notes.append(f"Guessing scores {guess:.3g}, and the best constant answer {constant:.3g}.")
+        best = "the best constant answer"
+        if ours.levels.set_by:
+            best = f"{ours.levels.set_by.replace('_', ' ')}, which has memorised nothing,"
+        notes.append(f"Guessing scores {guess:.3g}, and {best} {constant:.3g}.")
     second = theirs.sample if theirs else reference
     interval = difference(ours.sample, second, paired, ALPHA)
     # Support needs every comparison to hold, but any one can contradict, so they share that risk.

@@ -93,7 +93,7 @@ def gather(
         statistics.fmean(getattr(each, level) for each in levels)
         for level in ("chance", "constant", "goal")
     )
-    return Evidence(picks, sample, Levels(chance, constant, goal))
+    return Evidence(picks, sample, Levels(chance, constant, goal, set_by=levels[0].set_by))
 
 
 def _sample(side: Side, metric: Metric, picks: Sequence[Pick], values: list[float]) -> Sample:

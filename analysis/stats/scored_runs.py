@@ -207,7 +207,7 @@ def scored_runs(
     curves, chances = _split_curves(metrics)
     unset = dict.fromkeys(sweep.setting_keys())
     filled = [{**unset, **row} for row in rows]
-    levels = levels_by_run(sweep, filled, baselines.to_pylist(), chances)
+    levels = levels_by_run(sweep, filled, baselines.to_pylist(), chances, metrics)
     return [ScoredRun(row, curves[row["run_id"]], levels[row["run_id"]]) for row in filled]
 
 

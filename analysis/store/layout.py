@@ -77,6 +77,10 @@ METRICS_SCHEMA = pa.schema(
         "error": pa.float64(),
         "units": pa.int64(),
         "by_position": _BY_POSITION,
+        # Of a user's own probe: the task's probe that it was made from, if one, and what the best
+        # constant answer scores, unless that is its origin's. Both are null in format 2.
+        "origin": pa.string(),
+        "constant": pa.float64(),
     }
 )
 
@@ -97,7 +101,7 @@ HEADS_SCHEMA = pa.schema(
 # What `evaluate` has scored with other shots, ways or data than the sweep's.
 SHOTS_SCHEMA = pa.schema(
     [
-        *(field for field in METRICS_SCHEMA if field.type != _BY_POSITION),
+        *(f for f in METRICS_SCHEMA if f.name not in ("by_position", "origin", "constant")),
         ("shots", pa.int64()),
         ("ways", pa.int64()),
         ("data", pa.string()),  # the other source; null, like its fingerprint, for the sweep's own

@@ -102,6 +102,10 @@ class TaskDescription(Frozen):
     reads_data: bool = False  # whether `--data` and the `data.*` settings apply
     scores_heads: bool = False
     predictors: dict[Name, str] = Field(default_factory=dict)  # reference predictors' titles
+    # Those of them that know nothing of the training data. To match them on `iwl` takes no memory.
+    memoryless: tuple[Name, ...] = ()
+    # The built-in task whose settings give the levels that rows do not hold.
+    levels_from: Literal["few_shot"] | None = None
     explanation: str = ""  # what ICL and IWL are in this task, for the report
     position_title: str = "position"  # for the axis of scores by position, which counts from 0
     views: tuple[View, ...] = ()
@@ -121,6 +125,8 @@ class TaskDescription(Frozen):
                 raise ValueError(f"{role} is {score}, which is not scored in every run")
         if self.picking.probe == self.icl.probe:
             raise ValueError("picking should be on another probe than icl, which it would flatter")
+        for name in sorted(set(self.memoryless) - set(self.predictors)):
+            raise ValueError(f"memoryless has {name}, which is not among the predictors")
         for view in self.views:
             for score in view.scores.values():
                 if score.metric not in getattr(self.probes.get(score.probe), "metrics", ()):

@@ -1,6 +1,6 @@
 """From a task's name to its description and its rules."""
 
-import importlib.util
+import importlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -36,24 +36,18 @@ def task_conflicts(sweep: Sweep, run: Mapping[str, Any]) -> Conflicts:
 
 def best_constant(sweep: Sweep, run: Mapping[str, Any], score: Score) -> float | None:
     """What the best answer that ignores its sequence scores. None leaves it at stored chance."""
-    if not _has_levels(sweep.task_name):
+    if not (task := sweep.task.levels_from):
         return None
-    level: float | None = _part_of(sweep.task_name, "levels").best_constant(
-        sweep.schedule, run, score
-    )
+    level: float | None = _part_of(task, "levels").best_constant(sweep.schedule, run, score)
     return level
 
 
 def sampled_units(sweep: Sweep, run: Mapping[str, Any], probe: str) -> Units | None:
     """For rows without `units`. None if the probe's sequences are independent."""
-    if not _has_levels(sweep.task_name):
+    if not (task := sweep.task.levels_from):
         return None
-    units: Units | None = _part_of(sweep.task_name, "levels").sampled_units(run, probe)
+    units: Units | None = _part_of(task, "levels").sampled_units(run, probe)
     return units
-
-
-def _has_levels(task: str) -> bool:
-    return not is_custom(task) and bool(importlib.util.find_spec(f"{__package__}.{task}.levels"))
 
 
 def _is_task(candidate: type) -> bool:

@@ -30,6 +30,7 @@ def _share(title: str) -> Metric:
 
 DESCRIPTION = TaskDescription(
     reads_data=True,
+    levels_from="few_shot",
     scores_heads=True,
     icl=Score(ICL_HOLDOUT, CHOICE_ACCURACY),
     iwl=Score(IWL, FULL_ACCURACY),

@@ -26,7 +26,7 @@ from search_spaces.tasks.few_shot.description import (
 
 def best_constant(schedule: Schedule, run: Mapping[str, Any], score: Score) -> float | None:
     """Of always giving the commonest right label or, for the loss, the labels' frequencies."""
-    if score.probe not in DESCRIPTION.probes:  # a user's own
+    if score.probe not in DESCRIPTION.probes:  # one that a subclass adds
         return None
     if score.metric == CONTEXT_RATE and score.probe in (ICL_HOLDOUT, ICL_TRAIN):
         return 1.0  # every context shows the same labels

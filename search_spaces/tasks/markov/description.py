@@ -15,10 +15,12 @@ DESCRIPTION = describe_pooled(
         name: name.replace("_", " ")
         for name in (UNIGRAM_RETRIEVAL, BIGRAM_RETRIEVAL, UNIGRAM_INFERENCE, BIGRAM_INFERENCE)
     },
+    memoryless=(UNIGRAM_INFERENCE, BIGRAM_INFERENCE),
     position_title="transitions seen",
     explanation="Each sequence is a walk on one Markov chain, and the model predicts each next "
     "state. In-context learning (ICL) is the loss on fresh chains, and in-weights learning (IWL) "
     "that on the pool of chains that training uses. The predictors count the context's states "
     "(unigram) or its transitions (bigram), and either weigh the pool's chains by those counts "
-    "(retrieval) or predict from the counts alone (inference).",
+    "(retrieval) or predict from the counts alone (inference). Only a loss below inference's on "
+    "the pool's chains shows memory.",
 )

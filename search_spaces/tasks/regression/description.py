@@ -11,10 +11,12 @@ DESCRIPTION = describe_pooled(
     loss="squared error per dimension",
     distance="squared distance to",
     predictors={RIDGE: "ridge", DMMSE: "dMMSE"},
+    memoryless=(RIDGE,),
     position_title="pairs seen",
     explanation="Each sequence holds noisy values of one linear function, and the model predicts "
     "each value from the pairs before it. In-context learning (ICL) is the loss on fresh "
     "functions, and in-weights learning (IWL) that on the pool of functions that training uses. "
     "Ridge regression is the best predictor for fresh functions, and dMMSE, the posterior mean "
-    "over the pool, for the pool's.",
+    "over the pool, for the pool's. Only a loss below ridge's on the pool's functions shows "
+    "memory.",
 )

@@ -53,7 +53,7 @@ class Given(NamedTuple):
 
     items: Float[Array, "batch items ..."]
     labels: Int[Array, "batch items"]
-    answers: None = None
+    answers: Int[Array, "batch answers"] | None = None
 
 
 def sample_training(

@@ -21,6 +21,7 @@ from trainers.task_data import TaskData
 from trainers.tasks.few_shot import metrics, spelled
 from trainers.tasks.few_shot.baselines import nearest_is_right
 from trainers.tasks.few_shot.classifier import classify, spell_out
+from trainers.tasks.few_shot.constants import constant_scores
 from trainers.tasks.few_shot.data import Classes
 from trainers.tasks.few_shot.dataset import Dataset, build_dataset, padded
 from trainers.tasks.few_shot.examples import example_rows
@@ -77,6 +78,16 @@ class FewShot(Task):
         items, labels = inputs
         self._check_labels(labels[:, -1])
         return Probe(Given(items.astype(np.float32), labels.astype(np.int32)), batch_size(arrays))
+
+    def derived(self, probe: Probe, originals: Sequences | None) -> Probe:
+        """Which answers are right, and so chance, carries over only with the labels."""
+        if originals is None or not np.array_equal(probe.sequences.labels, originals.labels):
+            return probe._replace(origin=None)
+        return probe._replace(sequences=probe.sequences._replace(answers=originals.answers))
+
+    def constant_scores(self, sequences: Sequences) -> dict[str, float]:
+        labels, right = np.asarray(sequences.labels), np.asarray(_right(sequences))
+        return constant_scores(labels, right, self.outputs)
 
     def predict(self, net: Network, items: Array, labels: Array) -> Array:
         if self.spelling:
