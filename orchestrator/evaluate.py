@@ -32,6 +32,14 @@ def evaluate(
     data: Annotated[
         str | None, typer.Option(metavar="PATH", help="Where the sweep's data is, if it has moved.")
     ] = None,
+    replace: Annotated[
+        bool,
+        typer.Option(
+            "--replace",
+            help="Delete the earlier scores of your own probe, or on --other-data, if its "
+            "sequences have changed.",
+        ),
+    ] = False,
 ) -> None:
     """Score every stored checkpoint on further probes, on this machine, and rebuild the report."""
     with exit_statuses():
@@ -55,11 +63,11 @@ def evaluate(
             if any(varied):
                 from orchestrator.reopen.later_shots import Variations, score_variations
 
-                added = score_variations(store, Variations(names, *varied), data, warn)
+                added = score_variations(store, Variations(names, *varied), data, warn, replace)
             else:
                 from orchestrator.reopen.later_probes import score_checkpoints
 
-                added = score_checkpoints(store, names, data, warn)
+                added = score_checkpoints(store, names, data, warn, replace)
 
             from analysis.report.pages import write_report
 

@@ -19,6 +19,14 @@ from search_spaces.tasks.description import ProbeDescription
 from search_spaces.tasks.lookup import describe_built_in
 
 
+class Digest(BaseModel):
+    """Of what a user's code returned, which may depend on files that the store does not have."""
+
+    of: str  # "arrays", or a probe's MODULE:NAME
+    settings: dict[str, Any]  # of the task and the data, by dotted key
+    value: str
+
+
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION  # that it was read from
     sweep: Sweep  # covers every run, though not each of its combinations need have been asked for
@@ -30,7 +38,8 @@ class Manifest(BaseModel):
     draws_asked: dict[str, int] = {}
     sources: dict[str, str] = {}  # the text of a user's modules, by relative path
     installed_sources: list[str] = []  # those of them that belong to an installed package
-    replaced: list[dict[str, str]] = []  # the earlier text of files, for each --accept-code
+    replaced: list[dict[str, str]] = []  # the earlier text of files, for each accepted edit
+    digests: list[Digest] = []
 
     @classmethod
     def from_bytes(cls, data: bytes, where: str = MANIFEST) -> Self:

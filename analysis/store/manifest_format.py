@@ -83,6 +83,12 @@ class _Sweep(_Stored):
     claims: list[Json]
 
 
+class _Digest(_Stored):
+    of: str
+    settings: Json
+    value: str
+
+
 class StoredManifest(_Stored):
     format_version: int
     sweep: _Sweep
@@ -94,6 +100,7 @@ class StoredManifest(_Stored):
     sources: dict[str, str]
     installed_sources: list[str] = []
     replaced: list[dict[str, str]] = []
+    digests: list[_Digest] = []
 
 
 def _from_format_1(fields: Json) -> Json:

@@ -9,6 +9,7 @@ from analysis.store.files import Store
 from analysis.store.layout import MANIFEST
 from analysis.store.manifest import Manifest
 from orchestrator.driver.code_changes import refusal, replaced_files
+from orchestrator.driver.data_changes import with_digests
 from orchestrator.driver.original import Original, Selection
 from orchestrator.driver.parents import with_parents
 from orchestrator.worker.stretches import versions
@@ -90,6 +91,7 @@ def make_plan(
     if asked:
         whole = cut_to(whole, sweep, "search.draws", max(asked.values()))
     manifest = manifest.model_copy(update={"sweep": whole, "draws": draws, "draws_asked": asked})
+    manifest = with_digests(manifest, runs, data, code, store, original)
     holders = [store, *([original.store] if original else [])]
     holders += [Store.at(sweep.start.store)] if sweep.start else []
     return Plan(sweep, runs, data, code, stored, manifest, selection, holders)

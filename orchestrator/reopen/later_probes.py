@@ -8,6 +8,8 @@ from analysis.store import layout, lock
 from analysis.store.files import Store
 from analysis.store.writer import Writer
 from orchestrator.reopen.later_heads import StoredHeads
+from orchestrator.reopen.own_data import ARRAYS, OwnData
+from orchestrator.reopen.probe_changes import take_up_own_probes
 from orchestrator.reopen.stored_runs import at_checkpoints, open_stored_data
 from search_spaces.errors import InputError, suggest
 from search_spaces.own_probes import by_name, with_own_probes
@@ -24,9 +26,14 @@ if TYPE_CHECKING:
 
 
 def score_checkpoints(
-    store: Store, probes: Sequence[str], data: str | None, warn: Callable[[str], None]
+    store: Store,
+    probes: Sequence[str],
+    data: str | None,
+    warn: Callable[[str], None],
+    replace: bool = False,
 ) -> int:
-    """Returns how many scorings of a checkpoint on a probe were new."""
+    """Returns how many scorings of a checkpoint on a probe were new. Only with `replace` are the
+    scores of an own probe deleted, if its sequences have changed."""
     manifest = store.require_manifest()
     sweep = manifest.sweep
     runs = {row["run_id"]: RunSettings.of_row(row) for row in store.read_runs().to_pylist()}
@@ -38,9 +45,11 @@ def score_checkpoints(
     lock.refuse_if_held(store)
     opened = open_stored_data(manifest, runs.values(), data)
     with StoredCode(manifest.sources, store.location).importable(), lock.hold(store) as token:
-        scorer = _Scorer(Writer(store, token), opened, sweep.schedule, own, warn)
+        OwnData(manifest, opened, store.location).check(ARRAYS, runs.values())
+        writer = Writer(store, token)
         if runs:
-            scorer.take_up_own_probes(runs)
+            take_up_own_probes(writer, own, runs, opened, replace, warn)
+        scorer = _Scorer(writer, opened, sweep.schedule, own, warn)
         added = sum(scorer.add(*run, name) for run in runs.items() for name in names)
     for name in names:
         if name not in scorer.stored:
@@ -81,28 +90,6 @@ class _Scorer:
         self._problems: dict[object, Problem] = {}  # the latest alone
         self._probes: dict[str, Probe | None] = {}  # of that problem
         self.stored: set[str] = set()  # the probes that have a row, new or not
-
-    def take_up_own_probes(self, runs: Mapping[str, RunSettings]) -> None:
-        """Record each one's text once it has passed its check. Scores of another text go."""
-        from trainers.task_check import check_own_probe
-
-        store, first = self._writer.store, next(iter(runs.values()))
-        manifest = store.require_manifest()
-        known = manifest.sweep.task.own_probes
-        for name, probe in self._own.items():
-            if known.get(name) == probe:
-                continue
-            task = task_of(first, self._data)
-            with self._code[name].importable():
-                check_own_probe(task, name, first, self._with_own)
-            if name in known:
-                self._warn(f"{probe.code} has changed, so its earlier scores are replaced.")
-                for run_id in runs:
-                    self._writer.delete(layout.metrics_file(run_id, name))
-                    self._writer.delete(layout.baselines_file(run_id, name))
-            described = {"task": manifest.sweep.task.with_probes({name: probe})}
-            manifest.sweep = manifest.sweep.model_copy(update=described)
-            self._writer.write(layout.MANIFEST, manifest.to_bytes())
 
     def add(self, run_id: str, run: RunSettings, probe: str) -> int:
         from trainers.pack import Pack

@@ -29,8 +29,11 @@ class Variations(NamedTuple):
     other_data: str | None = None
 
 
-def score_variations(store: Store, asked: Variations, data: str | None, warn: Warn) -> int:
-    """Returns how many scorings of a checkpoint were new."""
+def score_variations(
+    store: Store, asked: Variations, data: str | None, warn: Warn, replace: bool = False
+) -> int:
+    """Returns how many scorings of a checkpoint were new. Only with `replace` are scores deleted
+    that are of other content at the same path."""
     manifest = store.require_manifest()
     sweep = manifest.sweep
     if not sweep.task.reads_data:
@@ -54,6 +57,12 @@ def score_variations(store: Store, asked: Variations, data: str | None, warn: Wa
             if (key := (run.problem, run.model)) not in latest:
                 latest = {key: RunProbes(sweep, run, opened)}
             scorer = _Scorer(Writer(store, token), run_id, run, latest[key], source, warn)
+            if scorer.outdated and not replace:
+                raise InputError(
+                    f"--other-data {source}: is not as it was for its scores in {store.location}. "
+                    "To keep both, give it another name. To delete the earlier scores, add "
+                    "--replace: those of checkpoints that are gone cannot be made again."
+                )
             for combination in combinations:
                 try:
                     added += scorer.add(*combination)
@@ -89,6 +98,7 @@ class _Scorer:
             for row in stored
             if row["data"] != source or row["data_fingerprint"] == self._fingerprint
         ]
+        self.outdated = len(self._rows) < len(stored)
         self.has_scores = False  # of anything that was asked, new or not
 
     def add(self, probe: str | None, shots: int | None, ways: int | None) -> int:

@@ -1,10 +1,12 @@
 """`load_model`."""
 
+import functools
 import os
 from collections.abc import Mapping
 from typing import Any
 
 from analysis.store.files import Store
+from orchestrator.reopen.own_data import ARRAYS, OwnData
 from orchestrator.reopen.run_choice import choose_run, what_differs
 from orchestrator.reopen.run_probes import RunProbes
 from orchestrator.reopen.stored_runs import open_stored_data, read_state
@@ -42,7 +44,10 @@ def load_model(
         )
     code = StoredCode(manifest.sources, store.location)
     with code.importable():
-        probes = RunProbes(manifest.sweep, run, open_stored_data(manifest, [run], data))
+        opened = open_stored_data(manifest, [run], data)
+        check = functools.partial(OwnData(manifest, opened, store.location).check, runs=[run])
+        check(ARRAYS)
+        probes = RunProbes(manifest.sweep, run, opened, check)
         like = state_shapes(Program.of(run, probes.task), run)
     state = read_state(store, run_id, steps[0] if step is None else step, like)
     name = f"run {run_id}" + (f" ({own})" if (own := what_differs(row, rows)) else "")

@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -44,7 +44,15 @@ class TooLittleData(InputError):
 
 
 class RunProbes:
-    def __init__(self, sweep: Sweep, run: RunSettings, data: TaskData) -> None:
+    def __init__(
+        self,
+        sweep: Sweep,
+        run: RunSettings,
+        data: TaskData,
+        check_own: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        """`check_own` refuses a probe, given as MODULE:NAME, that is no longer the stored one."""
+        self._check_own = check_own
         self.sweep, self.data, self._run = sweep, data, run
         self.task = task_of(run, data)
         self._built: dict[tuple[Any, ...], Ready] = {}
@@ -129,6 +137,8 @@ class RunProbes:
         def build(schedule: Schedule) -> Probe | None:
             own = schedule.model_copy(update={"probes": [about.code] if about.code else []})
             with StoredCode(about.sources, name).importable():
+                if about.code:
+                    self._check_own(about.code)
                 return build_probe(self.task, name, self._arrays, own)
 
         if (probe := build(schedule)) is None:

@@ -7,16 +7,19 @@ import pytest
 
 import analysis
 import orchestrator
+from analysis.stats.scored_runs import all_runs
 from analysis.store.files import Store
+from orchestrator.driver.original import write_files
 from orchestrator.driver.own_tasks import check_own_probes
 from orchestrator.driver.planning import make_plan
 from orchestrator.reopen.later_probes import score_checkpoints
 from search_spaces.errors import InputError
 from search_spaces.loading import load_sweep
+from search_spaces.tasks.description import Score
 from tests.commands import metrics, run, runs
 from tests.orchestrator.in_process import work
 from tests.shared_files import ROOT
-from tests.trainers.tasks.every_task import write_sweep
+from tests.trainers.tasks.every_task import TASKS, write_sweep
 
 PROBES = '''
 import numpy as np
@@ -52,6 +55,7 @@ def longer(probe, random):
 def iwl(probe, random):
     return probe()
 '''
+OTHER_TASKS = [name for name in TASKS if name != "regression"]
 
 
 @pytest.fixture(autouse=True)
@@ -73,26 +77,36 @@ def of_probe(out, name):
     }
 
 
-@pytest.mark.parametrize("task", ["regression", pytest.param("few_shot", marks=pytest.mark.slow)])
-def test_the_icl_probe_passed_through_scores_the_same(task, file, tmp_path):
-    out = tmp_path / "out"
+@pytest.mark.parametrize(
+    "task",
+    ["regression", *(pytest.param(name, marks=pytest.mark.slow) for name in OTHER_TASKS)],
+)
+def test_a_copy_of_a_probe_gets_its_scores_errors_levels_and_predictors(task, file, tmp_path):
+    out, iwl = tmp_path / "out", "unshown" if task == "recall" else "iwl"
+    (tmp_path / "mine.py").write_text(
+        f"{PROBES}\ndef recalled(probe, _):\n    return probe({iwl!r})"
+    )
     work(write_sweep(task, tmp_path), out, "probes=[mine:unchanged]")
-    assert of_probe(out, "unchanged") == pytest.approx(of_probe(out, "icl_holdout"), rel=1e-5)
+    score_checkpoints(Store.at(out), ["mine:recalled"], None, print)
 
     (tmp_path / "mine.py").unlink()
     results = analysis.load(out)
-    rows = {row["probe"]: row for row in results.metrics.to_pylist() if row["metric"] == "loss"}
-    assert rows["unchanged"]["units"] == rows["icl_holdout"]["units"]
-    assert results.manifest.sweep.task.probes["unchanged"].title == "The same again"
+    [scored], about = all_runs(results), results.manifest.sweep.task
+    for own, copied in [("unchanged", about.icl.probe), ("recalled", iwl)]:
+        for metric in about.probes[copied].metrics:
+            ours, theirs = Score(own, metric), Score(copied, metric)
+            assert repr(scored.curve(ours)) == repr(scored.curve(theirs))
+            assert repr(scored.levels(ours)) == repr(scored.levels(theirs))
+    assert about.probes["unchanged"].title == "The same again"
     model = orchestrator.load_model(out)
-    assert (model.probe("unchanged")[1] == model.probe()[1]).all()
+    assert (model.probe("unchanged")[-1] == model.probe()[-1]).all()
 
 
-def test_a_later_probe_outlasts_growth_and_is_scored_afresh_when_it_changes(file, tmp_path):
+def test_a_later_probe_outlasts_growth_and_edits_and_is_replaced_only_if_asked(file, tmp_path):
     out, warnings = tmp_path / "out", []
 
-    def evaluate(probe):
-        return score_checkpoints(Store.at(out), [probe], None, warnings.append)
+    def evaluate(probe, replace=False):
+        return score_checkpoints(Store.at(out), [probe], None, warnings.append, replace)
 
     work(file, out)
     assert (evaluate("mine:halved"), evaluate("mine:halved")) == (2, 0)
@@ -111,13 +125,30 @@ def test_a_later_probe_outlasts_growth_and_is_scored_afresh_when_it_changes(file
     assert evaluate("halved") == 1  # by the stored text
     assert first.items() < of_probe(out, "halved").items()
 
+    scores = of_probe(out, "halved")
+    (tmp_path / "mine.py").write_text(PROBES + "# A remark\n")
+    assert (evaluate("mine:halved", replace=True), warnings) == (0, [])
+    write_files(str(out), str(tmp_path / "files"))
+    assert (tmp_path / "files/mine.py").read_text() == PROBES + "# A remark\n"
+    assert (tmp_path / "files/replaced/1/mine.py").read_text() == PROBES
+    assert "evaluate OUT --probe mine:halved\n" in (tmp_path / "files/sweep.yaml").read_text()
+
     (tmp_path / "mine.py").write_text(PROBES.replace("/ 2", "/ 4"))
-    assert (evaluate("mine:halved"), warnings) == (
+    with pytest.raises(InputError, match="add --replace: 1 of the 3 checkpoints"):
+        evaluate("mine:halved")
+    assert of_probe(out, "halved") == scores
+    assert (evaluate("mine:halved", replace=True), warnings) == (
         2,
-        ["mine:halved has changed, so its earlier scores are replaced."],
+        ["mine:halved gives other sequences now, so its earlier scores are replaced."],
     )
     assert (10, "loss") not in of_probe(out, "halved")
     assert of_probe(out, "halved")[20, "loss"] != first[20, "loss"]
+
+    (tmp_path / "mine.py").write_text(PROBES)  # so that two probes have two texts of one file
+    evaluate("mine:unchanged")
+    write_files(str(out), str(tmp_path / "both"))
+    assert "/ 4" in (tmp_path / "both/mine.py").read_text()
+    assert (tmp_path / "both/probes/unchanged/mine.py").read_text() == PROBES
 
 
 @pytest.mark.parametrize(

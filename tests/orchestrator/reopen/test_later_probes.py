@@ -86,9 +86,13 @@ def test_shots_are_stored_once_and_drawn(out, tmp_path):
     assert vary(shots=[1, 4], ways=[2, 5]) == 4
     assert ["eval_ways=5" in warning for warning in warnings] == [True]
     assert vary(shots=[1, 4]) == 0
-    for seed in (0, 1):  # the same path with other content is scored again
-        np.save(tmp_path / "mine.npy", np.random.RandomState(seed).normal(size=(70, 2, 4)))
-        assert vary(other_data=str(tmp_path / "mine.npy")) == 2
+    mine, random = str(tmp_path / "mine.npy"), np.random.RandomState(0)
+    np.save(mine, random.normal(size=(70, 2, 4)))
+    assert vary(other_data=mine) == 2
+    np.save(mine, random.normal(size=(70, 2, 4)))
+    with pytest.raises(InputError, match="add --replace"):
+        vary(other_data=mine)
+    assert score_variations(Store.at(out), Variations(other_data=mine), None, print, True) == 2
 
     results = analysis.load(out)
     assert (metrics(out), results.shots.num_rows) == (before, 6 * 4)
