@@ -25,7 +25,7 @@ class Source(NamedTuple):
 
 
 class Lineage(NamedTuple):
-    origin: str | None  # the one source, if there is just one
+    origin: str | None  # the source that it was made from, if just one
     rows: Rows | None  # the place there of each sequence, if all have one
     unchanged: bool  # whether each sequence equals that at its place
     units: Units
@@ -41,13 +41,15 @@ def trace(inputs: Shown, sources: Mapping[str, Source]) -> Lineage:
 
     found: list[set[Hashable]] = [set() for _ in keys]
     traced = np.zeros(len(keys), bool)
-    origin, rows = None, None
+    gave: dict[str, Rows] = {}  # the sources that something was found in
     for name, source in sources.items():
         units = _units_of(name, source)
         places, usual = copied[name], max(map(len, units))
         if (changed := places < 0).any():
             for row, items in enumerate(_units_of_items(inputs, source.inputs, units)):
                 found[row].update(*items)
+                if any(items):
+                    gave[name] = places
                 traced[row] |= len(found[row]) >= usual or (bool(items) and all(items))
             places = np.where(changed, _nearest(inputs, source.inputs), places)
             if _in_place(inputs, source.inputs):
@@ -55,8 +57,13 @@ def trace(inputs: Shown, sources: Mapping[str, Source]) -> Lineage:
         for row in np.flatnonzero(places >= 0):
             found[row] |= units[places[row]]
             traced[row] = True
-        if len(sources) == 1:
-            origin, rows = name, places if (places >= 0).all() else None
+        if name in gave or len(sources) == 1 or (places >= 0).any():
+            gave[name] = places
+
+    origin, rows = None, None
+    if len(gave) == 1:
+        [(origin, places)] = gave.items()
+        rows = places if (places >= 0).all() else None
 
     for row in np.flatnonzero(~traced):
         found[row].add(keys[row])

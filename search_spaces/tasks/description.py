@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from search_spaces.errors import InputError, suggest
 from search_spaces.settings import Frozen, Option
+from search_spaces.tasks import DEFAULT_TASK
 
 TRAIN = "train"  # every task's probe of its latest training batches
 LOSS = "loss"  # every task's metric that training lowers
@@ -105,7 +106,7 @@ class TaskDescription(Frozen):
     # Those of them that know nothing of the training data. To match them on `iwl` takes no memory.
     memoryless: tuple[Name, ...] = ()
     # The built-in task whose settings give the levels that rows do not hold.
-    levels_from: Literal["few_shot"] | None = None
+    levels_from: Name | None = None
     explanation: str = ""  # what ICL and IWL are in this task, for the report
     position_title: str = "position"  # for the axis of scores by position, which counts from 0
     views: tuple[View, ...] = ()
@@ -125,6 +126,8 @@ class TaskDescription(Frozen):
                 raise ValueError(f"{role} is {score}, which is not scored in every run")
         if self.picking.probe == self.icl.probe:
             raise ValueError("picking should be on another probe than icl, which it would flatter")
+        if self.levels_from not in (None, DEFAULT_TASK):
+            raise ValueError(f"levels_from is {self.levels_from}, which has no such levels")
         for name in sorted(set(self.memoryless) - set(self.predictors)):
             raise ValueError(f"memoryless has {name}, which is not among the predictors")
         for view in self.views:

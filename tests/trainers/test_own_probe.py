@@ -95,6 +95,7 @@ def test_repeats_of_independent_sequences_count_once_and_mixtures_rest_on_both()
     sources = {"fresh": Source((x,), None)}
     assert len(np.unique(trace((np.tile(x[:5], (9, 1, 1)),), sources).units)) == 5
     assert len(np.unique(trace((np.tile(x[:5], (9, 1, 1)),), {}).units)) == 5
+    assert trace((x[9:] + 0.01,), {"unused": Source((-x,), None)} | sources).origin == "fresh"
     mixed = trace((np.hstack([x[1:, :2], x[:-1, 2:]]),), sources)
     assert [len(set(a) & set(b)) for a, b in itertools.pairwise(mixed.units)] == [1] * 48
 
