@@ -181,7 +181,7 @@ def trained_with(results: Results) -> dict[str, str]:
     """The devices and the package versions of every stretch of training."""
     found: dict[str, dict[str, None]] = defaultdict(dict)
     for row in results.stretches.select(["device", "versions"]).to_pylist():
-        for name, value in [("device", row["device"]), *(row["versions"] or ())]:
+        for name, value in [("device", row["device"] or "not known"), *(row["versions"] or ())]:
             found[name][value] = None
     return {
         name: " and ".join(map(str, each)) for name, each in found.items()

@@ -60,7 +60,10 @@ def at_the_edge(sweep: Sweep, picks: Sequence[Pick], rivals: Sequence[ScoredRun]
 
 def shared_limits(runs: Sequence[ScoredRun]) -> Iterator[str]:
     """Of all the runs behind a comparison."""
-    if len(devices := sorted(set().union(*(run.devices for run in runs)))) > 1:
+    kinds = {kind for run in runs for kind in run.devices}
+    if None in kinds:
+        yield "It is not known whether the runs trained on the same kind of device."
+    if len(devices := sorted(filter(None, kinds))) > 1:
         yield f"The runs trained on different kinds of device: {' and '.join(devices)}."
     seeds, parents = ({run.row.get(key) for run in runs} for key in ("seed", "start_run"))
     if len(seeds) > 1 and len(parents) == 1 and None not in parents:

@@ -51,7 +51,7 @@ class ScoredRun:
     row: dict[str, Any]
     curves: dict[Score, Curve]
     _levels: Mapping[Score, Levels] = field(repr=False)
-    devices: frozenset[str] = frozenset()  # the kinds that trained it, where they are recorded
+    devices: frozenset[str | None] = frozenset()  # the kinds that trained it; None if not known
 
     @property
     def diverged(self) -> bool:
@@ -128,7 +128,7 @@ def conditions(results: Results) -> list[Condition]:
             cell: [] for cell in itertools.product(*axes)
         }
         confirming: dict[tuple[Any, ...], list[ScoredRun]] = defaultdict(list)
-        devices: dict[str, set[str]] = defaultdict(set)
+        devices: dict[str, set[str | None]] = defaultdict(set)
         for stretch in results.stretches.select(["run_id", "device"]).to_pylist():
             devices[stretch["run_id"]].add(stretch["device"])
         for run in scored_runs(sweep, results.runs.to_pylist(), results.metrics, results.baselines):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from analysis.store.folder import Folder
 from analysis.store.layout import (
     MANIFEST,
+    METRICS,
     RUNS,
     checkpoint_folder,
     runs_table,
@@ -65,6 +67,14 @@ class Store:
         """Where `name` is, for messages."""
         return f"{self.location.partition('?')[0].rstrip('/')}/{name}"
 
+    @property
+    def carry_on_command(self) -> str:
+        return f"python -m orchestrator.sweep --from {shlex.quote(self.location)}"
+
+    @property
+    def how_to_restore(self) -> str:
+        return f"To restore it, run the sweep's command again, or: {self.carry_on_command}"
+
     def names(self, folder: str = "") -> list[str]:
         """The files and folders in `folder`, less hidden and temporary ones."""
         return sorted(name for name in self._files.names(folder) if not name.startswith("."))
@@ -115,8 +125,14 @@ class Store:
             raise InputError(f"{self.location}: no {MANIFEST} here. Give the --out of a sweep.")
         return manifest
 
+    def has_lost_runs(self) -> bool:
+        """The table of runs is stored before any metrics are."""
+        return bool(self.names(METRICS)) and RUNS not in self.names()
+
     def read_runs(self) -> pa.Table:
         rows = self.read_rows(RUNS)
+        if not rows and self.has_lost_runs():
+            raise InputError(f"{self.describe(RUNS)}: is missing. {self.how_to_restore}")
         return runs_table(
             row | {"error": row["error"] and without_keys(row["error"])} for row in rows
         )

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from analysis.store.layout import FORMAT_VERSION, MANIFEST, column_value
+from analysis.store.layout import FORMAT_VERSION, MANIFEST, RunRow, column_value
 from analysis.store.manifest_format import StoredManifest, migrated
 from search_spaces.addresses import without_keys
 from search_spaces.draws import Draw
 from search_spaces.errors import InputError
-from search_spaces.plan import cell_key
-from search_spaces.settings import TASK, is_option
+from search_spaces.plan import Run, cell_key, make_run
+from search_spaces.settings import TASK, RunSettings, is_option
 from search_spaces.sweep import FIXED_DEFAULTS, Sweep
 from search_spaces.tasks import BUILT_IN_TASKS
 from search_spaces.tasks.description import ProbeDescription
@@ -69,6 +69,9 @@ class Manifest(BaseModel):
     def own_files(self) -> dict[str, str]:
         """The sources that make up whole modules."""
         return {k: text for k, text in self.sources.items() if k not in self.installed_sources}
+
+    def run_of(self, row: RunRow) -> Run:
+        return make_run(self.sweep, RunSettings.of_row(row), row["draw"], self.data_fingerprint)
 
     def draws_of(self, cell: Mapping[str, Any]) -> list[Draw]:
         """All that have been made for one of `sweep.cells()`."""

@@ -1,23 +1,51 @@
-"""The tables that have files for each run, and whether those hold all that they should."""
+"""The tables that have files for each run, and whether those hold all that they should.
+
+A file counts only if its rows are those that its name says. Any other is a stray, such as a copy.
+"""
 
 import re
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from analysis.store import layout
 from analysis.store.files import Store
 from analysis.store.layout import EVALUATIONS_PER_PART, RunRow, first_step, part_file
 from search_spaces.errors import InputError
 from search_spaces.sweep import Schedule
-from search_spaces.tasks.description import TRAIN
+from search_spaces.tasks.description import ABLATIONS, OF_HEADS, TRAIN
 
 Steps = NDArray[np.int64]  # distinct, in rising order
 
-_FILE = re.compile(r"(?P<run_id>\w+)(-\d{5}|\.[^\s/]+)?\.parquet")
+_PART, _PROBE = r"-(?!0{5})(?P<part>\d{5})", r"\.(?P<probe>[^\s/]+)"
+# Each folder's schema, and what may follow a run's id in the name of a file.
+_FOLDERS = {
+    layout.METRICS: (layout.METRICS_SCHEMA, f"{_PART}|{_PROBE}"),
+    layout.HEADS: (layout.HEADS_SCHEMA, rf"{_PART}|\.(?P<probe>{ABLATIONS})"),
+    layout.BASELINES: (layout.BASELINES_SCHEMA, _PROBE),
+    layout.SHOTS: (layout.SHOTS_SCHEMA, ""),
+    layout.STRETCHES: (layout.STRETCHES_SCHEMA, ""),
+}
+_HEAD = ["run_id", "step", "layer", "head"]
+
+
+class _File(NamedTuple):
+    """In this order, a run's files from training come first, and by their steps."""
+
+    run_id: str
+    later_probe: str
+    part: int
+    name: str
+
+    @property
+    def folder(self) -> str:
+        return self.name.partition("/")[0]
 
 
 def steps_of(table: pa.Table) -> Steps:
@@ -32,7 +60,8 @@ def read_parts(store: Store, folder: str, run_id: str, schema: pa.Schema) -> lis
     """What training wrote of one run. All parts but the last are full, and that may be empty."""
     parts: list[pa.Table] = []
     while not parts or is_full(parts[-1]):
-        parts.append(read_as(store, part_file(folder, run_id, len(parts)), schema))
+        part = read_as(store, part_file(folder, run_id, len(parts)), schema)
+        parts.append(part if _follows(part, parts) else schema.empty_table())
     return parts
 
 
@@ -42,47 +71,66 @@ def read_run(store: Store, folder: str, run_id: str, schema: pa.Schema) -> pa.Ta
 
 def read_all(store: Store, folder: str, schema: pa.Schema, run_ids: Collection[str]) -> pa.Table:
     """The rows of these runs, with those of probes that were added later."""
-    names = [f"{folder}/{name}" for name in store.names(folder) if _owner(name) in run_ids]
-    with ThreadPoolExecutor() as pool:  # on object storage each file is a round trip
-        tables = list(pool.map(lambda name: read_as(store, name, schema), names))
-    return pa.concat_tables([schema.empty_table(), *tables])
+    tables = read_files(store, folder, run_ids)
+    rows = pa.concat_tables([schema.empty_table(), *tables.values()])
+    has_later = any(name.endswith(f".{ABLATIONS}.parquet") for name in tables)
+    return _each_head_once(rows) if folder == layout.HEADS and has_later else rows
+
+
+def read_files(store: Store, folder: str, run_ids: Collection[str]) -> dict[str, pa.Table]:
+    """These runs' files, by name."""
+    return _sifted(store, (file for file in _listed(store, folder) if file.run_id in run_ids))
 
 
 def files_of(store: Store, folder: str, run_id: str) -> list[str]:
-    return [f"{folder}/{name}" for name in store.names(folder) if _owner(name) == run_id]
+    return list(read_files(store, folder, [run_id]))
 
 
-def stray_files(store: Store, folder: str, run_ids: Collection[str]) -> list[str]:
-    return [f"{folder}/{name}" for name in store.names(folder) if _owner(name) not in run_ids]
+def stray_files(store: Store, run_ids: Collection[str]) -> list[str]:
+    """A run's only file in a folder goes by its name, so that most need not be read."""
+    strays = []
+    for folder in _FOLDERS:
+        names = [f"{folder}/{name}" for name in store.names(folder)]
+        files = [file for file in map(_parsed, names) if file and file.run_id in run_ids]
+        doubtful = {file.run_id for file in files if file.later_probe or file.part}
+        own = {file.name for file in files if file.run_id not in doubtful}
+        own.update(_sifted(store, (file for file in files if file.run_id in doubtful)))
+        strays += [name for name in names if name not in own]
+    return strays
 
 
 def runs_with_files(store: Store, folder: str) -> set[str]:
-    return set(filter(None, map(_owner, store.names(folder))))
+    """Those for which training has written there."""
+    return {file.run_id for file in _listed(store, folder) if not file.later_probe}
 
 
 def read_as(store: Store, name: str, schema: pa.Schema) -> pa.Table:
-    """A missing file is empty, and columns that are newer than a file are null in its rows."""
-    table = store.read_table(name)
-    if table is None:
-        return schema.empty_table()
-    found = {field.name: field.type for field in table.schema}
-    if "run_id" not in found or any(found.get(f.name, f.type) != f.type for f in schema):
-        raise InputError(
-            f"{store.describe(name)}: has other columns than a sweep writes. "
-            "Delete it and run the sweep again."
-        )
-    columns = [table[f.name] if f.name in found else pa.nulls(len(table), f.type) for f in schema]
-    return pa.table(columns, schema=schema)
+    """A missing or stray file is empty, and columns that are newer than a file are null."""
+    table, file = _read(store, name, schema), _parsed(name)
+    return table if file and _fits_its_name(file, table) else schema.empty_table()
+
+
+def scores_heads(schedule: Schedule, arch: str) -> bool:
+    return not OF_HEADS.isdisjoint(schedule.probes) and arch == "transformer"
 
 
 def trained_steps(metrics: pa.Table) -> dict[str, Steps]:
     """By run, the steps at which it was scored in training."""
     trained = metrics.select(["run_id", "step"]).filter(pc.equal(metrics["probe"], TRAIN))
-    grouped = trained.group_by("run_id", use_threads=False).aggregate([("step", "distinct")])
+    return steps_by_run(trained)
+
+
+def steps_by_run(table: pa.Table) -> dict[str, Steps]:
+    grouped = table.group_by("run_id", use_threads=False).aggregate([("step", "distinct")])
     return {
         run_id.as_py(): np.sort(steps.values.to_numpy())
         for run_id, steps in zip(grouped["run_id"], grouped["step_distinct"], strict=True)
     }
+
+
+def with_heads(scored: Steps, of_heads: Steps, diverged_at: int | None) -> Steps:
+    """Those of the steps that have the heads' rows too. A divergence needs none."""
+    return np.compress(np.isin(scored, of_heads) | (scored == diverged_at), scored)
 
 
 def has_no_gap(scored: Steps, schedule: Schedule, first: int, until: int) -> bool:
@@ -99,6 +147,71 @@ def is_whole(run: RunRow, scored: Steps, schedule: Schedule) -> bool:
     return last in scored and has_no_gap(scored, schedule, first_step(run), last)
 
 
-def _owner(name: str) -> str | None:
-    match = _FILE.fullmatch(name)
-    return match["run_id"] if match else None
+def _parsed(name: str) -> _File | None:
+    folder, _, rest = name.partition("/")
+    match = re.fullmatch(rf"(?P<run_id>\w+)(?:{_FOLDERS[folder][1]})?\.parquet", rest)
+    if match is None:
+        return None
+    found = match.groupdict()
+    return _File(match["run_id"], found.get("probe") or "", int(found.get("part") or 0), name)
+
+
+def _listed(store: Store, folder: str) -> list[_File]:
+    return list(filter(None, (_parsed(f"{folder}/{name}") for name in store.names(folder))))
+
+
+def _sifted(store: Store, files: Iterable[_File]) -> dict[str, pa.Table]:
+    files = sorted(files)
+    with ThreadPoolExecutor() as pool:  # on object storage each file is a round trip
+        tables = list(pool.map(lambda f: _read(store, f.name, _FOLDERS[f.folder][0]), files))
+    own: dict[str, pa.Table] = {}
+    earlier: dict[str, list[pa.Table]] = defaultdict(list)
+    for file, table in zip(files, tables, strict=True):
+        if _fits_its_name(file, table) and _is_new(file, table, earlier[file.run_id]):
+            own[file.name] = table
+            earlier[file.run_id].append(table)
+    return own
+
+
+def _read(store: Store, name: str, schema: pa.Schema) -> pa.Table:
+    table = store.read_table(name)
+    if table is None:
+        return schema.empty_table()
+    found = {field.name: field.type for field in table.schema}
+    if "run_id" not in found or any(found.get(f.name, f.type) != f.type for f in schema):
+        raise InputError(
+            f"{store.describe(name)}: has other columns than a sweep writes. "
+            "Delete it and run the sweep again."
+        )
+    columns = [table[f.name] if f.name in found else pa.nulls(len(table), f.type) for f in schema]
+    return pa.table(columns, schema=schema)
+
+
+def _fits_its_name(file: _File, table: pa.Table) -> bool:
+    named = {"run_id": file.run_id}
+    if file.later_probe and file.folder != layout.HEADS:
+        named["probe"] = file.later_probe
+    return all(_values(table, column) <= {value} for column, value in named.items())
+
+
+def _is_new(file: _File, table: pa.Table, earlier: list[pa.Table]) -> bool:
+    if file.later_probe and file.folder != layout.HEADS:
+        return not any(file.later_probe in _values(each, "probe") for each in earlier)
+    return not file.part or _follows(table, earlier)
+
+
+def _follows(part: pa.Table, earlier: list[pa.Table]) -> bool:
+    last = max((pc.max(each["step"]).as_py() for each in earlier if len(each)), default=-1)
+    return not len(part) or bool(pc.min(part["step"]).as_py() > last)
+
+
+def _values(table: pa.Table, column: str) -> set[str | None]:
+    return set(table[column].unique().to_pylist())
+
+
+def _each_head_once(heads: pa.Table) -> pa.Table:
+    """Training may score a step again that `evaluate` has scored. Each has columns of its own."""
+    scores = [name for name in heads.column_names if name not in _HEAD]
+    merged = heads.group_by(_HEAD, use_threads=False).aggregate([(s, "first") for s in scores])
+    merged = merged.rename_columns({f"{name}_first": name for name in scores})
+    return merged.select(heads.column_names)

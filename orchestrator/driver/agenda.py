@@ -1,15 +1,15 @@
 """What is left of a sweep, handed out as jobs: one in all, or one for each adaptive wave."""
 
-from dataclasses import replace
-
 from analysis.store import layout
 from analysis.store.files import Store
 from analysis.store.layout import RunRow, awaits_training
-from analysis.store.results import load
-from analysis.store.run_tables import runs_with_files
+from analysis.store.missing import lacking_baselines
+from analysis.store.results import read_results
 from analysis.store.writer import Writer
 from orchestrator.driver.confirming import confirming_runs
+from orchestrator.driver.held_runs import held_runs
 from orchestrator.driver.ledger import Ledger
+from orchestrator.driver.lost_files import LostFiles
 from orchestrator.driver.packing import make_packs, pack_size, step_cost
 from orchestrator.driver.parents import copy_parents
 from orchestrator.driver.planning import Plan
@@ -18,6 +18,7 @@ from orchestrator.tune.placement import Placement
 from orchestrator.worker.job import Assignment, Job
 from search_spaces.growth import cut_to
 from search_spaces.plan import Run, plan_runs
+from search_spaces.stored_code import StoredCode
 from trainers.task_data import TaskData
 
 
@@ -26,7 +27,7 @@ class Agenda:
 
     def __init__(self, plan: Plan, store: Store) -> None:
         self.plan, self.store, self.sweep, self.manifest = plan, store, plan.sweep, plan.manifest
-        self.ledger = Ledger(store, plan.sweep)
+        self.ledger = Ledger(store, plan.sweep, held_runs(store, plan.stored))
         self.runs: list[Run] = []
         self.costs: dict[str, float] = {}  # of a step of each run
         self.undrawn = 0  # the runs that an adaptive search has yet to add, at most
@@ -43,6 +44,7 @@ class Agenda:
             held = cut_to(held, self.sweep, "search.confirm", max(search.confirm, len(fresh)))
         self.manifest = self.manifest.model_copy(update={"sweep": held})
         self._admit_confirming()
+        self.lost = LostFiles(plan, store, list(self.ledger.rows.values()))
 
     @property
     def rows(self) -> list[RunRow]:
@@ -62,6 +64,7 @@ class Agenda:
 
     def update(self, writer: Writer) -> None:
         """Store the plan, with any runs that are now due. A draw is stored before it trains."""
+        self.lost.restore(writer)  # first, since a boundary search reads the baselines
         while self._waves and (grown := self._waves.propose(self.manifest)) != self.manifest:
             self.manifest = grown
             self._admit(plan_runs(self.sweep, grown.draws, grown.data_fingerprint, grown.proposals))
@@ -92,24 +95,26 @@ class Agenda:
         packs = self.packs(runs, size, placement.concurrent)
         # A checkpoint that an earlier command asked to keep stays kept.
         kept = {"keep_checkpoints": self.manifest.sweep.schedule.keep_checkpoints}
+        lacking = lacking_baselines(self.store, self.manifest, self.ledger.rows.values())
         return Job(
             writer.store,
             writer.token,
             self.sweep.schedule.model_copy(update=kept),
             self.load_data(),
             packs,
-            samples_from=None if layout.SAMPLES in self.store.names() else packs[0][0].run.run_id,
-            baselines_from=self._lacking_baselines(packs),
+            samples_from=None if layout.SAMPLES in self.store.names() else self._sampled(runs),
+            baselines_from=[self.manifest.run_of(first) for first, *_ in lacking],
             sources=self.plan.code.local,
             fit_to_memory=runs_per_trial is None,
             objective=self.sweep.objective,
-            bars=bars,
+            bars=bars | self.ledger.pruned_again,
             device="cpu" if placement.simulated else placement.device,
             devices=placement.devices,
         )
 
     def _store_plan(self, writer: Writer) -> None:
         self.ledger.count_parameters(self.runs, self._data)
+        self._count_others_parameters()
         writer.write(layout.MANIFEST, self.manifest.to_bytes())
         copy_parents(writer, self.to_train, self.plan.parent_stores)
         self.ledger.save(writer)
@@ -124,7 +129,7 @@ class Agenda:
         before = len(self.runs)
         if self.sweep.confirming_seeds and not self.to_train and not self.undrawn:
             runs = layout.runs_table(self.ledger.rows.values())
-            results = replace(load(self.store.location), manifest=self.manifest, runs=runs)
+            results = read_results(self.store, self.manifest, runs)
             self._assign(confirming_runs(self.sweep, results, self.costs))
         return len(self.runs) > before
 
@@ -135,8 +140,13 @@ class Agenda:
         self.costs |= {run.run_id: step_cost(run.settings) for run, _ in new}
         self.undrawn = self.manifest.runs_to_come(self.sweep)
 
-    def _lacking_baselines(self, packs: list[list[Assignment]]) -> set[str]:
-        stored = runs_with_files(self.store, layout.BASELINES)
-        covered = {run.settings.problem for run in self.runs if run.run_id in stored}
-        firsts = {pack[0].run.settings.problem: pack[0].run.run_id for pack in reversed(packs)}
-        return {run_id for problem, run_id in firsts.items() if problem not in covered}
+    def _count_others_parameters(self) -> None:
+        """Of runs that were found by their files, and whose modules this command may not name."""
+        if rows := [row for row in self.ledger.rows.values() if row["n_params"] is None]:
+            with StoredCode(self.manifest.sources, self.store.location).importable():
+                self.ledger.count_parameters(list(map(self.manifest.run_of, rows)), self._data)
+
+    def _sampled(self, runs: list[Run]) -> Run:
+        """The store's first run, as when they are restored, if a worker will build its problem."""
+        first = self.manifest.run_of(next(iter(self.ledger.rows.values())))
+        return first if any(r.settings.problem == first.settings.problem for r in runs) else runs[0]

@@ -1,6 +1,7 @@
 """All that is checked of a plan before the store is touched."""
 
 from analysis.store.files import Store
+from orchestrator.driver.held_runs import held_runs
 from orchestrator.driver.options import check_options
 from orchestrator.driver.own_models import check_own_models
 from orchestrator.driver.own_tasks import check_own_probes, check_own_tasks
@@ -16,7 +17,7 @@ def check_plan(plan: Plan, store: Store, execution: Execution) -> None:
     check_own_tasks(plan)
     check_own_models(plan)
     check_own_probes(plan)
-    held = set(store.read_runs()["run_id"].to_pylist())
+    held = {row["run_id"] for row in held_runs(store, plan.stored)}
     new = [run for run in plan.runs if run.run_id not in held]
     if not new:
         return

@@ -1,6 +1,7 @@
 """The driver's view of runs.parquet. Workers' files are the truth; this follows them."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from types import MappingProxyType
@@ -18,11 +19,13 @@ from analysis.store.layout import (
     has_ended,
     runs_table,
 )
-from analysis.store.run_tables import is_whole, runs_with_files
+from analysis.store.missing import checkpoints_of, lost_checkpoints
+from analysis.store.run_tables import is_whole, runs_with_files, scores_heads
 from analysis.store.writer import Writer
+from orchestrator.driver.held_runs import new_row
 from orchestrator.driver.sizes import parameter_count
 from orchestrator.worker.job import Assignment, RunReport
-from orchestrator.worker.stored_run import StoredRun, scores_heads
+from orchestrator.worker.stored_run import StoredRun
 from search_spaces.plan import Run
 from search_spaces.sweep import Sweep
 from trainers.task_data import TaskData
@@ -33,13 +36,13 @@ _CUT_SHORT = (Status.DIVERGED, Status.PRUNED)
 class Ledger:
     """Rows are replaced and never changed, so one that was handed out stays as it was."""
 
-    def __init__(self, store: Store, sweep: Sweep) -> None:
+    def __init__(self, store: Store, sweep: Sweep, held: Iterable[RunRow]) -> None:
         self._store, self._schedule, self._icl_score = store, sweep.schedule, sweep.task.icl
-        self._rows: dict[str, RunRow] = {
-            row["run_id"]: MappingProxyType(row) for row in store.read_runs().to_pylist()
-        }
+        self._rows: dict[str, RunRow] = {row["run_id"]: MappingProxyType(row) for row in held}
         self._icl: dict[str, float | None] = {}
-        self.incomplete: list[str] = []  # runs that had ended, but whose files do not show it
+        # The rows with which runs had ended that now train again, for lack of scores or weights.
+        self.incomplete: dict[str, RunRow] = {}
+        self.unsaved: dict[str, RunRow] = {}
         _each(self._verify, (run_id for run_id, row in self._rows.items() if has_ended(row)))
 
     @property
@@ -51,19 +54,24 @@ class Ledger:
         """Each run's latest score."""
         return MappingProxyType(self._icl)
 
+    @property
+    def pruned_again(self) -> dict[str, dict[int, float]]:
+        """The bars that stop a run which trains again at the step where it was pruned."""
+        return {
+            run_id: {row["last_step"]: math.inf}
+            for run_id, row in (self.incomplete | self.unsaved).items()
+            if row["status"] == Status.PRUNED
+        }
+
     def admit(self, asked: Sequence[Assignment]) -> list[Run]:
         """Add the runs that are asked for, and return those with work left."""
+        for run_id in self._lost_checkpoints.keys() & {run.run_id for run, _ in asked}:
+            self._reopen(run_id, self.unsaved)
+        reopened = self.incomplete | self.unsaved
         for run, steps in asked:
-            new: dict[str, Any] = {
-                "run_id": run.run_id,
-                "draw": run.draw,
-                "confirms": run.confirms,
-                "n_params": None,
-                "status": None,
-            }
-            new |= {"start_run": run.parent and run.parent.run_id}
-            new |= {"start_step": run.parent and run.parent.step}
-            row = self._rows.setdefault(run.run_id, new)
+            row = self._rows.setdefault(run.run_id, new_row(run))
+            if run.run_id in reopened:  # asking for fewer steps than it has had deletes nothing
+                steps = max(steps, row["steps"])
             self._set(run.run_id, **run.settings.dotted())  # the task may have gained an option
             if not has_ended(row) or (row["status"] == Status.FINISHED and row["steps"] < steps):
                 self._set(run.run_id, status=Status.PENDING, steps=steps, error=None)
@@ -105,6 +113,15 @@ class Ledger:
     def save(self, writer: Writer) -> None:
         writer.write_table(RUNS, runs_table(self._rows.values()))
 
+    @functools.cached_property
+    def _lost_checkpoints(self) -> dict[str, int]:
+        ended = list(filter(has_ended, self._rows.values()))
+        return lost_checkpoints(self._store, ended, checkpoints_of(self._store, ended))
+
+    def _reopen(self, run_id: str, among: dict[str, RunRow]) -> None:
+        among[run_id] = row = self._rows[run_id]
+        self._set(run_id, status=Status.PENDING, last_step=first_step(row))
+
     def _set(self, run_id: str, **changes: Any) -> None:
         self._rows[run_id] = MappingProxyType({**self._rows[run_id], **changes})
 
@@ -116,8 +133,7 @@ class Ledger:
 
     def _verify(self, run_id: str) -> None:
         if not is_whole(self._rows[run_id], self._read(run_id).scored, self._schedule):
-            self._set(run_id, status=Status.PENDING, last_step=first_step(self._rows[run_id]))
-            self.incomplete.append(run_id)
+            self._reopen(run_id, self.incomplete)
 
     def _reconcile(self, run_id: str) -> None:
         stored, first = self._read(run_id), first_step(self._rows[run_id])

@@ -14,7 +14,7 @@ _SHOWN = 3
 
 
 def notices(agenda: Agenda) -> list[str]:
-    return [*_damage(agenda), *_steps_missed(agenda), *_unequal_draws(agenda)]
+    return [*_damage(agenda), *_losses(agenda), *_steps_missed(agenda), *_unequal_draws(agenda)]
 
 
 def _listed(items: list[str]) -> str:
@@ -25,13 +25,42 @@ def _listed(items: list[str]) -> str:
 def _damage(agenda: Agenda) -> Iterator[str]:
     if incomplete := sorted(agenda.ledger.incomplete):
         yield (
-            f"Run {_listed(incomplete)} had ended, but lacks some of its metrics, as in a store "
+            f"Run {_listed(incomplete)} had ended, but lacks some of its scores, as in a store "
             "that was copied mid-sweep. It trains again from where they stop."
         )
-    if strays := stray_files(agenda.store, layout.METRICS, agenda.ledger.rows):
+    if unsaved := sorted(agenda.ledger.unsaved):
         yield (
-            f"{agenda.store.describe(_listed(strays))}: belongs to no run, and is ignored. "
-            "Move it away, since another reader of the folder would take it for results."
+            f"Run {_listed(unsaved)} had ended, but has lost its last checkpoint. "
+            "It trains again from the one before, or from its start."
+        )
+    if strays := stray_files(agenda.store, agenda.ledger.rows):
+        yield (
+            f"{agenda.store.describe(_listed(strays))}: is none of the runs' own files, and is "
+            "ignored. Move it away, since another reader of the folder would take it for results."
+        )
+
+
+def _losses(agenda: Agenda) -> Iterator[str]:
+    lost, describe = agenda.lost, agenda.store.describe
+    if lost.runs_table:
+        yield (
+            f"{describe(layout.RUNS)}: is missing, and is rebuilt from the runs' own files. A run "
+            "that this command does not ask for counts as finished if it stops at a checkpoint."
+        )
+    if agenda.plan.stored is None or agenda.plan.stored.format_version == 1:  # which had fewer
+        return
+    names = [layout.baselines_file(run.run_id) for run in lost.baselines]
+    if names := names + [layout.SAMPLES for _ in lost.samples]:
+        yield f"{describe(_listed(names))}: is missing, and is made again."
+    if lost.starts:
+        yield (
+            f"{describe(_listed(list(lost.starts)))}: is missing, and is copied again if "
+            "start.store still has it."
+        )
+    if names := [layout.stretches_file(row["run_id"]) for row in lost.stretches]:
+        yield (
+            f"{describe(_listed(names))}: is missing, so the devices and package versions that "
+            "trained there are recorded as not known."
         )
 
 
@@ -55,7 +84,7 @@ def _steps_missed(agenda: Agenda) -> Iterator[str]:
         steps = _listed([str(step) for step in sorted(set().union(*missing))])
         yield (
             f"keep_checkpoints: {len(missing):,} of the runs passed step {steps} before it was "
-            "asked for, and kept nothing there. Train them afresh with another --out."
+            "asked for, or have lost what they kept there. Train them afresh with another --out."
         )
 
 

@@ -11,13 +11,14 @@ from analysis.store.files import Store
 from analysis.store.layout import MANIFEST, RunRow, Status, has_ended
 from analysis.store.manifest import Manifest
 from orchestrator.driver.code_changes import edit_warnings
+from orchestrator.driver.held_runs import held_runs
 from orchestrator.errors import storage_errors
 from search_spaces import own_code
 from search_spaces.errors import InputError
 from search_spaces.layers import GRID, START_TYPES
 from search_spaces.loading import reload_sweep
-from search_spaces.plan import Run, make_run, plan_runs
-from search_spaces.settings import RunSettings, is_run_setting
+from search_spaces.plan import Run, plan_runs
+from search_spaces.settings import is_run_setting
 from search_spaces.stored_code import is_whole
 from search_spaces.sweep import Sweep
 from search_spaces.writing import as_file
@@ -52,7 +53,8 @@ class Original:
         """Runs the code of the store's own task, if it has one. With `accept_code`, the user's
         edits take the place of the stored text."""
         with storage_errors(store := Store.at(location)):
-            manifest, rows = store.require_manifest(), store.read_runs().to_pylist()
+            manifest = store.require_manifest()
+            rows = held_runs(store, manifest)
         rows = [row for row in rows if not row["confirms"]]  # a repeat confirms its own picks
         edits = own_code.find_edits(manifest.own_files, manifest.sweep.folder)
         sources = manifest.own_files | (own_code.read_edits(edits) if accept_code else {})
@@ -85,7 +87,7 @@ class Original:
             or not self._search_is_over(sweep, planned, covered, fingerprint)
         ):
             return None
-        held = {self._place(self._run(row)): row for row in self.rows}
+        held = {self._place(self.manifest.run_of(row)): row for row in self.rows}
         gaps = set(map(self._place, covered)) - held.keys()
         runs = [run for run in planned if self._place(run) not in gaps]
         others = any(
@@ -93,7 +95,8 @@ class Original:
             for key in self.changed - {"search.confirm"}
         )
         if fingerprint == manifest.data_fingerprint and not others:
-            runs = list(map(self._run, self.rows))  # format 1 can hold runs that it does not plan
+            # Format 1 can hold runs that it does not plan.
+            runs = list(map(manifest.run_of, self.rows))
         if not runs:
             raise InputError(f"--from {self.store.location}: holds no run with these settings.")
         rows = {run.run_id: held[place] for run in runs if (place := self._place(run)) in held}
@@ -123,10 +126,6 @@ class Original:
         settings = run.settings.dotted()
         cell = tuple(settings.get(key) for key in self.manifest.sweep.varied_keys)
         return cell, run.draw, run.settings.seed
-
-    def _run(self, row: RunRow) -> Run:
-        sweep, fingerprint = self.manifest.sweep, self.manifest.data_fingerprint
-        return make_run(sweep, RunSettings.of_row(row), row["draw"], fingerprint)
 
 
 def write_files(location: str, folder: str) -> list[Path]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from analysis.store.files import Store
-from analysis.store.layout import MANIFEST
+from analysis.store.layout import MANIFEST, METRICS, RUNS
 from analysis.store.manifest import Manifest
 from orchestrator.driver.code_changes import refusal, replaced_files
 from orchestrator.driver.data_changes import with_digests
@@ -131,6 +131,11 @@ def _read_stored(store: Store) -> Manifest | None:
     names = store.names()
     if MANIFEST in names:
         return store.read_manifest()
+    if RUNS in names and METRICS in names:
+        raise InputError(
+            f"{store.describe(MANIFEST)}: is missing, and nothing else says how these runs were "
+            "scored or what code trained them. Restore it from a copy, or give a new --out."
+        )
     if unrelated := [name for name in names if name not in _CLUTTER]:
         shown = ", ".join(unrelated[:3]) + (", ..." if len(unrelated) > 3 else "")
         raise InputError(

@@ -6,11 +6,16 @@ from typing import TYPE_CHECKING
 
 from analysis.store import layout, lock
 from analysis.store.files import Store
+from analysis.store.run_tables import read_as
 from analysis.store.writer import Writer
 from orchestrator.reopen.later_heads import StoredHeads
 from orchestrator.reopen.own_data import ARRAYS, OwnData
 from orchestrator.reopen.probe_changes import take_up_own_probes
-from orchestrator.reopen.stored_runs import at_checkpoints, open_stored_data
+from orchestrator.reopen.stored_runs import (
+    at_checkpoints,
+    open_stored_data,
+    refuse_lost_checkpoints,
+)
 from search_spaces.errors import InputError, suggest
 from search_spaces.own_probes import by_name, with_own_probes
 from search_spaces.settings import RunSettings
@@ -43,6 +48,7 @@ def score_checkpoints(
     for name in names:
         _check_probe(name, sweep, runs.values(), name in own)
     lock.refuse_if_held(store)
+    refuse_lost_checkpoints(store, warn)
     opened = open_stored_data(manifest, runs.values(), data)
     with StoredCode(manifest.sources, store.location).importable(), lock.hold(store) as token:
         OwnData(manifest, opened, store.location).check(ARRAYS, runs.values())
@@ -89,6 +95,7 @@ class _Scorer:
         self._code = {name: StoredCode(each.sources, "--probe") for name, each in own.items()}
         self._problems: dict[object, Problem] = {}  # the latest alone
         self._probes: dict[str, Probe | None] = {}  # of that problem
+        self._holders: dict[tuple[object, str], str] = {}
         self.stored: set[str] = set()  # the probes that have a row, new or not
 
     def add(self, run_id: str, run: RunSettings, probe: str) -> int:
@@ -97,7 +104,9 @@ class _Scorer:
         if probe in OF_HEADS:
             return self._add_heads(run_id, run, probe) if run.model.arch == "transformer" else 0
         store, name = self._writer.store, layout.metrics_file(run_id, probe)
-        rows = store.read_rows(name)
+        rows = read_as(store, name, layout.METRICS_SCHEMA).to_pylist()
+        if rows:
+            self._restore_baselines(run_id, run, probe)
         if not (steps := self._left(run_id, probe, {row["step"] for row in rows})):
             return 0
         problem = self._problem(run)
@@ -111,6 +120,13 @@ class _Scorer:
             self.stored.add(probe)
         self._writer.write_rows(name, rows, layout.METRICS_SCHEMA)
         return added
+
+    def _restore_baselines(self, run_id: str, run: RunSettings, probe: str) -> None:
+        """The first run of each problem that was scored holds them."""
+        if self._holders.setdefault((run.problem, probe), run_id) == run_id:
+            name = layout.baselines_file(run_id, probe)
+            if self._writer.store.read(name) is None:
+                self._probe(run_id, self._problem(run), probe)
 
     def _add_heads(self, run_id: str, run: RunSettings, probe: str) -> int:
         from trainers.pack import Pack

@@ -9,7 +9,11 @@ from analysis.store.files import Store
 from analysis.store.run_tables import read_as
 from analysis.store.writer import Writer
 from orchestrator.reopen.run_probes import RunProbes, TooLittleData
-from orchestrator.reopen.stored_runs import at_checkpoints, open_stored_data
+from orchestrator.reopen.stored_runs import (
+    at_checkpoints,
+    open_stored_data,
+    refuse_lost_checkpoints,
+)
 from search_spaces.errors import InputError
 from search_spaces.loading import resolve_source
 from search_spaces.settings import RunSettings
@@ -47,6 +51,7 @@ def score_variations(
     source = asked.other_data and resolve_source(asked.other_data)
     runs = {row["run_id"]: RunSettings.of_row(row) for row in store.read_runs().to_pylist()}
     lock.refuse_if_held(store)
+    refuse_lost_checkpoints(store, warn)
     opened = open_stored_data(manifest, runs.values(), data)
     axes: list[Sequence[Any]] = [asked.probes, asked.shots, asked.ways]
     combinations = list(itertools.product(*(each or [None] for each in axes)))

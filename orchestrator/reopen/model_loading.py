@@ -9,7 +9,7 @@ from analysis.store.files import Store
 from orchestrator.reopen.own_data import ARRAYS, OwnData
 from orchestrator.reopen.run_choice import choose_run, what_differs
 from orchestrator.reopen.run_probes import RunProbes
-from orchestrator.reopen.stored_runs import open_stored_data, read_state
+from orchestrator.reopen.stored_runs import open_stored_data, read_state, step_to_load
 from orchestrator.reopen.trained_model import TrainedModel
 from search_spaces.errors import InputError
 from search_spaces.settings import RunSettings
@@ -24,7 +24,7 @@ def load_model(
     step: int | None = None,
     data: str | os.PathLike[str] | None = None,
 ) -> TrainedModel:
-    """A run at one of its checkpoints, by default the newest. Give `data` if that has moved.
+    """A run at one of its checkpoints, by default its last. Give `data` if that has moved.
 
     `run_id` may be the start of an id, or a dict of settings that fit one run. If the run has a
     user's own architecture, task or probe, this runs the store's copy of that code.
@@ -36,12 +36,7 @@ def load_model(
     except InputError as error:
         raise InputError(f"{store.location}: {error}") from None
     run_id, run = str(row["run_id"]), RunSettings.of_row(row)
-    steps = store.checkpoint_steps(run_id)
-    if not steps or step not in (None, *steps):
-        raise InputError(
-            f"Run {run_id} has checkpoints at these steps only: {sorted(steps)}. "
-            "Set keep_checkpoints before training to have others."
-        )
+    step = step_to_load(store, row, step)
     code = StoredCode(manifest.sources, store.location)
     with code.importable():
         opened = open_stored_data(manifest, [run], data)
@@ -49,6 +44,6 @@ def load_model(
         check(ARRAYS)
         probes = RunProbes(manifest.sweep, run, opened, check)
         like = state_shapes(Program.of(run, probes.task), run)
-    state = read_state(store, run_id, steps[0] if step is None else step, like)
+    state = read_state(store, run_id, step, like)
     name = f"run {run_id}" + (f" ({own})" if (own := what_differs(row, rows)) else "")
     return TrainedModel(run, state, probes, code, name)

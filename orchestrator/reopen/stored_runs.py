@@ -5,8 +5,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from analysis.store.files import Store
-from analysis.store.layout import checkpoint_file
+from analysis.store.layout import RunRow, checkpoint_file, metrics_file
 from analysis.store.manifest import Manifest
+from analysis.store.missing import (
+    checkpoints_of,
+    final_step,
+    lost_checkpoint_error,
+    lost_checkpoints,
+)
 from search_spaces.errors import InputError
 from search_spaces.loading import resolve_source
 from search_spaces.settings import RunSettings
@@ -26,6 +32,43 @@ def open_stored_data(
     if opened.fingerprint != manifest.data_fingerprint:
         raise InputError(f"{where}: is not the data that these runs trained on. Give --data PATH.")
     return opened.for_training(runs)
+
+
+def refuse_lost_checkpoints(store: Store, warn: Callable[[str], None]) -> None:
+    """Else a run's last new score would be an earlier step's."""
+    runs = store.read_runs().to_pylist()
+    kept = checkpoints_of(store, runs)
+    for run_id, step in lost_checkpoints(store, runs, kept).items():
+        raise lost_checkpoint_error(store, run_id, step)
+    without = [run["run_id"] for run in runs if final_step(run) and not kept[run["run_id"]]]
+    if without:
+        others = f" So do {len(without) - 1:,} more." * (len(without) > 1)
+        warn(f"{_has_none(store, without[0])} It gets no new scores.{others}")
+
+
+def step_to_load(store: Store, run: RunRow, asked: int | None) -> int:
+    """By default, where the run ended, or as far as it has come."""
+    run_id = run["run_id"]
+    steps, last = store.checkpoint_steps(run_id), final_step(run)
+    step = (last or max(steps, default=None)) if asked is None else asked
+    if step is not None and step in steps:
+        return step
+    if last and not steps:
+        raise InputError(_has_none(store, run_id))
+    if last and step == last:
+        raise lost_checkpoint_error(store, run_id, last)
+    raise InputError(
+        f"Run {run_id} has checkpoints at these steps only: {sorted(steps)}. "
+        "Set keep_checkpoints before training to have others."
+    )
+
+
+def _has_none(store: Store, run_id: str) -> str:
+    return (
+        f"Run {run_id} has no checkpoints. To train it again, delete "
+        f"{store.describe(metrics_file(run_id))} and run `{store.carry_on_command}`. "
+        "Or add `--out NEW` and delete nothing, to train all runs afresh."
+    )
 
 
 def read_state(store: Store, run_id: str, step: int, like: Any) -> Any:

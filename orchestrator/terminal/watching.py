@@ -37,7 +37,7 @@ class Snapshot(NamedTuple):
     @classmethod
     def read(cls, store: Store) -> "Snapshot":
         holder, manifest = live_holder(store), store.require_manifest()
-        ledger = Ledger(store, manifest.sweep)
+        ledger = Ledger(store, manifest.sweep, store.read_runs().to_pylist())
         rows = list(ledger.rows.values())
         unread = (row for row in rows if row["run_id"] not in ledger.icl)
         icl = {**ledger.icl, **latest_scores(store, unread, manifest.sweep.task.icl)}

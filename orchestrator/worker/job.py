@@ -33,8 +33,8 @@ class Job:
     schedule: Schedule
     data: TaskData
     packs: list[list[Assignment]]
-    samples_from: str | None  # the run whose worker stores the report's sample sequences
-    baselines_from: Collection[str] = ()  # likewise, one run for each problem
+    samples_from: Run | None  # the run whose sequences the report shows, if they are not stored
+    baselines_from: Collection[Run] = ()  # likewise, one run for each problem
     sources: Mapping[str, str] = field(default_factory=dict)  # of the user's modules
     fit_to_memory: bool = False  # whether workers split the packs that are too large for them
     objective: Score = TRAIN_LOSS  # what `bars` are about

@@ -10,10 +10,11 @@ from analysis.store.layout import (
     checkpoint_file,
     start_file,
 )
+from analysis.store.run_tables import scores_heads
 from orchestrator.errors import storage_errors
 from orchestrator.worker.growing_table import GrowingTable
 from orchestrator.worker.job import Job
-from orchestrator.worker.stored_run import StoredRun, scores_heads
+from orchestrator.worker.stored_run import StoredRun
 from search_spaces.errors import SweepError
 from search_spaces.plan import Run
 from search_spaces.tasks.description import Score

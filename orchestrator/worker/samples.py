@@ -1,6 +1,7 @@
 """Storing what the report says of the data itself: a few real sequences, and the baselines."""
 
 from analysis.store.layout import BASELINES_SCHEMA, SAMPLES, SAMPLES_SCHEMA, baselines_file
+from analysis.store.writer import Writer
 from orchestrator.errors import storage_errors
 from orchestrator.worker.job import Job
 from search_spaces.plan import Run
@@ -9,7 +10,21 @@ from trainers.pack import first_training_batch
 from trainers.problem import Problem
 
 
-def store_samples(job: Job, run: Run, problem: Problem) -> None:
+def describe_problem(job: Job, run: Run, problem: Problem) -> None:
+    """Whichever worker comes first stores them, so that no run has scores before they are there."""
+
+    def is_due(owner: Run, name: str) -> bool:
+        with storage_errors(job.store):
+            return owner.settings.problem == run.settings.problem and job.store.read(name) is None
+
+    if job.samples_from and is_due(job.samples_from, SAMPLES):
+        store_samples(job.writer, job.samples_from, problem)
+    for owner in job.baselines_from:
+        if is_due(owner, baselines_file(owner.run_id)):
+            store_baselines(job.writer, owner, problem)
+
+
+def store_samples(writer: Writer, run: Run, problem: Problem) -> None:
     shown = {TRAIN: first_training_batch(run.settings, problem)}
     shown |= {name: probe.sequences for name, probe in problem.probes.items()}
     rows = [
@@ -17,11 +32,11 @@ def store_samples(job: Job, run: Run, problem: Problem) -> None:
         for probe, sequences in shown.items()
         for row in problem.task.examples(probe, sequences)
     ]
-    with storage_errors(job.store):
-        job.writer.write_rows(SAMPLES, rows, SAMPLES_SCHEMA)
+    with storage_errors(writer.store):
+        writer.write_rows(SAMPLES, rows, SAMPLES_SCHEMA)
 
 
-def store_baselines(job: Job, run: Run, problem: Problem) -> None:
+def store_baselines(writer: Writer, run: Run, problem: Problem) -> None:
     rows = [{"run_id": run.run_id, **row._asdict()} for row in problem.baselines()]
-    with storage_errors(job.store):
-        job.writer.write_rows(baselines_file(run.run_id), rows, BASELINES_SCHEMA)
+    with storage_errors(writer.store):
+        writer.write_rows(baselines_file(run.run_id), rows, BASELINES_SCHEMA)

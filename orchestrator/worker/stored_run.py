@@ -6,21 +6,16 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from analysis.store import run_tables
 from analysis.store.files import Store
 from analysis.store.layout import HEADS, HEADS_SCHEMA, METRICS, METRICS_SCHEMA, RunRow
 from analysis.store.run_tables import Steps, has_no_gap, read_run, steps_of
 from search_spaces.adaptive import Performance
 from search_spaces.sweep import Schedule
-from search_spaces.tasks import description
 from search_spaces.tasks.description import TRAIN_LOSS, Score, TaskDescription
-
-
-def scores_heads(schedule: Schedule, arch: str) -> bool:
-    return not description.OF_HEADS.isdisjoint(schedule.probes) and arch == "transformer"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,8 +39,7 @@ class StoredRun:
         steps = steps_of(self.metrics)
         if self.heads is None:
             return steps
-        complete = np.isin(steps, steps_of(self.heads)) | (steps == self.diverged_at)
-        return np.compress(complete, steps)
+        return run_tables.with_heads(steps, steps_of(self.heads), self.diverged_at)
 
     def leads_up_to(self, checkpoint: int, schedule: Schedule, first_step: int) -> bool:
         """Whether resuming from this checkpoint would leave no gap in the metrics."""

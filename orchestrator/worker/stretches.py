@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from importlib import metadata
 
 from analysis.store.layout import STRETCHES_SCHEMA, stretches_file
+from analysis.store.run_tables import read_as
 from orchestrator.errors import storage_errors
 from orchestrator.worker.job import Job
 
@@ -30,7 +31,8 @@ def record_stretch(job: Job, run_id: str, from_step: int, pack_size: int) -> Non
     }
     name = stretches_file(run_id)
     with storage_errors(job.store):
-        job.writer.write_rows(name, [*job.store.read_rows(name), row], STRETCHES_SCHEMA)
+        earlier = read_as(job.store, name, STRETCHES_SCHEMA).to_pylist()
+        job.writer.write_rows(name, [*earlier, row], STRETCHES_SCHEMA)
 
 
 def _device(placed_on: str) -> str:

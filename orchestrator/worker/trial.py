@@ -12,7 +12,7 @@ from orchestrator.errors import WorkerLost, in_full
 from orchestrator.worker.device_health import device_fault, may_be_the_devices
 from orchestrator.worker.job import Assignment, Job, RunReport, TrialReport, split_evenly
 from orchestrator.worker.pack_training import PackTraining
-from orchestrator.worker.samples import store_baselines, store_samples
+from orchestrator.worker.samples import describe_problem
 from search_spaces import own_code
 from search_spaces.errors import SweepError
 from search_spaces.own_code import describe_error
@@ -83,11 +83,8 @@ class Trainer:
             problem = self._problem(self._queue[0][0].run.settings)
             self._split_to_fit(problem)
             pack = self._queue[0]
-            for run, _ in pack:  # first, since the report needs them even if this model fails
-                if run.run_id == self._job.samples_from:
-                    store_samples(self._job, run, problem)
-                if run.run_id in self._job.baselines_from:
-                    store_baselines(self._job, run, problem)
+            # First, since the report needs them even if this model fails.
+            describe_problem(self._job, pack[0].run, problem)
             opened = self._open_pack([run.settings for run, _ in pack], problem)
             task, warn = problem.task.description, report.warnings.append
             self._training = PackTraining(self._job, task, pack, opened, warn)

@@ -9,13 +9,17 @@ from PIL import Image
 
 from analysis.store.files import Store
 from analysis.store.layout import (
+    BASELINES_SCHEMA,
     MANIFEST,
     METRICS_SCHEMA,
     RUNS,
     SAMPLES,
     SAMPLES_SCHEMA,
+    STRETCHES_SCHEMA,
+    baselines_file,
     metrics_file,
     runs_table,
+    stretches_file,
 )
 from analysis.store.manifest import Manifest
 from search_spaces.loading import load_sweep
@@ -44,7 +48,7 @@ def write_store(out, name, sets=(), truth=plausible, fate=high_rates_diverge, no
     sweep = load_sweep(str(name), "laptop", None, sets)
     rng = np.random.default_rng(0)
     draws = _draws(sweep.search, rng) if sweep.search else []
-    store, rows = Store.at(out), []
+    store, rows, problems = Store.at(out), [], {}
     manifest = Manifest(sweep=sweep, draws=draws, data_fingerprint="made-up", versions={"jax": "0"})
     store.write(MANIFEST, manifest.to_bytes())
     for run in plan_runs(sweep, draws, manifest.data_fingerprint):
@@ -55,9 +59,17 @@ def write_store(out, name, sets=(), truth=plausible, fate=high_rates_diverge, no
         if row["last_step"]:
             table = _metrics(row, sweep.schedule, truth, rng if noisy else None)
             store.write_table(metrics_file(run.run_id), table)
+            write_stretch(store, run.run_id)
+        if problems.setdefault(run.settings.problem, run) is run:
+            store.write_table(baselines_file(run.run_id), BASELINES_SCHEMA.empty_table())
     store.write_table(RUNS, runs_table(rows))
     store.write_table(SAMPLES, _samples(rows[0]["run_id"], rng))
     return store
+
+
+def write_stretch(store, run_id):
+    row = {"run_id": run_id, "from_step": 0, "device": "cpu", "versions": {"jax": "0"}}
+    store.write_table(stretches_file(run_id), pa.Table.from_pylist([row], STRETCHES_SCHEMA))
 
 
 def _draws(search, rng):

@@ -12,6 +12,7 @@ from analysis.store.manifest import Manifest
 from search_spaces.draws import draw
 from search_spaces.loading import load_sweep
 from search_spaces.plan import plan_runs
+from tests.analysis.simulated import write_stretch
 
 SWEEP = """
 name: pools
@@ -53,6 +54,7 @@ def write_loss_store(out, sets=()):
         rows.append(row | {"status": "finished", "steps": steps, "last_step": steps})
         metrics = pa.Table.from_pylist(list(_metrics(sweep, row)), layout.METRICS_SCHEMA)
         store.write_table(layout.metrics_file(run.run_id), metrics)
+        write_stretch(store, run.run_id)
         if row["seed"] == 0:
             baselines = pa.Table.from_pylist(list(_baselines(row)), layout.BASELINES_SCHEMA)
             store.write_table(layout.baselines_file(run.run_id), baselines)

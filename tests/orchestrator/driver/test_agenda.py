@@ -96,7 +96,7 @@ def test_stray_files_among_the_metrics_are_named_and_ignored(file, whole, copy):
 
     assert analysis.load(copy).metrics == analysis.load(whole).metrics
     [notice] = notices(agenda_for(file, copy))
-    assert "(1).parquet, metrics/notes.parquet: belongs to no run" in notice
+    assert "(1).parquet, metrics/notes.parquet: is none of the runs' own" in notice
     (copy / "metrics/notes.parquet").replace(own)
     with pytest.raises(InputError, match=f"{own.name}: has other columns"):
         analysis.load(copy)
