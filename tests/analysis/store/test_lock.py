@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -108,6 +109,35 @@ def test_a_lease_is_taken_and_renewed_through_errors(buckets, monkeypatch):
         wait_until(lambda: buckets.faults_dealt > dealt + 2)
         recovered, buckets.fault = datetime.now(UTC), lambda request: None
         wait_until(lambda: live_holder(store).heartbeat > recovered)
+
+
+def test_a_lease_is_renewed_several_times_before_it_would_expire(store, monkeypatch):
+    pauses = []
+
+    class Hurried(threading.Event):
+        def wait(self, timeout):
+            pauses.append(timeout)
+            return super().wait(0.01)
+
+    monkeypatch.setattr(lock, "threading", SimpleNamespace(Event=Hurried, Thread=threading.Thread))
+    with lock.hold(store):
+        deadline = time.monotonic() + PATIENCE / 20
+        while len(pauses) < 4 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        last = read_holder(store)
+    assert last.heartbeat - last.since >= timedelta(seconds=0.03)
+    assert max(pauses) <= LEASE_SECONDS / 3
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_lease_is_gone_when_its_sweep_ends(store, monkeypatch, fails):
+    delete = Store.delete
+    monkeypatch.setattr(Store, "delete", lambda *what: (time.sleep(0.1), delete(*what)))
+    with contextlib.suppress(SweepError), lock.hold(store):
+        assert read_holder(store).leased
+        if fails:
+            raise SweepError
+    assert store.read(LOCK) is None
 
 
 def test_a_lease_from_a_machine_without_flock_binds_one_with_it(tmp_path, monkeypatch):

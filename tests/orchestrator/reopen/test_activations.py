@@ -41,6 +41,25 @@ def test_patching_in_its_own_activations_changes_nothing(sets):
     np.testing.assert_array_equal(model.patch(model.activations(*INPUTS))(*INPUTS), model(*INPUTS))
 
 
+def test_all_edits_of_one_activation_apply_and_the_later_one_wins():
+    model = random_model()
+    changed = (
+        model.patch({"layer1.heads": 2.0}, positions=slice(4))
+        .ablate(heads=[(1, 0)])
+        .patch({"layer1.heads": 3.0}, positions=[3, 8])
+    )
+
+    def edit(name, x):
+        if name == "layer1.heads":
+            x = x.copy()
+            x[:, :, :4] = 2
+            x[:, 0] = 0
+            x[:, :, [3, 8]] = 3
+        return x
+
+    assert_agrees(changed, model, edit=edit)
+
+
 def test_patches_and_ablations_compose_and_leave_the_first_model_as_it_was():
     model = random_model()
     before, donor = model(*INPUTS), model.activations(*OTHERS)

@@ -4,10 +4,12 @@ import jax
 import numpy as np
 import pytest
 from scipy.special import softmax
+from scipy.stats import entropy
 
 from search_spaces.settings import RunSettings
 from search_spaces.sweep import Schedule
 from trainers.problem import build_probe
+from trainers.rows import probe_rows
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 
@@ -132,3 +134,25 @@ def test_a_model_that_is_a_predictor_is_at_no_distance_from_it_alone():
             distances = {k: v.mean() for k, v in scores.items() if k.startswith("distance")}
             assert distances.pop(f"distance_to_{name}") == pytest.approx(0, abs=1e-6)
             assert min(distances.values()) > 1e-5
+
+
+def test_the_markov_distance_is_the_kl_from_the_predictor_to_the_model():
+    task = pooled("markov", states=3, length=9)
+    sequences, model = probe(task), np.array([0.9, 0.09, 0.01])
+    logits = np.broadcast_to(np.float32(np.log(model) + 5), (6, 8, 3))
+    scores = task.score(task.arrays(), sequences, logits)
+    for name, logs in sequences.predictions.items():
+        expected = entropy(np.exp(logs), model, axis=2).mean(axis=1)
+        assert np.asarray(scores[f"distance_to_{name}"]) == pytest.approx(expected, rel=1e-4)
+
+
+def test_chance_in_regression_is_the_loss_of_always_answering_zero():
+    """A target's variance is dimensions + noise², and the loss is per dimension."""
+    task = pooled("regression", dimensions=3, context=5, noise=0.5)
+    built = build_probe(task, "icl_holdout", task.arrays(), Schedule(eval_sequences=384))
+    targets = built.sequences.shown[1]
+    scores = task.score(task.arrays(), built.sequences, np.ones_like(targets))
+    rows = probe_rows(task, 0, "icl_holdout", built, jax.device_get(scores))
+    [chance] = (row.chance for row in rows if row.metric == "loss")
+    assert chance == pytest.approx((targets**2).mean() / 3, rel=1e-5)
+    assert chance == pytest.approx((3 + 0.5**2) / 3, rel=0.15)

@@ -1,18 +1,23 @@
-"""Our models against values that the authors' model computed in float64."""
+"""Our models against values that the authors' model computed in float64, and against values of
+our own that stand in for those in a clone."""
 
-import dataclasses
+import json
 
 import jax
 import numpy as np
 import pytest
-from flax.traverse_util import flatten_dict, unflatten_dict
 
 from search_spaces.settings import RunSettings
 from tests.shared_files import SHARED, needs_shared
 from tests.trainers.short_runs import few_shot
-from trainers.optimizer import Hyper
-from trainers.step import Program, count_parameters, initial_state, loss_and_gradients
-from trainers.tasks.few_shot.sequences import Sequences
+from tests.trainers.tasks.few_shot.known_values import (
+    FILE,
+    forward_and_backward,
+    on_seeded_inputs,
+    two_layers,
+    weight_shapes,
+)
+from trainers.step import count_parameters
 
 
 def in_our_layout(reference, prefix, arch):
@@ -43,31 +48,15 @@ def gradient_tolerance(name):
 
 def assert_matches_reference(arch, for_cpu, dtype, share_of_bounds):
     reference = dict(np.load(SHARED / "reference" / f"{arch}.npz"))
-    run = RunSettings.from_dotted({"model.arch": arch, "model.depth": 2, "data.labels": 32})
-    program = Program.of(run, few_shot(run), for_cpu=for_cpu)
-    program = dataclasses.replace(program, precision=dtype.__name__)
-    shapes = jax.eval_shape(lambda: initial_state(program, Hyper.of(run)))
-    weights = in_our_layout(reference, "weights", arch)
-    state = shapes._replace(
-        params=unflatten_dict({k: dtype(v) for k, v in weights.items()}, "/"),
-        batch_stats=jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes.batch_stats),
-    )
-
-    @jax.jit
-    def compute(params, images, labels):
-        trained = state._replace(params=params)
-        logits, _ = program.apply(trained, images, labels, training=True, mutable=["batch_stats"])
-        batch = (images, labels), Sequences(labels, labels, labels)
-        return logits, *loss_and_gradients(program, trained, (), batch)
-
-    images = dtype(reference["images"])[..., None]
-    logits, scores, gradients, _ = compute(state.params, images, reference["labels"])
+    run, weights = two_layers(arch), in_our_layout(reference, "weights", arch)
+    inputs = reference["images"][..., None], reference["labels"]
+    logits, loss, ours = forward_and_backward(run, weights, *inputs, for_cpu, dtype)
 
     bound = 2e-5 * share_of_bounds
     np.testing.assert_allclose(logits, reference["logits"], rtol=0, atol=bound)
-    assert scores["loss"].mean() == pytest.approx(float(reference["loss"]), abs=bound)
-    ours, expected = flatten_dict(gradients, sep="/"), in_our_layout(reference, "gradients", arch)
-    assert ours.keys() == expected.keys() == flatten_dict(shapes.params, sep="/").keys()
+    assert loss == pytest.approx(float(reference["loss"]), abs=bound)
+    expected = in_our_layout(reference, "gradients", arch)
+    assert ours.keys() == expected.keys() == weight_shapes(run).keys()
     for name, stacked in expected.items():
         per_layer = zip(ours[name], stacked, strict=True)
         for got, want in per_layer if "/layers/" in name else [(ours[name], stacked)]:
@@ -76,20 +65,41 @@ def assert_matches_reference(arch, for_cpu, dtype, share_of_bounds):
 
 
 @needs_shared
-@pytest.mark.parametrize(
-    "arch", ["transformer", *(pytest.param(a, marks=pytest.mark.slow) for a in ("lstm", "rnn"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("arch", ["transformer", "lstm", "rnn"])
 def test_the_cpu_layers_match_in_float32(arch):
     assert_matches_reference(arch, for_cpu=True, dtype=np.float32, share_of_bounds=1)
 
 
 @needs_shared
-@pytest.mark.parametrize("arch", ["lstm", "rnn"])
+@pytest.mark.parametrize(
+    "arch", ["lstm", "rnn", pytest.param("transformer", marks=pytest.mark.slow)]
+)
 def test_the_plain_layers_match_in_float64(arch):
     """One ReLU's input is 5e-7 here. In float32 these layers round it to either side of zero,
     by processor and compiler options, and the wrong side moves gradients past their bounds."""
     with jax.enable_x64():
         assert_matches_reference(arch, for_cpu=False, dtype=np.float64, share_of_bounds=0.05)
+
+
+def assert_has_known_values(arch, for_cpu, dtype, share_of_bounds):
+    known, found = json.loads(FILE.read_text())[arch], on_seeded_inputs(arch, for_cpu, dtype)
+    assert found.keys() == known.keys()
+    for name, values in known.items():
+        bound = 2e-5 if name in ("logits", "loss") else gradient_tolerance(name) * values[0] + 1e-6
+        assert found[name] == pytest.approx(values, abs=bound * share_of_bounds), name
+
+
+@pytest.mark.parametrize("arch", ["transformer", "lstm", "rnn"])
+def test_the_cpu_layers_have_our_known_values(arch):
+    assert_has_known_values(arch, for_cpu=True, dtype=np.float32, share_of_bounds=1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arch", ["transformer", "lstm", "rnn"])
+def test_our_known_values_are_those_of_the_plain_layers_in_float64(arch):
+    with jax.enable_x64():
+        assert_has_known_values(arch, for_cpu=False, dtype=np.float64, share_of_bounds=0.05)
 
 
 @pytest.mark.parametrize(
