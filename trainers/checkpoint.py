@@ -10,15 +10,24 @@ from flax import serialization
 from trainers.step import State
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_SUMMED_SINCE = "summed_since"
 
 
 class CheckpointError(ValueError):
     """The bytes are not this run's state at this step."""
 
 
-def to_bytes(run_id: str, state: State) -> bytes:
-    body = serialization.to_bytes({"run_id": run_id, "state": state})
+def to_bytes(run_id: str, state: State, summed_since: int | None = None) -> bytes:
+    """`summed_since` is the step after which `train_sums` began, if that is off the cadence."""
+    noted = {} if summed_since is None else {_SUMMED_SINCE: summed_since}
+    body = serialization.to_bytes({"run_id": run_id, "state": state} | noted)
     return hashlib.sha256(body).digest() + body
+
+
+def summed_since(data: bytes) -> int | None:
+    """Of a sound checkpoint, as `to_bytes` was given it."""
+    step: int | None = serialization.msgpack_restore(data[_DIGEST_BYTES:]).get(_SUMMED_SINCE)
+    return step
 
 
 def from_bytes(data: bytes, run_id: str, step: int, like: State) -> State:

@@ -104,13 +104,13 @@ class Pack:
             )
         )
 
-    def evaluate(self, eval_every: int, first_steps: Sequence[int] = ()) -> list[list[MetricRow]]:
-        """Each run's rows at its step. `train` covers the steps since the last multiple, or else
-        since the run's first step, where it has no rows."""
+    def evaluate(self, eval_every: int, since: Sequence[int] = ()) -> list[list[MetricRow]]:
+        """Each run's rows at its step. `train` covers the steps since the last multiple, or since
+        the run's step in `since` if that is later. At that step itself it has no rows."""
         rows: list[list[MetricRow]] = []
-        all_sums, firsts = self._split(self._state.train_sums), first_steps or [0] * self._size
-        for step, sums, first in zip(self.steps, all_sums, firsts, strict=True):
-            batches = min((step - 1) % eval_every + 1, step - first)
+        all_sums, since = self._split(self._state.train_sums), since or [0] * self._size
+        for step, sums, begun in zip(self.steps, all_sums, since, strict=True):
+            batches = min((step - 1) % eval_every + 1, step - begun)
             if not batches:
                 rows.append([])
                 continue

@@ -77,7 +77,7 @@ class State(NamedTuple):
     params: Any
     batch_stats: Any
     optimizer: Any
-    train_sums: dict[str, Array]  # of batch means, since the last evaluation on the cadence
+    train_sums: dict[str, Array]  # of batch means, since the last evaluation that was due
 
 
 def initial_state(program: Program, hyper: Hyper) -> State:

@@ -8,6 +8,7 @@ from analysis.store.layout import Status
 from orchestrator.worker.job import Assignment, Job, RunReport
 from orchestrator.worker.run_files import RunFiles
 from orchestrator.worker.stretches import record_stretch
+from orchestrator.worker.train_sums import summed_since
 from search_spaces.tasks.description import ABLATIONS, OF_HEADS, TRAIN_LOSS, TaskDescription
 from trainers.pack import Pack
 
@@ -124,7 +125,7 @@ class PackTraining:
         finished = [member for member in moved if member.assignment.steps == until]
         # Metrics go first, so that no checkpoint is ever ahead of them.
         self._evaluate(moved if self._schedule.is_due(until) else finished)
-        if until % eval_every == 0:
+        if self._schedule.is_due(until):
             self._pack.restart_train_sums([member.index for member in moved])
         due = until % checkpoint_every == 0 or until in self._schedule.kept_steps
         self._save(moved if due else finished)
@@ -145,8 +146,11 @@ class PackTraining:
         if not members:
             return
         began = time.monotonic()
-        first_steps = [member.assignment.run.first_step for member in self._members]
-        rows = self._pack.evaluate(self._schedule.eval_every, first_steps)
+        since = [
+            summed_since(self._schedule, member.assignment.run.first_step, member.step - 1)
+            for member in self._members
+        ]
+        rows = self._pack.evaluate(self._schedule.eval_every, since)
         of_heads = OF_HEADS.intersection(self._schedule.probes)
         heads = self._pack.score_heads(ABLATIONS in of_heads) if of_heads else None
         self._busy_seconds += time.monotonic() - began

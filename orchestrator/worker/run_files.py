@@ -15,6 +15,7 @@ from orchestrator.errors import storage_errors
 from orchestrator.worker.growing_table import GrowingTable
 from orchestrator.worker.job import Job
 from orchestrator.worker.stored_run import StoredRun
+from orchestrator.worker.train_sums import last_on_cadence, summed_since, without_earlier_rows
 from search_spaces.errors import SweepError
 from search_spaces.plan import Run
 from search_spaces.tasks.description import Score
@@ -72,20 +73,34 @@ class RunFiles:
 
     def save(self, state: State) -> None:
         step, run_id = int(state.step), self._run_id
+        data = checkpoint.to_bytes(run_id, state, self._off_the_cadence(step))
         with storage_errors(self._store):
-            self._writer.write(checkpoint_file(run_id, step), checkpoint.to_bytes(run_id, state))
+            self._writer.write(checkpoint_file(run_id, step), data)
             stored = self._store.checkpoint_steps(run_id)
             kept = [other for other in stored if other <= step][:KEPT_CHECKPOINTS]
             for other in set(stored).difference(kept, self._schedule.kept_steps):
                 self._writer.delete(checkpoint_file(run_id, other))
         self.saved_step = step
 
+    def _off_the_cadence(self, step: int) -> int | None:
+        """The step after which the sums begin, if it is one of `eval_steps` alone."""
+        place = self._schedule, self._run.first_step, step
+        return since if (since := summed_since(*place)) > last_on_cadence(*place) else None
+
+    def _with_own_sums(self, state: State, data: bytes) -> State:
+        step = int(state.step)
+        if (since := self._off_the_cadence(step)) is None or checkpoint.summed_since(data):
+            return state
+        begun = last_on_cadence(self._schedule, self._run.first_step, step)
+        return without_earlier_rows(state, self._metrics.whole, begun, since)
+
     def _first_state(self, initial: State) -> State:
         if (parent := self._run.parent) is None:
             return initial
         name = start_file(parent.digest)
+        data = self._store.read(name) or b""
         try:
-            return continued(self._store.read(name) or b"", parent.run_id, parent.step, initial)
+            return continued(data, parent.run_id, parent.step, initial)
         except checkpoint.CheckpointError as error:
             raise SweepError(
                 f"{self._store.describe(name)} {error}. Delete it and run the sweep again."
@@ -95,15 +110,14 @@ class RunFiles:
         state, stored, problems = initial, self.stored, []
         for step in self._store.checkpoint_steps(self._run_id):
             name = checkpoint_file(self._run_id, step)
+            data = self._store.read(name) or b""
             try:
-                found = checkpoint.from_bytes(
-                    self._store.read(name) or b"", self._run_id, step, initial
-                )
+                found = checkpoint.from_bytes(data, self._run_id, step, initial)
             except checkpoint.CheckpointError as error:
                 problems.append(f"{self._store.describe(name)} {error}")
                 continue
             if stored.leads_up_to(step, self._schedule, self._run.first_step):
-                state = found
+                state = self._with_own_sums(found, data)
                 break
             problems.append(f"{self._store.describe(name)} is ahead of the run's stored metrics")
         for problem in problems:

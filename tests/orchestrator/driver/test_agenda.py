@@ -130,7 +130,7 @@ def test_the_shallow_models_of_the_first_sweep_train_first(tmp_path):
     assert depths == [2] * 45 + [12] * 45
 
 
-def test_further_steps_add_scores_and_change_no_others(file, whole, tmp_path):
+def test_further_steps_add_scores_and_change_no_probes(file, whole, tmp_path):
     further = ["eval_steps=[0, log, 33]", "keep_checkpoints=[0, 'log:1']"]
     for steps in (5, 33, 35, 80):
         work(file, tmp_path / "grown", *further, f"steps={steps}")
@@ -138,7 +138,8 @@ def test_further_steps_add_scores_and_change_no_others(file, whole, tmp_path):
 
     values = metrics(tmp_path / "grown")
     assert values == metrics(tmp_path / "straight")
-    assert metrics(whole).items() < values.items()
+    probed = {key: value for key, value in metrics(whole).items() if key[2] != "train"}
+    assert probed.items() < values.items()
     assert sorted({key[1] for key in values}) == [0, 1, 2, 5, 10, 20, 33, 40, 50, 60, 80]
     assert {key[2] for key in values if key[1] == 0} == {key[2] for key in values} - {"train"}
     assert set(analysis.load(tmp_path / "grown").runs["status"].to_pylist()) == {"finished"}
