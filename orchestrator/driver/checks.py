@@ -1,6 +1,7 @@
 """All that is checked of a plan before the store is touched."""
 
 from analysis.store.files import Store
+from orchestrator.driver.decay import check_rates
 from orchestrator.driver.held_runs import held_runs
 from orchestrator.driver.options import check_options
 from orchestrator.driver.own_models import check_own_models
@@ -17,7 +18,8 @@ def check_plan(plan: Plan, store: Store, execution: Execution) -> None:
     check_own_tasks(plan)
     check_own_models(plan)
     check_own_probes(plan)
-    held = {row["run_id"] for row in held_runs(store, plan.stored)}
+    held = {row["run_id"]: row for row in held_runs(store, plan.stored)}
+    check_rates(plan, held)
     new = [run for run in plan.runs if run.run_id not in held]
     if not new:
         return
