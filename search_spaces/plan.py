@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from search_spaces.constraints import HEADS, check_run
+from search_spaces.constraints import DECAY, HEADS, WARMUP, check_run
 from search_spaces.draws import Draw, fitted, rounded
-from search_spaces.settings import MODEL_OPTIONS, RunSettings
+from search_spaces.past import bearing_on
+from search_spaces.settings import MODEL_OPTIONS, Past, RunSettings
 from search_spaces.start import Parent
 from search_spaces.sweep import Sweep
 
@@ -61,9 +62,26 @@ def make_run(sweep: Sweep, settings: RunSettings, draw: int | None, data_fingerp
     """A run has no parent until the driver has found it."""
     start, defaults = sweep.start, sweep.task.options
     parent = start.parents.get(start.key_of(settings, defaults)) if start else None
-    content = f"{data_fingerprint} from {parent.digest}" if parent else data_fingerprint
+    return run_from(parent, sweep, settings, draw, data_fingerprint)
+
+
+def run_from(
+    parent: Parent | None, sweep: Sweep, settings: RunSettings, draw: int | None, fingerprint: str
+) -> Run:
+    """What a run inherits besides its checkpoint is in its id only where it changes the run."""
+    content, past = fingerprint, Past()
+    if parent:
+        content += f" from {parent.digest}"
+        if parent.past and sweep.task.reads_data:
+            past = bearing_on(settings.data, fingerprint, parent.past)
+        if past:
+            content += f" after {len(past)} stages"
+        if parent.adam_steps is not None and settings.optimizer.name == "adam":
+            content += f" after {parent.adam_steps} steps of Adam"
+    if past != settings.past:
+        settings = settings.model_copy(update={"past": past})
     confirms = settings.seed in sweep.confirming_seeds
-    return Run(settings.run_id(content, defaults), draw, settings, parent, confirms)
+    return Run(settings.run_id(content, sweep.task.options), draw, settings, parent, confirms)
 
 
 def extreme_runs(sweep: Sweep) -> list[RunSettings]:
@@ -72,10 +90,12 @@ def extreme_runs(sweep: Sweep) -> list[RunSettings]:
     if search is None or not search.adaptive:
         return []
     # Only the number of heads can be wrong between two values that are right.
+    decays = (WARMUP, DECAY) if DECAY in search.space else ()
     ends = {
         key: range(int(span.low), int(span.high) + 1) if key == HEADS else (span.low, span.high)
         for key, span in search.space.items()
-        if key not in search.pinned and not key.startswith(("optimizer.", MODEL_OPTIONS))
+        if key not in search.pinned
+        and (key in decays or not key.startswith(("optimizer.", MODEL_OPTIONS)))
     }
     found = []
     for cell, corner in itertools.product(sweep.cells(), itertools.product(*ends.values())):

@@ -202,6 +202,21 @@ class OptimizerSettings(Frozen):
         return self.name, self.schedule, self.extras
 
 
+class Stage(Frozen):
+    """What weights trained on, in one run of their lineage."""
+
+    task: TaskSettings
+    data: DataSettings
+    source: str  # where the data was then
+    fingerprint: str
+    # Both only of a run that began from a checkpoint in a store of format 2.
+    afresh: bool = False  # its data was prepared as if its weights were new
+    after_unknown: bool = False  # and the stages before it cannot be found
+
+
+Past = tuple[Stage, ...]  # the earliest first
+
+
 class RunSettings(Frozen):
     task: TaskSettings = TaskSettings()
     data: DataSettings = DataSettings()
@@ -210,6 +225,8 @@ class RunSettings(Frozen):
     batch_size: Size = 32
     precision: Annotated[str, one_of("float32", "bfloat16")] = "float32"
     seed: Seed = 0
+    # No setting: `make_run` gives it the earlier stages that change how its data is prepared.
+    past: Past = Field(default=(), exclude=True)
 
     @classmethod
     def from_dotted(cls, values: Mapping[str, Any]) -> Self:
@@ -232,9 +249,9 @@ class RunSettings(Frozen):
         return cls.from_dotted({key: row[key] for key in row if is_run_setting(key)})
 
     @property
-    def problem(self) -> tuple[TaskSettings, DataSettings]:
+    def problem(self) -> tuple[TaskSettings, DataSettings, Past]:
         """What is to be learned. Runs that agree on it share arrays, probes and chance levels."""
-        return self.task, self.data
+        return self.task, self.data, self.past
 
     def dotted(self) -> dict[str, Any]:
         return dict(_flatten(self.model_dump()))
@@ -262,7 +279,7 @@ def field_types(model: type[BaseModel], prefix: str = "") -> dict[str, Any]:
     for name, field in model.model_fields.items():
         if isinstance(field.default, BaseModel):
             types |= field_types(type(field.default), f"{prefix}{name}.")
-        elif f"{prefix}{name}." not in _OPTIONS:
+        elif f"{prefix}{name}." not in _OPTIONS and not field.exclude:
             types[prefix + name] = field.rebuild_annotation()
     return types
 

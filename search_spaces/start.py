@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from search_spaces.kinds import Kind
-from search_spaces.settings import Frozen, RunSettings, Seed
+from search_spaces.settings import Frozen, Past, RunSettings, Seed
 
 EVERY_RUN = "*"  # in `parents`, where `start.run` names one for all
 
@@ -23,6 +23,9 @@ class Parent(Frozen):
     run_id: str
     step: int
     digest: str  # of its content, which is part of the new run's id
+    # The stages that made it, its own run's last. None in format 2, whose runs ignore them.
+    past: Past | None = None
+    adam_steps: int | None = None  # that its moments hold, if Adam took over in a later stage
 
 
 class Start(Frozen):

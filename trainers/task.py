@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from search_spaces.errors import InputError
-from search_spaces.settings import RunSettings
+from search_spaces.settings import Past, RunSettings
 from search_spaces.sweep import Schedule
 from search_spaces.tasks.description import TaskDescription
 from trainers.task_data import TaskData
@@ -98,6 +98,10 @@ class Task(ABC):
         key = jax.random.fold_in(jax.random.key(0), zlib.crc32(name.encode()))
         sample = jax.jit(self.sample_probe, static_argnums=(0, 3))
         return Probe(sample(name, key, arrays, schedule.eval_sequences))
+
+    def misses_training(self, probe: str, past: Past) -> bool:
+        """Whether a probe of what was trained on would ask about what no stage of `past` had."""
+        return False
 
     def render(self, key: PRNGKeyArray, arrays: Arrays, sequences: Sequences) -> Inputs:
         """The arguments of `predict`. By default, each array of the sequences."""

@@ -49,6 +49,10 @@ class TaskData:
         """With all that these runs need in memory, which may be more than planning did."""
         return self
 
+    def beside(self, earlier: Self) -> Self:
+        """For weights that trained on `earlier`, which need not be opened again."""
+        return self
+
     def summary(self, sweep: Sweep) -> str | None:
         """What was read, and how much of it the runs use."""
         return None

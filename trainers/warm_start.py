@@ -11,7 +11,7 @@ from trainers.checkpoint import CheckpointError
 from trainers.step import State
 
 _MODEL = ("params", "batch_stats")
-_COUNT = "count"
+_COUNT, _SECOND_MOMENT = "count", "nu"
 
 Path = tuple[str, ...]
 
@@ -34,29 +34,42 @@ def check_fit(stored: dict[str, Any], like: State) -> None:
             )
 
 
-def continued(data: bytes, parent_id: str, step: int, initial: State) -> State:
+def continued(
+    data: bytes, parent_id: str, step: int, initial: State, recount: bool = False
+) -> State:
+    """`recount` makes Adam's count the step, which is what the id of a format-2 run stands for."""
     stored = checkpoint.unpacked(data, parent_id, step)
     check_fit(stored, initial)
     state = serialization.to_state_dict(initial)
     state |= {part: stored[part] for part in ("step", *_MODEL)}
-    state["optimizer"] = _carried_over(stored["optimizer"], state["optimizer"], step)
+    state["optimizer"] = _carried_over(
+        stored["optimizer"], state["optimizer"], step, step if recount else adam_steps(stored) or 0
+    )
     resumed: State = serialization.from_state_dict(initial, state)
     return resumed
 
 
-def _carried_over(theirs: dict[str, Any], fresh: dict[str, Any], step: int) -> Any:
+def adam_steps(stored: dict[str, Any]) -> int | None:
+    """How many updates Adam's moments hold. `stored` is from `checkpoint.unpacked`."""
+    leaves = flatten_dict(stored["optimizer"])
+    links = (link for link, name in map(_split, leaves) if name[0] == _SECOND_MOMENT)
+    return next((int(leaves[*link, _COUNT]) for link in links), None)
+
+
+def _carried_over(theirs: dict[str, Any], fresh: dict[str, Any], step: int, of_adam: int) -> Any:
     """Moments are matched by name, since decay and clipping move them along Optax's chain.
 
-    The schedule's count goes on. That of moments which begin afresh does not, since it corrects
-    for their being new.
+    The schedule's count is the step. Adam's stays with its moments, since it corrects for how new
+    they are.
     """
     stored = {_split(path)[1]: leaf for path, leaf in flatten_dict(theirs).items()}
     leaves = flatten_dict(fresh, keep_empty_nodes=True)
     arrays = {path: _split(path) for path, leaf in leaves.items() if leaf is not empty_node}
     afresh = {link for link, name in arrays.values() if name not in stored}
+    counts = {link: of_adam for link, name in arrays.values() if name[0] == _SECOND_MOMENT}
     for path, (link, name) in arrays.items():
         if link not in afresh:
-            leaves[path] = np.int32(step) if name == (_COUNT,) else stored[name]
+            leaves[path] = np.int32(counts.get(link, step)) if name == (_COUNT,) else stored[name]
     return unflatten_dict(leaves)
 
 

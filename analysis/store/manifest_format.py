@@ -51,10 +51,21 @@ class _Search(_Stored):
     pinned: Json
 
 
+class _Stage(_Stored):
+    task: Json
+    data: Json
+    source: str
+    fingerprint: str
+    afresh: bool
+    after_unknown: bool
+
+
 class _Parent(_Stored):
     run_id: str
     step: int
     digest: str
+    past: list[_Stage] | None = None
+    adam_steps: int | None = None
 
 
 class _Start(_Stored):

@@ -2,16 +2,19 @@
 
 import functools
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from analysis.store.files import Store
 from analysis.store.layout import STARTS, RunRow, Status, checkpoint_file, start_file
+from analysis.store.manifest import Manifest
 from analysis.store.writer import Writer
+from orchestrator.driver.held_runs import held_runs
 from orchestrator.errors import storage_errors
+from orchestrator.reopen.stages import stages_of
 from search_spaces.errors import InputError
-from search_spaces.plan import Run
-from search_spaces.settings import RunSettings
+from search_spaces.plan import Run, run_from
+from search_spaces.settings import Past, RunSettings
 from search_spaces.start import Parent, Start
 from search_spaces.sweep import Sweep, as_typed
 from trainers.task_data import TaskData
@@ -26,12 +29,13 @@ def with_parents(sweep: Sweep, runs: Iterable[RunSettings], known: Start | None)
     assert start is not None
     known = known if known and (known.run, known.step) == (start.run, start.step) else None
     parents = dict(known.parents) if known else {}
-    finder = _Finder(start, {parent.run_id: parent.step for parent in parents.values()})
-    moved = known is not None and known.store != start.store
-    for key, run in {start.key_of(run, sweep.task.options): run for run in runs}.items():
+    finder = _Finder(start, parents.values())
+    moved, count = known is not None and known.store != start.store, len(parents)
+    by_key = {start.key_of(run, sweep.task.options): run for run in runs}
+    for key, run in by_key.items():
         if key not in parents or moved:
             found = finder.parent_of(run)
-            if parents.setdefault(key, found) != found:
+            if parents.setdefault(key, found).digest != found.digest:
                 raise InputError(
                     f"start.store: {start.store} has other checkpoints than these runs began "
                     "from. Give a new folder with --out."
@@ -41,12 +45,80 @@ def with_parents(sweep: Sweep, runs: Iterable[RunSettings], known: Start | None)
                 f"{sweep.file}: steps: is {sweep.schedule.steps:,}, and counts on from step "
                 f"{step:,} of start.store. Raise it."
             )
+    if len(parents) > count:
+        finder.check_one_step(parents.values())
+        _check_one_past(start, [(run, parents[key]) for key, run in by_key.items()])
     return sweep.model_copy(update={"start": start.model_copy(update={"parents": parents})})
 
 
+def _check_one_past(start: Start, pairs: Iterable[tuple[RunSettings, Parent]]) -> None:
+    """Runs on the same data share baselines, and are averaged if they differ in their seed."""
+
+    def stages(past: Past) -> object:
+        return [(stage.task, stage.data, stage.fingerprint) for stage in past]
+
+    firsts: dict[object, Parent] = {}
+    for run, parent in pairs:
+        if parent.past is None:
+            continue
+        other = firsts.setdefault((run.task, run.data), parent)
+        if stages(other.past or ()) != stages(parent.past):
+            raise InputError(
+                f"start.store: runs on the same data would begin from {other.run_id} and "
+                f"{parent.run_id} of {start.store}, which trained on different data. Train the "
+                "missing seeds there, or name one parent for all in start.run."
+            )
+
+
+def check_beside_format_2(
+    sweep: Sweep, runs: Sequence[Run], fingerprint: str, stores: Sequence[Store]
+) -> None:
+    """A run that format 2 started ignores its parent's past, and its id stands for that.
+
+    A new run may neither begin so, nor be averaged with such runs, where that past matters.
+    """
+    start = sweep.start
+    if start is None or all(parent.past for parent in start.parents.values()):
+        return
+    held, problems = set[str](), set[object]()
+    for store in stores:
+        if (manifest := store.read_manifest()) is None:
+            continue
+        rows = held_runs(store, manifest)
+        held |= {row["run_id"] for row in rows}
+        for settings in map(RunSettings.of_row, rows):
+            parent = start.parents.get(start.key_of(settings, sweep.task.options))
+            if parent and parent.past is None:
+                problems.add((settings.task, settings.data, manifest.data_fingerprint))
+    finder = _Finder(start, start.parents.values())
+    for run in runs:
+        if run.run_id in held or run.parent is None:
+            continue
+        has_peers = (run.settings.task, run.settings.data, fingerprint) in problems
+        if run.parent.past is None:
+            other = finder.with_its_past(run.parent)
+            if other is None and not has_peers:
+                raise InputError(
+                    f"start.store: {start.store} no longer has run {run.parent.run_id}, so it is "
+                    "not known what its weights have seen. Restore it, or say where it is now."
+                )
+        else:
+            other = run.parent.model_copy(update={"past": None, "adam_steps": None})
+            other = other if has_peers else None
+        if other and run_from(other, sweep, run.settings, None, fingerprint).run_id != run.run_id:
+            raise InputError(
+                "start.store: the stored runs were started by an earlier release, which did not "
+                "keep a parent's whitening, seen classes or count of Adam's steps. New runs would "
+                "not be like them. Run the sweep in a new folder, without --from."
+            )
+
+
 class _Finder:
-    def __init__(self, start: Start, steps: dict[str, int]) -> None:
-        self._start, self._store, self._steps = start, Store.at(start.store), steps
+    def __init__(self, start: Start, known: Iterable[Parent]) -> None:
+        self._start, self._store = start, Store.at(start.store)
+        self._steps = {parent.run_id: parent.step for parent in known}
+        # Runs that are added begin where the others did, however far their parents are by now.
+        self._step = next(iter(self._steps.values()), start.step)
         self._found: dict[str, Parent] = {}
 
     def parent_of(self, run: RunSettings) -> Parent:
@@ -56,11 +128,40 @@ class _Finder:
                 self._found[row["run_id"]] = self._checkpoint(row)
         return self._found[row["run_id"]]
 
+    def with_its_past(self, parent: Parent) -> Parent | None:
+        """None if its store no longer has it."""
+        with storage_errors(self._store):
+            offered = self._offered if self._store.read_manifest() else []
+            rows = [row for row, _ in offered if row["run_id"] == parent.run_id]
+            if rows and parent.run_id not in self._found:
+                data = self._store.read(checkpoint_file(parent.run_id, parent.step))
+                self._found[parent.run_id] = self._described(rows[0], parent, data)
+        return self._found.get(parent.run_id)
+
+    def check_one_step(self, parents: Collection[Parent]) -> None:
+        if len(steps := sorted({parent.step for parent in parents})) < 2:
+            return
+        with storage_errors(self._store):
+            kept = [set(self._store.checkpoint_steps(parent.run_id)) for parent in parents]
+        fix = "Train them equally far"
+        if self._steps:
+            fix = "Give a new folder with --out"
+        elif shared := sorted(set.intersection(*kept)):
+            fix += f", or give start.step one of the steps that all have kept: {shared}"
+        raise InputError(
+            f"start.store: the parents in {self._start.store} are at different steps, from "
+            f"{steps[0]:,} to {steps[-1]:,}, so the runs could not be compared. {fix}."
+        )
+
+    @functools.cached_property
+    def _manifest(self) -> Manifest:
+        if (manifest := self._store.read_manifest()) is None:
+            raise InputError(f"start.store: {self._start.store} holds no sweep's results.")
+        return manifest
+
     @functools.cached_property
     def _offered(self) -> list[tuple[RunRow, dict[str, Any]]]:
-        if self._store.read_manifest() is None:
-            raise InputError(f"start.store: {self._start.store} holds no sweep's results.")
-        rows = self._store.read_runs().to_pylist()
+        rows = self._store.read_runs().to_pylist() if self._manifest else []
         return [(row, RunSettings.of_row(row).dotted()) for row in rows]
 
     def _named(self, prefix: str) -> RunRow:
@@ -75,10 +176,10 @@ class _Finder:
     def _counterpart(self, run: RunSettings) -> RunRow:
         """Of the same model and seed. Among several, the one like it wherever those differ."""
         ours = run.dotted()
-        alike = [each for each in self._offered if _lineage(each[1]) == _lineage(ours)]
+        alike = [each for each in self._offered if _origin(each[1]) == _origin(ours)]
         if not alike:
             nearest = min(
-                (_differences(_lineage(theirs), _lineage(ours)) for _, theirs in self._offered),
+                (_differences(_origin(theirs), _origin(ours)) for _, theirs in self._offered),
                 key=len,
                 default=[],
             )
@@ -88,6 +189,12 @@ class _Finder:
                 "Change that, or name a run in start.run."
             )
         varied = {key for _, theirs in alike for key in _differences(theirs, alike[0][1])}
+        # A grid that grew unevenly may have this seed in some other condition alone.
+        models = [theirs for _, theirs in self._offered if _model(theirs) == _model(ours)]
+        in_grid = self._manifest.sweep.varied_keys
+        varied |= {
+            key for each in models for key in _differences(each, models[0]) if key in in_grid
+        }
         rows = [row for row, theirs in alike if varied.isdisjoint(_differences(theirs, ours))]
         if len(rows) != 1:
             raise InputError(
@@ -98,25 +205,57 @@ class _Finder:
 
     def _checkpoint(self, row: RunRow) -> Parent:
         run_id = row["run_id"]
-        step = self._steps.get(run_id, self._start.step)
+        step = self._steps.get(run_id, self._step)
         if step is None and row["status"] == Status.FINISHED:
             step = row["last_step"]
         data = None if step is None else self._store.read(checkpoint_file(run_id, step))
+        if data is None and self._steps:
+            raise InputError(
+                f"start.store: run {run_id} of {self._start.store} has no checkpoint at step "
+                f"{step:,}, where the stored runs began. Give a new folder with --out. "
+                "keep_checkpoints keeps a step when a sweep is extended."
+            )
         if step is None or data is None:
             problem = f"is {row['status']}" if step is None else f"has no checkpoint at {step:,}"
             raise InputError(
                 f"start.store: run {run_id} of {self._start.store} {problem}. Give start.step one "
                 f"of the steps that it has kept: {sorted(self._store.checkpoint_steps(run_id))}."
             )
-        return Parent(run_id=run_id, step=step, digest=_digest(data))
+        return self._described(row, Parent(run_id=run_id, step=step, digest=_digest(data)), data)
+
+    def _described(self, row: RunRow, parent: Parent, data: bytes | None) -> Parent:
+        manifest, settings = self._manifest, RunSettings.of_row(row)
+        past = stages_of(manifest.sweep, manifest.data_fingerprint, settings)
+        count = _adam_steps(parent, data) if data and row["start_run"] else None
+        count = None if count == parent.step else count
+        return parent.model_copy(update={"past": past, "adam_steps": count})
 
 
-def _lineage(settings: dict[str, Any]) -> dict[str, Any]:
+def _adam_steps(parent: Parent, data: bytes) -> int | None:
+    from trainers import checkpoint, warm_start
+
+    try:
+        return warm_start.adam_steps(checkpoint.unpacked(data, parent.run_id, parent.step))
+    except checkpoint.CheckpointError as error:
+        raise _unusable(parent, error) from None
+
+
+def _unusable(parent: Parent, error: Exception) -> InputError:
+    return InputError(
+        f"start.store: the checkpoint of run {parent.run_id} at step {parent.step:,} {error}."
+    )
+
+
+def _model(settings: dict[str, Any]) -> dict[str, Any]:
     return {
         key: value
         for key, value in settings.items()
-        if key == "seed" or (key.startswith("model.") and key not in _NO_PART_OF_THE_WEIGHTS)
+        if key.startswith("model.") and key not in _NO_PART_OF_THE_WEIGHTS
     }
+
+
+def _origin(settings: dict[str, Any]) -> dict[str, Any]:
+    return _model(settings) | {"seed": settings["seed"]}
 
 
 def _differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
@@ -149,10 +288,7 @@ def check_weights_fit(runs: Iterable[Run], data: TaskData, stores: Sequence[Stor
             stored = checkpoint.unpacked(_read(parent, stores), parent.run_id, parent.step)
             warm_start.check_fit(stored, like)
         except checkpoint.CheckpointError as error:
-            raise InputError(
-                f"start.store: the checkpoint of run {parent.run_id} at step {parent.step:,} "
-                f"{error}."
-            ) from None
+            raise _unusable(parent, error) from None
 
 
 def copy_parents(writer: Writer, runs: Iterable[Run], stores: Sequence[Store]) -> None:

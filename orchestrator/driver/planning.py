@@ -11,13 +11,13 @@ from analysis.store.manifest import Manifest
 from orchestrator.driver.code_changes import refusal, replaced_files
 from orchestrator.driver.data_changes import with_digests
 from orchestrator.driver.original import Original, Selection
-from orchestrator.driver.parents import with_parents
+from orchestrator.driver.parents import check_beside_format_2, with_parents
 from orchestrator.worker.stretches import versions
 from search_spaces.draws import draw
 from search_spaces.errors import InputError
 from search_spaces.growth import cut_to, forbidden_changes, grow
 from search_spaces.own_code import OwnCode, find_code
-from search_spaces.plan import Run, cell_key, extreme_runs, plan_runs
+from search_spaces.plan import Run, cell_key, extreme_runs, make_run, plan_runs
 from search_spaces.sweep import Sweep
 from trainers.task_data import TaskData
 from trainers.tasks import data_class
@@ -84,6 +84,10 @@ def make_plan(
         runs = plan_runs(sweep, draws, fingerprint, manifest.proposals)
     selection = original.select(sweep, runs, fingerprint) if original else None
     runs = selection.runs if selection else runs
+    check_beside_format_2(
+        sweep, runs, fingerprint, [store, *([original.store] if original else [])]
+    )
+    extremes = [make_run(sweep, each, None, fingerprint).settings for each in extremes]
     data.check([*(run.settings for run in runs), *extremes], sweep.file)
 
     whole = grow(stored.sweep, sweep) if stored else sweep

@@ -41,7 +41,7 @@ def score_checkpoints(
     scores of an own probe deleted, if its sequences have changed."""
     manifest = store.require_manifest()
     sweep = manifest.sweep
-    runs = {row["run_id"]: RunSettings.of_row(row) for row in store.read_runs().to_pylist()}
+    runs = {row["run_id"]: manifest.run_of(row).settings for row in store.read_runs().to_pylist()}
     task = with_own_probes(sweep.task, probes, sweep.folder, "--probe")
     names = list(dict.fromkeys(probe.rpartition(":")[2] for probe in probes))
     own = {name: task.own_probes[name] for name in names if name in task.own_probes}

@@ -9,6 +9,7 @@ from analysis.store.files import Store
 from analysis.store.run_tables import read_as
 from analysis.store.writer import Writer
 from orchestrator.reopen.run_probes import RunProbes, TooLittleData
+from orchestrator.reopen.stages import stages_of
 from orchestrator.reopen.stored_runs import (
     at_checkpoints,
     open_stored_data,
@@ -49,7 +50,7 @@ def score_variations(
         if sweep.task.probes[sweep.task.score(name).probe].code:
             raise InputError(f"--probe {name}: is your own. Vary it in a further function.")
     source = asked.other_data and resolve_source(asked.other_data)
-    runs = {row["run_id"]: RunSettings.of_row(row) for row in store.read_runs().to_pylist()}
+    runs = {row["run_id"]: manifest.run_of(row).settings for row in store.read_runs().to_pylist()}
     lock.refuse_if_held(store)
     refuse_lost_checkpoints(store, warn)
     opened = open_stored_data(manifest, runs.values(), data)
@@ -59,12 +60,14 @@ def score_variations(
     latest: dict[object, RunProbes] = {}
     with StoredCode(manifest.sources, store.location).importable(), lock.hold(store) as token:
         for run_id, run in runs.items():
-            if (key := (run.problem, run.model)) not in latest:
+            stages = source and stages_of(sweep, manifest.data_fingerprint, run)
+            if (key := (run.problem, run.model, stages)) not in latest:
                 latest = {key: RunProbes(sweep, run, opened)}
             scorer = _Scorer(Writer(store, token), run_id, run, latest[key], source, warn)
             if scorer.outdated and not replace:
                 raise InputError(
-                    f"--other-data {source}: is not as it was for its scores in {store.location}. "
+                    f"--other-data {source}: is not, or is not prepared, as it was for its scores "
+                    f"in {store.location}. "
                     "To keep both, give it another name. To delete the earlier scores, add "
                     "--replace: those of checkpoints that are gone cannot be made again."
                 )
@@ -96,9 +99,9 @@ class _Scorer:
     ) -> None:
         self._writer, self._run_id, self._run, self._warn = writer, run_id, run, warn
         self._probes, self._source = probes, source
-        self._fingerprint = probes.on(source).data.fingerprint if source else None
+        self._fingerprint = probes.on(source).fingerprint if source else None
         stored = read_as(writer.store, layout.shots_file(run_id), layout.SHOTS_SCHEMA).to_pylist()
-        self._rows = [  # less those of what was at that path before
+        self._rows = [  # less those of what was at that path before, or was prepared otherwise
             row
             for row in stored
             if row["data"] != source or row["data_fingerprint"] == self._fingerprint

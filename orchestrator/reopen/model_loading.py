@@ -12,7 +12,6 @@ from orchestrator.reopen.run_probes import RunProbes
 from orchestrator.reopen.stored_runs import open_stored_data, read_state, step_to_load
 from orchestrator.reopen.trained_model import TrainedModel
 from search_spaces.errors import InputError
-from search_spaces.settings import RunSettings
 from search_spaces.stored_code import StoredCode
 from trainers.step import Program, state_shapes
 
@@ -35,7 +34,7 @@ def load_model(
         row = choose_run(rows, run_id)
     except InputError as error:
         raise InputError(f"{store.location}: {error}") from None
-    run_id, run = str(row["run_id"]), RunSettings.of_row(row)
+    run_id, run = str(row["run_id"]), manifest.run_of(row).settings
     step = step_to_load(store, row, step)
     code = StoredCode(manifest.sources, store.location)
     with code.importable():

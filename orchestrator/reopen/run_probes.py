@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from orchestrator.reopen.stages import stages_of
 from search_spaces.constraints import check_run
 from search_spaces.errors import InputError, suggest
 from search_spaces.layers import check_value, read_layer
 from search_spaces.loading import resolve_source
-from search_spaces.settings import TASK, RunSettings, is_problem_setting
+from search_spaces.past import bearing_on
+from search_spaces.settings import TASK, Past, RunSettings, is_problem_setting
 from search_spaces.stored_code import StoredCode
 from search_spaces.sweep import Schedule, Sweep
 from search_spaces.task_layers import fit_to_task
@@ -73,7 +75,13 @@ class RunProbes:
                 f"probe: {TRAIN} has no fixed sequences. Read it in the store's metrics."
             )
         if data is not None:
-            return self._for_this_model(self.on(data).named(name, shots, ways))
+            ready = self._for_this_model((other := self.on(data)).named(name, shots, ways))
+            if other.task.misses_training(ready.probe.origin or name, self._stages):
+                raise TooLittleData(
+                    f"probe: {name} asks about what the weights were trained on, and with this "
+                    f"data it would not. Score {self.sweep.task.icl.probe} on it."
+                )
+            return ready
         schedule = self.schedule(shots, ways)
         if (name, schedule) not in self._built:
             self._built[name, schedule] = Ready(
@@ -116,11 +124,21 @@ class RunProbes:
         return changed
 
     def on(self, data: OtherData) -> "RunProbes":
-        """The probes that a run on this data would have."""
+        """The probes that a further stage on this data would have."""
         given = dict(data) if isinstance(data, Mapping) else {_SOURCE: os.fspath(data)}
         if (key := repr(given)) not in self._other:
             self._other = {key: self._with(self._checked_settings(given))}
         return self._other[key]
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the data as it is prepared."""
+        stages = len(self._run.past)
+        return f"{self.data.fingerprint}{f' after {stages} stages' if stages else ''}"
+
+    @functools.cached_property
+    def _stages(self) -> Past:
+        return stages_of(self.sweep, str(self.data.fingerprint), self._run)
 
     @functools.cached_property
     def _arrays(self) -> Arrays:
@@ -161,14 +179,14 @@ class RunProbes:
             if key == TASK or not is_problem_setting(key):
                 known = filter(is_problem_setting, set(self.sweep.setting_keys()) - {TASK})
                 raise InputError(f"data: {key} is not a setting of the data. {suggest('', known)}")
-        fit_to_task(self.sweep.task_name, self.sweep.task, [], [layer])
+        fit_to_task(self.sweep.task_name, self.sweep.task, [], [layer], staged=False)
         return {key: entry.value for key, entry in layer.items()}
 
     def _with(self, changes: dict[str, Any]) -> "RunProbes":
         source, opened = self.sweep.source, self.data
         if _SOURCE in changes:
             source = resolve_source(changes.pop(_SOURCE))
-            opened = data_class(self.sweep.task_name).open(source)
+            opened = data_class(self.sweep.task_name).open(source).beside(self.data)
         settings = self._run.dotted() | changes
         unsized = {key: value for key, value in settings.items() if key != _CLASSES}
         about = {"source": source, "file": "data", "fixed": unsized, "grid": {}, "search": None}
@@ -178,6 +196,9 @@ class RunProbes:
             settings[_CLASSES] = min(settings[_CLASSES], held)
         check_run(sweep, settings, {})
         run = RunSettings.from_dotted(settings)
+        if sweep.task.reads_data:
+            past = bearing_on(run.data, str(opened.fingerprint), self._stages)
+            run = run.model_copy(update={"past": past})
         opened.check([run], "data")
         return RunProbes(sweep, run, opened.for_training([run]))
 

@@ -98,9 +98,9 @@ class RunFiles:
         if (parent := self._run.parent) is None:
             return initial
         name = start_file(parent.digest)
-        data = self._store.read(name) or b""
+        data, recount = self._store.read(name) or b"", parent.past is None
         try:
-            return continued(data, parent.run_id, parent.step, initial)
+            return continued(data, parent.run_id, parent.step, initial, recount)
         except checkpoint.CheckpointError as error:
             raise SweepError(
                 f"{self._store.describe(name)} {error}. Delete it and run the sweep again."

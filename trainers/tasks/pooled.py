@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from search_spaces.settings import Past
 from search_spaces.sweep import Schedule
 from search_spaces.tasks.description import LOSS
 from search_spaces.tasks.pooled import IWL, distance_to
@@ -86,6 +87,12 @@ class PoolTask(Task):
         drawn = super().probe(name, arrays, schedule)
         assert drawn is not None
         return self.probe_of(arrays, *jax.device_get(drawn.sequences.shown))
+
+    def misses_training(self, probe: str, past: Past) -> bool:
+        pools = (self.description.options | dict(stage.task.options) for stage in past)
+        return probe == IWL and not any(
+            each["seed"] == self.seed and each["pool"] >= self.pool for each in pools
+        )
 
     def probe_of(self, arrays: Pool, *inputs: Any) -> Probe:
         """The predictors answer once, and every evaluation measures its distance to that."""

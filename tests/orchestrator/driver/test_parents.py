@@ -114,6 +114,101 @@ def test_a_store_keeps_the_start_that_it_has(file, parent, tmp_path):
             agenda_for(file, tmp_path, *sets)
 
 
+def test_runs_that_are_added_begin_where_the_others_did(file, tmp_path):
+    first, then = tmp_path / "first", [f"start.store={tmp_path / 'first'}", "steps=200"]
+    work(file, first, "seeds=2", "keep_checkpoints=[40]", "grid.data.p_bursty=[0, 1]")
+    work(file, tmp_path / "out", *then, "grid.data.p_bursty=[0]", packs=0, heard=False)
+    work(file, first, "seeds=2", "steps=60", "grid.data.p_bursty=[0, 1]")
+
+    for added in (["grid.data.p_bursty=[0]", "seeds=2"], ["grid.data.p_bursty=[0, 1]"]):
+        rows = agenda_for(file, tmp_path / "out", *then, *added).rows
+        assert [row["start_step"] for row in rows] == [40] * 4
+    for path in first.glob("checkpoints/*/0000000040.ckpt"):
+        path.unlink()
+    with pytest.raises(InputError, match="at step 40, where the stored runs began"):
+        agenda_for(file, tmp_path / "out", *then, *added)
+
+
+def test_parents_that_finished_at_different_steps_are_refused(file, parent, tmp_path):
+    copy = shutil.copytree(parent, tmp_path / "parent")
+    work(file, copy, "steps=90")
+    sets = [f"start.store={copy}", "steps=100", "seeds=2"]
+    with pytest.raises(InputError, match=r"from 80 to 90.* all have kept: \[30, 40, 80\]"):
+        agenda_for(file, tmp_path / "out", *sets)
+    assert len(agenda_for(file, tmp_path / "out", *sets, "start.step=80").runs) == 4
+
+
+def test_a_seed_does_not_begin_from_another_condition(file, tmp_path):
+    work(file, tmp_path / "first", "steps=1", "grid.data.p_bursty=[0, 1]")
+    work(file, tmp_path / "first", "steps=1", "grid.data.p_bursty=[0]", "seeds=2")
+    sets = [f"start.store={tmp_path / 'first'}", "data.p_bursty=1", "seeds=2"]
+    with pytest.raises(InputError, match=r"Give data\.p_bursty, optimizer\.max_lr the values"):
+        agenda_for(file, tmp_path / "out", *sets)
+
+
+def test_a_stage_that_changes_nothing_keeps_adams_count(file, tmp_path):
+    def stage(out, *sets):
+        return work(file, tmp_path / out, "search.draws=1", *sets).runs[0]
+
+    stage("sgd", "optimizer.name=sgd")
+    second = stage("adam", f"start.store={tmp_path / 'sgd'}", "steps=60", "keep_checkpoints=45")
+    third = stage("third", f"start.store={tmp_path / 'adam'}", "start.step=45", "steps=60")
+
+    assert state_of(tmp_path / "third", third.run_id, 60) == state_of(
+        tmp_path / "adam", second.run_id, 60
+    )
+    assert third.parent.adam_steps == 5
+    # Format 2 gave this id to a run whose count was 45.
+    assert third.run_id != third.settings.run_id(f"gaussian from {third.parent.digest}")
+
+
+COSINE = ["optimizer.schedule=cosine", "optimizer.warmup_steps=4"]
+
+
+@pytest.mark.parametrize(
+    "sets",
+    [
+        ["optimizer.decay_steps=50"],
+        ["optimizer.decay_steps=81"],
+        ["grid.optimizer.decay_steps=[80, 500]"],
+        ["search.space.optimizer.decay_steps={uniform: [70, 9000]}", "search.sampler=tpe"],
+    ],
+)
+def test_a_stage_whose_rate_is_zero_is_refused(sets, file, parent, tmp_path):
+    start = [f"start.store={parent}", f"start.run='{runs(parent)[0]['run_id']}'", "steps=90"]
+    assert agenda_for(file, tmp_path, *start, *COSINE, "optimizer.decay_steps=82").to_train
+    with pytest.raises(InputError, match="first update is step 81, so no weight would move"):
+        agenda_for(file, tmp_path, *start, *COSINE, *sets)
+
+
+def test_a_sweep_whose_rate_has_reached_zero_is_not_extended(file, tmp_path):
+    sets = [*COSINE, "optimizer.decay_steps=40", "search.draws=1"]
+    for steps in (30, 40):
+        work(file, tmp_path, *sets, f"steps={steps}")
+    assert len(agenda_for(file, tmp_path, *sets, "seeds=2").to_train) == 1
+    with pytest.raises(InputError, match="further steps would move no weight"):
+        agenda_for(file, tmp_path, *sets, "steps=60")
+
+
+def test_a_stages_first_train_row_covers_its_own_steps(file, parent, tmp_path):
+    """The parent's row covers 21 to 40, and one that ends at 30 covers the first half."""
+    work(file, tmp_path / "half", "steps=30", "search.draws=1")
+    sets = [f"start.store={parent}", "start.step=30", "search.draws=1"]
+    [run] = work(file, tmp_path / "out", *sets).runs
+
+    first = metrics(tmp_path / "half")[run.parent.run_id, 30, "train", "loss"]
+    both = metrics(parent)[run.parent.run_id, 40, "train", "loss"]
+    second = metrics(tmp_path / "out")[run.run_id, 40, "train", "loss"]
+    assert second == pytest.approx(2 * both - first, rel=1e-5)
+
+
+def test_batch_statistics_carry_over():
+    fresh, trained = after_three_steps(optax.adam(0.1))
+    data = checkpoint.to_bytes("a", trained._replace(batch_stats={"mean": np.float32([3, 4])}))
+    state = continued(data, "a", 3, fresh._replace(batch_stats={"mean": np.zeros(2, np.float32)}))
+    assert state.batch_stats["mean"].tolist() == [3, 4]
+
+
 def after_three_steps(optimizer):
     params = {"w": np.ones(2, np.float32)}
     state = optimizer.init(params)

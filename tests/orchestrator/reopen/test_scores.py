@@ -120,3 +120,12 @@ def test_every_call_works_on_another_task(task, sets):
     weights = model.attention(*inputs)[0, 1, 1]
     np.testing.assert_array_equal(np.nan_to_num(figure.data[0].z), weights)
     assert len(figure.layout.xaxis.ticktext) == len(weights)
+
+
+def test_iwl_is_scored_only_on_the_pool_that_was_trained_on():
+    sets = ("model.depth=1", "task.options.context=3", "task.options.pool=2")
+    model = random_model(*sets, task="regression")
+    assert len(model.probe("iwl", data={"task.options.pool": 1})[0]) == 6
+    for data in ({"task.options.pool": 3}, {"task.options.seed": 1}):
+        with pytest.raises(InputError, match="iwl asks about what the weights were trained on"):
+            model.score("iwl", data=data)

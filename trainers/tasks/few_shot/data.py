@@ -4,9 +4,12 @@ import dataclasses
 from collections.abc import Collection
 from typing import Self
 
-from search_spaces.settings import IMAGE_SIDE, RunSettings
+from search_spaces.errors import InputError
+from search_spaces.settings import IMAGE_SIDE, DataSettings, Past, RunSettings, Stage
 from search_spaces.sweep import GAUSSIAN, Sweep, as_typed
 from trainers.task_data import TaskData
+from trainers.tasks.few_shot.dataset import Inherited
+from trainers.tasks.few_shot.inheritance import inherit
 from trainers.tasks.few_shot.sources.capacity import check_capacity, with_all_classes
 from trainers.tasks.few_shot.sources.loading import needs_download, open_source
 from trainers.tasks.few_shot.sources.source import Gaussian, Images, Source
@@ -19,6 +22,8 @@ class Classes(TaskData):
     source: Source | None  # None is Omniglot, in a dry run that would have had to download it
     place: str = GAUSSIAN
     dry_run: bool = False
+    # What stored weights trained on besides, by fingerprint. Each is opened when first needed.
+    earlier: dict[str, Source] = dataclasses.field(default_factory=dict)
 
     size_settings = ("data.classes", "data.features")
 
@@ -52,8 +57,27 @@ class Classes(TaskData):
 
     def check(self, runs: Collection[RunSettings], origin: str) -> None:
         check_capacity(self.source, {run.data for run in runs}, origin)
+        for data, past in dict.fromkeys((run.data, run.past) for run in runs if run.past):
+            places = [self.place, *(s.source for s in past if s.fingerprint != self.fingerprint)]
+            if self.dry_run and any(map(needs_download, places)):
+                continue
+            try:
+                self.inherited(data, past)
+            except InputError as error:
+                raise InputError(f"{origin}: {error}") from None
+
+    def inherited(self, data: DataSettings, past: Past) -> Inherited:
+        assert self.source is not None
+        return inherit(self.source, data, past, self._source_of)
+
+    def beside(self, earlier: Self) -> Self:
+        assert earlier.source is not None
+        known = earlier.earlier | {earlier.source.fingerprint: earlier.source}
+        return dataclasses.replace(self, earlier=known)
 
     def for_training(self, runs: Collection[RunSettings]) -> Self:
+        for stage in {stage for run in runs for stage in run.past}:
+            self._source_of(stage)  # so that it travels to the workers
         whole = any(run.data.features is None for run in runs)
         if not (whole and isinstance(self.source, Images) and self.source.pixels is None):
             return self
@@ -73,6 +97,23 @@ class Classes(TaskData):
         ]
         notes = f" ({self.source.notes})" if self.source.notes else ""
         return f"{len(counts):,} classes of {sizes} exemplars{notes}, used with {' '.join(used)}"
+
+    def _source_of(self, stage: Stage) -> Source:
+        if self.source and stage.fingerprint == self.fingerprint:
+            return self.source
+        if stage.fingerprint not in self.earlier:
+            try:
+                found = open_source(stage.source, write_cache=not self.dry_run)
+            except InputError:
+                found = None
+            if found is None or found.fingerprint != stage.fingerprint:
+                raise InputError(
+                    f"{stage.source} no longer holds the data that the stored weights first "
+                    "trained on, which says what they have seen and how their inputs were "
+                    "prepared. Put it back there."
+                )
+            self.earlier[stage.fingerprint] = found
+        return self.earlier[stage.fingerprint]
 
 
 DATA = Classes

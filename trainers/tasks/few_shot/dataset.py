@@ -5,10 +5,11 @@ sweep keeps its classes and probes when it is extended years later.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import ArrayLike, Float, Int, Shaped, UInt32
+from jaxtyping import ArrayLike, Bool, Float, Int, Shaped, UInt32
 
 from search_spaces.settings import DataSettings
 from trainers.tasks.few_shot.sources.source import (
@@ -38,15 +39,43 @@ class Dataset(NamedTuple):
     p_bursty: Float[ArrayLike, ""]
 
 
+class Inherited(NamedTuple):
+    """From stored weights. New ones have neither."""
+
+    seen: Bool[np.ndarray, " characters"] | None = None  # never to be held out
+    whitening: tuple[Images | Vectors, DataSettings] | None = None  # what it is fitted to
+
+
+class Split(NamedTuple):
+    """A run's settings, and what `split_classes` gives for them."""
+
+    data: DataSettings
+    characters: Int[np.ndarray, " classes"]
+    variants: Int[np.ndarray, " classes"]
+
+
+_NOTHING = Inherited()
+
+
 def class_frequencies(data: DataSettings) -> Float[np.ndarray, " training_classes"]:
     weights = np.arange(1, data.classes + 1, dtype=np.float64) ** -data.zipf
     return np.asarray(weights / weights.sum())
 
 
-def split_classes(characters: int, data: DataSettings) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's character and variant. Plain characters rank ahead of their variants."""
-    shuffled = np.random.RandomState([data.seed, _SPLIT_STREAM]).permutation(characters)
-    held, training = np.split(shuffled, [data.holdout_classes])
+def split_classes(
+    source: Source | int, data: DataSettings, seen: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's character and variant. Plain characters rank ahead of their variants.
+
+    `source` may be its number of characters. A Gaussian character is a place in the seed's stream.
+    """
+    if isinstance(source, Gaussian):
+        order = np.arange(data.holdout_classes + data.classes if seen is None else len(seen))
+    else:
+        characters = source if isinstance(source, int) else len(source.counts)
+        order = np.random.RandomState([data.seed, _SPLIT_STREAM]).permutation(characters)
+    held = (order if seen is None else order[~seen[order]])[: data.holdout_classes]
+    training = order[~np.isin(order, held)]
     sides = [(training, np.arange(data.classes)), (held, np.arange(len(held) * data.variants))]
     return (
         np.concatenate([side[rank % len(side)] for side, rank in sides]),
@@ -54,14 +83,14 @@ def split_classes(characters: int, data: DataSettings) -> tuple[np.ndarray, np.n
     )
 
 
-def build_dataset(source: Source, data: DataSettings) -> Dataset:
+def build_dataset(source: Source, data: DataSettings, inherited: Inherited = _NOTHING) -> Dataset:
     cumulative = np.minimum(np.cumsum(class_frequencies(data)) * 2**32, 2**32 - 1)
     variant = None
+    character, variants = split_classes(source, data, inherited.seen)
     if isinstance(source, Gaussian):
-        items, noise = _gaussian_classes(data)
+        items, noise = _gaussian_classes(data, character)
         first, count = np.arange(len(items)), np.ones(len(items))
     else:
-        character, variants = split_classes(len(source.counts), data)
         first = (np.cumsum(source.counts) - source.counts)[character]
         count = source.counts[character]
         noise = np.asarray(data.variation) if isinstance(data.variation, float) else None
@@ -73,9 +102,13 @@ def build_dataset(source: Source, data: DataSettings) -> Dataset:
             items = resized(source.pixels, data.image_size)
             variant = variants.astype(np.int32) if data.augment else None
         else:
-            items, pixel_noise = _whitened_features(source, data, first, count, variants)
+            mean, whiten = _fit_whitening(*(inherited.whitening or (source, data)))
+            drawings = _drawings(source, character, variants)
+            items = np.concatenate(
+                [((each - mean) @ whiten).astype(np.float32) for each in drawings]
+            )
             first = np.cumsum(count) - count
-            noise = None if noise is None else noise * pixel_noise
+            noise = None if noise is None else noise * _pixel_noise(source, whiten)
     return Dataset(
         items=items,
         first_item=first.astype(np.int32),
@@ -122,52 +155,56 @@ def orient(images: Shaped[np.ndarray, "... side side channels"], variant: int) -
     return images.swapaxes(-3, -2) if variant & 4 else images
 
 
-def _gaussian_classes(data: DataSettings) -> tuple[np.ndarray, np.ndarray | None]:
+def _gaussian_classes(
+    data: DataSettings, places: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
     assert data.features is not None
     random = np.random.RandomState([data.seed, _SPLIT_STREAM])
-    held = random.standard_normal((data.holdout_classes, data.features))
-    training = random.standard_normal((data.classes, data.features))
+    stream = random.standard_normal((places.max() + 1, data.features))
     sigma = float(
         {"single": 0, "all": GAUSSIAN_NOISE_OF_ALL}.get(str(data.variation), data.variation)
     )
     norm = np.hypot(1, sigma)
-    centres = np.concatenate([training, held]) / norm
+    centres = stream[places] / norm
     return centres.astype(np.float32), np.asarray(sigma / norm) if sigma else None
 
 
-def _whitened_features(
-    source: Images | Vectors,
-    data: DataSettings,
-    first: np.ndarray,
-    count: np.ndarray,
-    variants: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Every drawing on the training classes' principal axes, and what unit pixel noise becomes."""
-
-    def drawings(of: int) -> np.ndarray:
-        rows = slice(first[of], first[of] + count[of])
+def _drawings(
+    source: Images | Vectors, characters: np.ndarray, variants: np.ndarray
+) -> Iterator[Float[np.ndarray, "exemplars inputs"]]:
+    """Those of each class."""
+    ends = np.cumsum(source.counts)
+    for character, variant in zip(characters, variants, strict=True):
+        rows = slice(ends[character] - source.counts[character], ends[character])
         if isinstance(source, Vectors):
-            return source.features[rows].astype(np.float64)
-        turned = orient(source.thumbnails[rows], variants[of])
-        return turned.reshape(count[of], -1).astype(np.float64)
+            yield source.features[rows].astype(np.float64)
+        else:
+            turned = orient(source.thumbnails[rows], variant)
+            yield turned.reshape(len(turned), -1).astype(np.float64)
 
+
+def _fit_whitening(source: Images | Vectors, data: DataSettings) -> tuple[np.ndarray, np.ndarray]:
+    """The training classes' mean, and their principal axes, scaled to a variance of one."""
     assert data.features is not None
-    total = count[: data.classes].sum()
-    mean = sum(drawings(of).sum(axis=0) for of in range(data.classes)) / total
+    characters, variants = (each[: data.classes] for each in split_classes(source, data))
+    total = source.counts[characters].sum()
+    mean = sum(each.sum(axis=0) for each in _drawings(source, characters, variants)) / total
     covariance = np.zeros((mean.size, mean.size))
     for block in np.array_split(np.arange(data.classes), 1 + data.classes // 256):
-        centred = np.concatenate([drawings(of) for of in block]) - mean
+        centred = np.concatenate([*_drawings(source, characters[block], variants[block])]) - mean
         covariance += centred.T @ centred / total
     variances, axes = (part[..., ::-1][..., : data.features] for part in np.linalg.eigh(covariance))
     # LAPACK builds differ in the signs that they return.
     axes = axes * np.sign(np.sin(np.arange(1, len(axes) + 1)) @ axes)
     # Axes along which the training classes do not vary must not be blown up.
-    whiten = axes / np.sqrt(np.maximum(variances, 1e-8 * variances[0] or 1))
-    features = [((drawings(of) - mean) @ whiten).astype(np.float32) for of in range(len(first))]
+    return mean, axes / np.sqrt(np.maximum(variances, 1e-8 * variances[0] or 1))
 
-    from_pixels = whiten.T
+
+def _pixel_noise(source: Images | Vectors, whiten: np.ndarray) -> np.ndarray:
+    """What unit noise on the inputs becomes."""
+    from_pixels, features = whiten.T, whiten.shape[1]
     if isinstance(source, Images):
         shrink = shrinking_matrix()
-        filters = np.moveaxis(whiten.T.reshape(data.features, *source.thumbnails.shape[1:]), -1, 1)
-        from_pixels = (shrink.T @ filters @ shrink).reshape(data.features, -1)
-    return np.concatenate(features), np.linalg.cholesky(from_pixels @ from_pixels.T).T
+        filters = np.moveaxis(whiten.T.reshape(features, *source.thumbnails.shape[1:]), -1, 1)
+        from_pixels = (shrink.T @ filters @ shrink).reshape(features, -1)
+    return np.linalg.cholesky(from_pixels @ from_pixels.T).T

@@ -6,29 +6,28 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from search_spaces.settings import DataSettings
-from trainers.tasks.few_shot.dataset import orient, split_classes
+from trainers.tasks.few_shot.dataset import Split, orient
 from trainers.tasks.few_shot.sequences import Sequences
 from trainers.tasks.few_shot.sources.source import Images, Source
 
 _SHOWN = 2
 
 
-def example_rows(sequences: Sequences, source: Source, data: DataSettings) -> list[dict[str, Any]]:
+def example_rows(sequences: Sequences, source: Source, split: Split) -> list[dict[str, Any]]:
     classes, exemplars, labels = (np.asarray(part[:_SHOWN]) for part in sequences[:3])
     rows = []
     for index in np.ndindex(classes.shape):
         row: dict[str, Any] = {"sequence": index[0], "position": index[1]}
         row |= {"class": classes[index], "label": labels[index]}
         if isinstance(source, Images):
-            row["png"] = _picture(source, data, int(classes[index]), int(exemplars[index]))
+            row["png"] = _picture(source, split, int(classes[index]), int(exemplars[index]))
         rows.append(row)
     return rows
 
 
-def _picture(source: Images, data: DataSettings, of_class: int, exemplar: int) -> bytes:
+def _picture(source: Images, split: Split, of_class: int, exemplar: int) -> bytes:
     """The drawing at the resolution that the model gets, before any noise."""
-    characters, variants = split_classes(len(source.counts), data)
+    data, characters, variants = split
     index = source.counts[: characters[of_class]].sum() + exemplar
     if data.features is None and source.pixels is not None:
         pixels = source.pixels[index]

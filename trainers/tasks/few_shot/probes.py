@@ -1,6 +1,7 @@
 """The fixed sets of sequences that runs are scored on. They depend on no model and no seed."""
 
 import zlib
+from collections.abc import Iterable
 
 import jax
 import numpy as np
@@ -10,9 +11,9 @@ from search_spaces.settings import DataSettings
 from search_spaces.sweep import Schedule
 from search_spaces.tasks.few_shot import description as names
 from trainers.task import Probe
-from trainers.tasks.few_shot.dataset import Dataset, class_frequencies, split_classes
+from trainers.tasks.few_shot.dataset import Dataset, Split, class_frequencies, split_classes
 from trainers.tasks.few_shot.sequences import Recipe, dress
-from trainers.tasks.few_shot.sources.source import Gaussian, Source
+from trainers.tasks.few_shot.sources.source import Source
 
 IN_WEIGHTS = (names.IWL, names.IWL_COMMON, names.IWL_RARE)
 
@@ -25,8 +26,14 @@ _dress = jax.jit(dress, static_argnames="recipe")
 
 
 def build_probe(
-    name: str, source: Source, dataset: Dataset, data: DataSettings, schedule: Schedule
+    name: str,
+    source: Source,
+    dataset: Dataset,
+    data: DataSettings,
+    schedule: Schedule,
+    seen: np.ndarray | None = None,
 ) -> Probe | None:
+    """`seen` is as the dataset inherited it."""
     # A stream per name, so that adding a probe leaves the others as they are.
     random = RandomState([data.seed, zlib.crc32(name.encode())])
     pool, size, labels, units = _pool(name, data), schedule.eval_sequences, None, None
@@ -43,7 +50,7 @@ def build_probe(
         by_label = pool.start + _distinct(random, len(pool), size, ways)
         labels = _shuffled_ways(random, size, ways, ways * shots)
         classes = np.take_along_axis(by_label, labels, axis=1)
-        units = _characters(source, data, by_label)
+        units = split_classes(source, data, seen)[0][by_label]  # rotations are not new draws
         if name == names.ICL_NOVEL:
             novel = data.outputs + _distinct(random, data.novel_labels, size, ways)
             labels = np.take_along_axis(novel, labels, axis=1)
@@ -70,11 +77,20 @@ def batch_size(dataset: Dataset) -> int:
     return _BATCH_OF_IMAGES if np.ndim(dataset.items) > 2 else _BATCH_OF_VECTORS
 
 
-def _characters(source: Source, data: DataSettings, classes: np.ndarray) -> np.ndarray:
-    """What was sampled to make these classes: a character's rotations are not new draws."""
-    if isinstance(source, Gaussian):
-        return classes
-    return np.asarray(split_classes(len(source.counts), data)[0][classes])
+def asks_of_untrained(name: str, ours: Split, stages: Iterable[Split]) -> bool:
+    """Whether it takes classes for trained, or their labels for learned, that no stage had so."""
+    if name not in (names.ICL_TRAIN, names.FLIP, names.CIWL, *IN_WEIGHTS):
+        return False
+
+    def taught(split: Split, classes: range) -> set[object]:
+        data, recipe = split.data, Recipe.of(split.data)
+        ranks = np.array(classes)[:, None]
+        labels = recipe.label(ranks, np.arange(data.label_multiplicity))  # type: ignore[arg-type]
+        columns = split.characters[ranks], split.variants[ranks], labels
+        return set(map(tuple, np.hstack(columns[:2] if name == names.ICL_TRAIN else columns)))
+
+    known = set[object]().union(*(taught(each, range(each.data.classes)) for each in stages))
+    return not taught(ours, _pool(name, ours.data)) <= known
 
 
 def _pool(name: str, data: DataSettings) -> range:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from search_spaces.errors import InputError
-from search_spaces.settings import DataSettings, RunSettings
+from search_spaces.past import bearing_on, has_same_classes
+from search_spaces.settings import DataSettings, Past, RunSettings
 from search_spaces.sweep import Schedule
 from search_spaces.tasks.description import TRAIN
 from search_spaces.tasks.few_shot import description as names
@@ -23,10 +24,17 @@ from trainers.tasks.few_shot.baselines import nearest_is_right
 from trainers.tasks.few_shot.classifier import classify, spell_out
 from trainers.tasks.few_shot.constants import constant_scores
 from trainers.tasks.few_shot.data import Classes
-from trainers.tasks.few_shot.dataset import Dataset, build_dataset, padded
+from trainers.tasks.few_shot.dataset import (
+    Dataset,
+    Inherited,
+    Split,
+    build_dataset,
+    padded,
+    split_classes,
+)
 from trainers.tasks.few_shot.examples import example_rows
 from trainers.tasks.few_shot.heads import score_heads
-from trainers.tasks.few_shot.probes import IN_WEIGHTS, batch_size, build_probe
+from trainers.tasks.few_shot.probes import IN_WEIGHTS, asks_of_untrained, batch_size, build_probe
 from trainers.tasks.few_shot.sequences import Given, Recipe, Sequences, render, sample_training
 from trainers.tasks.few_shot.sources.source import Source, item_shape
 
@@ -40,6 +48,7 @@ class FewShot(Task):
     # These reach the device as arrays, so runs that differ in nothing else compile once.
     settings: DataSettings = field(compare=False)
     classes: Classes = field(compare=False, repr=False)
+    past: Past = field(compare=False, repr=False)
 
     description = names.DESCRIPTION
     chance_reads = (metrics.CONTEXT_LABELS,)
@@ -50,7 +59,7 @@ class FewShot(Task):
         settings, shape = run.data, item_shape(data.source, run.data)
         labels = settings.outputs, settings.novel_labels
         spelling = Spelling.of(settings) if settings.label_tokens > 1 else None
-        return cls(Recipe.of(settings), shape, *labels, spelling, settings, data)
+        return cls(Recipe.of(settings), shape, *labels, spelling, settings, data, run.past)
 
     @property
     def token_count(self) -> int:
@@ -61,13 +70,24 @@ class FewShot(Task):
         return self.spelling.tokens if self.spelling else 1
 
     def arrays(self) -> Dataset:
-        return padded(build_dataset(self._source, self.settings), self.settings)
+        return padded(build_dataset(self._source, self.settings, self._inherited), self.settings)
 
     def sample(self, key: PRNGKeyArray, arrays: Dataset, size: int) -> Sequences:
         return sample_training(key, arrays, self.recipe, size)
 
     def probe(self, name: str, arrays: Dataset, schedule: Schedule) -> Probe | None:
-        return build_probe(name, self._source, arrays, self.settings, schedule)
+        return build_probe(
+            name, self._source, arrays, self.settings, schedule, self._inherited.seen
+        )
+
+    def misses_training(self, probe: str, past: Past) -> bool:
+        source, stages = self._source, []
+        for index, stage in enumerate(past):
+            if has_same_classes(stage, self.settings, source.fingerprint):
+                before = bearing_on(stage.data, stage.fingerprint, past[:index])
+                seen = self.classes.inherited(stage.data, () if stage.afresh else before).seen
+                stages.append(Split(stage.data, *split_classes(source, stage.data, seen)))
+        return asks_of_untrained(probe, self._split, stages)
 
     def render(self, key: PRNGKeyArray, arrays: Dataset, sequences: Sequences | Given) -> Inputs:
         items = sequences.items if isinstance(sequences, Given) else render(key, arrays, sequences)
@@ -158,7 +178,17 @@ class FewShot(Task):
 
     def examples(self, probe: str, sequences: Sequences) -> list[dict[str, Any]]:
         shown = probe in (TRAIN, names.ICL_HOLDOUT, names.IWL)
-        return example_rows(sequences, self._source, self.settings) if shown else []
+        return example_rows(sequences, self._source, self._split) if shown else []
+
+    @cached_property
+    def _inherited(self) -> Inherited:
+        return self.classes.inherited(self.settings, self.past)
+
+    @cached_property
+    def _split(self) -> Split:
+        return Split(
+            self.settings, *split_classes(self._source, self.settings, self._inherited.seen)
+        )
 
     @property
     def _source(self) -> Source:
