@@ -146,6 +146,15 @@ def test_a_seed_does_not_begin_from_another_condition(file, tmp_path):
         agenda_for(file, tmp_path / "out", *sets)
 
 
+def test_seeds_whose_parents_trained_on_different_data_are_refused(file, tmp_path):
+    """Each draw of a boundary search has a seed of its own."""
+    search = tmp_path / "search.yaml"
+    search.write_text(file.read_text().replace("optimizer.max_lr", "data.p_bursty"))
+    work(search, tmp_path / "first", "steps=1", "search.sampler=boundary", "search.startup_draws=2")
+    with pytest.raises(InputError, match="which trained on different data"):
+        agenda_for(file, tmp_path / "out", f"start.store={tmp_path / 'first'}", "seeds=2")
+
+
 def test_a_stage_that_changes_nothing_keeps_adams_count(file, tmp_path):
     def stage(out, *sets):
         return work(file, tmp_path / out, "search.draws=1", *sets).runs[0]
