@@ -86,11 +86,11 @@ class Waves:
         return awaits_training(self._rows[run.run_id])
 
     def _performances(self, runs: Sequence[Run]) -> list[adaptive.Performance]:
-        return [self._performance(run.run_id) for run in runs if has_ended(self._rows[run.run_id])]
+        return [self._performance(run) for run in runs if has_ended(self._rows[run.run_id])]
 
-    def _read_performance(self, run_id: str) -> adaptive.Performance:
-        stored = StoredRun.read(self._store, run_id)
-        return stored.performance(self._sweep.task, self._sweep.objective)
+    def _read_performance(self, run: Run) -> adaptive.Performance:
+        stored = StoredRun.read(self._store, run.run_id)
+        return stored.performance(self._sweep.task, self._sweep.objective, run.first_step)
 
     def _read_emerged(self, run: Run) -> bool:
         """By the rule of `analysis.thresholds`. Any run of its problem may hold the baselines."""

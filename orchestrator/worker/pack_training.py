@@ -138,7 +138,8 @@ class PackTraining:
             bar = self._job.bars.get(member.assignment.run.run_id, {}).get(member.step)
             if bar is None:
                 continue
-            if member.files.stored.performance(self._task, self._job.objective).best() < bar:
+            stored, first = member.files.stored, member.assignment.run.first_step
+            if stored.performance(self._task, self._job.objective, first).best() < bar:
                 self._save([member])
                 member.status = Status.PRUNED
 

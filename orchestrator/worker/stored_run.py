@@ -54,9 +54,10 @@ class StoredRun:
     def latest(self, score: Score) -> float | None:
         return next(reversed(self.curve(score).values()), None)
 
-    def performance(self, task: TaskDescription, objective: Score) -> Performance:
-        metric = task.metrics[objective.metric]
-        return Performance(metric, self.curve(objective), self.diverged_at is not None)
+    def performance(self, task: TaskDescription, objective: Score, first_step: int) -> Performance:
+        """Without the score that it began with, which all the children of a parent share."""
+        own = {step: value for step, value in self.curve(objective).items() if step > first_step}
+        return Performance(task.metrics[objective.metric], own, self.diverged_at is not None)
 
 
 def latest_scores(store: Store, runs: Iterable[RunRow], score: Score) -> dict[str, float | None]:
