@@ -1,0 +1,71 @@
+import functools
+import inspect
+import platform
+
+import jax
+import pytest
+from jax.experimental.compilation_cache import compilation_cache
+
+from trainers.cache import cache_folder
+from trainers.problem import Problem
+from trainers.step import Program
+
+pytest.register_assert_rewrite(
+    "tests.laws.of_own_code", "tests.laws.of_stages", "tests.laws.of_stores"
+)
+
+# Slow, and no law depends on them: the machine never crashes, the report's sample sequences are
+# not looked at, and the user's code is sound.
+LEFT_OUT = (
+    "os.fsync",
+    "orchestrator.worker.samples.first_training_batch",
+    "trainers.models.contract.check_architecture",
+    "trainers.task_check.check_own_probe",
+    "trainers.task_check.check_task",
+)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def compiled_once():
+    """A command is meant to be a process, and traces its probes and shapes afresh. Here equal tasks
+    share those, as they share the training step, and equal programs come from JAX's cache."""
+    known = {}
+
+    def shared(transform):
+        def call(function, *arguments, **options):
+            return transform(known.setdefault(_identity(function), function), *arguments, **options)
+
+        return call
+
+    caching = {
+        "jax_compilation_cache_dir": str(cache_folder() / "laws" / platform.node()),
+        "jax_persistent_cache_min_compile_time_secs": 0,
+    }
+    before = {name: getattr(jax.config, name) for name in caching}
+    _configure(caching)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jax, "jit", shared(jax.jit))
+        patch.setattr(jax, "eval_shape", shared(jax.eval_shape))
+        for name in LEFT_OUT:
+            patch.setattr(name, lambda *arguments, **options: None)
+        patch.setattr("trainers.tasks.few_shot.task.FewShot.examples", lambda *arguments: [])
+        yield
+    _configure(before)
+
+
+def _configure(values):
+    for name, value in values.items():
+        jax.config.update(name, value)
+    compilation_cache.reset_cache()
+
+
+def _identity(function):
+    if isinstance(function, functools.partial) and not function.keywords:
+        return function.func, function.args
+    if inspect.ismethod(function):
+        return function.__func__, function.__self__
+    if inspect.isfunction(function):
+        match [cell.cell_contents for cell in function.__closure__ or ()]:
+            case [Problem(task=compiled_in) | (Program() as compiled_in)]:
+                return function.__code__, compiled_in
+    return function

@@ -1,0 +1,24 @@
+"""A user's task and architecture that copy built-in ones.
+
+A lab's modules import them from here, so that they are the same classes in every command, and
+compile once.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from trainers.models.recurrent import RecurrentStack, RNNLayer
+from trainers.tasks.regression.task import Regression
+
+POOL_SEED = "pool_seed.txt"
+
+
+class CopiedRegression(Regression):
+    def arrays(self):
+        return super().arrays()._replace(seed=np.int32(Path(POOL_SEED).read_text()))
+
+
+class CopiedRNN(RecurrentStack):
+    layer: type = RNNLayer
+    depth: int = 1

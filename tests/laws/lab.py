@@ -1,0 +1,149 @@
+"""A user's folder, and the real commands run in it, with this process in the place of Ray."""
+
+import contextlib
+import copy
+import io
+import itertools
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+from unittest import mock
+
+import yaml
+
+import analysis
+import orchestrator
+from analysis.store.writer import Writer
+from orchestrator import evaluate, sweep
+from orchestrator.terminal import running
+from orchestrator.tune.placement import Placement
+from orchestrator.worker.trial import Trainer
+from tests.laws.experiments import MODULES
+from tests.laws.reading import Reading
+
+CLEAR_ERRORS = orchestrator.InputError, orchestrator.SweepError
+
+
+class Killed(BaseException):
+    pass
+
+
+class Lab:
+    def __init__(self, folder, experiment):
+        self.folder, self.experiment = folder, experiment
+        self.out = folder / "out"
+        self.damaged = False  # whether it has ever lost a file
+        self.packed = False  # which changes rounding
+        self.later_probes = set()
+        self.edited = set()  # the modules whose present text no command was given
+        self._numbers = itertools.count()
+        folder.mkdir(parents=True)
+        experiment.write(folder)
+        if steps := experiment.parent_steps:
+            self.run_alone("parent", {"steps": steps, "seeds": 2})
+
+    def new_folder(self):
+        return self.folder / f"new{next(self._numbers)}"
+
+    def copy(self):
+        """The same lab with a copy of its store."""
+        other = copy.copy(self)
+        other.later_probes, other.edited = set(self.later_probes), set(self.edited)
+        other.out = Path(shutil.copytree(self.out, self.new_folder()))
+        return other
+
+    def run(self, sets=(), file="sweep.yaml", **options):
+        """`icl-sweep run`, on the lab's sweep and store unless the options say otherwise."""
+        sets = [f"{key}={json.dumps(value)}" for key, value in dict(sets).items()]
+        file = None if "from_store" in options else file
+        usual = {"sets": sets, "out": str(self.out), "accept_code": bool(self.edited)}
+        with self.process():
+            sweep.run(file, **usual | options)
+
+    def train(self, sets=(), **options):
+        """On the lab's store, which takes up any edits."""
+        self.run(sets, **options)
+        self.edited -= set(self.experiment.modules)
+
+    def run_alone(self, name, settings):
+        """A sweep without grid or search, into a store of its own."""
+        file = self.folder / f"{name}.yaml"
+        file.write_text(yaml.safe_dump(self.experiment.settings | settings))
+        self.run(file=file.name, out=name)
+        return self.read(self.folder / name)
+
+    def evaluate(self, probe, **options):
+        with self.process():
+            evaluate.evaluate(str(self.out), [probe], **options)
+        self.later_probes.add(probe)
+        self.edited.discard(f"{probe.partition(':')[0]}.py")
+
+    def write_files(self):
+        """The text of the files that `--write-files` gives, by name."""
+        folder = self.new_folder()
+        self.run(from_store=str(self.out), write_files=str(folder), out=None, accept_code=False)
+        return {file.name: file.read_text() for file in folder.glob("*.*")}
+
+    def read(self, out=None):
+        return Reading(analysis.load(out or self.out))
+
+    def files(self):
+        found = (file for file in self.out.rglob("*") if file.is_file())
+        return sorted(file.relative_to(self.out) for file in found if file.name[0] != ".")
+
+    def unless_damaged(self):
+        """Only then may a command end in a clear error."""
+        return contextlib.suppress(*CLEAR_ERRORS * self.damaged)
+
+    @contextlib.contextmanager
+    def killed_after(self, writes):
+        """From then on nothing reaches the store, so no clean-up does."""
+        count = itertools.count()
+
+        def mortal(method):
+            def call(*arguments):
+                if next(count) >= writes:
+                    raise Killed
+                return method(*arguments)
+
+            return call
+
+        methods = {
+            name: mortal(getattr(Writer, name)) for name in ("write", "write_table", "delete")
+        }
+        with mock.patch.multiple(Writer, **methods), contextlib.suppress(Killed):
+            yield
+
+    @contextlib.contextmanager
+    def process(self):
+        """As a new one in the lab's folder: it has imported none of the user's modules."""
+        with contextlib.ExitStack() as stack:
+            for each in (
+                contextlib.chdir(self.folder),
+                contextlib.redirect_stdout(io.StringIO()),
+                mock.patch.dict(os.environ),
+                mock.patch.object(sys, "path", list(sys.path)),
+                mock.patch.object(running, "supervise", self._supervise),
+                mock.patch.object(sweep, "exit_statuses", contextlib.nullcontext),
+                mock.patch.object(evaluate, "exit_statuses", contextlib.nullcontext),
+                mock.patch("analysis.report.pages.write_report", return_value=[]),
+            ):
+                stack.enter_context(each)
+            try:
+                yield
+            finally:
+                for name in MODULES:
+                    sys.modules.pop(Path(name).stem, None)
+
+    def _supervise(self, name, data, execution, next_job, on_event, on_tick):
+        while job := next_job(Placement("cpu", {}, 1)):
+            trainer = Trainer(job)
+            for pack in job.packs:
+                self.packed |= len(pack) > 1
+                trainer.assign(pack)
+                while not (report := trainer.advance()).done:
+                    on_event(report)
+                assert not any(run.error for run in report.runs), report.runs
+                on_event(report)

@@ -1,0 +1,76 @@
+"""What a user reads from a store, in a form that can be compared."""
+
+import dataclasses
+import math
+from functools import cached_property
+
+import analysis
+from search_spaces.settings import is_problem_setting
+
+SCORE = ("run_id", "step", "probe", "metric")
+
+
+class Reading:
+    def __init__(self, results):
+        self.results = results
+        self.runs = {row["run_id"]: row for row in results.runs.to_pylist()}
+        self.rows = results.metrics.to_pylist()
+        self.scores = dict(_split(row, SCORE) for row in self.rows)
+
+    def at(self, run_id, step, probe):
+        """Each metric's value."""
+        place = run_id, step, probe
+        return {key[3]: row["value"] for key, row in self.scores.items() if key[:3] == place}
+
+    @cached_property
+    def baselines(self):
+        """By problem, since any of its runs may hold them."""
+        found = {}
+        for row in self.results.baselines.to_pylist():
+            run = self.runs[row.pop("run_id")]
+            problem = tuple(value for key, value in run.items() if is_problem_setting(key))
+            key, rest = _split(row, ("baseline", "probe", "metric"))
+            found[problem, *key] = rest
+        return found
+
+    @cached_property
+    def verdicts(self):
+        return {
+            verdict.says: {
+                "outcome": verdict.outcome,
+                "provisional": verdict.provisional,
+                "comparisons": list(map(dataclasses.asdict, verdict.comparisons)),
+            }
+            for verdict in analysis.verdicts(self.results)
+        }
+
+    @cached_property
+    def summary(self):
+        return analysis.condition_summary(self.results).to_pylist()
+
+
+def _split(row, keys):
+    return tuple(row[key] for key in keys), {k: v for k, v in row.items() if k not in keys}
+
+
+def differences(one, other, rounding=0, place=()):
+    """Where two nests of dicts, lists and values differ. NaN equals NaN."""
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        one, other = dict(enumerate(one)), dict(enumerate(other))
+    if isinstance(one, dict) and isinstance(other, dict):
+        return [
+            each
+            for key in one | other
+            for each in differences(
+                one.get(key, "absent"), other.get(key, "absent"), rounding, (*place, key)
+            )
+        ]
+    if isinstance(one, float) and isinstance(other, float):
+        close = math.isclose(one, other, rel_tol=rounding, abs_tol=rounding)
+        return [] if close or (math.isnan(one) and math.isnan(other)) else [(place, one, other)]
+    return [] if one == other else [(place, one, other)]
+
+
+def assert_same(one, other, rounding=0):
+    found = differences(one, other, rounding)
+    assert not found, f"{len(found)} differences, first:\n" + "\n".join(map(str, found[:5]))

@@ -1,0 +1,143 @@
+"""Deals each law its cases. The package's docstring says how to add to them."""
+
+import dataclasses
+import itertools
+from functools import partial
+
+import pytest
+from hypothesis import assume, given, seed, settings
+from hypothesis import strategies as st
+
+from tests.laws import of_own_code, of_stages, of_stores
+from tests.laws.events import THEMES, histories
+from tests.laws.experiments import STEPS, TASKS, Experiment, experiments
+from tests.laws.lab import Lab
+
+DEEPER = 4  # times as many examples
+
+
+def cases(quick, deep):
+    """Parametrises `deep` and `case`, for `make test` and for `make test-slow`."""
+    slow = pytest.mark.slow
+    params = [pytest.param(False, each, id=f"quick-{_name(each)}") for each in quick]
+    params += [pytest.param(True, each, id=f"deep-{_name(each)}", marks=slow) for each in deep]
+    return pytest.mark.parametrize(("deep", "case"), params)
+
+
+def _name(case):
+    return case if isinstance(case, str) else "-".join(case)
+
+
+@pytest.fixture
+def new_lab(tmp_path):
+    numbers = itertools.count()
+    return lambda experiment: Lab(tmp_path / str(next(numbers)), experiment)
+
+
+@pytest.fixture(scope="module")
+def straight(tmp_path_factory):
+    """What one command stores of an experiment, with these probes added at every step."""
+    labs, readings = {}, {}
+
+    def read(experiment, probes=()):
+        if experiment not in labs:
+            labs[experiment] = Lab(tmp_path_factory.mktemp("straight") / "lab", experiment)
+            labs[experiment].run({"keep_checkpoints": list(range(STEPS))})
+        if (key := (experiment, frozenset(probes))) not in readings:
+            lab = labs[experiment].copy()
+            for probe in probes:
+                lab.evaluate(probe)
+            readings[key] = lab.read()
+        return readings[key]
+
+    return read
+
+
+@pytest.fixture
+def for_all(request, deep):
+    """Checks a law on so many examples, which are others in each test."""
+
+    def check(examples, strategy, law):
+        calls = itertools.count()
+
+        @seed(request.node.name)
+        @settings(max_examples=examples * (DEEPER if deep else 1), report_multiple_bugs=False)
+        @given(strategy)
+        def run(example):
+            assume(next(calls))  # the first is always the simplest, and few can be afforded
+            law(example)
+
+        run()
+
+    return check
+
+
+@cases(
+    quick=[(theme.quick_task, name) for name, theme in THEMES.items()],
+    deep=itertools.product(TASKS, THEMES),
+)
+def test_histories(case, deep, for_all, new_lab, straight):
+    def law(history):
+        experiment, events = history
+        of_stores.check_history(new_lab(experiment), events, partial(straight, experiment), deep)
+
+    task, theme = case
+    for_all(2, histories(task, THEMES[theme], deep), law)
+
+
+@cases(quick=["regression"], deep=TASKS)
+def test_losing_any_one_file(case, deep, for_all, new_lab):
+    def law(experiment):
+        lab = new_lab(experiment)
+        lab.run()
+        whole = lab.read()
+        for file in {file.parts[0]: file for file in lab.files()}.values():  # the last of each kind
+            of_stores.a_lost_file_gives_the_same_answer_or_a_clear_error(lab.copy(), whole, file)
+
+    for_all(1, experiments(case, **{} if deep else {"search": st.none()}), law)
+
+
+@cases(quick=["regression"], deep=TASKS)
+def test_train_rows(case, for_all, new_lab):
+    def law(example):
+        parent_steps, *schedule = example
+        lab = new_lab(Experiment(case, parent_steps=parent_steps))
+        of_stores.a_train_row_is_the_mean_since_the_previous_row(lab, *schedule)
+
+    steps = st.sampled_from(range(2, STEPS))
+    eval_steps = st.lists(steps, min_size=1, max_size=2)
+    for_all(3, st.tuples(st.integers(0, 1), steps, eval_steps, steps), law)
+
+
+STAGES = [("gaussian", "optimizer"), ("gaussian", "classes"), ("whitened", "classes")]
+
+
+@cases(quick=STAGES, deep=STAGES + [(task, "pool") for task in ("regression", "markov", "own")])
+def test_stages(case, deep, for_all, new_lab):
+    task, kind = case
+    for_all(
+        1,
+        of_stages.curricula(kind, deep),
+        lambda curriculum: of_stages.check_curriculum(new_lab(Experiment(task)), curriculum),
+    )
+
+
+@cases(quick=["gaussian", "regression"], deep=TASKS)
+def test_copied_probes(case, for_all, new_lab):
+    def law(settings):
+        lab = new_lab(Experiment(case))
+        of_own_code.a_copied_probe_gets_the_same_scores_and_verdicts(lab, settings)
+
+    skew = {"data.zipf": st.sampled_from([0, 1, 2])} if Experiment(case).is_few_shot else {}
+    for_all(1, st.fixed_dictionaries({"seeds": st.sampled_from([1, 2, 3]), **skew}), law)
+
+
+@cases(quick=["own"], deep=["own"])
+def test_a_copied_task_and_architecture(case, deep, for_all, straight):
+    def law(copy):
+        original = dataclasses.replace(copy, task="regression")
+        of_own_code.a_copied_task_and_architecture_get_the_same_scores_and_verdicts(
+            straight(copy), straight(original)
+        )
+
+    for_all(1, experiments(case), law)
