@@ -43,7 +43,9 @@ class StoredRun:
 
     def leads_up_to(self, checkpoint: int, schedule: Schedule, first_step: int) -> bool:
         """Whether resuming from this checkpoint would leave no gap in the metrics."""
-        return has_no_gap(self.scored, schedule, first_step, checkpoint)
+        scored = self.scored
+        has_first = first_step in scored or not schedule.is_due(first_step, first_step)
+        return has_first and has_no_gap(scored, schedule, first_step, checkpoint)
 
     def curve(self, score: Score) -> dict[int, float]:
         probes, metrics = self.metrics["probe"], self.metrics["metric"]

@@ -190,6 +190,15 @@ def test_a_store_without_checkpoints_reads_as_usual_and_grows(removed, file, who
     assert load_model(out, run_id).score() == load_model(whole, run_id).score()
 
 
+def test_the_scores_of_a_runs_first_step_come_back(file, tmp_path):
+    """Its checkpoint comes before any other step that is scored, so only those are missed."""
+    work(file, out := tmp_path / "out", "eval_steps=[0]", "steps=3")
+    before = contents(out)
+    next((out / "metrics").iterdir()).unlink()
+    work(file, out, "eval_steps=[0]", "steps=3")
+    assert contents(out) == before
+
+
 def test_a_lost_stretch_is_not_known_and_verdicts_say_so(file, whole, out):
     lose(out / "stretches")
     unknown = verdict(out)
