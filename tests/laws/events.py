@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from tests.laws.copies import POOL_SEED
 from tests.laws.experiments import LATER, MODULES, SEARCHES, STEPS, experiments
 from tests.laws.lab import CLEAR_ERRORS
+from tests.laws.reading import SHOTS
 
 # Which of a store's files, or of a grid's values: taken modulo their number.
 PLACES = st.integers(0, 11)
@@ -43,11 +44,11 @@ class Train(Event):
             key: st.sampled_from(range(least.get(key, 1), most + 1))
             for key, most in experiment.extents.items()
         }
-        if experiment.search == "tpe":  # it keeps the draws that it made on fewer steps
+        if experiment.is_adaptive:  # it keeps the draws that it made on fewer steps
             extents["steps"] = st.just(STEPS)
         # Packs round otherwise, which would flip an accuracy, or grow in a run near divergence.
         packs = experiment.task in (("regression", "markov", "own") if deep else ("regression",))
-        packs &= not (experiment.search and (experiment.diverges or experiment.search == "tpe"))
+        packs &= not (experiment.is_adaptive or (experiment.search and experiment.diverges))
         return st.builds(
             cls,
             st.fixed_dictionaries(extents),
@@ -111,7 +112,8 @@ class Evaluate(Event):
 
     @classmethod
     def drawn(cls, experiment, deep):
-        return st.builds(cls, st.sampled_from([LATER] + ["flip"] * experiment.is_few_shot))
+        of_few_shot = ["flip"] + [SHOTS] * deep
+        return st.builds(cls, st.sampled_from([LATER] + of_few_shot * experiment.is_few_shot))
 
     def happen(self, lab):
         if _chosen(lab, "checkpoints", None):
@@ -130,13 +132,12 @@ class Lose(Event):
     @classmethod
     def drawn(cls, experiment, deep):
         kinds = ["checkpoints", "metrics", "baselines", "stretches", "runs.parquet"]
-        kinds += ["starts"] * bool(experiment.parent_steps)
+        kinds += ["starts"] * bool(experiment.parent_steps) + ["heads"] * experiment.heads
         return st.builds(cls, st.sampled_from(kinds), st.none() | PLACES)
 
     def happen(self, lab):
         for file in _chosen(lab, self.kind, self.place):
-            file.unlink()
-            lab.damaged = True
+            lab.lose(file)
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,8 @@ class LeaveCopy(Event):
 
     def happen(self, lab):
         for file in _chosen(lab, self.kind, self.place):
-            shutil.copy(file, file.with_name(self.name.format(stem=file.stem, suffix=file.suffix)))
+            name = self.name.format(stem=file.stem, suffix=file.suffix)
+            shutil.copy(lab.out / file, lab.out / file.with_name(name))
 
 
 @dataclass(frozen=True)
@@ -200,7 +202,7 @@ _DATA = POOL_SEED, "classes.npy"
 
 
 def _chosen(lab, kind, place):
-    files = [lab.out / file for file in lab.files() if file.parts[0] == kind]
+    files = [file for file in lab.files() if file.parts[0] == kind]
     return files if place is None or not files else [files[place % len(files)]]
 
 
@@ -212,7 +214,7 @@ class Theme(NamedTuple):
     fields: dict  # strategies for the experiment
 
 
-_NO, _SEARCH = st.just(None), st.sampled_from(list(SEARCHES))
+_NO, _SEARCH = st.none(), st.sampled_from(list(SEARCHES))
 THEMES = {
     "growth": Theme((Train, Kill, Repeat), "regression", {"search": _NO}),
     "search": Theme((Train, Kill, Lose, Repeat), "gaussian", {"search": _SEARCH}),
@@ -233,7 +235,7 @@ KINDS = list(dict.fromkeys(kind for theme in THEMES.values() for kind in theme.k
 def histories(draw, task, theme, deep):
     """An experiment and what befalls it, from the command that makes its store. In a `deep`
     history, events of any kind come between the theme's."""
-    experiment = draw(experiments(task, **theme.fields))
+    experiment = draw(experiments(task, deep, **theme.fields))
     others = draw(st.lists(st.sampled_from(KINDS), max_size=4)) if deep else []
     first = draw(st.sampled_from([Train, Kill])) if deep else Train
     kinds = [first, *draw(st.permutations([*theme.kinds, *others]))]

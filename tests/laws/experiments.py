@@ -46,10 +46,14 @@ TASKS = {
 SEARCHES = {
     "sobol": {},
     "tpe": {"startup_draws": 2, "draws_at_once": 1, "pruner": "asha", "grace_steps": 3},
+    "random": {},
+    "boundary": {"startup_draws": 2, "draws_at_once": 1},
 }
 SEARCH_EXTENTS = {
     "sobol": {"seeds": 1, "search.draws": 2, "search.confirm": 2},
     "tpe": {"seeds": 1, "search.draws": 3, "search.confirm": 1},
+    "random": {"seeds": 2, "search.draws": 2, "search.confirm": 1},
+    "boundary": {"seeds": 1, "search.draws": 3},
 }
 
 MODULES = {
@@ -68,11 +72,16 @@ class Experiment:
     diverges: bool = False  # some runs do
     eval_steps: tuple[int, ...] = ()
     own_probe: bool = False
+    heads: bool = False  # a transformer, whose heads are scored
     parent_steps: int = 0  # if any, it is a stage that starts from a parent of so many
 
     @property
     def is_few_shot(self):
         return "task.name" not in TASKS[self.task]
+
+    @property
+    def is_adaptive(self):
+        return self.search in ("tpe", "boundary")
 
     @property
     def modules(self):
@@ -96,8 +105,10 @@ class Experiment:
     @property
     def settings(self):
         """Of one run."""
-        probes = [IN_TRAINING] * self.own_probe
-        return SHARED | TASKS[self.task] | {"eval_steps": list(self.eval_steps), "probes": probes}
+        probes = [IN_TRAINING] * self.own_probe + ["heads"] * self.heads
+        model = {"model.arch": "transformer", "model.heads": 2} if self.heads else {}
+        measured = {"eval_steps": list(self.eval_steps), "probes": probes}
+        return SHARED | TASKS[self.task] | model | measured
 
     @property
     def sweep(self):
@@ -137,13 +148,14 @@ class Experiment:
 
 
 @st.composite
-def experiments(draw, task, **fixed):
+def experiments(draw, task, deep, **fixed):
     """`fixed` has strategies that replace those of some fields."""
     fields = {
-        "search": st.sampled_from([None, None, *SEARCHES]),
+        "search": st.sampled_from([None] * len(SEARCHES) + list(SEARCHES)),
         "diverges": st.sampled_from([False, False, True]),
         "eval_steps": st.sampled_from([(), (2,), (0, 1, 5)]),
         "own_probe": st.booleans(),
+        "heads": st.booleans() if deep and task == "gaussian" else st.just(False),
         "parent_steps": st.sampled_from([0, 0, 1, 3]),
     }
     drawn = draw(st.fixed_dictionaries(fields | fixed))

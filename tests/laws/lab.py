@@ -21,7 +21,7 @@ from orchestrator.terminal import running
 from orchestrator.tune.placement import Placement
 from orchestrator.worker.trial import Trainer
 from tests.laws.experiments import MODULES
-from tests.laws.reading import Reading
+from tests.laws.reading import SHOTS, Reading
 
 CLEAR_ERRORS = orchestrator.InputError, orchestrator.SweepError
 
@@ -34,23 +34,21 @@ class Lab:
     def __init__(self, folder, experiment):
         self.folder, self.experiment = folder, experiment
         self.out = folder / "out"
-        self.damaged = False  # whether it has ever lost a file
+        self.lost = set()  # the kinds of file that it has ever lost
         self.packed = False  # which changes rounding
         self.later_probes = set()
         self.edited = set()  # the modules whose present text no command was given
-        self._numbers = itertools.count()
         folder.mkdir(parents=True)
         experiment.write(folder)
         if steps := experiment.parent_steps:
             self.run_alone("parent", {"steps": steps, "seeds": 2})
 
     def new_folder(self):
-        return self.folder / f"new{next(self._numbers)}"
+        return self.folder / f"new{len(list(self.folder.iterdir()))}"
 
     def copy(self):
         """The same lab with a copy of its store."""
-        other = copy.copy(self)
-        other.later_probes, other.edited = set(self.later_probes), set(self.edited)
+        other = copy.deepcopy(self)
         other.out = Path(shutil.copytree(self.out, self.new_folder()))
         return other
 
@@ -74,9 +72,10 @@ class Lab:
         self.run(file=file.name, out=name)
         return self.read(self.folder / name)
 
-    def evaluate(self, probe, **options):
+    def evaluate(self, probe):
+        options = {"shots": ["1"]} if probe == SHOTS else {"probe": [probe]}
         with self.process():
-            evaluate.evaluate(str(self.out), [probe], **options)
+            evaluate.evaluate(str(self.out), **options)
         self.later_probes.add(probe)
         self.edited.discard(f"{probe.partition(':')[0]}.py")
 
@@ -87,7 +86,11 @@ class Lab:
         return {file.name: file.read_text() for file in folder.glob("*.*")}
 
     def read(self, out=None):
-        return Reading(analysis.load(out or self.out))
+        return Reading(analysis.load(out or self.out), "stretches" in self.lost)
+
+    def lose(self, file):
+        (self.out / file).unlink()
+        self.lost.add(file.parts[0])
 
     def files(self):
         found = (file for file in self.out.rglob("*") if file.is_file())
@@ -95,7 +98,7 @@ class Lab:
 
     def unless_damaged(self):
         """Only then may a command end in a clear error."""
-        return contextlib.suppress(*CLEAR_ERRORS * self.damaged)
+        return contextlib.suppress(*CLEAR_ERRORS * bool(self.lost))
 
     @contextlib.contextmanager
     def killed_after(self, writes):

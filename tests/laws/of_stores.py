@@ -9,10 +9,10 @@ from analysis.report.pages import write_report
 from analysis.store.files import Store
 from tests.laws.experiments import LATER, STEPS
 from tests.laws.lab import CLEAR_ERRORS
-from tests.laws.reading import SCORE, assert_same, differences
+from tests.laws.reading import SCORE, SHOTS, assert_same, differences
 
 ROUNDING = 1e-4
-LATER_NAMES = "flip", LATER.partition(":")[2]
+LATER_NAMES = "flip", SHOTS, LATER.partition(":")[2]
 
 
 def check_history(lab, events, straight, deep):
@@ -40,7 +40,7 @@ def check_history(lab, events, straight, deep):
     the_command_ends_any_history_in_the_same_store(lab, end, straight(lab.later_probes))
     no_verdict_rests_on_the_parents_weights(end)
     for run_id in sorted(end.runs)[:: 1 if deep else 4]:
-        if not lab.damaged or Store.at(lab.out).checkpoint_steps(run_id):
+        if "checkpoints" not in lab.lost or Store.at(lab.out).checkpoint_steps(run_id):
             a_loaded_model_scores_what_its_row_says(lab, end, run_id)
     if deep:
         write_report(Store.at(lab.out))
@@ -117,7 +117,7 @@ def a_loaded_model_scores_what_its_row_says(lab, reading, run_id):
 
 def a_lost_file_gives_the_same_answer_or_a_clear_error(lab, whole, file):
     """Both at once, and after the command that should mend it."""
-    (lab.out / file).unlink()
+    lab.lose(file)
     owner = file.parent.name if file.parts[0] == "checkpoints" else None
     with contextlib.suppress(*CLEAR_ERRORS):
         for says, verdict in lab.read().verdicts.items():

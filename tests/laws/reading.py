@@ -7,14 +7,23 @@ from functools import cached_property
 import analysis
 from search_spaces.settings import is_problem_setting
 
+SHOTS = "shots"  # stands for a probe, in the rows of that table
+_DEVICE_NOT_KNOWN = "It is not known whether the runs trained on the same kind of device."
 SCORE = ("run_id", "step", "probe", "metric")
 
 
 class Reading:
-    def __init__(self, results):
+    def __init__(self, results, lost_stretches):
+        """Nothing else records a run's device, so verdicts then say that it is not known."""
+        self._expected_notes = [_DEVICE_NOT_KNOWN] * lost_stretches
         self.results = results
         self.runs = {row["run_id"]: row for row in results.runs.to_pylist()}
         self.rows = results.metrics.to_pylist()
+        self.rows += [row | {"probe": SHOTS} for row in results.shots.to_pylist()]
+        self.rows += [
+            row | {"probe": "heads", "metric": (row["layer"], row["head"])}
+            for row in results.heads.to_pylist()
+        ]
         self.scores = dict(_split(row, SCORE) for row in self.rows)
 
     def at(self, run_id, step, probe):
@@ -39,7 +48,7 @@ class Reading:
             verdict.says: {
                 "outcome": verdict.outcome,
                 "provisional": verdict.provisional,
-                "comparisons": list(map(dataclasses.asdict, verdict.comparisons)),
+                "comparisons": list(map(self._comparison, verdict.comparisons)),
             }
             for verdict in analysis.verdicts(self.results)
         }
@@ -47,6 +56,12 @@ class Reading:
     @cached_property
     def summary(self):
         return analysis.condition_summary(self.results).to_pylist()
+
+    def _comparison(self, comparison):
+        fields = dataclasses.asdict(comparison)
+        for key in ("notes", "caveats"):
+            fields[key] = [note for note in fields[key] if note not in self._expected_notes]
+        return fields
 
 
 def _split(row, keys):

@@ -94,7 +94,7 @@ def test_losing_any_one_file(case, deep, for_all, new_lab):
         for file in {file.parts[0]: file for file in lab.files()}.values():  # the last of each kind
             of_stores.a_lost_file_gives_the_same_answer_or_a_clear_error(lab.copy(), whole, file)
 
-    for_all(1, experiments(case, **{} if deep else {"search": st.none()}), law)
+    for_all(1, experiments(case, deep, **{} if deep else {"search": st.none()}), law)
 
 
 @cases(quick=["regression"], deep=TASKS)
@@ -140,4 +140,4 @@ def test_a_copied_task_and_architecture(case, deep, for_all, straight):
             straight(copy), straight(original)
         )
 
-    for_all(1, experiments(case), law)
+    for_all(1, experiments(case, deep), law)
