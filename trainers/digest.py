@@ -55,5 +55,6 @@ def _sums(values: np.ndarray) -> Float[np.ndarray, " sums+1"]:
         weighted = part * (drawn + np.sign(drawn))
         sums += np.bincount(np.arange(part.size) % _SUMS, weighted, _SUMS)
         squares += float(weighted @ weighted)
-    tolerance = max(_TOLERANCE, 4 * float(jnp.finfo(values.dtype).eps))
+    rounding = float(jnp.finfo(values.dtype).eps)  # type: ignore[no-untyped-call]
+    tolerance = max(_TOLERANCE, 4 * rounding)
     return np.append(sums, tolerance * np.sqrt(squares / np.clip(flat.size, 1, _SUMS)))

@@ -54,7 +54,7 @@ def trace(inputs: Shown, sources: Mapping[str, Source]) -> Lineage:
             places = np.where(changed, _nearest(inputs, source.inputs), places)
             if _in_place(inputs, source.inputs):
                 places = np.where(places < 0, np.arange(len(keys)), places)
-        for row in np.flatnonzero(places >= 0):
+        for row in np.flatnonzero(places >= 0).tolist():
             found[row] |= units[places[row]]
             traced[row] = True
         if name in gave or len(sources) == 1 or (places >= 0).any():
@@ -65,7 +65,7 @@ def trace(inputs: Shown, sources: Mapping[str, Source]) -> Lineage:
         [(origin, places)] = gave.items()
         rows = places if (places >= 0).all() else None
 
-    for row in np.flatnonzero(~traced):
+    for row in np.flatnonzero(~traced).tolist():
         found[row].add(keys[row])
     draws = None
     if sources and not traced.all():
