@@ -1,6 +1,7 @@
 """The one contract between a task and the trainer."""
 
 import dataclasses
+import functools
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -96,8 +97,7 @@ class Task(ABC):
     def probe(self, name: str, arrays: Arrays, schedule: Schedule) -> Probe | None:
         """`schedule.eval_sequences` sequences, the same at each call; None if there are none."""
         key = jax.random.fold_in(jax.random.key(0), zlib.crc32(name.encode()))
-        sample = jax.jit(self.sample_probe, static_argnums=(0, 3))
-        return Probe(sample(name, key, arrays, schedule.eval_sequences))
+        return Probe(probe_sampler(self)(name, key, arrays, schedule.eval_sequences))
 
     def misses_training(self, probe: str, past: Past) -> bool:
         """Whether a probe of what was trained on would ask about what no stage of `past` had."""
@@ -180,3 +180,9 @@ class Task(ABC):
     def examples(self, probe: str, sequences: Sequences) -> list[dict[str, Any]]:
         """Rows of the `samples` table that show a few of these sequences."""
         return []
+
+
+@functools.lru_cache(8)
+def probe_sampler(task: Task) -> Callable[..., Sequences]:
+    """Kept, since checking, recording and scoring an own probe each build the task's again."""
+    return jax.jit(task.sample_probe, static_argnums=(0, 3))

@@ -21,7 +21,7 @@ from trainers.leaks import find_leak
 from trainers.models.network import Network
 from trainers.problem import build_probe
 from trainers.step import Program, score_batch, state_shapes
-from trainers.task import Arrays, Inputs, Probe, Sequences, Task
+from trainers.task import Arrays, Inputs, Probe, Sequences, Task, probe_sampler
 
 _BATCH, _PROBE_SIZE = 37, 256  # no other axis is likely to be as long as the batch
 _MODEL = ModelSettings(depth=1, width=8, heads=1, embedding_std=1)
@@ -175,6 +175,7 @@ def _checked_probe(task: Task, name: str, arrays: Arrays, model: Any) -> Probe |
             return None
         _check_rows(method, probe.sequences, _PROBE_SIZE)
         if name == task.description.icl.probe:
+            probe_sampler.cache_clear()  # compiling freezes randomness that is not the key's
             again = build_probe(task, name, arrays, schedule)
             if not (again and same(probe.sequences, again.sequences)):
                 raise InputError(f"{method} is another at each call. Draw it from its key alone.")

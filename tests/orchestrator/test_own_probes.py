@@ -102,6 +102,19 @@ def test_a_copy_of_a_probe_gets_its_scores_errors_levels_and_predictors(task, fi
     assert (model.probe("unchanged")[-1] == model.probe()[-1]).all()
 
 
+@pytest.mark.slow
+def test_a_subclass_of_a_pooled_task_gets_its_levels(file, tmp_path):
+    subclass = "from trainers.tasks.regression.task import Regression\nclass Mine(Regression): ..."
+    (tmp_path / "mine.py").write_text(subclass)
+    work(file, tmp_path / "theirs")
+    work(file, tmp_path / "ours", "task.name=mine:Mine")
+    [ours], [theirs] = (all_runs(analysis.load(tmp_path / name)) for name in ("ours", "theirs"))
+    for score in theirs.curves:
+        assert repr(ours.curve(score)) == repr(theirs.curve(score))
+        assert repr(ours.levels(score)) == repr(theirs.levels(score))
+    assert ours.levels(Score("iwl", "loss")).set_by == "ridge"
+
+
 def test_a_later_probe_outlasts_growth_and_edits_and_is_replaced_only_if_asked(file, tmp_path):
     out, warnings = tmp_path / "out", []
 

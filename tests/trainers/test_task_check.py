@@ -56,6 +56,9 @@ SLIPS = {
     "a loss of NaN": {"score": lambda self, a, s, out: {"loss": jnp.log(-1 - out**2)}},
     "chance gives los, which": {"chance": lambda self, probe, means: {"los": 1}},
     "baselines gives zero": {"baselines": lambda self, a, s, x: {"zero": {"loss": x}}},
+    "the probe fresh is another at each call": {
+        "sample_probe": lambda self, name, key, a, n: self.sample(key, a, n) + np.random.rand()
+    },
     "fresh and other_fresh are the same": {
         "sample_probe": lambda self, name, key, a, size: self.sample(jax.random.key(0), a, size)
     },
