@@ -8,7 +8,7 @@ from orchestrator.driver.own_models import check_own_models
 from orchestrator.driver.own_tasks import check_own_probes, check_own_tasks
 from orchestrator.driver.parents import check_weights_fit
 from orchestrator.driver.planning import Plan
-from orchestrator.driver.sizes import check_size
+from orchestrator.driver.sizes import check_probe_sizes, check_size
 from orchestrator.tune.placement import Execution
 from search_spaces.plan import extreme_runs, make_run
 
@@ -27,6 +27,7 @@ def check_plan(plan: Plan, store: Store, execution: Execution) -> None:
     on_cluster = execution.address is not None
     for run in {(each.problem, each.model, each.batch_size): each for each in sized}.values():
         check_size(run, plan.data, on_cluster, execution.devices_per_run, plan.sweep.file)
+    check_probe_sizes(plan, sized, on_cluster, execution.devices_per_run)
     fingerprint = plan.manifest.data_fingerprint
     check_weights_fit(
         [make_run(plan.sweep, run, None, fingerprint) for run in sized],

@@ -5,13 +5,17 @@ from typing import TYPE_CHECKING
 
 import psutil
 
+from orchestrator.driver.own_tasks import own_code_of
+from orchestrator.driver.planning import Plan
 from search_spaces.errors import InputError
 from search_spaces.settings import RunSettings
 from search_spaces.sweep import as_typed
+from search_spaces.tasks.description import TRAIN
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 
 if TYPE_CHECKING:
+    from trainers.probe_memory import Room
     from trainers.task import Task
 
 # A cluster's machines are not known before they start. Each device holds a run's whole state.
@@ -32,6 +36,8 @@ def _count(task: "Task", model_alone: RunSettings) -> int:
 
 def check_size(run: RunSettings, data: TaskData, on_cluster: bool, devices: int, file: str) -> None:
     """Counts only what a run must hold, so one that passes may still run out of memory."""
+    from trainers.probe_memory import in_words
+
     model, weights = run.model, parameter_count(run, data)
     values = run.batch_size * task_of(run, data).token_count * model.width * model.depth
     needs = {
@@ -39,21 +45,37 @@ def check_size(run: RunSettings, data: TaskData, on_cluster: bool, devices: int,
         "the activations of a batch": 2 * values // devices,  # in the narrowest precision
         "its data": data.bytes_on_device(run),
     }
-    here = psutil.virtual_memory().total
-    limit = max(here, LARGEST_DEVICE_BYTES) if on_cluster else here
+    limit, where = _room(on_cluster)
     if sum(needs.values()) <= limit:
         return
     largest = max(needs, key=needs.__getitem__)
     keys = [["model.width", "model.depth"], ["batch_size", "model.depth"], data.size_settings]
     settings = run.dotted()
     named = (f"{key}={as_typed(settings[key])}" for key in keys[list(needs).index(largest)])
-    where = "the limit for a cluster's device is" if on_cluster else "this machine has"
     raise InputError(
-        f"{file}: {' with '.join(named)}: a run needs at least {_size(sum(needs.values()))} of "
-        f"memory, {_size(needs[largest])} of it for {largest}, and {where} {_size(limit)}. "
+        f"{file}: {' with '.join(named)}: a run needs at least {in_words(sum(needs.values()))} of "
+        f"memory, {in_words(needs[largest])} of it for {largest}, and {where} {in_words(limit)}. "
         "Make it smaller."
     )
 
 
-def _size(count: int) -> str:
-    return f"{count / 1e12:,.1f} TB" if count >= 1e12 else f"{count / 1e9:,.1f} GB"
+def check_probe_sizes(plan: Plan, runs: list[RunSettings], on_cluster: bool, devices: int) -> None:
+    from trainers.probe_memory import check_probes, may_not_fit
+
+    schedule, probes = plan.sweep.schedule, plan.sweep.task.probes
+    names = [name for name, probe in probes.items() if name != TRAIN and not probe.optional]
+    names = list(dict.fromkeys(names + [each.rpartition(":")[2] for each in schedule.probes]))
+    if plan.data.fingerprint and (doubtful := may_not_fit(runs, plan.data, schedule, names)):
+        room = _room(on_cluster)
+        shared = room._replace(size=room.size * devices) if on_cluster else room
+        with own_code_of(plan):
+            check_probes(doubtful, plan.data, schedule, names, shared)
+
+
+def _room(on_cluster: bool) -> "Room":
+    from trainers.probe_memory import Room
+
+    here = psutil.virtual_memory().total
+    if on_cluster:
+        return Room(max(here, LARGEST_DEVICE_BYTES), "the limit for a cluster's device is")
+    return Room(here, "this machine has")

@@ -13,6 +13,7 @@ from orchestrator.reopen.own_data import ARRAYS, OwnData
 from orchestrator.reopen.probe_changes import take_up_own_probes
 from orchestrator.reopen.stored_runs import (
     at_checkpoints,
+    how_to_get_checkpoints,
     open_stored_data,
     refuse_lost_checkpoints,
 )
@@ -39,6 +40,8 @@ def score_checkpoints(
 ) -> int:
     """Returns how many scorings of a checkpoint on a probe were new. Only with `replace` are the
     scores of an own probe deleted, if its sequences have changed."""
+    from trainers.probe_memory import Room, check_probes
+
     manifest = store.require_manifest()
     sweep = manifest.sweep
     runs = {row["run_id"]: manifest.run_of(row).settings for row in store.read_runs().to_pylist()}
@@ -52,6 +55,8 @@ def score_checkpoints(
     opened = open_stored_data(manifest, runs.values(), data)
     with StoredCode(manifest.sources, store.location).importable(), lock.hold(store) as token:
         OwnData(manifest, opened, store.location).check(ARRAYS, runs.values())
+        built_in = [name for name in names if name not in own]
+        check_probes(runs.values(), opened, sweep.schedule, built_in, Room.here())
         writer = Writer(store, token)
         if runs:
             take_up_own_probes(writer, own, runs, opened, replace, warn)
@@ -61,7 +66,7 @@ def score_checkpoints(
         if name not in scorer.stored:
             raise InputError(
                 f"--probe {name}: scored nothing, since no run that it applies to has a sound "
-                "checkpoint. Run the sweep first."
+                f"checkpoint. {how_to_get_checkpoints(store)}"
             )
     return added
 

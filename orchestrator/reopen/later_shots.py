@@ -1,6 +1,8 @@
 """Scoring stored checkpoints with other shots, ways or data than their sweep had."""
 
+import contextlib
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +14,7 @@ from orchestrator.reopen.run_probes import RunProbes, TooLittleData
 from orchestrator.reopen.stages import stages_of
 from orchestrator.reopen.stored_runs import (
     at_checkpoints,
+    how_to_get_checkpoints,
     open_stored_data,
     refuse_lost_checkpoints,
 )
@@ -19,8 +22,11 @@ from search_spaces.errors import InputError
 from search_spaces.loading import resolve_source
 from search_spaces.settings import RunSettings
 from search_spaces.stored_code import StoredCode
+from search_spaces.sweep import Schedule, Sweep
 from trainers.pack import Pack
+from trainers.probe_memory import Room, check_probes
 from trainers.problem import Problem
+from trainers.task_data import TaskData
 
 Warn = Callable[[str], None]
 
@@ -59,6 +65,7 @@ def score_variations(
     added, has_scores, left_out = 0, False, dict[str, None]()
     latest: dict[object, RunProbes] = {}
     with StoredCode(manifest.sources, store.location).importable(), lock.hold(store) as token:
+        _check_sizes(sweep, list(runs.values()), opened, asked)
         for run_id, run in runs.items():
             stages = source and stages_of(sweep, manifest.data_fingerprint, run)
             if (key := (run.problem, run.model, stages)) not in latest:
@@ -78,11 +85,25 @@ def score_variations(
                     left_out[str(error)] = None
             has_scores |= scorer.has_scores
     if not has_scores:
-        cause = next(iter(left_out), "No run has a sound checkpoint. Run the sweep first.")
+        none = f"No run has a sound checkpoint. {how_to_get_checkpoints(store)}"
+        cause = next(iter(left_out), none)
         raise InputError(f"{store.location}: scored nothing. {cause}")
     for cause in left_out:
         warn(f"Left out: {cause}")
     return added
+
+
+def _check_sizes(sweep: Sweep, runs: list[RunSettings], data: TaskData, asked: Variations) -> None:
+    """The longest first, which is the likeliest to be refused."""
+    names, room = asked.probes or [sweep.task.icl.probe], Room.here()
+    axes: list[Sequence[Any]] = [sorted(each)[::-1] or [None] for each in (asked.shots, asked.ways)]
+    for shots, ways in itertools.product(*axes):
+        able: dict[Schedule, list[RunSettings]] = defaultdict(list)
+        for run in {(run.problem, run.model): run for run in runs}.values():
+            with contextlib.suppress(TooLittleData):
+                able[RunProbes(sweep, run, data).schedule(shots, ways)].append(run)
+        for schedule, members in able.items():
+            check_probes(members, data, schedule, names, room)
 
 
 class _Scorer:

@@ -32,7 +32,7 @@ def take_up_own_probes(
     for name, probe in probes.items():
         code, old = str(probe.code), stored.sweep.task.own_probes.get(name)
         if old != probe:
-            _check(name, probe, stored, next(iter(runs.values())), data)
+            _check(name, probe, stored, list(runs.values()), data)
         if old and _gives_others(old, probe, stored, runs.values(), data):
             if not replace:
                 _refuse_to_lose_scores(store, name, code, runs)
@@ -53,14 +53,16 @@ def _importable(probe: ProbeDescription) -> contextlib.AbstractContextManager[No
 
 
 def _check(
-    name: str, probe: ProbeDescription, manifest: Manifest, run: RunSettings, data: TaskData
+    name: str, probe: ProbeDescription, manifest: Manifest, runs: list[RunSettings], data: TaskData
 ) -> None:
+    from trainers.probe_memory import Room, check_probes
     from trainers.task_check import check_own_probe
 
-    task = task_of(run, data)
+    task = task_of(runs[0], data)
     schedule = manifest.sweep.schedule.model_copy(update={"probes": [probe.code]})
     with _importable(probe):
-        check_own_probe(task, name, run, schedule)
+        check_own_probe(task, name, runs[0], schedule)
+        check_probes(runs, data, schedule, [name], Room.here())
 
 
 def _gives_others(

@@ -19,8 +19,9 @@ from search_spaces.settings import TASK, Past, RunSettings, is_problem_setting
 from search_spaces.stored_code import StoredCode
 from search_spaces.sweep import Schedule, Sweep
 from search_spaces.task_layers import fit_to_task
-from search_spaces.tasks.description import TRAIN
+from search_spaces.tasks.description import OF_HEADS, TRAIN
 from trainers import numerics
+from trainers.probe_memory import Room, check_probes
 from trainers.problem import build_probe, place, probe_inputs
 from trainers.step import Program, state_shapes
 from trainers.task import Arrays, Probe, Task
@@ -88,6 +89,12 @@ class RunProbes:
                 name, self.task, self._placed, self._build(name, schedule)
             )
         return self._built[name, schedule]
+
+    def check_size(self, name: str | None, shots: int | None, ways: int | None) -> None:
+        """Of a probe with other shots or ways."""
+        name, schedule = name or self.sweep.task.icl.probe, self.schedule(shots, ways)
+        if name in (*self.task.description.probes, *OF_HEADS) and name != TRAIN:
+            check_probes([self._run], self.data, schedule, [name], Room.here())
 
     def of_inputs(self, inputs: tuple[np.ndarray, ...]) -> Ready:
         """A user's own sequences, which have the metrics of the ICL probe."""

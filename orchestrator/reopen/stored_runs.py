@@ -41,9 +41,16 @@ def refuse_lost_checkpoints(store: Store, warn: Callable[[str], None]) -> None:
     for run_id, step in lost_checkpoints(store, runs, kept).items():
         raise lost_checkpoint_error(store, run_id, step)
     without = [run["run_id"] for run in runs if final_step(run) and not kept[run["run_id"]]]
-    if without:
+    if without and any(kept.values()):
         others = f" So do {len(without) - 1:,} more." * (len(without) > 1)
         warn(f"{_has_none(store, without[0])} It gets no new scores.{others}")
+
+
+def how_to_get_checkpoints(store: Store) -> str:
+    return (
+        "Run the sweep first. If its checkpoints were deleted, train it afresh with "
+        f"`{store.carry_on_command} --out NEW`."
+    )
 
 
 def step_to_load(store: Store, run: RunRow, asked: int | None) -> int:

@@ -96,6 +96,8 @@ class TrainedModel:
         `data` is another source, or a dict of `data.*` or `task.options.*` settings.
         `heads` and `ablations` give the heads table's columns, as arrays of (layers, heads).
         """
+        if isinstance(probe, str | None) and not (shots is None and ways is None):
+            self._probes.check_size(probe, shots, ways)
         if isinstance(probe, str) and probe in (HEADS, ABLATIONS):
             return self._score_heads(probe, shots, ways, data)
         ready = self._ready(probe, shots, ways, data)

@@ -21,6 +21,7 @@ IN_WEIGHTS = (names.IWL, names.IWL_COMMON, names.IWL_RARE)
 _BATCH_OF_VECTORS = 128
 _BATCH_OF_IMAGES = 32
 _PARTNER_ATTEMPTS = 64
+_PAIRS_AT_ONCE = 2**26  # choosing exemplars compares each item of a sequence with each other
 
 _dress = jax.jit(dress, static_argnames="recipe")
 
@@ -57,7 +58,12 @@ def build_probe(
     bits = random.randint(2**32, size=(2, *classes.shape), dtype=np.uint32)
     without_items = dataset._replace(items=np.zeros(0))
     recipe = Recipe.of(data)
-    sequences = jax.device_get(_dress(classes, bits[0], bits[1], without_items, recipe))
+    at_once = max(1, _PAIRS_AT_ONCE // classes.shape[1] ** 2)
+    parts = [
+        jax.device_get(_dress(classes[rows], *bits[:, rows], without_items, recipe))
+        for rows in (slice(start, start + at_once) for start in range(0, size, at_once))
+    ]
+    sequences = jax.tree.map(lambda *columns: np.concatenate(columns), *parts)
     if labels is not None:
         sequences = sequences._replace(labels=labels.astype(np.int32))
     # As many answers in every probe, so that all share one compiled function.
