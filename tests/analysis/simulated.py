@@ -108,7 +108,7 @@ def _metrics(row, schedule, truth, rng):
         np.concatenate(values),
         pa.repeat(n, len(block)),
         np.array(chances)[block],
-        *[pa.nulls(len(block))] * 3,
+        *[pa.nulls(len(block))] * (len(METRICS_SCHEMA) - 7),
     ]
     return pa.table(columns, schema=METRICS_SCHEMA)
 
