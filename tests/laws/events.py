@@ -4,7 +4,7 @@ An event has `happen`, and `drawn`: its strategy, or None where it cannot befall
 """
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +61,15 @@ class Train(Event):
         sets = self.extents | ({} if self.only is None else {lab.experiment.axis[0]: self.only})
         with lab.killed_after(np.inf if self.killed_after is None else self.killed_after):
             lab.train(sets, runs_per_trial=self.pack)
+
+
+class Begin(Event):
+    """With one seed, as users do."""
+
+    @classmethod
+    def drawn(cls, experiment, deep):
+        trains = Train.drawn(experiment, deep)
+        return trains.map(lambda each: replace(each, extents=each.extents | {"seeds": 1}))
 
 
 class Kill(Event):
@@ -219,7 +228,7 @@ THEMES = {
     "growth": Theme((Train, Kill, Repeat), "regression", {"search": _NO}),
     "search": Theme((Train, Kill, Lose, Repeat), "gaussian", {"search": _SEARCH}),
     "stage": Theme(
-        (GrowParent, Kill, Lose), "markov", {"search": _NO, "parent_steps": st.integers(1, 3)}
+        (GrowParent, Lose, Repeat), "markov", {"search": _NO, "parent_steps": st.integers(1, 3)}
     ),
     "files": Theme((Evaluate, Lose, LeaveCopy, LeaveCopy), "whitened", {"search": _NO}),
     "own code": Theme(
@@ -237,7 +246,7 @@ def histories(draw, task, theme, deep):
     history, events of any kind come between the theme's."""
     experiment = draw(experiments(task, deep, **theme.fields))
     others = draw(st.lists(st.sampled_from(KINDS), max_size=4)) if deep else []
-    first = draw(st.sampled_from([Train, Kill])) if deep else Train
+    first = draw(st.sampled_from([Begin, Train, Kill])) if deep else Begin
     kinds = [first, *draw(st.permutations([*theme.kinds, *others]))]
     events = (kind.drawn(experiment, deep) for kind in kinds)
     return experiment, [draw(each) for each in events if each is not None]

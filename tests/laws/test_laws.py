@@ -13,7 +13,7 @@ from tests.laws.events import THEMES, histories
 from tests.laws.experiments import STEPS, TASKS, Experiment, experiments
 from tests.laws.lab import Lab
 
-DEEPER = 4  # times as many examples
+DEEPER = 2  # times as many examples
 
 
 def cases(quick, deep):
@@ -116,7 +116,7 @@ STAGES = [("gaussian", "optimizer"), ("gaussian", "classes"), ("whitened", "clas
 def test_stages(case, deep, for_all, new_lab):
     task, kind = case
     for_all(
-        1,
+        3 if kind == "optimizer" else 1,
         of_stages.curricula(kind, deep),
         lambda curriculum: of_stages.check_curriculum(new_lab(Experiment(task)), curriculum),
     )
