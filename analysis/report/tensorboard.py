@@ -36,7 +36,7 @@ def export_tensorboard(results: Results, folder: Path) -> None:
         for run in cell.all_runs:
             path = folder / name.strip("._")[:120] / f"seed{run.row['seed']}_{run.row['run_id']}"
             path.mkdir(parents=True, exist_ok=True)
-            keys = ["run_id", "status", "draw", "steps", *sweep.setting_keys()]
+            keys = ["run_id", "status", "draw", "confirms", "steps", *sweep.setting_keys()]
             settings = origin(results) | {key: run.row[key] for key in keys}
             with contextlib.closing(RecordWriter(str(path.absolute() / _FILE))) as writer:
                 for event in _events(run, settings):

@@ -20,9 +20,9 @@ from analysis.stats.outcomes import (
     outcome_of,
     rests_on,
 )
-from analysis.stats.picking import Budget, equal_budget, pick, so_far
+from analysis.stats.picking import Budget, equal_budget, most_draws, pick, so_far
 from analysis.stats.scored_runs import Condition, ScoredRun
-from analysis.stats.single_seeds import may_be_luck, seed_by_seed
+from analysis.stats.single_seeds import may_be_luck, one_by_one, seed_by_seed
 from analysis.stats.wording import condition_name, counted
 from analysis.store.layout import has_ended
 from search_spaces.claims import Claim, Side
@@ -50,7 +50,7 @@ class Comparison:
     direction: Direction | None = None  # if it is unreplicated
     steps: int | None = None
     seeds: int | None = None  # of the side that has fewer
-    draws: int | None = None  # of which each side is the best
+    draws: int | None = None  # of which a seed is the best, on the side that has more
     confirmed: bool = False  # whether all those seeds are fresh ones, which the pick never saw
     caveats: tuple[str, ...] = ()  # those of the notes that limit any outcome
 
@@ -71,6 +71,7 @@ class _Arm(NamedTuple):
     name: str
     runs: list[ScoredRun]  # on which the outcome rests
     search: list[ScoredRun]  # among which the draw was picked; the same, unless it is confirmed
+    others: list[ScoredRun]  # of its condition: beyond the budget, or confirming another pick
 
     @property
     def confirmed(self) -> bool:
@@ -102,7 +103,8 @@ def compare(
             search = None
             if first.confirmed:
                 search = gather(task, first.side, first.search, budget.steps, first.name)
-            outcome, notes = seed_by_seed(claim, outcome, sides[0], search, among)
+            others = one_by_one(task, first.side, first.others, budget.steps)
+            outcome, notes = seed_by_seed(claim, outcome, sides[0], search, others, among)
         return sides, found._replace(outcome=outcome, notes=found.notes + notes + limits)
 
     def is_unreplicated(sides: Sequence[Evidence], outcome: Outcome, interval: Interval) -> bool:
@@ -115,6 +117,9 @@ def compare(
     outcome, interval = finding.outcome, finding.interval
     unreplicated = is_unreplicated(sides, outcome, interval)
     notes = [*budget.notes, *finding.notes, *_runs_without_a_score(arms, sides, budget.steps)]
+    if fresh := len(sweep.confirming_seeds):
+        waits = f"the picked draw awaits its fresh seeds, which `--confirm {fresh}` trains."
+        notes += [f"{arm.name}: {waits}" for arm in arms if not arm.confirmed]
 
     sound = _without_divergence(claim, sweep, arms, budget.steps, finding)
     if outcome != "undecided" and sound != arms:
@@ -147,7 +152,7 @@ def compare(
         direction=DIRECTIONS[outcome] if unreplicated else None,
         steps=budget.steps,
         seeds=_seeds(claim, sides),
-        draws=min(len({run.row["draw"] for run in arm.search}) for arm in arms),
+        draws=max(most_draws(arm.search) for arm in arms),
         confirmed=all(arm.confirmed for arm in arms),
         caveats=caveats,
     )
@@ -159,7 +164,9 @@ def _arm(sweep: Sweep, side: Side, cell: Condition, budget: Budget) -> _Arm:
     draw = picked_draw(sweep.task, side, cell, budget) if cell.confirming else None
     if draw and pick(sweep.task, draw.confirming, side.score, side.at, budget.steps):
         runs = draw.confirming
-    return _Arm(side, condition_name(sweep.task, cell.settings), runs, search)
+    used = {*runs, *search}
+    others = [run for run in cell.all_runs if run not in used]
+    return _Arm(side, condition_name(sweep.task, cell.settings), runs, search, others)
 
 
 def _seeds(claim: Claim, sides: Sequence[Evidence]) -> int:
@@ -170,7 +177,7 @@ def _seeds(claim: Claim, sides: Sequence[Evidence]) -> int:
 def _runs_without_a_score(
     arms: Sequence[_Arm], sides: Sequence[Evidence], until: int
 ) -> Iterator[str]:
-    for (_, name, runs, _), evidence in zip(arms, sides, strict=True):
+    for (_, name, runs, *_), evidence in zip(arms, sides, strict=True):
         if count := sum(run.diverged_by(until) for run in runs):
             yield f"{name}: {count} of {counted(len(runs), 'run')} diverged."
         if count := sum(not has_ended(run.row) for run in runs):

@@ -48,8 +48,8 @@ def picked_draw(
     confirming = [
         run
         for run in cell.confirming
-        if run.row["draw"] == best.row["draw"]
-        and (run.cut_short or run.row["steps"] >= budget.steps)
+        # One that diverged is given more steps only when the others are, so it never stands alone.
+        if run.row["draw"] == best.row["draw"] and run.row["steps"] >= budget.steps
     ]
     return PickedDraw(best, budget.steps, confirming)
 

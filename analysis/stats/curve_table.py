@@ -9,7 +9,7 @@ from search_spaces.errors import InputError
 from search_spaces.sweep import as_typed
 from search_spaces.tasks.description import Score
 
-_OF_THE_RUN = ("run_id", "draw", "status")
+_OF_THE_RUN = ("run_id", "draw", "confirms", "status")
 
 
 def curve_table(*results: Results) -> pa.Table:

@@ -8,8 +8,9 @@ from typing import Literal
 
 from analysis.stats.intervals import ALPHA, Sample, probe_reach
 from analysis.stats.levels import Levels
-from analysis.stats.picking import Pick, candidates, pick, picking_score
+from analysis.stats.picking import Pick, candidates, most_draws, pick, picking_score
 from analysis.stats.scored_runs import ScoredRun
+from analysis.store.layout import first_step
 from search_spaces.claims import Side
 from search_spaces.tasks.description import Metric, TaskDescription
 
@@ -60,6 +61,8 @@ def gather(
 ) -> Evidence:
     """`name` is the condition's, for notes."""
     score, by = side.score, picking_score(task, side.score, side.at)
+    if any(0 < until <= first_step(run.row) for run in runs):
+        raise NoEvidenceError(f"{name}: the score at step {until:,} is still its parent's.")
     picks = pick(task, runs, score, side.at, until)
     if not any(each.measured for each in picks):
         if all(run.diverged_by(until) for run in runs):
@@ -85,7 +88,7 @@ def gather(
 
     looks = 1
     if by.probe == score.probe and not side.predictor:
-        looks = len({run.row["draw"] for run in runs})
+        looks = most_draws(runs)
         if side.at == "peak":
             looks *= max(len(run.own_curve(by).until(until).steps) for run in runs)
     sample = _sample(side, task.metrics[score.metric], picks, values)._replace(looks=looks)

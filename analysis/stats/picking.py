@@ -1,7 +1,7 @@
 """The one rule for which run and step stand for a condition, and the budget that it is given."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -72,6 +72,11 @@ def _shared_step(sweep: Sweep, ends: set[int]) -> int:
     """Longer runs were not scored where a shorter one ended, unless that is on the cadence."""
     step = min(ends)
     return step if len(ends) == 1 else step - step % sweep.schedule.eval_every or step
+
+
+def most_draws(runs: Sequence[ScoredRun]) -> int:
+    """Among which any one seed picks."""
+    return max(Counter(run.row["seed"] for run in runs).values())
 
 
 def last_scored(task: TaskDescription, run: ScoredRun) -> int:

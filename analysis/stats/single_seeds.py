@@ -1,23 +1,57 @@
 """What a mean over seeds would hide, since ICL can be all or nothing."""
 
+import contextlib
 from collections.abc import Sequence
 
-from analysis.stats.evidence import NEAR_CHANCE, Evidence
+from analysis.stats.evidence import NEAR_CHANCE, Evidence, NoEvidenceError, gather
 from analysis.stats.intervals import ALPHA, Interval, difference
 from analysis.stats.outcomes import Outcome, needed_range, rests_on
+from analysis.stats.picking import last_scored
+from analysis.stats.scored_runs import ScoredRun
 from analysis.stats.wording import counted
-from search_spaces.claims import Claim
+from search_spaces.claims import Claim, Side
+from search_spaces.tasks.description import TaskDescription
 
 
 def seed_by_seed(
-    claim: Claim, outcome: Outcome, evidence: Evidence, search: Evidence | None, among: int
+    claim: Claim,
+    outcome: Outcome,
+    evidence: Evidence,
+    search: Evidence | None,
+    others: Sequence[Evidence],
+    among: int,
 ) -> tuple[Outcome, list[str]]:
-    """`outcome` is that of the mean. `search` has the seeds that picked, if others confirm."""
-    metric = evidence.sample.metric
+    """`outcome` is that of the mean. `search` has the seeds that picked, if fresh ones confirm.
+
+    `others` are the condition's runs that had no part in either. They count only if they clearly
+    learned, since nothing may then say that no seed did.
+    """
+    metric, searched = evidence.sample.metric, search.by_seed if search else []
+    alpha = ALPHA / among / max(len(others), 1)
+    learned = [each for each in others if _lead(each, alpha).low > 0 and each.extreme != "chance"]
     if metric.oriented(rests_on(claim, "supported", 0)) > 0:
-        return _beats_chance(claim, outcome, evidence.by_seed)
-    seeds = [*evidence.by_seed, *(search.by_seed if search else ())]
-    return _stays_at_chance(claim, outcome, seeds, among)
+        found, notes = _beats_chance(claim, outcome, evidence.by_seed, searched)
+        if learned and found != outcome:
+            return outcome, [_left_chance(learned)]
+        return found, notes
+    outcome, notes = _stays_at_chance(claim, outcome, [*evidence.by_seed, *searched], among)
+    if not learned or outcome == "contradicted":
+        return outcome, notes
+    is_beyond = any(_lead(each, alpha).low > _allowed(claim, each) for each in learned)
+    notes = notes * (outcome != "supported")
+    return "contradicted" if is_beyond else "undecided", [*notes, _left_chance(learned)]
+
+
+def one_by_one(
+    task: TaskDescription, side: Side, runs: Sequence[ScoredRun], until: int
+) -> list[Evidence]:
+    """Each run that has the score. A peak counts even if its run was given fewer steps."""
+    found = []
+    for run in runs:
+        end = min(until, last_scored(task, run)) if side.at == "peak" else until
+        with contextlib.suppress(NoEvidenceError):
+            found.append(gather(task, side, [run], end, ""))
+    return found
 
 
 def may_be_luck(one: Evidence, other: Evidence) -> bool:
@@ -38,14 +72,27 @@ def _lead(seed: Evidence, alpha: float = ALPHA) -> Interval:
     return Interval(oriented(effect), *sorted(map(oriented, ends)))
 
 
+def _allowed(claim: Claim, seed: Evidence) -> float:
+    """The largest lead that still counts as staying at chance."""
+    return max(map(seed.sample.metric.oriented, needed_range(claim)))
+
+
+def _left_chance(runs: Sequence[Evidence]) -> str:
+    [(run, step)] = max(runs, key=lambda each: _lead(each).effect).picks
+    return f"Run {run.row['run_id']}, whose draw is not picked here, left chance by step {step:,}."
+
+
 def _beats_chance(
-    claim: Claim, outcome: Outcome, seeds: Sequence[Evidence]
+    claim: Claim, outcome: Outcome, seeds: Sequence[Evidence], searched: Sequence[Evidence]
 ) -> tuple[Outcome, list[str]]:
     if outcome != "undecided" or claim.margin < 0:
         return outcome, []
     leads = list(map(_lead, seeds))
     if ahead := sum(lead.low > claim.margin for lead in leads):
         return outcome, [f"{ahead} of {counted(len(seeds), 'seed')} beat chance on their own."]
+    if ahead := sum(_lead(seed).low > claim.margin for seed in searched):
+        return outcome, [f"No fresh seed beat chance, but {ahead} of the search's did."]
+    leads += map(_lead, searched)
     # An interval around chance always has room for a small gain, so it alone would never say no.
     room = 2 * NEAR_CHANCE * abs(seeds[0].levels.goal - seeds[0].levels.constant)
     if all(lead.low <= 0 and lead.high < room for lead in leads):
@@ -56,7 +103,7 @@ def _beats_chance(
 def _stays_at_chance(
     claim: Claim, outcome: Outcome, seeds: Sequence[Evidence], among: int
 ) -> tuple[Outcome, list[str]]:
-    allowed = max(map(seeds[0].sample.metric.oriented, needed_range(claim)))
+    allowed = _allowed(claim, seeds[0])
     left = [
         seed
         for seed in seeds

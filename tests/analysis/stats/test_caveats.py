@@ -73,6 +73,21 @@ def test_a_parents_score_is_neither_its_childs_peak_nor_its_onset():
     assert (run["emergence"], run["peak_step"]) == ("none", 500)
 
 
+@pytest.mark.parametrize(
+    "short", [{"steps": 300, "last_step": 300}, {"status": "running", "last_step": 250}]
+)
+def test_a_stage_that_is_read_where_it_began_decides_nothing(short):
+    """Which is the last step that its seeds share, or as far as they have got."""
+
+    def fate(row):
+        began = {"start_step": 250, "start_run": f"parent {row['seed']}"}
+        return began | (short if row["seed"] or "status" in short else {})
+
+    text = "seeds: 2\nclaims: [{of: {at: final}, above: chance}]"
+    [found] = comparisons(made_up(text, lambda *_: [0.99, 0.5, 0.5, 0.5], fate))
+    assert (found.outcome, found.value) == ("undecided", None)
+
+
 def test_a_stages_claims_are_read_at_its_end_unless_they_say_otherwise(tmp_path):
     file = tmp_path / "then.yaml"
     file.write_text("claims: [{says: x, above: chance}, {says: y, of: {at: peak}, above: chance}]")

@@ -1,6 +1,7 @@
 """What one seed can show, what fresh seeds decide, and what a mean over seeds would hide."""
 
 import csv
+from unittest import mock
 
 import pytest
 
@@ -102,6 +103,77 @@ def test_a_seed_of_the_search_that_left_chance_counts_though_no_fresh_one_does()
     assert "No seed of 4 left chance, though up to 53% of seeds might." in found.notes
 
 
+BOTH_WAYS = "claims: [{near: chance, margin: 0.1}, {above: chance}]"
+
+
+def test_fresh_seeds_at_chance_do_not_deny_that_a_seed_of_the_search_learned():
+    def truth(row, probe):
+        return 0.9 if row["draw"] == 1 and not row["confirms"] else 0.5
+
+    _, learns = comparisons(made_up(SEARCH + BOTH_WAYS, truth))
+    assert learns.outcome == "undecided"
+    assert "No fresh seed beat chance, but 1 of the search's did." in learns.notes
+
+
+@pytest.mark.parametrize(
+    ("score", "steps", "expected"),
+    [
+        (0.9, 1000, ["contradicted", "undecided"]),
+        (0.9, 500, ["contradicted", "undecided"]),
+        (0.59, 1000, ["undecided", "undecided"]),
+        (0.54, 1000, ["supported", "contradicted"]),
+    ],
+)
+def test_a_fresh_seed_that_left_chance_counts_though_its_draw_is_not_picked(score, steps, expected):
+    """As one that was picked for another claim, or before the search grew."""
+
+    def is_other(row):
+        return row["confirms"] and row["draw"] == 2
+
+    results = made_up(
+        SEARCH + BOTH_WAYS,
+        lambda row, _: score if is_other(row) and row["seed"] == 100_001 else 0.5,
+        lambda row: {"steps": steps, "last_step": steps} if is_other(row) else {},
+    )
+    assert outcomes(results) == expected
+    named = ["is not picked here, left chance" in str(each) for each in analysis.verdicts(results)]
+    assert named == [score > 0.55] * 2
+
+
+def test_a_draw_that_left_chance_counts_though_only_one_seed_was_given_it():
+    text = "seeds: 3\n" + SEARCH.replace("confirm: 3, ", "") + AT_CHANCE
+    results = made_up(
+        text,
+        lambda row, _: 0.9 if row["draw"] == 2 else 0.5,
+        lambda row: None if row["draw"] and row["seed"] else {},
+    )
+    assert outcomes(results) == ["contradicted"]
+
+
+def test_a_fresh_seed_that_diverged_does_not_stand_alone_for_a_search_that_went_on():
+    def fate(row):
+        if not row["confirms"]:
+            return {}
+        return {"steps": 500} | (DIVERGED if row["seed"] == 100_000 else {"last_step": 500})
+
+    text = SEARCH + "claims: [{above: chance}]"
+    [verdict] = analysis.verdicts(made_up(text, lambda *_: 0.9, fate))
+    assert (verdict.outcome, verdict.provisional) == ("supported", True)
+    assert "the picked draw awaits its fresh seeds, which `--confirm 3` trains" in str(verdict)
+
+
+def test_the_draws_of_a_verdict_are_the_most_that_any_seed_was_the_best_of():
+    def fate(row):  # as where one architecture does not read the searched option
+        return None if row["draw"] and row["model.depth"] == 1 else {}
+
+    results = made_up(TWO + SEARCH.replace("confirm: 3, ", "") + DEEPER, lambda *_: 0.7, fate)
+    with mock.patch("analysis.stats.scored_runs._draws_given", return_value={0: 3}):
+        assert comparisons(results)[0].draws == 3
+    boundary = "search: {sampler: boundary, space: {data.classes: {log_uniform: [50, 400]}}}\n"
+    pinned = made_up(boundary + AT_CHANCE, lambda *_: 0.5, sets=["data.classes=100"])
+    assert comparisons(pinned)[0].basis == "1,000 steps, 5 seeds, a single draw"
+
+
 @pytest.mark.parametrize(
     ("scores", "sequences", "outcome"),
     [
@@ -161,3 +233,8 @@ def test_a_perfect_score_on_every_sequence_beats_chance_and_a_tie_does_not(high)
     )
     assert (perfect.outcome, perfect.low) == ("supported", pytest.approx(2 - 4 * 0.0036, abs=1e-3))
     assert level.outcome != "supported"
+
+
+def test_the_curve_table_tells_fresh_seeds_from_the_search():
+    rows = analysis.curve_table(made_up(SEARCH, lambda *_: 0.5)).to_pylist()
+    assert {(row["seed"] > 0, row["confirms"]) for row in rows} == {(False, False), (True, True)}
