@@ -7,12 +7,12 @@ agree, and a search that has grown is confirmed on what it would pick today.
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from analysis.stats.pairs import pairs
+from analysis.stats.pairs import paired_settings, pairs
 from analysis.stats.picking import Budget, candidates, equal_budget, picking_score
 from analysis.stats.scored_runs import Condition, ScoredRun
-from analysis.store.layout import has_ended
+from analysis.store.layout import cell_of, has_ended
 from search_spaces.claims import Side
 from search_spaces.sweep import Sweep
 from search_spaces.tasks.description import TaskDescription
@@ -70,6 +70,17 @@ def picked_draws(sweep: Sweep, cells: Sequence[Condition]) -> list[PickedDraw]:
         (icl, cell, equal_budget(sweep, [cell])) for cell in cells if cell.settings not in claimed
     ]
     return list(filter(None, (picked_draw(sweep.task, *each) for each in wanted)))
+
+
+def ways_to_pick(sweep: Sweep) -> dict[tuple[Any, ...], int]:
+    """For the grid cells that a claim is about: how many draws an even search can pick there."""
+    ways = defaultdict(set)
+    for claim in sweep.claims:
+        for pair in paired_settings(claim, sweep):
+            for side, settings in zip(claim.sides, pair, strict=False):
+                by = picking_score(sweep.task, side.score, side.at)
+                ways[tuple(cell_of(sweep, settings).values())].add((by, side.at))
+    return {cell: len(each) for cell, each in ways.items()}
 
 
 def is_complete(sweep: Sweep, cells: Sequence[Condition]) -> bool:

@@ -23,10 +23,10 @@ class Pair(NamedTuple):
 
 
 def pairs(claim: Claim, sweep: Sweep, cells: Sequence[Condition]) -> list[Pair]:
-    return [_pair(claim, sweep, cells, *each) for each in _settings(claim, sweep)]
+    return [_pair(claim, sweep, cells, *each) for each in paired_settings(claim, sweep)]
 
 
-def _settings(claim: Claim, sweep: Sweep) -> list[tuple[_Settings, _Settings]]:
+def paired_settings(claim: Claim, sweep: Sweep) -> list[tuple[_Settings, _Settings]]:
     """Each cell that the claim is about, with each cell that it is set against."""
     changes = claim.against.where if claim.against else {}
     choices = {key: in_order(sweep.grid[key]) for key in sweep.varied_keys} | claim.of.where

@@ -13,7 +13,7 @@ from analysis.stats.scored_runs import Condition, conditions
 from analysis.stats.wording import decimals
 from analysis.store.results import Results
 from search_spaces.claims import Claim
-from search_spaces.sweep import Sweep
+from search_spaces.sweep import Sweep, as_typed
 
 ENOUGH_SEEDS = 3
 POINTS = {"for": "points for it", "against": "points against it", "neither": "points neither way"}
@@ -93,11 +93,18 @@ def _replicating_command(sweep: Sweep, store: str) -> str:
         return shlex.join(["python", "-m", "orchestrator.sweep", "--from", store, *options])
 
     # A seed that begins from its counterpart needs one in the parent's store.
-    parents = sweep.start.store if sweep.start and not sweep.start.run else None
-    if sweep.search and not sweep.search.seeks_boundary and not parents:
+    start = sweep.start if sweep.start and not sweep.start.run else None
+    if sweep.search and sweep.search.seeks_boundary:  # each of its draws is a seed
+        return command(store, "--set", f"search.draws={max(ENOUGH_SEEDS, sweep.search.draws)}")
+    if sweep.search and not start:
         return command(store, "--confirm", str(max(ENOUGH_SEEDS, sweep.search.confirm)))
     seeds = "--set", f"seeds={max(ENOUGH_SEEDS, sweep.seeds)}"
-    return " && ".join(command(each, *seeds) for each in filter(None, [parents, store]))
+    if not start:
+        return command(store, *seeds)
+    # The parents may have trained on since, and the new seeds have to begin where the first did.
+    steps = sorted({parent.step for parent in start.parents.values()})
+    kept = "--set", f"keep_checkpoints={as_typed(steps)}"
+    return f"{command(start.store, *seeds, *kept)} && {command(store, *seeds)}"
 
 
 def _room_to_spare(claim: Claim, comparison: Comparison) -> float:

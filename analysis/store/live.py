@@ -29,6 +29,7 @@ class Live(BaseModel):
     phase: Phase
     seconds_left: float | None = None
     runs: dict[str, LiveRun] = {}  # those that a worker has now
+    to_confirm: int = 0  # at most, the runs on fresh seeds that are to follow the search
 
 
 def read_live(store: Store) -> Live | None:

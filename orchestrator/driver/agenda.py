@@ -2,11 +2,11 @@
 
 from analysis.store import layout
 from analysis.store.files import Store
-from analysis.store.layout import RunRow, awaits_training
+from analysis.store.layout import RunRow, Status, awaits_training, cell_of, has_ended
 from analysis.store.missing import lacking_baselines
-from analysis.store.results import read_results
+from analysis.store.results import Results, read_results
 from analysis.store.writer import Writer
-from orchestrator.driver.confirming import confirming_runs
+from orchestrator.driver.confirming import confirming_runs, held_confirming_runs, stand_ins
 from orchestrator.driver.held_runs import held_runs
 from orchestrator.driver.ledger import Ledger
 from orchestrator.driver.lost_files import LostFiles
@@ -31,6 +31,8 @@ class Agenda:
         self.runs: list[Run] = []
         self.costs: dict[str, float] = {}  # of a step of each run
         self.undrawn = 0  # the runs that an adaptive search has yet to add, at most
+        # Stand-ins for the runs on fresh seeds that are to follow the search, at most.
+        self.to_confirm: list[Assignment] = []
         self._data = plan.data
         search = plan.sweep.search
         adaptive = search is not None and search.adaptive and not plan.selection
@@ -44,6 +46,8 @@ class Agenda:
             held = cut_to(held, self.sweep, "search.confirm", max(search.confirm, len(fresh)))
         self.manifest = self.manifest.model_copy(update={"sweep": held})
         self._admit_confirming()
+        if self.sweep.confirming_seeds and not self._has_searched:
+            self.to_confirm = self._expect_confirming()
         self.lost = LostFiles(plan, store, list(self.ledger.rows.values()))
 
     @property
@@ -57,10 +61,8 @@ class Agenda:
         return [run for run, row in zip(self.runs, self.rows, strict=True) if awaits_training(row)]
 
     @property
-    def awaits_confirmation(self) -> bool:
-        """Whether the search has yet to end, and runs on fresh seeds are then to follow."""
-        searching = self.undrawn or not all(run.confirms for run in self.to_train)
-        return bool(self.sweep.confirming_seeds and searching)
+    def _has_searched(self) -> bool:
+        return not self.undrawn and all(run.confirms for run in self.to_train)
 
     def update(self, writer: Writer) -> None:
         """Store the plan, with any runs that are now due. A draw is stored before it trains."""
@@ -128,16 +130,45 @@ class Agenda:
         """Once the search has ended. Returns whether that added any runs."""
         before = len(self.runs)
         if self.sweep.confirming_seeds and not self.to_train and not self.undrawn:
-            runs = layout.runs_table(self.ledger.rows.values())
-            results = read_results(self.store, self.manifest, runs)
+            results, self.to_confirm = self._results(), []
             self._assign(confirming_runs(self.sweep, results, self.costs))
+            # No other command would finish, or restore, those of a draw that is no longer picked.
+            earlier = held_confirming_runs(self.sweep, results, self.costs)
+            self._assign(earlier, only_unfinished=True)
         return len(self.runs) > before
 
-    def _assign(self, asked: list[Assignment]) -> None:
+    def _expect_confirming(self) -> list[Assignment]:
+        """A condition whose search has ended has its picks, and may have confirmed them."""
+        rows, whole = self.ledger.rows, self.manifest.sweep
+        cells = {run: tuple(cell_of(whole, rows[run.run_id]).values()) for run in self.runs}
+        going = {cells[run] for run in self.to_train}
+        going |= {
+            cell
+            for cell in set(cells.values())
+            if self.manifest.draws_to_come(dict(zip(whole.varied_keys, cell, strict=True)))
+        }
+        ended = {run.run_id for run in self.runs if cells[run] not in going}
+        known = confirming_runs(self.sweep, self._results(), ended) if ended else []
+
+        def is_done(row: RunRow | None, steps: int) -> bool:
+            if row is None or not has_ended(row):
+                return False
+            return row["status"] != Status.FINISHED or row["steps"] >= steps
+
+        searching = (run for run in self.runs if cells[run] in going)
+        return stand_ins(self.sweep, whole, searching, rows) + [
+            each for each in known if not is_done(rows.get(each.run.run_id), each.steps)
+        ]
+
+    def _results(self) -> Results:
+        return read_results(self.store, self.manifest, layout.runs_table(self.ledger.rows.values()))
+
+    def _assign(self, asked: list[Assignment], only_unfinished: bool = False) -> None:
         new = [each for each in asked if each.run.run_id not in self.costs]
-        self.ledger.admit(new)
-        self.runs += [run for run, _ in new]
-        self.costs |= {run.run_id: step_cost(run.settings) for run, _ in new}
+        unfinished = self.ledger.admit(new)
+        added = unfinished if only_unfinished else [run for run, _ in new]
+        self.runs += added
+        self.costs |= {run.run_id: step_cost(run.settings) for run in added}
         self.undrawn = self.manifest.runs_to_come(self.sweep)
 
     def _count_others_parameters(self) -> None:

@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
 from orchestrator.driver.agenda import Agenda
-from orchestrator.driver.packing import pack_size, shape_of
+from orchestrator.driver.packing import pack_size, packs_by_shape, shape_of
 from orchestrator.tune.machine import usable_cpus
 from orchestrator.tune.placement import Execution, Hosts, Inventory, Placement, place
 from orchestrator.worker.job import Assignment
@@ -47,7 +47,10 @@ def estimate(agenda: Agenda, execution: Execution) -> Estimate:
     plan, left = agenda.plan, agenda.to_train
     if plan.data.fingerprint is None:
         raise InputError("--estimate: needs the data, and downloads nothing. Give --data PATH.")
-    data, schedule = agenda.load_data(), plan.sweep.schedule
+    data = plan.data.for_training(
+        [run.settings for run in left] + [each.run.settings for each in agenda.to_confirm]
+    )
+    schedule = plan.sweep.schedule
     reached = {row["run_id"]: row["last_step"] for row in agenda.rows}
 
     began = time.monotonic()
@@ -59,7 +62,9 @@ def estimate(agenda: Agenda, execution: Execution) -> Estimate:
     slots = execution.max_concurrent or here.concurrent
     size = pack_size(execution.runs_per_trial, here.device, len(left), slots)
     packs = agenda.packs(left, size, slots)
-    shapes = {_key(pack): [run.settings for run, _ in pack] for pack in packs}
+    size = pack_size(execution.runs_per_trial, here.device, len(agenda.to_confirm), slots)
+    then = packs_by_shape(agenda.to_confirm, size)
+    shapes = {_key(pack): [run.settings for run, _ in pack] for pack in packs + then}
 
     # Cores slow each other down, so as many are timed at once as will train at once.
     timers = min(here.concurrent, len(packs)) if here.device == "cpu" else 1
@@ -72,8 +77,11 @@ def estimate(agenda: Agenda, execution: Execution) -> Estimate:
     }
     ends = finishing_times(packs, reached, timings, schedule, slots)
     growth = 1 + agenda.undrawn / len(left)
-    hours = growth * sum(ends) * here.devices / 3600
-    return Estimate(overhead + growth * max(ends), slots, here.device, hours)
+    firsts = {run.run_id: run.first_step for run, _ in agenda.to_confirm}
+    later = finishing_times(then, firsts, timings, schedule, slots)
+    hours = (growth * sum(ends) + sum(later)) * here.devices / 3600
+    seconds = overhead + growth * max(ends) + max(later, default=0)
+    return Estimate(seconds, slots, here.device, hours)
 
 
 def finishing_times(

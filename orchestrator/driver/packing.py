@@ -30,6 +30,13 @@ def pack_size(asked: int | None, device: str, runs: int, slots: int) -> int:
     return asked or (1 if device == "cpu" else math.ceil(runs / slots))
 
 
+def packs_by_shape(assignments: Sequence[Assignment], size: int) -> list[list[Assignment]]:
+    by_shape: dict[Hashable, list[Assignment]] = {}
+    for assignment in assignments:
+        by_shape.setdefault(shape_of(assignment.run.settings), []).append(assignment)
+    return [pack for members in by_shape.values() for pack in split_evenly(members, size)]
+
+
 def make_packs(
     sweep: Sweep,
     assignments: Sequence[Assignment],
@@ -38,10 +45,8 @@ def make_packs(
     slots: int,
 ) -> list[list[Assignment]]:
     """In the order in which they train. Runs of one shape that are equally far go together."""
-    by_shape: dict[Hashable, list[Assignment]] = {}
-    for assignment in sorted(assignments, key=lambda each: -rows[each.run.run_id]["last_step"]):
-        by_shape.setdefault(shape_of(assignment.run.settings), []).append(assignment)
-    packs = [pack for members in by_shape.values() for pack in split_evenly(members, size)]
+    furthest_first = sorted(assignments, key=lambda each: -rows[each.run.run_id]["last_step"])
+    packs = packs_by_shape(furthest_first, size)
     costs = [
         sum(
             step_cost(run.settings) * (steps - rows[run.run_id]["last_step"]) for run, steps in pack

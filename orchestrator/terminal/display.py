@@ -16,6 +16,7 @@ from rich.text import Text
 from analysis.store.layout import RunRow, Status
 from analysis.store.live import LiveRun
 from orchestrator.driver.agenda import Agenda
+from orchestrator.driver.packing import step_cost
 from orchestrator.terminal.progress import (
     Countdown,
     Group,
@@ -89,7 +90,11 @@ class Display:
         return None if self._agenda.undrawn else self._countdown.seconds_left
 
     def refresh(self) -> None:
-        self._countdown.mark(self._agenda.rows, self._agenda.costs)
+        agenda = self._agenda
+        to_come = sum(
+            step_cost(run.settings) * (steps - run.first_step) for run, steps in agenda.to_confirm
+        )
+        self._countdown.mark(agenda.rows, agenda.costs, to_come)
         if self._console.is_interactive:
             bar = ProgressBar(1, self._countdown.share_done, width=60)
             self._screen.update(Stack("", self.table(), "", bar, "", self._summary()), refresh=True)
@@ -127,8 +132,9 @@ class Display:
     def _summary(self) -> str:
         rows, left = self._agenda.rows, self.seconds_left
         compiling = sum(run.phase == "compiling" for run in self.running.values())
+        total = len(rows) + self._agenda.undrawn + len(self._agenda.to_confirm)
         parts = [
-            f"{count_done(rows)}/{len(rows) + self._agenda.undrawn} runs done",
+            f"{count_done(rows)}/{total} runs done",
             "starting Ray and its workers" if self.starting else "",
             f"{compiling} compiling" if compiling else "",
             f"{duration(time.monotonic() - self._started)} so far",

@@ -25,7 +25,7 @@ def print_plan(
         check_plan(plan, store, execution)
         agenda = Agenda(plan, store)
         warnings = notices(agenda)
-    agenda.ledger.count_parameters(plan.runs, plan.data)
+    agenda.ledger.count_parameters(agenda.runs, plan.data)
     sweep, to_train = plan.sweep, list(filter(awaits_training, agenda.rows))
     schedule = sweep.schedule
     steps_left = sum(row["steps"] - row["last_step"] for row in to_train)
@@ -38,7 +38,7 @@ def print_plan(
 
     say = console.print
     say(field("Sweep", sweep.caption()))
-    say(field("Runs", f"{len(plan.runs):,}, of which {len(to_train):,} to train"))
+    say(field("Runs", f"{len(agenda.runs):,}, of which {len(to_train):,} to train"))
     say(field("Steps", f"{schedule.steps:,} a run; {steps_left:,} to train in all"))
     say(
         field(
@@ -53,8 +53,8 @@ def print_plan(
         say(field("Start", f"from step {steps} of {sweep.start.store}"))
     if agenda.undrawn:
         say(field("Search", f"adaptive; it will add up to {agenda.undrawn:,} runs as it goes"))
-    if agenda.awaits_confirmation:
-        say(field("Then", confirmation_plan(sweep)))
+    if agenda.to_confirm:
+        say(field("Then", confirmation_plan(sweep, agenda.to_confirm)))
     say(field("Settings", " ".join(fixed)))
     for warning in warnings:
         say(field("Warning", warning))
@@ -81,13 +81,15 @@ def print_plan(
 def _estimate_lines(agenda: Agenda, execution: Execution) -> list[str]:
     from orchestrator.driver.estimate import estimate
 
+    if not agenda.to_train and agenda.undrawn:
+        return [field("Estimate", "not known until the search has drawn its next runs")]
     if not agenda.to_train:
         return [field("Estimate", "nothing is left to train")]
     seconds, slots, device, hours = estimate(agenda, execution)
     return [
         field("Estimate", f"{duration(seconds)} with {slots} trial(s) at a time"),
         field("", f"{hours:,.2f} {device} hours, timed on this machine; no run ending early"),
-        *[field("", "The fresh seeds come on top of that.")] * agenda.awaits_confirmation,
+        *[field("", "That includes the fresh seeds.")] * bool(agenda.to_confirm),
     ]
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from analysis.stats.wording import counted
 from analysis.store.layout import RunRow, Status, awaits_training, cell_of
+from orchestrator.worker.job import Assignment
 from search_spaces.settings import is_option
 from search_spaces.sweep import Sweep, as_typed
 
@@ -33,8 +34,13 @@ def cell_label(sweep: Sweep, row: RunRow) -> str:
     return ", ".join([row["model.arch"], *words])
 
 
-def confirmation_plan(sweep: Sweep) -> str:
-    return f"each picked draw trains again on {counted(len(sweep.confirming_seeds), 'fresh seed')}"
+def confirmation_plan(sweep: Sweep, to_confirm: Sequence[Assignment]) -> str:
+    seeds = counted(len(sweep.confirming_seeds), "fresh seed")
+    steps = sum(steps - run.first_step for run, steps in to_confirm)
+    return (
+        f"each picked draw trains again on {seeds}: "
+        f"up to {counted(len(to_confirm), 'more run')}, of {steps:,} steps in all"
+    )
 
 
 def group_runs(
@@ -82,9 +88,9 @@ class Countdown:
         self.seconds_left: float | None = None
         self._marks: collections.deque[tuple[float, float]] = collections.deque()
 
-    def mark(self, rows: Sequence[RunRow], costs: Mapping[str, float]) -> None:
-        """`costs` weighs each run's steps."""
-        now, total, done, left = time.monotonic(), 0.0, 0.0, 0.0
+    def mark(self, rows: Sequence[RunRow], costs: Mapping[str, float], to_come: float) -> None:
+        """`costs` weighs each run's steps. `to_come` is the work of runs that have no row yet."""
+        now, total, done, left = time.monotonic(), to_come, 0.0, to_come
         for row in rows:
             cost = costs[row["run_id"]]
             total += row["steps"] * cost

@@ -62,8 +62,8 @@ class _Driver:
         if data := agenda.plan.data.summary(self._sweep):
             self._say("Data", data)
         self._say("Runs", f"{len(agenda.runs):,}, of which {len(agenda.to_train):,} to train")
-        if agenda.awaits_confirmation:
-            self._say("Then", confirmation_plan(self._sweep))
+        if agenda.to_confirm:
+            self._say("Then", confirmation_plan(self._sweep, agenda.to_confirm))
         self._say("Results", self._store.location)
         for notice in notices(agenda):
             self._say("Warning", notice)
@@ -117,7 +117,10 @@ class _Driver:
             self._say("Workers", f"{duration(total)} in all, {use}")
 
     def _next_job(self, placement: Placement) -> Job | None:
+        expected = self._agenda.to_confirm
         self._agenda.update(self._writer)
+        if expected and not self._agenda.to_confirm:  # they have rows now, and would count twice
+            self._publish("training")
         return self._agenda.next_job(self._writer, placement, self._execution.runs_per_trial)
 
     def _on_event(self, event: Event) -> None:
@@ -158,6 +161,7 @@ class _Driver:
             phase=phase,
             seconds_left=self._display.seconds_left if phase == "training" else None,
             runs=self._display.running,
+            to_confirm=len(self._agenda.to_confirm),
         )
         self._writer.write(layout.LIVE, live.model_dump_json().encode())
 

@@ -58,7 +58,8 @@ class Snapshot(NamedTuple):
 
     @property
     def total(self) -> int:
-        return len(self.rows) + self.manifest.runs_to_come(self.manifest.sweep)
+        to_confirm = self.live.to_confirm if self.live else 0
+        return len(self.rows) + self.manifest.runs_to_come(self.manifest.sweep) + to_confirm
 
     @property
     def steps_left(self) -> int:

@@ -1,8 +1,21 @@
+import contextlib
+import io
+import shlex
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
+import yaml
+from rich.console import Console
 
 import analysis
+from analysis.store.layout import Status, checkpoint_file
+from orchestrator import sweep
+from orchestrator.driver import estimate
+from orchestrator.terminal import display
+from orchestrator.tune.placement import Execution
+from orchestrator.worker.job import RunReport
 from search_spaces.errors import InputError
 from search_spaces.loading import load_sweep
 from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
@@ -114,6 +127,81 @@ def test_an_adaptive_search_is_confirmed_after_its_last_wave(file, tmp_path):
     agenda = work(file, tmp_path, *adaptive, "search.confirm=1")
     assert [run.confirms for run in agenda.runs] == [False, False, False, True]
     assert [row["status"] for row in fresh(tmp_path)] == ["finished"]
+
+
+def dry_run(capsys, file, out, *sets):
+    with mock.patch.object(sweep, "exit_statuses", contextlib.nullcontext):
+        sweep.run(str(file), sets=list(sets), out=str(out), dry_run=True)
+    return capsys.readouterr().out
+
+
+def test_a_dry_run_counts_the_fresh_seeds(file, confirmed, tmp_path, capsys):
+    before = dry_run(capsys, file, tmp_path / "new", "search.confirm=3")
+    assert "on 3 fresh seeds: up to 6 more runs, of 120 steps in all" in before
+    after = dry_run(capsys, file, confirmed, "search.confirm=3")
+    assert "12, of which 2 to train" in after
+    assert "Then" not in after
+    grown = dry_run(capsys, file, confirmed, "search.confirm=3", "optimizer.weight_decay=[0.1, 1]")
+    assert "up to 4 more runs" in grown
+
+
+def test_each_way_of_picking_may_add_its_own_fresh_seeds(tmp_path):
+    small = "search.confirm=3", "model.depth=2"
+    assert len(agenda_for("arch_compare", tmp_path, *small).to_confirm) == 3 * 2 * 3
+    assert len(agenda_for("arch_compare", tmp_path, *small, "search.draws=1").to_confirm) == 3 * 3
+
+
+def test_the_time_left_and_the_runs_done_include_the_fresh_seeds(file, tmp_path):
+    agenda, screen = agenda_for(file, tmp_path, "search.confirm=3"), io.StringIO()
+    shown = display.Display(Console(file=screen, width=200), agenda)
+    with mock.patch("time.monotonic", return_value=0) as clock:
+        shown.refresh()
+        for run in agenda.runs[:3]:
+            agenda.ledger.record(RunReport(run.run_id, Status.FINISHED, step=20))
+        clock.return_value = 30
+        shown.refresh()
+        shown.run_ended(agenda.rows[0])
+    assert shown.seconds_left == pytest.approx(90)
+    assert "3/12 runs done" in screen.getvalue()
+
+
+def test_the_estimate_includes_the_fresh_seeds(file, tmp_path):
+    def hours(*sets):
+        return estimate.estimate(agenda_for(file, tmp_path, *sets), Execution()).device_hours
+
+    with mock.patch.multiple(
+        estimate,
+        _fresh_processes=ThreadPoolExecutor,
+        _devices_here=lambda: {"CPU": 2},
+        _time=lambda packs, *_: [estimate.Timing(0, 36, 0)] * len(packs),
+    ):
+        assert (hours(), hours("search.confirm=3")) == pytest.approx((1.2, 2.4))
+
+
+def test_runs_that_confirmed_an_earlier_pick_are_not_left_unfinished(file, tmp_path):
+    work(file, tmp_path, "seed=1", "search.draws=1")
+    work(file, tmp_path, "seed=1", "search.draws=1", "search.confirm=2", packs=1, heard=False)
+    earlier = {row["run_id"] for row in fresh(tmp_path)}
+    work(file, tmp_path, "seed=1", "search.confirm=2")
+    assert [row["status"] for row in fresh(tmp_path)] == ["finished"] * 8
+    (lost := tmp_path / checkpoint_file(min(earlier), 20)).unlink()
+    carry_out(agenda_from(tmp_path, tmp_path))
+    assert lost.exists()
+
+
+def test_the_command_of_a_stage_decides_it_though_its_parent_has_trained_on(tmp_path):
+    file = tmp_path / "sweep.yaml"
+    plain = {key: value for key, value in yaml.safe_load(SWEEP).items() if key != "search"}
+    file.write_text(yaml.safe_dump(plain))
+    parent, child = tmp_path / "parent", tmp_path / "child"
+    work(file, parent, "steps=10")
+    work(file, child, f"start.store={parent}")
+    work(file, parent)
+    [verdict] = analysis.verdicts(analysis.load(child))
+    for command in verdict.command.split(" && "):
+        store, *sets = shlex.split(command)[4::2]
+        carry_out(agenda_from(store, store, *sets))
+    assert judged(child)[1][0].seeds == 3
 
 
 @pytest.mark.parametrize(
