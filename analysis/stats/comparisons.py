@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from analysis.stats.caveats import at_the_edge, shared_limits, still_improving
+from analysis.stats.caveats import at_the_edge, peak_of_a_stage, shared_limits, still_improving
 from analysis.stats.confirmation import picked_draw
 from analysis.stats.evidence import Evidence, Extreme, NoEvidenceError, gather
 from analysis.stats.intervals import ALPHA, Interval, difference
@@ -192,6 +192,7 @@ def _caveats(
     models = [each for each in zip(arms, sides, strict=True) if not each[0].side.predictor]
     for arm, evidence in models:
         notes = list(still_improving(sweep.task, evidence.picks, arm.side.score, until))
+        notes += peak_of_a_stage(evidence.picks, arm.side.score, until)
         if evidence.extreme != "ceiling":  # where no other draw could do better
             notes += at_the_edge(sweep, evidence.picks, arm.search)
         yield from (f"{arm.name}: {note}" for note in notes)

@@ -67,6 +67,8 @@ def test_a_parents_score_is_neither_its_childs_peak_nor_its_onset():
     [found] = comparisons(results)
     assert (found.outcome, found.value) == ("contradicted", 0.51)
     assert found.caveats == (
+        "All runs: read at the stage's peak, which may still be owed to its parent. "
+        "It ends at 0.5, where `at: final` would read it.",
         "All seeds began from one checkpoint, so this holds for that parent only.",
     )
     [run] = analysis.run_summary(stage("seeds: 1", [0.99, 0.8, 0.5, 0.5])).to_pylist()
