@@ -7,7 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from analysis.stats.caveats import at_the_edge, peak_of_a_stage, shared_limits, still_improving
+from analysis.stats.caveats import (
+    at_the_edge,
+    earlier_stages,
+    peak_of_a_stage,
+    shared_limits,
+    still_improving,
+)
 from analysis.stats.confirmation import picked_draw
 from analysis.stats.evidence import Evidence, Extreme, NoEvidenceError, gather
 from analysis.stats.intervals import ALPHA, Interval, difference
@@ -132,6 +138,7 @@ def compare(
             outcome = "undecided"
             notes.append("The result does not hold without the runs that diverged.")
 
+    notes += earlier_stages(sweep) if unreplicated else ()
     caveats = tuple(dict.fromkeys(_caveats(sweep, arms, sides, budget.steps)))
     ids = [
         tuple(f"{run.row['run_id']}@{step}" for run, step in each.picks if not side.predictor)

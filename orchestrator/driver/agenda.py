@@ -153,7 +153,7 @@ class Agenda:
         def is_done(row: RunRow | None, steps: int) -> bool:
             if row is None or not has_ended(row):
                 return False
-            return row["status"] != Status.FINISHED or row["steps"] >= steps
+            return bool(row["status"] != Status.FINISHED or row["steps"] >= steps)
 
         searching = (run for run in self.runs if cells[run] in going)
         return stand_ins(self.sweep, whole, searching, rows) + [

@@ -46,10 +46,15 @@ def test_a_screen_is_redrawn_and_old_news_is_dated(tmp_path, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     store, screen = copy_of_a_store(tmp_path), io.StringIO()
     holding = lock.hold(store)
-    publish(store, holding.__enter__(), "training", ago=600, runs={RUN: TRAINING})
+    publish(store, holding.__enter__(), "training", ago=600, runs={RUN: TRAINING}, to_confirm=3)
     monkeypatch.setattr(watching.time, "sleep", lambda _: holding.__exit__(None, None, None))
 
     watching.follow(store, Console(file=screen, force_terminal=True, color_system=None))
 
-    for shown in ("last heard 10 min ago", "best ICL now", "30/40"):
+    for shown in (
+        "last heard 10 min ago",
+        "best ICL now",
+        "30/40",
+        f"/{store.read_runs().num_rows + 3} done",
+    ):
         assert shown in screen.getvalue()
