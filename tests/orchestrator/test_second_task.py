@@ -32,7 +32,8 @@ def test_it_goes_from_sweep_file_to_report(tmp_path):
 
     results = analysis.load(out)
     verdicts = analysis.verdicts(results)
-    assert [each.outcome for each in verdicts] == ["supported", "contradicted", "supported"]
+    assert [each.outcome for each in verdicts] == ["unreplicated", "unreplicated", "supported"]
+    assert [each.direction for each in verdicts] == ["for", "against", None]
     best = max(runs(out), key=lambda row: (row["task.options.pool"], row["optimizer.max_lr"]))
     stored = metrics(out)[best["run_id"], 300, "fresh", "loss"]
     assert verdicts[0].comparisons[0].value == stored < 0.25

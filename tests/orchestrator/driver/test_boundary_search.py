@@ -51,10 +51,8 @@ def play(file, out, icl, *sets, baseline=None):
                     for probe in agenda.sweep.task.probes
                 ]
                 writer.write_rows(layout.metrics_file(each.run_id), rows, layout.METRICS_SCHEMA)
-                if baseline:
-                    rows = [own | {"baseline": "ridge", "value": baseline}]
-                    name = layout.baselines_file(each.run_id)
-                    writer.write_rows(name, rows, layout.BASELINES_SCHEMA)
+                rows = [own | {"baseline": "ridge", "value": baseline}] if baseline else []
+                writer.write_rows(layout.baselines_file(each.run_id), rows, layout.BASELINES_SCHEMA)
                 agenda.ledger.record(RunReport(each.run_id, Status.FINISHED, 40, 40))
             agenda.update(writer)
     return analysis.load(out)
