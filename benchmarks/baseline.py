@@ -15,9 +15,10 @@ import optax
 
 from search_spaces.settings import ModelSettings, RunSettings
 from trainers.models.network import sinusoids
-from trainers.tasks.few_shot.dataset import Dataset, class_frequencies, orient
+from trainers.tasks.few_shot.dataset import Dataset, class_frequencies
 from trainers.tasks.few_shot.encoders import ResNet
 from trainers.tasks.few_shot.sequences import Sequences
+from trainers.tasks.few_shot.split import orient
 
 Batch = tuple[np.ndarray, np.ndarray]
 

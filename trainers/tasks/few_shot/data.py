@@ -8,11 +8,11 @@ from search_spaces.errors import InputError
 from search_spaces.settings import IMAGE_SIDE, DataSettings, Past, RunSettings, Stage
 from search_spaces.sweep import GAUSSIAN, Sweep, as_typed
 from trainers.task_data import TaskData
-from trainers.tasks.few_shot.dataset import Inherited
 from trainers.tasks.few_shot.inheritance import inherit
 from trainers.tasks.few_shot.sources.capacity import check_capacity, with_all_classes
 from trainers.tasks.few_shot.sources.loading import needs_download, open_source
 from trainers.tasks.few_shot.sources.source import Gaussian, Images, Source
+from trainers.tasks.few_shot.split import Inherited
 
 _COST_OF_DENSE, _COST_OF_RESNET = 0.2, 1000.0
 

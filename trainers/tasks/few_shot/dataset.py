@@ -1,4 +1,4 @@
-"""A source with a run's data settings applied: the split, the features and the frequencies.
+"""A source with a run's data settings applied: the features and the frequencies.
 
 Draws here use NumPy's `RandomState`, whose streams are frozen across releases, so that a stored
 sweep keeps its classes and probes when it is extended years later.
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import ArrayLike, Bool, Float, Int, Shaped, UInt32
+from jaxtyping import ArrayLike, Float, Int, Shaped, UInt32
 
 from search_spaces.settings import DataSettings
 from trainers.tasks.few_shot.sources.source import (
@@ -20,10 +20,10 @@ from trainers.tasks.few_shot.sources.source import (
     resized,
     shrinking_matrix,
 )
+from trainers.tasks.few_shot.split import SPLIT_STREAM, Inherited, orient, split_classes
 
 GAUSSIAN_NOISE_OF_ALL = 1.0
 
-_SPLIT_STREAM = 0
 _FEWEST_ROWS = 4096
 
 
@@ -39,48 +39,12 @@ class Dataset(NamedTuple):
     p_bursty: Float[ArrayLike, ""]
 
 
-class Inherited(NamedTuple):
-    """From stored weights. New ones have neither."""
-
-    seen: Bool[np.ndarray, " characters"] | None = None  # never to be held out
-    whitening: tuple[Images | Vectors, DataSettings] | None = None  # what it is fitted to
-
-
-class Split(NamedTuple):
-    """A run's settings, and what `split_classes` gives for them."""
-
-    data: DataSettings
-    characters: Int[np.ndarray, " classes"]
-    variants: Int[np.ndarray, " classes"]
-
-
 _NOTHING = Inherited()
 
 
 def class_frequencies(data: DataSettings) -> Float[np.ndarray, " training_classes"]:
     weights = np.arange(1, data.classes + 1, dtype=np.float64) ** -data.zipf
     return np.asarray(weights / weights.sum())
-
-
-def split_classes(
-    source: Source | int, data: DataSettings, seen: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's character and variant. Plain characters rank ahead of their variants.
-
-    `source` may be its number of characters. A Gaussian character is a place in the seed's stream.
-    """
-    if isinstance(source, Gaussian):
-        order = np.arange(data.holdout_classes + data.classes if seen is None else len(seen))
-    else:
-        characters = source if isinstance(source, int) else len(source.counts)
-        order = np.random.RandomState([data.seed, _SPLIT_STREAM]).permutation(characters)
-    held = (order if seen is None else order[~seen[order]])[: data.holdout_classes]
-    training = order[~np.isin(order, held)]
-    sides = [(training, np.arange(data.classes)), (held, np.arange(len(held) * data.variants))]
-    return (
-        np.concatenate([side[rank % len(side)] for side, rank in sides]),
-        np.concatenate([rank // len(side) for side, rank in sides]),
-    )
 
 
 def build_dataset(source: Source, data: DataSettings, inherited: Inherited = _NOTHING) -> Dataset:
@@ -148,18 +112,11 @@ def _power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()
 
 
-def orient(images: Shaped[np.ndarray, "... side side channels"], variant: int) -> np.ndarray:
-    """The variant's three bits flip rows, flip columns and transpose: all eight symmetries."""
-    images = images[..., ::-1, :, :] if variant & 1 else images
-    images = images[..., ::-1, :] if variant & 2 else images
-    return images.swapaxes(-3, -2) if variant & 4 else images
-
-
 def _gaussian_classes(
     data: DataSettings, places: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray | None]:
     assert data.features is not None
-    random = np.random.RandomState([data.seed, _SPLIT_STREAM])
+    random = np.random.RandomState([data.seed, SPLIT_STREAM])
     stream = random.standard_normal((places.max() + 1, data.features))
     sigma = float(
         {"single": 0, "all": GAUSSIAN_NOISE_OF_ALL}.get(str(data.variation), data.variation)

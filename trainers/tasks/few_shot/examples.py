@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from trainers.tasks.few_shot.dataset import Split, orient
 from trainers.tasks.few_shot.sequences import Sequences
 from trainers.tasks.few_shot.sources.source import Images, Source
+from trainers.tasks.few_shot.split import Split, orient
 
 _SHOWN = 2
 

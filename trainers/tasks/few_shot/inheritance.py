@@ -9,8 +9,8 @@ from search_spaces.errors import InputError
 from search_spaces.past import has_same_classes, transforming_stage
 from search_spaces.settings import IMAGE_SIDE, VARIANTS, DataSettings, Past, Stage
 from search_spaces.sweep import as_typed
-from trainers.tasks.few_shot.dataset import Inherited, orient, split_classes
 from trainers.tasks.few_shot.sources.source import Gaussian, Images, Source, Vectors
+from trainers.tasks.few_shot.split import Inherited, orient, split_classes
 
 _LEVELS = 3 * 255 * IMAGE_SIDE**2 // 49  # so many make a thumbnail's grey a whole number
 

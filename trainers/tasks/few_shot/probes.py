@@ -11,9 +11,10 @@ from search_spaces.settings import DataSettings
 from search_spaces.sweep import Schedule
 from search_spaces.tasks.few_shot import description as names
 from trainers.task import Probe
-from trainers.tasks.few_shot.dataset import Dataset, Split, class_frequencies, split_classes
+from trainers.tasks.few_shot.dataset import Dataset, class_frequencies
 from trainers.tasks.few_shot.sequences import Recipe, dress
 from trainers.tasks.few_shot.sources.source import Source
+from trainers.tasks.few_shot.split import Split, split_classes
 
 IN_WEIGHTS = (names.IWL, names.IWL_COMMON, names.IWL_RARE)
 

@@ -24,19 +24,13 @@ from trainers.tasks.few_shot.baselines import nearest_is_right
 from trainers.tasks.few_shot.classifier import classify, spell_out
 from trainers.tasks.few_shot.constants import constant_scores
 from trainers.tasks.few_shot.data import Classes
-from trainers.tasks.few_shot.dataset import (
-    Dataset,
-    Inherited,
-    Split,
-    build_dataset,
-    padded,
-    split_classes,
-)
+from trainers.tasks.few_shot.dataset import Dataset, build_dataset, padded
 from trainers.tasks.few_shot.examples import example_rows
 from trainers.tasks.few_shot.heads import score_heads
 from trainers.tasks.few_shot.probes import IN_WEIGHTS, asks_of_untrained, batch_size, build_probe
 from trainers.tasks.few_shot.sequences import Given, Recipe, Sequences, render, sample_training
 from trainers.tasks.few_shot.sources.source import Source, item_shape
+from trainers.tasks.few_shot.split import Inherited, Split, split_classes
 
 
 class FewShot(Task):

@@ -6,9 +6,10 @@ import pytest
 from search_spaces.errors import InputError
 from search_spaces.past import bearing_on
 from search_spaces.settings import DataSettings, Stage, TaskSettings
-from trainers.tasks.few_shot.dataset import build_dataset, split_classes
+from trainers.tasks.few_shot.dataset import build_dataset
 from trainers.tasks.few_shot.inheritance import inherit
 from trainers.tasks.few_shot.sources.source import make_thumbnails
+from trainers.tasks.few_shot.split import split_classes
 
 FIRST = {"classes": 6, "holdout_classes": 3, "features": 4}
 

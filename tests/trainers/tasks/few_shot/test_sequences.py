@@ -8,10 +8,11 @@ from scipy import stats
 from search_spaces.settings import DataSettings
 from search_spaces.sweep import Schedule
 from tests.fake_omniglot import CHARACTERS
-from trainers.tasks.few_shot.dataset import build_dataset, orient, split_classes
+from trainers.tasks.few_shot.dataset import build_dataset
 from trainers.tasks.few_shot.probes import build_probe
 from trainers.tasks.few_shot.sequences import Recipe, Sequences, render, sample_training
 from trainers.tasks.few_shot.sources.source import Gaussian, Images, make_thumbnails
+from trainers.tasks.few_shot.split import orient, split_classes
 
 SIZE = 8000
 KEY = jax.random.key(0)
