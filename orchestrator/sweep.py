@@ -137,12 +137,14 @@ def run(
             from orchestrator.driver.original import Original
 
             original, resolved = Original.open(from_store, data, sets or (), accept_code)
+            load = None
         elif sweep is None:
             raise InputError(
                 "Name a sweep, such as arch_compare, or a file. --list shows them all."
             )
         else:
-            original, resolved = None, load_sweep(sweep, scale or "laptop", data, sets or ())
+            load = functools.partial(load_sweep, sweep, scale or "laptop", data, sets or ())
+            original, resolved = None, load()
 
         from analysis.store.files import Store
         from orchestrator.driver.planning import default_out, make_plan
@@ -153,7 +155,9 @@ def run(
 
         place = from_store or default_out(resolved)
         store = Store.at(place if out is None else out)
-        planner = functools.partial(make_plan, resolved, original=original, accept_code=accept_code)
+        planner = functools.partial(
+            make_plan, resolved, original=original, accept_code=accept_code, reload=load
+        )
         execution = Execution(
             address,
             device and device.lower(),

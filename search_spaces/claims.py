@@ -106,7 +106,8 @@ def _read_claim(
         raise InputError(f"{relation}: {other[:60]} is neither chance nor a predictor. {hint}")
     changes, other_where = _split(relation, other, check_value)
     # Only the ICL probe has a twin probe on which a step can be picked without flattering it.
-    has_twin = score["probe"] == (score | changes)["probe"] == task.icl.probe
+    probes = {score["probe"], (score | changes)["probe"], task.icl.probe}
+    has_twin = len(set(map(task.sequences_of, probes))) == 1
     # A stage's early scores are still mostly its parent's, so its peak says little about it.
     at = "peak" if has_twin and not staged else "final"
     of = _side({"at": at} | score, where, task)

@@ -29,7 +29,7 @@ from search_spaces.sweep import (
     as_typed,
     source_kind,
 )
-from search_spaces.task_layers import fit_to_task
+from search_spaces.task_layers import EVAL_LABELS, fit_to_task, labels_for_icl
 from search_spaces.tasks.description import TaskDescription
 from search_spaces.tasks.lookup import describe_built_in, describe_own
 from search_spaces.writing import as_document, pins
@@ -48,9 +48,16 @@ def built_in_sweeps() -> dict[str, Path]:
 
 
 def load_sweep(
-    name_or_file: str, scale: str = "laptop", data: str | None = None, sets: Sequence[str] = ()
+    name_or_file: str,
+    scale: str = "laptop",
+    data: str | None = None,
+    sets: Sequence[str] = (),
+    default_labels: str | None = None,
 ) -> Sweep:
-    """Merge defaults, the scale, the file, its blocks, `--data` and `--set`, in that order."""
+    """Merge defaults, the scale, the file, its blocks, `--data` and `--set`, in that order.
+
+    `default_labels` is the `eval_labels` of a store that the sweep is to carry on.
+    """
     scale = scale.lower()
     if scale not in SCALES:
         raise InputError(f"--scale: {scale} is unknown. {suggest(scale, SCALES)}")
@@ -62,7 +69,8 @@ def load_sweep(
         document = _read_mapping(path, name_or_file)
     refuse_other_syntax(document, name_or_file)
     preset = _read_mapping(_HERE / "scales.yaml", "the scales")[scale]
-    return _resolve(document, preset, path, name_or_file, scale, data, _read_assignments(sets), {})
+    given = _read_assignments(sets)
+    return _resolve(document, preset, path, name_or_file, scale, data, given, {}, default_labels)
 
 
 def reload_sweep(
@@ -88,6 +96,7 @@ def _resolve(
     data: str | None,
     overrides: Layer,
     earlier_overrides: dict[str, str],
+    default_labels: str | None = None,
 ) -> Sweep:
     scale_blocks = _pop_blocks(document, "scales", SCALES, name_or_file)
 
@@ -115,8 +124,6 @@ def _resolve(
     written = [layer for layers in (stack[1], *by_scale.values()) for layer in layers.values()]
     listed = (each["probes"].value for each in (*written, overrides) if "probes" in each)
     task = with_own_probes(task, itertools.chain(*listed), folder, name_or_file)
-    staged = any(_START in layer for layer in (*stack[1].values(), *stack[2].values(), overrides))
-    fit_to_task(name, task, presets, [*written, overrides], staged)
 
     if not task.reads_data:
         source = GENERATED
@@ -124,10 +131,19 @@ def _resolve(
         source = resolve_source(overrides.pop(_SOURCE).value)
     else:
         source = resolve_source(last_written(_SOURCE), path.parent)
+    applied = [layers.get(kind, {}) for layers in stack for kind in ("", source_kind(source))]
 
-    merged: Layer = {"name": Entry(path.stem, name_or_file)}
-    for layers in stack:
-        merged |= layers.get("", {}) | layers.get(source_kind(source), {})
+    labels = labels_for_icl(task, [*applied, overrides], default_labels)
+    task = task.under_labels(labels)
+    staged = any(_START in layer for layer in (*stack[1].values(), *stack[2].values(), overrides))
+    fit_to_task(name, task, presets, [*written, overrides], staged)
+
+    merged: Layer = {
+        "name": Entry(path.stem, name_or_file),
+        EVAL_LABELS: Entry(labels, name_or_file),
+    }
+    for layer in applied:
+        merged |= layer
     sweep = _build(merged, overrides, task, name_or_file, scale, source)
     start = _start(merged | overrides, Path() if _START in overrides else path.parent)
     shown = earlier_overrides | sweep.overrides

@@ -23,7 +23,7 @@ from search_spaces.settings import (
 )
 from search_spaces.start import Start
 from search_spaces.steps import MAX_STEPS, expanded, in_order, read_series
-from search_spaces.tasks.description import Score, TaskDescription
+from search_spaces.tasks.description import COMMONEST, RAREST, Score, TaskDescription
 
 SCALES = ("smoke", "laptop", "desk", "paper")
 GAUSSIAN = "gaussian"
@@ -80,6 +80,8 @@ class Schedule(Frozen):
     eval_ways: Annotated[Count, Field(ge=2, le=512), Kind.MEASUREMENT] = 2
     # By default, enough to fill the context.
     eval_shots: Annotated[Annotated[Count, Field(le=256)] | None, Kind.MEASUREMENT] = None
+    # Whose labels the ICL score asks for. Loading chooses the rarest where classes are skewed.
+    eval_labels: Annotated[str, one_of(COMMONEST, RAREST), Kind.MEASUREMENT] = COMMONEST
     probes: Annotated[tuple[_Probe, ...], *_SORTED_SET, Kind.MEASUREMENT] = ()
     checkpoint_every: Annotated[Count, Kind.EXECUTION] = 2500
     keep_checkpoints: Annotated[_Steps, Kind.EXECUTION] = ()

@@ -9,10 +9,26 @@ from search_spaces.errors import InputError, suggest
 from search_spaces.layers import GRID, SPACE, Entry, Layer, check_value
 from search_spaces.settings import TASK_OPTIONS, is_custom, is_task_option, types_of
 from search_spaces.sweep import Range, as_typed
-from search_spaces.tasks.description import TaskDescription
+from search_spaces.tasks.description import COMMONEST, RAREST, TaskDescription
 
-DATA_KEYS = ("data.", "eval_ways", "eval_shots")
+EVAL_LABELS, _ZIPF = "eval_labels", "data.zipf"
+DATA_KEYS = ("data.", "eval_ways", "eval_shots", EVAL_LABELS)
 _TYPE_WORDS = {float: "a number", str: "a word", bool: "true or false"}
+
+
+def labels_for_icl(task: TaskDescription, layers: Sequence[Layer], default: str | None) -> str:
+    """The value of `eval_labels`. Skew that a later layer takes away still counts, so that a part
+    of a sweep is measured as the whole is."""
+    for layer in reversed(layers):
+        if EVAL_LABELS in layer:
+            return str(layer[EVAL_LABELS].value)
+    skewed = any(
+        SPACE + _ZIPF in layer
+        or (_ZIPF in layer and layer[_ZIPF].value)
+        or (GRID + _ZIPF in layer and any(layer[GRID + _ZIPF].value))
+        for layer in layers
+    )
+    return default or (RAREST if skewed and task.with_rare_labels else COMMONEST)
 
 
 def fit_to_task(
@@ -48,6 +64,8 @@ def _check(name: str, task: TaskDescription, key: str, value: Any) -> None:
             f"{key}: the task {name} makes its own sequences, and would ignore this. "
             "Its settings are under task.options."
         )
+    if key == EVAL_LABELS and value == RAREST and not task.with_rare_labels:
+        raise InputError(f"{key}: the task {name} has no probe under the rarest labels.")
     if is_task_option(setting):
         _check_option(name, task, key, value)
     if key == "probes":

@@ -150,13 +150,13 @@ class Pack:
         """Each run's attention heads and, if asked, its ICL and IWL without each."""
         if self._program.model.arch != "transformer":
             return [[] for _ in range(self._size)]
-        task, arrays, probes = self._problem
+        _, arrays, probes, description = self._problem
 
         def on(compiled: Callable[..., Any]) -> OnBatches:
             return lambda probe: (compiled(self._state, arrays, *each) for each in probe.batches())
 
         without = on(self._compiled.scores_without) if ablations else None
-        found = head_columns(task.description, probes, on(self._compiled.attention_scores), without)
+        found = head_columns(description, probes, on(self._compiled.attention_scores), without)
         model = self._program.model
         return [
             [
@@ -168,7 +168,7 @@ class Pack:
 
     @property
     def _icl_probe(self) -> Probe:
-        return self._problem.probes[self._problem.task.description.icl.probe]
+        return self._problem.probes[self._problem.description.icl.probe]
 
     def _score_batch(self, sequences: Sequences, key: np.ndarray) -> Any:
         return self._compiled.score_batch(self._state, self._problem.arrays, sequences, key)

@@ -9,7 +9,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from search_spaces import own_probes
 from search_spaces.sweep import Schedule
-from search_spaces.tasks.description import TRAIN
+from search_spaces.tasks.description import TRAIN, TaskDescription
 from trainers import numerics
 from trainers.lineage import Shown
 from trainers.own_probe import BuiltIn, build_own_probe, call_own_probe
@@ -23,20 +23,22 @@ class Problem(NamedTuple):
     task: Task
     arrays: Arrays
     probes: dict[str, Probe]  # those that are scored in training
+    description: TaskDescription  # the task's, under the schedule's `eval_labels`
 
     @classmethod
     def build(cls, task: Task, schedule: Schedule, mesh: Mesh | None = None) -> "Problem":
         with numerics.pinned():
             arrays = jax.device_get(task.arrays())
+        description = task.description.under_labels(schedule.eval_labels)
         names = [
             name
-            for name, probe in task.description.probes.items()
+            for name, probe in description.probes.items()
             if name != TRAIN and (name in schedule.probes or not probe.optional)
         ]
         names += own_probes.by_name(schedule.probes)
         built = {name: build_probe(task, name, arrays, schedule) for name in names}
         probes = {name: probe for name, probe in built.items() if probe}
-        return cls(task, place(arrays, mesh), probes)
+        return cls(task, place(arrays, mesh), probes, description)
 
     def baselines(self) -> Iterator[BaselineRow]:
         """What each reference predictor scores."""

@@ -99,6 +99,10 @@ class Task(ABC):
         key = jax.random.fold_in(jax.random.key(0), zlib.crc32(name.encode()))
         return Probe(probe_sampler(self)(name, key, arrays, schedule.eval_sequences))
 
+    def under_rare_labels(self, probe: Probe) -> Probe:
+        """The same sequences under other labels, if the description has `rare_labels_of`."""
+        raise NotImplementedError
+
     def misses_training(self, probe: str, past: Past) -> bool:
         """Whether a probe of what was trained on would ask about what no stage of `past` had."""
         return False

@@ -9,6 +9,7 @@ import numpy as np
 from analysis.figures.arrangement import ARCH, budget_notes, caption, legend_title, series
 from analysis.figures.axes import Scale, are_numbers, value_range
 from analysis.figures.canvas import Canvas
+from analysis.figures.lines import is_stored
 from analysis.figures.plot import Plot
 from analysis.figures.references import Reference, references
 from analysis.figures.style import SYMBOLS, distinct_colours, nth, plain
@@ -17,7 +18,7 @@ from analysis.stats.scored_runs import Condition, all_runs, conditions, in_order
 from analysis.stats.wording import condition_name, metric_name, score_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError
-from search_spaces.tasks.description import Score, TaskDescription, View
+from search_spaces.tasks.description import RAREST, Score, TaskDescription, View
 
 
 class Point(NamedTuple):
@@ -29,12 +30,17 @@ class Point(NamedTuple):
 def by_condition(results: Results, *others: Results) -> Plot:
     """Final ICL and IWL in each condition; `others` are set beside `results`.
 
-    Where the task splits IWL, as into common and rare classes, each part gets a panel.
+    Where the task splits either, as IWL into common and rare classes, each part gets a panel.
     """
     sweeps, task = [results, *others], shared_task([results, *others])
-    views = [view for view in task.views if view.splits_iwl and applies(view, *sweeps)]
-    parts = [score for view in views for score in view.scores.values()]
-    scores = [task.icl, *(parts or [task.iwl])]
+    icl, iwl = (
+        [score for view in views for score in shown_by(view, *sweeps).values()]
+        for views in (
+            [view for view in task.views if view.splits_icl],
+            [view for view in task.views if view.splits_iwl],
+        )
+    )
+    scores = [*(icl or [task.icl]), *(iwl or [task.iwl])]
     scale, keys = setting_scale(sweeps)
     rows = [cell.runs[0].row for each in sweeps for cell in conditions(each)]
     architectures = [name for each in sweeps for name in each.manifest.sweep.values_of(ARCH)]
@@ -82,12 +88,22 @@ def shared_task(sweeps: Sequence[Results]) -> TaskDescription:
     names = list(dict.fromkeys(each.manifest.sweep.task_name for each in sweeps))
     if len(names) > 1:
         raise InputError(f"The scores of {' and '.join(names)} share no axis. Draw each by itself.")
-    return sweeps[0].manifest.sweep.task
+    # Every store has the scores under the commonest labels, and only some those under the rarest.
+    resolved = [each.manifest.sweep for each in sweeps]
+    return min(resolved, key=lambda sweep: sweep.schedule.eval_labels == RAREST).task
 
 
-def applies(view: View, *sweeps: Results) -> bool:
+def shown_by(view: View, *sweeps: Results) -> dict[str, Score]:
+    """Its scores, less the optional ones that were not taken. None if it does not apply."""
     rows = (run.row for each in sweeps for run in all_runs(each))
-    return view.needs is None or any(row.get(view.needs) for row in rows)
+    if view.needs and not any(row.get(view.needs) for row in rows):
+        return {}
+    probes = shared_task(sweeps).probes
+    return {
+        name: score
+        for name, score in view.scores.items()
+        if not probes[score.probe].optional or any(is_stored(each, score) for each in sweeps)
+    }
 
 
 def captions_of(sweeps: Sequence[Results]) -> list[str]:

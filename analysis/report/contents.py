@@ -130,9 +130,9 @@ def _predictors(results: Results, split: Split) -> list[Section]:
 
 def _views(results: Results, split: Split) -> list[Section]:
     return [
-        Section(view.title, view.explanation, _curves(results, split, view.scores))
+        Section(view.title, view.explanation, _curves(results, split, scores))
         for view in results.manifest.sweep.task.views
-        if outcomes.applies(view, results)
+        if (scores := outcomes.shown_by(view, results))
     ]
 
 
@@ -155,7 +155,7 @@ def _search(results: Results, split: Split) -> list[Section]:
 
 def _further_probes(results: Results, split: Split) -> list[Section]:
     task = results.manifest.sweep.task
-    viewed = [score for view in task.views for score in view.scores.values()]
+    viewed = [score for view in task.views for score in outcomes.shown_by(view, results).values()]
     shown = {TRAIN, *(score.probe for score in (task.icl, task.iwl, task.picking, *viewed))}
     scores = {probe: task.score(probe) for probe in task.probes if probe not in shown}
     scores = {probe: score for probe, score in scores.items() if is_stored(results, score)}

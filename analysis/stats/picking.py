@@ -102,7 +102,8 @@ def peak_of(task: TaskDescription, run: ScoredRun) -> Pick:
 
 def picking_score(task: TaskDescription, score: Score, at: str) -> Score:
     """Peaks and ICL scores are picked on the task's probe for that. Others have no such twin."""
-    has_twin = score.probe in (task.icl.probe, task.picking.probe)
+    twins = map(task.sequences_of, (task.icl.probe, task.picking.probe))
+    has_twin = task.sequences_of(score.probe) in twins
     return task.picking if at == "peak" or has_twin else score
 
 

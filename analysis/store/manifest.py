@@ -119,4 +119,5 @@ def _as_of_today(sweep: dict[str, Any]) -> dict[str, Any]:
         probes = task["probes"].items() if task else ()
         own = {key: ProbeDescription(**probe) for key, probe in probes if probe.get("code")}
         task = describe_built_in(name).with_probes(own)
+        task = task.under_labels(sweep["schedule"]["eval_labels"])
     return sweep | {"task": task, "fixed": FIXED_DEFAULTS | sweep["fixed"]}

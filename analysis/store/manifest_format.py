@@ -29,6 +29,7 @@ class _Schedule(_Stored):
     checkpoint_every: int
     keep_checkpoints: list[int | str]
     eval_steps: list[int | str] = []
+    eval_labels: str = "commonest"
 
 
 class _Range(_Stored):

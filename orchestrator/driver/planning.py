@@ -52,8 +52,12 @@ def make_plan(
     dry_run: bool = False,
     original: Original | None = None,
     accept_code: bool = False,
+    reload: Callable[[str], Sweep] | None = None,
 ) -> Plan:
+    """`reload` reads the sweep's file again, with a store's `eval_labels` as the default."""
     stored = _read_stored(store)
+    if stored and reload and stored.sweep.schedule.eval_labels != sweep.schedule.eval_labels:
+        sweep = reload(stored.sweep.schedule.eval_labels)
     code = find_code(sweep, sweep.values_of("model.arch"))
     data = data_class(sweep.task_name).open(sweep.source, dry_run=dry_run)
     known = stored or (original.manifest if original else None)

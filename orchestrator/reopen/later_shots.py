@@ -143,7 +143,7 @@ class _Scorer:
         steps, added = set(store.checkpoint_steps(self._run_id)) - done, 0
         if steps:
             name, task, arrays, built = self._probes.named(probe, shots, ways, self._source)
-            pack = Pack([self._run], Problem(task, arrays, {}))
+            pack = Pack([self._run], Problem(task, arrays, {}, task.description))
             for _ in at_checkpoints(pack, store, self._run_id, steps, self._warn):
                 new = (row._asdict() | about for row in pack.score(name, built)[0])
                 self._rows += [row | {"run_id": self._run_id} for row in new]

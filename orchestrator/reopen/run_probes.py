@@ -75,6 +75,10 @@ class RunProbes:
             raise InputError(
                 f"probe: {TRAIN} has no fixed sequences. Read it in the store's metrics."
             )
+        if data is not None and (original := self.sweep.task.sequences_of(name)) != name:
+            # The rarest labels are the model's own, whatever classes the other data has.
+            ready = self.named(original, shots, ways, data)
+            return ready._replace(name=name, probe=self.task.under_rare_labels(ready.probe))
         if data is not None:
             ready = self._for_this_model((other := self.on(data)).named(name, shots, ways))
             if other.task.misses_training(ready.probe.origin or name, self._stages):
@@ -218,7 +222,8 @@ class RunProbes:
         blanks = (jax.eval_shape(task.blank_inputs) for task in (self.task, other.task))
         if ours == theirs and len({tuple(x.shape[2:] for x in each) for each in blanks}) == 1:
             return other
-        if other.name != (icl := self.sweep.task.icl.probe):
+        icl = self.sweep.task.icl.probe
+        if other.name != self.sweep.task.sequences_of(icl):
             raise InputError(f"data: has other labels than the model, so only {icl} can be scored.")
         inputs = probe_inputs(other.task, other.arrays, other.probe)
         try:

@@ -86,7 +86,7 @@ class Trainer:
             # First, since the report needs them even if this model fails.
             describe_problem(self._job, pack[0].run, problem)
             opened = self._open_pack([run.settings for run, _ in pack], problem)
-            task, warn = problem.task.description, report.warnings.append
+            task, warn = problem.description, report.warnings.append
             self._training = PackTraining(self._job, task, pack, opened, warn)
             report.compiling = True
         else:

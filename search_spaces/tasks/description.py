@@ -17,6 +17,8 @@ ABLATIONS = "ablations"  # adds to that table the scores without each head
 HEAD_COLUMNS = {HEADS: "induction", ABLATIONS: "icl_without"}  # one that each fills
 OF_HEADS = frozenset(HEAD_COLUMNS)
 
+COMMONEST, RAREST = "commonest", "rarest"  # the values of `eval_labels`
+
 # A probe's name is part of a file's.
 NAME_PATTERN = r"^[a-z][a-z0-9_]*$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
@@ -77,6 +79,7 @@ class ProbeDescription(Frozen):
     explanation: str = ""
     optional: bool = False  # scored only if `probes` or `evaluate` names it
     needs: str | None = None  # a setting without which there are no such sequences
+    rare_labels_of: Name | None = None  # the probe whose sequences it shows under the rarest labels
     # Of a user's own probe: its MODULE:NAME, and the text of its files by relative path.
     code: str | None = None
     sources: dict[str, str] = Field(default_factory=dict)
@@ -89,7 +92,8 @@ class View(Frozen):
     explanation: str = ""
     scores: dict[Name, Score]  # by the name of the exported file
     needs: str | None = None  # a setting without which there is nothing to see
-    splits_iwl: bool = False  # final scores show these in the place of `iwl`
+    splits_icl: bool = False  # final scores show these in the place of `icl`
+    splits_iwl: bool = False  # and these in the place of `iwl`
 
 
 class TaskDescription(Frozen):
@@ -148,6 +152,36 @@ class TaskDescription(Frozen):
 
     def with_probes(self, probes: Mapping[str, ProbeDescription]) -> Self:
         return self.model_copy(update={"probes": self.probes | dict(probes)})
+
+    @property
+    def with_rare_labels(self) -> dict[str, str]:
+        """From a probe to the one that shows its sequences under the rarest labels."""
+        pairs = ((probe.rare_labels_of, name) for name, probe in self.probes.items())
+        return {original: name for original, name in pairs if original}
+
+    def under_labels(self, eval_labels: str) -> Self:
+        """With `rarest`, those probes are always scored, and take the others' roles."""
+        if eval_labels != RAREST:
+            return self
+        rare = self.with_rare_labels
+
+        def moved(score: Score) -> Score:
+            return score._replace(probe=rare.get(score.probe, score.probe))
+
+        def view(old: View) -> View:
+            scores = {name: moved(score) for name, score in old.scores.items()}
+            return old if old.splits_icl else old.model_copy(update={"scores": scores})
+
+        always = {
+            name: self.probes[name].model_copy(update={"optional": False}) for name in rare.values()
+        }
+        roles = {"icl": moved(self.icl), "picking": moved(self.picking)}
+        views = tuple(map(view, self.views))
+        return self.with_probes(always).model_copy(update=roles | {"views": views})
+
+    def sequences_of(self, probe: str) -> str:
+        """The probe whose sequences this one shows: itself, unless it only changes the labels."""
+        return getattr(self.probes.get(probe), "rare_labels_of", None) or probe
 
     def oriented(self, score: Score, value: float) -> float:
         return self.metrics[score.metric].oriented(value)

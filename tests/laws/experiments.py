@@ -37,7 +37,7 @@ FEW_SHOT = {
 REGRESSION = {"task.name": "regression", "task.options.dimensions": 2, "task.options.context": 3}
 TASKS = {
     "gaussian": FEW_SHOT,
-    "whitened": FEW_SHOT | {"data.source": "classes.npy"},
+    "whitened": FEW_SHOT | {"data.source": "classes.npy", "data.zipf": 0.5},
     "regression": REGRESSION,
     "markov": {"task.name": "markov", "task.options.states": 3, "task.options.length": 5},
     "own": REGRESSION

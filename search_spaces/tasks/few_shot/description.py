@@ -12,6 +12,7 @@ from search_spaces.tasks.description import (
 )
 
 ICL_HOLDOUT, ICL_TRAIN, ICL_NOVEL = "icl_holdout", "icl_train", "icl_novel"
+ICL_RARE_LABELS, ICL_TRAIN_RARE_LABELS = "icl_rare_labels", "icl_train_rare_labels"
 IWL, IWL_COMMON, IWL_RARE = "iwl", "iwl_common", "iwl_rare"
 FLIP, CIWL = "flip", "ciwl"
 CHOICE_ACCURACY, FULL_ACCURACY, CONTEXT_RATE = "choice_accuracy", "full_accuracy", "context_rate"
@@ -54,6 +55,18 @@ DESCRIPTION = TaskDescription(
     },
     views=(
         View(
+            title="Common and rare labels",
+            explanation="The same held-out classes, under the labels of the commonest classes "
+            "(icl_holdout) and of the rarest (icl_rare_labels). A model that knows the commonest "
+            "classes by heart does not give their labels to a stranger, so it can learn in "
+            "context and still fail the first.",
+            scores={
+                probe: Score(probe, CHOICE_ACCURACY) for probe in (ICL_RARE_LABELS, ICL_HOLDOUT)
+            },
+            needs="data.zipf",
+            splits_icl=True,
+        ),
+        View(
             title="Common and rare classes",
             explanation="The common classes are the ten most frequent; the rest are rare.",
             scores={probe: Score(probe, FULL_ACCURACY) for probe in (IWL_COMMON, IWL_RARE)},
@@ -74,6 +87,18 @@ DESCRIPTION = TaskDescription(
         TRAIN: ProbeDescription(title="Training batches", metrics=_FROM_ALL_OUTPUTS),
         ICL_HOLDOUT: ProbeDescription(title="ICL on held-out classes", metrics=_FROM_THE_CONTEXT),
         ICL_TRAIN: ProbeDescription(title="ICL on trained classes", metrics=_FROM_THE_CONTEXT),
+        ICL_RARE_LABELS: ProbeDescription(
+            title="ICL under the rarest labels",
+            metrics=_FROM_THE_CONTEXT,
+            optional=True,
+            rare_labels_of=ICL_HOLDOUT,
+        ),
+        ICL_TRAIN_RARE_LABELS: ProbeDescription(
+            title="ICL on trained classes under the rarest labels",
+            metrics=_FROM_THE_CONTEXT,
+            optional=True,
+            rare_labels_of=ICL_TRAIN,
+        ),
         IWL: ProbeDescription(title="IWL", metrics=_FROM_ALL_OUTPUTS),
         IWL_COMMON: ProbeDescription(title="IWL of common classes", metrics=_FROM_ALL_OUTPUTS),
         IWL_RARE: ProbeDescription(title="IWL of rare classes", metrics=_FROM_ALL_OUTPUTS),

@@ -28,6 +28,7 @@ def best_constant(schedule: Schedule, run: Mapping[str, Any], score: Score) -> f
     """Of always giving the commonest right label or, for the loss, the labels' frequencies."""
     if score.probe not in DESCRIPTION.probes:  # one that a subclass adds
         return None
+    score = score._replace(probe=DESCRIPTION.sequences_of(score.probe))
     if score.metric == CONTEXT_RATE and score.probe in (ICL_HOLDOUT, ICL_TRAIN):
         return 1.0  # every context shows the same labels
     if score.metric not in (FULL_ACCURACY, LOSS) or (score.probe == TRAIN and run["data.relabel"]):
@@ -66,6 +67,7 @@ def _commonest_and_entropy(
 
 
 def sampled_units(run: Mapping[str, Any], probe: str) -> Units | None:
+    probe = DESCRIPTION.sequences_of(probe)
     if probe in (ICL_HOLDOUT, ICL_NOVEL):
         return Units(run["data.holdout_classes"], "held-out classes", run["data.seed"])
     if probe == ICL_TRAIN:

@@ -70,9 +70,22 @@ class FewShot(Task):
         return sample_training(key, arrays, self.recipe, size)
 
     def probe(self, name: str, arrays: Dataset, schedule: Schedule) -> Probe | None:
+        if (original := self.description.sequences_of(name)) != name:
+            probe = self.probe(original, arrays, schedule)
+            return probe and self.under_rare_labels(probe)
         return build_probe(
             name, self._source, arrays, self.settings, schedule, self._inherited.seen
         )
+
+    def under_rare_labels(self, probe: Probe) -> Probe:
+        """An ICL probe's labels count up from the commonest class's. These count down from the
+        rarest class's or, where classes share labels, from the label that is seen least."""
+        data = self.settings
+        labels = min(data.classes, data.labels or data.classes) - 1 - probe.sequences.labels
+        answers = probe.sequences.answers
+        if answers is not None:
+            answers = np.broadcast_to(labels[:, -1:], answers.shape)
+        return probe._replace(sequences=probe.sequences._replace(labels=labels, answers=answers))
 
     def misses_training(self, probe: str, past: Past) -> bool:
         source, stages = self._source, []
@@ -81,7 +94,7 @@ class FewShot(Task):
                 before = bearing_on(stage.data, stage.fingerprint, past[:index])
                 seen = self.classes.inherited(stage.data, () if stage.afresh else before).seen
                 stages.append(Split(stage.data, *split_classes(source, stage.data, seen)))
-        return asks_of_untrained(probe, self._split, stages)
+        return asks_of_untrained(self.description.sequences_of(probe), self._split, stages)
 
     def render(self, key: PRNGKeyArray, arrays: Dataset, sequences: Sequences | Given) -> Inputs:
         items = sequences.items if isinstance(sequences, Given) else render(key, arrays, sequences)

@@ -21,7 +21,7 @@ def problem(schedule=SCHEDULE, **settings):
 
 
 def probes(schedule=SCHEDULE, **settings):
-    _, dataset, built = problem(schedule, **settings)
+    _, dataset, built, _ = problem(schedule, **settings)
     return dataset, {name: probe.sequences for name, probe in built.items()}
 
 
@@ -160,3 +160,30 @@ def test_head_scores_find_a_built_induction_circuit():
     scores = np.asarray(score_heads(weights, labels)).mean(axis=0)[0]
     np.testing.assert_allclose(scores[:, 0], [1, 0, 0], atol=1e-6)
     np.testing.assert_allclose(scores[1:, 1], [1, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("settings", "ways", "rarest"),
+    [
+        ({"labels": None}, 2, {1598, 1599}),
+        ({"labels": None, "label_multiplicity": 3}, 4, {1596, 1597, 1598, 1599}),
+        ({"classes": 1602}, 2, {30, 31}),  # whose last two classes share the commonest labels
+        ({"classes": 20}, 2, {18, 19}),
+    ],
+)
+def test_rare_label_probes_change_nothing_but_the_labels(settings, ways, rarest):
+    schedule = Schedule(eval_sequences=64, eval_ways=ways, eval_labels="rarest")
+    built = problem(schedule, zipf=1, **settings).probes
+    for name, original in [
+        ("icl_rare_labels", "icl_holdout"),
+        ("icl_train_rare_labels", "icl_train"),
+    ]:
+        labels, answers = built[name].sequences.labels, built[name].sequences.answers
+        usual = built[original].sequences
+        assert set(labels.flat) == rarest
+        assert len(set(zip(labels.flat, usual.labels.flat, strict=True))) == ways
+        assert (answers == labels[:, -1:]).all()
+        np.testing.assert_equal(
+            built[name]._replace(sequences=built[name].sequences[:2]),
+            built[original]._replace(sequences=usual[:2]),
+        )
