@@ -34,4 +34,4 @@ claims:
     margin: -0.05
 scales:
   smoke: {search: {draws: 2}}
-  desk: {grid: {model.depth: [2]}, search: {draws: 8}}
+  desk: {grid: {model.depth: [2]}, search: {confirm: 3}}

@@ -29,4 +29,4 @@ claims:
     margin: -0.05
 scales:
   smoke: {search: {draws: 2}}
-  desk: {grid: {model.depth: [2]}, search: {draws: 8}}
+  desk: {grid: {model.depth: [2]}, search: {draws: 5, confirm: 3}}

@@ -27,4 +27,4 @@ claims:
     above: {probe: icl_holdout}
 scales:
   smoke: {seeds: 2}
-  desk: {seeds: 1}
+  desk: {seeds: 3}

@@ -25,4 +25,3 @@ claims:
     above: {probe: icl_holdout}
 scales:
   smoke: {seeds: 2}
-  desk: {seeds: 1}
