@@ -13,7 +13,7 @@ from plotly.offline import get_plotlyjs
 
 from analysis.figures.fitting import Frame
 from analysis.figures.lines import picks_draws
-from analysis.figures.outcomes import by_condition
+from analysis.figures.outcomes import by_condition, shared_task
 from analysis.figures.overlays import overlay
 from analysis.figures.plot import Plot
 from analysis.figures.thresholds import threshold_rows
@@ -93,7 +93,7 @@ def comparison_figures(sweeps: Sequence[Results]) -> dict[str, Plot]:
     """By the name of the exported file. The scores of different tasks share no axis."""
     if len({each.manifest.sweep.task_name for each in sweeps}) > 1:
         return {}
-    task = sweeps[0].manifest.sweep.task
+    task = shared_task(sweeps)
     scores = {"icl": task.icl, "iwl": task.iwl, "loss": TRAIN_LOSS}
     return {
         f"comparison_{name}": overlay(*sweeps, probe=score.probe, metric=score.metric)

@@ -23,25 +23,34 @@ def distance_to(predictor: str) -> str:
 
 
 def describe_pooled(
-    *, members: str, loss: str, distance: str, predictors: Mapping[str, str], **rest: Any
+    *,
+    members: str,
+    loss: str,
+    distance: str,
+    predictors: Mapping[str, str],
+    probes: Mapping[str, ProbeDescription] = {},
+    metrics: Mapping[str, Metric] = {},
+    **rest: Any,
 ) -> TaskDescription:
-    """`members` is what the pool holds; `loss` and `distance` are the metrics' titles."""
+    """`members` is what the pool holds; `loss` and `distance` are the metrics' titles.
+    `probes` and `metrics` are the task's further ones."""
     distances = {
         distance_to(name): Metric(title=f"{distance} {title}", distance_to=name)
         for name, title in predictors.items()
     }
-    metrics = (LOSS, *distances)
+    scored = (LOSS, *distances)
     return TaskDescription(
         icl=Score(ICL_HOLDOUT, LOSS),
         picking=Score(ICL_PICKING, LOSS),
         iwl=Score(IWL, LOSS),
-        metrics={LOSS: Metric(title=loss)} | distances,
+        metrics={LOSS: Metric(title=loss)} | distances | dict(metrics),
         predictors=dict(predictors),
         probes={
             TRAIN: ProbeDescription(title="Training batches"),
-            ICL_HOLDOUT: ProbeDescription(title=f"ICL on fresh {members}", metrics=metrics),
-            ICL_PICKING: ProbeDescription(title=f"ICL on other fresh {members}", metrics=metrics),
-            IWL: ProbeDescription(title=f"IWL on the pool's {members}", metrics=metrics),
+            ICL_HOLDOUT: ProbeDescription(title=f"ICL on fresh {members}", metrics=scored),
+            ICL_PICKING: ProbeDescription(title=f"ICL on other fresh {members}", metrics=scored),
+            IWL: ProbeDescription(title=f"IWL on the pool's {members}", metrics=scored),
+            **probes,
         },
         setting_titles={"task.options.pool": "pool size", "task.options.seed": "pool seed"},
         **rest,

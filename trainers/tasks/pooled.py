@@ -43,6 +43,7 @@ class Pool(NamedTuple):
 class Sequences(NamedTuple):
     shown: Inputs
     predictions: dict[str, Array]  # in a probe, each reference predictor's outputs
+    truth: Array | None = None  # the member's own answer, in a probe that is scored against it
 
 
 class PoolTask(Task):
@@ -86,7 +87,8 @@ class PoolTask(Task):
     def probe(self, name: str, arrays: Pool, schedule: Schedule) -> Probe:
         drawn = super().probe(name, arrays, schedule)
         assert drawn is not None
-        return self.probe_of(arrays, *jax.device_get(drawn.sequences.shown))
+        probe = self.probe_of(arrays, *jax.device_get(drawn.sequences.shown))
+        return probe._replace(sequences=probe.sequences._replace(truth=drawn.sequences.truth))
 
     def misses_training(self, probe: str, past: Past) -> bool:
         pools = (self.description.options | dict(stage.task.options) for stage in past)

@@ -1,9 +1,12 @@
 """The options, probes and predictors of the Markov task."""
 
+from search_spaces.tasks.description import Metric, ProbeDescription
 from search_spaces.tasks.pooled import describe_pooled
 
 UNIGRAM_RETRIEVAL, BIGRAM_RETRIEVAL = "unigram_retrieval", "bigram_retrieval"
 UNIGRAM_INFERENCE, BIGRAM_INFERENCE = "unigram_inference", "bigram_inference"
+TRUE_CHAIN, KL_TO_CHAIN = "true_chain", "kl_to_chain"
+TRUE_CHAIN_CONTEXT = 400  # states, as in Park et al. (2024)
 
 DESCRIPTION = describe_pooled(
     options={"states": 10, "length": 512, "pool": 128, "seed": 0},
@@ -23,4 +26,14 @@ DESCRIPTION = describe_pooled(
     "(unigram) or its transitions (bigram), and either weigh the pool's chains by those counts "
     "(retrieval) or predict from the counts alone (inference). Only a loss below inference's on "
     "the pool's chains shows memory.",
+    probes={
+        TRUE_CHAIN: ProbeDescription(
+            title="Distance to a fresh chain",
+            metrics=(KL_TO_CHAIN,),
+            optional=True,
+            explanation="true_chain compares the model's prediction with the chain's own "
+            f"probabilities, after {TRUE_CHAIN_CONTEXT} states or as many as a walk has.",
+        )
+    },
+    metrics={KL_TO_CHAIN: Metric(title="KL divergence to the true chain")},
 )

@@ -8,7 +8,7 @@ from scipy.stats import entropy
 
 from search_spaces.settings import RunSettings
 from search_spaces.sweep import Schedule
-from trainers.problem import build_probe
+from trainers.problem import Problem, build_probe
 from trainers.rows import probe_rows
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
@@ -57,7 +57,7 @@ def test_the_best_predictors_reach_the_reference_losses(name, options, predictor
 @pytest.mark.parametrize(("noise", "pool"), [(0.5, 3), (0.5, 300), slow(0, 300)])
 def test_ridge_and_dmmse_follow_their_definitions(noise, pool):
     task = pooled("regression", dimensions=3, context=5, noise=noise, pool=pool)
-    (xs, ys), predictions = probe(task)
+    (xs, ys), predictions, _ = probe(task)
     members, variance = whole_pool(task), noise**2 or 1e-8
     for row, pair in np.ndindex(ys.shape):
         x, y, query = np.float64(xs[row, :pair]), ys[row, :pair], xs[row, pair]
@@ -70,7 +70,7 @@ def test_ridge_and_dmmse_follow_their_definitions(noise, pool):
 @pytest.mark.parametrize("pool", [2, 300])
 def test_the_four_markov_predictors_follow_their_definitions(pool):
     task = pooled("markov", states=3, length=9, pool=pool)
-    [walks], predictions = probe(task)
+    [walks], predictions, _ = probe(task)
     chains = whole_pool(task)
     stationary = np.linalg.matrix_power(chains / chains.sum(axis=2, keepdims=True), 4096)[:, 0]
     for row, position in np.ndindex(len(walks), 8):
@@ -144,6 +144,31 @@ def test_the_markov_distance_is_the_kl_from_the_predictor_to_the_model():
     for name, logs in sequences.predictions.items():
         expected = entropy(np.exp(logs), model, axis=2).mean(axis=1)
         assert np.asarray(scores[f"distance_to_{name}"]) == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_inference_predictors_are_as_far_from_the_true_chain_as_in_park_et_al(monkeypatch):
+    """Their figure shows about 0.50 and 0.09, after 400 states of 10."""
+    monkeypatch.setattr("trainers.tasks.pooled._MEMBERS_AT_ONCE", 1)  # retrieval is not looked at
+    task = pooled("markov", states=10, length=512, pool=1)
+    built = build_probe(task, "true_chain", task.arrays(), Schedule(eval_sequences=1024))
+    assert built.sequences.shown[0].shape == (1024, 401)
+    problem = Problem(task, task.arrays(), {"true_chain": built}, task.description)
+    rows = {row.baseline: row for row in problem.baselines()}
+    for name, published in {"unigram_inference": 0.50, "bigram_inference": 0.09}.items():
+        assert rows[name].error < 0.03 * published
+        assert rows[name].value == pytest.approx(published, abs=3 * rows[name].error + 0.005)
+
+
+def test_the_distance_to_the_true_chain_runs_from_the_model_at_the_last_position():
+    task = pooled("markov", states=3, length=9)
+    built = build_probe(task, "true_chain", task.arrays(), Schedule(eval_sequences=6))
+    chains, model = np.exp(built.sequences.truth), np.array([0.9, 0.09, 0.01])
+    logits = np.zeros((6, 8, 3), np.float32)
+    logits[:, -1] = np.log(model) + 5
+    scores = jax.device_get(task.score(task.arrays(), built.sequences, logits))
+    [row] = probe_rows(task, 0, "true_chain", built, scores)
+    assert row.value == pytest.approx(entropy(model, chains, axis=1).mean(), rel=1e-4)
+    assert row.chance == pytest.approx(entropy(np.ones(3), chains, axis=1).mean(), rel=1e-4)
 
 
 def test_chance_in_regression_is_the_loss_of_always_answering_zero():

@@ -15,10 +15,12 @@ from search_spaces.errors import InputError
 from search_spaces.tasks.description import LOSS
 from search_spaces.tasks.markov import description as names
 from trainers.models.network import Network
-from trainers.task import Inputs
-from trainers.tasks.pooled import Pool, PoolTask
+from trainers.task import Inputs, Scores
+from trainers.tasks.pooled import Pool, PoolTask, Sequences
 
 Chains = Float[Array, "chains states states"]
+
+_KL_OF_UNIFORM = "kl_of_uniform"  # a score that is not stored, but gives chance
 
 
 class Markov(PoolTask):
@@ -47,6 +49,15 @@ class Markov(PoolTask):
         first = (points[0] * self.states).astype(jnp.int32)
         return (jnp.column_stack([first, jax.lax.scan(move, first, points[1:])[1].T]),)
 
+    def sample_probe(self, name: str, key: PRNGKeyArray, arrays: Pool, size: int) -> Sequences:
+        if name != names.TRUE_CHAIN:
+            return super().sample_probe(name, key, arrays, size)
+        for_chains, for_walks = jax.random.split(jax.random.fold_in(key, arrays.seed))
+        chains = jax.vmap(self.member)(jax.random.split(for_chains, size))
+        walks = self.sequences(for_walks, chains)[0][:, : names.TRUE_CHAIN_CONTEXT + 1]
+        # The walk has mixed by then, so its state weighs the rows by the stationary distribution.
+        return Sequences((walks,), {}, jnp.log(chains[jnp.arange(size), walks[:, -2]]))
+
     def predict(
         self, net: Network, states: Int[Array, "batch length"]
     ) -> Float[Array, "batch length-1 states"]:
@@ -62,8 +73,23 @@ class Markov(PoolTask):
         """KL(predictor ‖ model)."""
         return (jnp.exp(reference) * (reference - jax.nn.log_softmax(outputs))).sum(axis=2)
 
+    def score(self, arrays: Pool, sequences: Sequences, outputs: Array) -> Scores:
+        scores = super().score(arrays, sequences, outputs)
+        if (truth := sequences.truth) is not None:
+            scores[names.KL_TO_CHAIN] = _kl_to_chain(outputs, truth)
+            scores[_KL_OF_UNIFORM] = _kl_to_chain(jnp.zeros_like(outputs), truth)
+        return scores
+
+    def baselines(self, arrays: Pool, sequences: Sequences, *inputs: Any) -> dict[str, Scores]:
+        if sequences.truth is None:
+            return super().baselines(arrays, sequences, *inputs)
+        return {
+            name: {names.KL_TO_CHAIN: _kl_to_chain(outputs, sequences.truth)}
+            for name, outputs in sequences.predictions.items()
+        }
+
     def chance(self, probe: str, means: Mapping[str, float]) -> dict[str, float]:
-        return {LOSS: math.log(self.states)}
+        return {LOSS: math.log(self.states), names.KL_TO_CHAIN: means.get(_KL_OF_UNIFORM, math.nan)}
 
     def predictions(self, pool: Pool, *shown: Any) -> dict[str, Any]:
         """As log-probabilities."""
@@ -102,6 +128,14 @@ class Markov(PoolTask):
     def _by_transitions(self, chains: Chains, walk: Array) -> tuple[Array, Array]:
         seen = jnp.log(chains)[:, walk[:-2], walk[1:-1]]
         return jnp.pad(seen, ((0, 0), (1, 0))).cumsum(axis=1), chains[:, walk[:-1]]
+
+
+def _kl_to_chain(
+    logits: Float[Array, "batch time states"], truth: Float[Array, "batch states"]
+) -> Float[Array, " batch"]:
+    """KL(model ‖ chain) at the last position. `truth` holds log-probabilities."""
+    logs = jax.nn.log_softmax(logits[:, -1])
+    return (jnp.exp(logs) * (logs - truth)).sum(axis=1)
 
 
 def _counts(walks: Int[np.ndarray, "batch length"], states: int) -> tuple[np.ndarray, np.ndarray]:
