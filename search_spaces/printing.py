@@ -12,3 +12,8 @@ def printable(text: object) -> str:
     """What a terminal would obey is spelled out, as `\\x1b`, and addresses lose their keys."""
     shown = without_keys(str(text).replace("\r\n", "\n"))
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), shown)
+
+
+def one_line(text: str) -> str:
+    """With a space for each character that has no glyph."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)

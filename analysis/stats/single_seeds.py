@@ -96,7 +96,7 @@ def _beats_chance(
     # An interval around chance always has room for a small gain, so it alone would never say no.
     room = 2 * NEAR_CHANCE * abs(seeds[0].levels.goal - seeds[0].levels.constant)
     if all(lead.low <= 0 and lead.high < room for lead in leads):
-        return "contradicted", ["No seed is above chance within these steps."]
+        return "contradicted", ["No seed beats chance within these steps."]
     return outcome, []
 
 

@@ -18,6 +18,7 @@ from analysis.store.layout import has_ended
 from analysis.store.results import Results
 from search_spaces.boundary.axis import Axis
 from search_spaces.errors import InputError, suggest
+from search_spaces.printing import one_line
 from search_spaces.sweep import Sweep
 
 _COLUMNS = {
@@ -74,7 +75,7 @@ def threshold_line(sweep: Sweep, row: Mapping[str, Any]) -> str:
     place = f", {condition_name(sweep.task, others)}" if others else ""
     basis = f"within {row['steps']:,} steps, from {counted(row['runs'], 'run')}"
     line = f"Along {name}{place}: {finding} {basis}. {row['notes']}".strip()
-    return "".join(letter if letter.isprintable() else " " for letter in line)
+    return one_line(line)
 
 
 def _row(

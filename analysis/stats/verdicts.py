@@ -13,6 +13,7 @@ from analysis.stats.scored_runs import Condition, conditions
 from analysis.stats.wording import decimals
 from analysis.store.results import Results
 from search_spaces.claims import Claim
+from search_spaces.printing import one_line
 from search_spaces.sweep import Sweep, as_typed
 
 ENOUGH_SEEDS = 3
@@ -25,15 +26,24 @@ class Verdict:
     outcome: Outcome
     provisional: bool
     comparisons: tuple[Comparison, ...]
-    _weakest: Comparison = field(repr=False)
+    weakest: Comparison = field(repr=False)
     # If it is unreplicated: where its one seed points, and the command that would decide it.
     direction: Direction | None = None
     command: str | None = None
 
+    @property
+    def notes(self) -> list[str]:
+        """The weakest comparison's, and what limits any of the others."""
+        notes = list(self.weakest.notes)
+        empty = sum(each.both_at is not None for each in self.comparisons)
+        if empty and not self.weakest.both_at:
+            notes.append(f"(In {empty} of them, both sides are at chance or at the ceiling.)")
+        elsewhere = (note for each in self.comparisons for note in each.caveats)
+        return list(dict.fromkeys([*notes, *elsewhere]))
+
     def __str__(self) -> str:
         state = self.outcome + (" (provisional)" if self.provisional else "")
-        shown, total = self._weakest, len(self.comparisons)
-        notes = list(shown.notes)
+        shown, total, notes = self.weakest, len(self.comparisons), self.notes
         if shown.effect is not None:
             places = decimals(shown.effect, shown.low, shown.high)
             parts = [f"{shown.label}: {shown.effect:+.{places}f}"]
@@ -42,15 +52,9 @@ class Verdict:
             if total > 1:
                 parts.append(f"weakest of {total} comparisons")
             notes.insert(0, "; ".join([*parts, shown.basis]) + ".")
-        empty = sum(each.both_at is not None for each in self.comparisons)
-        if empty and not shown.both_at:
-            notes.append(f"(In {empty} of them, both sides are at chance or at the ceiling.)")
-        elsewhere = (note for each in self.comparisons for note in each.caveats)
-        notes += [note for note in dict.fromkeys(elsewhere) if note not in notes]
         if self.direction:
             notes.append(f"One seed {POINTS[self.direction]}. To decide it, run: {self.command}")
-        line = f"{state}: {self.says.strip()} [{' '.join(notes)}]"
-        return "".join(letter if letter.isprintable() else " " for letter in line)
+        return one_line(f"{state}: {self.says.strip()} [{' '.join(notes)}]")
 
 
 def verdicts(results: Results) -> list[Verdict]:

@@ -86,7 +86,8 @@ def _metrics(row, schedule, truth, rng):
     diverged, n = row["status"] == "diverged", schedule.eval_sequences
     steps = np.arange(schedule.eval_every, row["last_step"] + (not diverged), schedule.eval_every)
     blocks = [("train", "loss", [row["last_step"]], [math.nan], math.log(32))] if diverged else []
-    for probe in PROBES:
+    rare = ("icl_rare_labels", "icl_train_rare_labels") * (schedule.eval_labels == "rarest")
+    for probe in PROBES + rare:
         true = np.broadcast_to(truth(row, probe, steps / schedule.steps), steps.shape)
         values = rng.binomial(n, true) / n if rng else true
         icl = probe.startswith("icl")
