@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # A command that cuts the network off, under which to run everything that starts Ray.
 OFFLINE ?=
 
-.PHONY: sweep test test-slow bench lint install
+.PHONY: sweep test test-slow bench results lint install
 
 sweep: .venv/installed
 	$(BIN)/python -m orchestrator.sweep arch_compare --confirm 3 $(ARGS)
@@ -20,6 +20,9 @@ test-slow: install
 bench: install
 	$(BIN)/python -m benchmarks.training $(if $(DATA),--data '$(DATA)')
 	$(OFFLINE) $(BIN)/python -m benchmarks.sweeps $(ARGS)
+
+results: install
+	$(BIN)/python -m published.pages
 
 lint: install
 	$(BIN)/ruff check .

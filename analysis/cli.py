@@ -93,6 +93,7 @@ def _say(text: str, *, err: bool = False) -> None:
 def _report(outs: list[str], formats: list[Format], to: Path | None, drawing: Drawing) -> None:
     from analysis.store.files import Store
     from analysis.store.layout import REPORT
+    from analysis.store.published import refuse_if_published
     from analysis.store.results import load
 
     stores = list(dict.fromkeys(map(Store.at, outs)))
@@ -110,6 +111,8 @@ def _report(outs: list[str], formats: list[Format], to: Path | None, drawing: Dr
         folders = [to / f"sweep-{number + 1}" for number in range(len(stores))]
         stores = list(map(Store.at, folders if len(stores) > 1 else [to]))
     shared = Store.at(to or ".")
+    for store in stores:
+        refuse_if_published(store, "Give a folder for the report with --to.")
 
     # These take seconds to import, so they wait until the input is known to be good.
     from analysis.report import export, images, pages

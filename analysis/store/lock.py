@@ -25,6 +25,7 @@ from analysis.store.liveness import (
     process_start,
     read_holder,
 )
+from analysis.store.published import refuse_if_published
 from search_spaces.errors import InputError, SweepError
 
 _RENEW_SECONDS = LEASE_SECONDS / 6
@@ -34,6 +35,8 @@ _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
 
 
 def refuse_if_held(store: Store) -> None:
+    """By another command or, if it is published, for good."""
+    refuse_if_published(store)
     if holder := live_holder(store):
         raise _held(store, holder)
 
@@ -58,6 +61,7 @@ def check_token(store: Store, token: str) -> None:
 @contextlib.contextmanager
 def hold(store: Store) -> Iterator[str]:
     """Take the lock and yield its token."""
+    refuse_if_published(store)
     now = datetime.now(UTC)
     holder = Holder(
         token=uuid.uuid4().hex,

@@ -1,0 +1,5 @@
+"""The stores behind the results that the docs print, and the two commands that keep them."""
+
+from pathlib import Path
+
+FOLDER = Path(__file__).parent

@@ -1,0 +1,96 @@
+"""The Markdown tables that the docs print of published stores."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+
+import analysis
+from analysis.report.overview import condition_rows
+from analysis.stats.verdicts import POINTS, Verdict
+from analysis.stats.wording import counted, decimals
+from analysis.store.results import Results
+from published import FOLDER
+
+
+@functools.cache
+def results_of(name: str) -> Results:
+    return analysis.load(FOLDER / name)
+
+
+@functools.cache
+def _verdicts_of(name: str) -> list[Verdict]:
+    return analysis.verdicts(results_of(name))
+
+
+def verdicts(name: str) -> str:
+    """Each claim with its weakest comparison."""
+    bases = {each.weakest.basis for each in _verdicts_of(name)}
+    shared = bases.pop() if len(bases) == 1 else None
+    rows = []
+    for verdict in _verdicts_of(name):
+        shown = verdict.weakest
+        places = decimals(shown.effect, shown.low, shown.high)
+        effect, low, high = (
+            _signed(each, places) for each in (shown.effect, shown.low, shown.high)
+        )
+        notes = [
+            *[f"Weakest: {shown.label}."] * (len(verdict.comparisons) > 1),
+            *[f"{shown.basis}."] * (not shared),
+            *verdict.notes,
+        ]
+        interval = low and f"{low} to {high}"
+        rows.append([verdict.says, _outcome(verdict), effect, interval, " ".join(notes)])
+    table = _table(["Claim", "Verdict", "Effect", "95% interval", "Notes"], rows)
+    return table + (f"\n\nEach verdict rests on {shared}." if shared else "")
+
+
+def scores(name: str) -> str:
+    """Each condition's final scores, as the mean ± one standard deviation over its seeds."""
+    rows = []
+    for row in condition_rows(results_of(name)):
+        emerged = f"Not within {counted(row['final_step'], 'step')}"
+        if row["emerged"]:
+            emerged = f"In {row['emerged']} of {counted(row['counted'], 'run')}"
+            emerged += f", at step {row['median_onset_step']:,.0f}"
+        means = (
+            f"{row[score]:.3f}" + ("" if (sd := row[f"{score}_sd"]) is None else f" ± {sd:.3f}")
+            for score in ("final_icl", "final_iwl")
+        )
+        rows.append([row["name"][0].upper() + row["name"][1:], *means, emerged])
+    return _table(["Condition", "Final ICL", "Final IWL", "ICL emerged"], rows)
+
+
+def headline(*names: str) -> str:
+    """A row for each store, which spells out every claim that is not supported."""
+    rows = []
+    for name in names:
+        sweep, judged = results_of(name).manifest.sweep, _verdicts_of(name)
+        others = [each for each in judged if each.outcome != "supported" or each.provisional]
+        rows.append(
+            [
+                f"[`{sweep.name}`](published/{name})",
+                f"{sweep.scale}, {counted(sweep.schedule.steps, 'step')}",
+                f"{len(judged) - len(others)} of {len(judged)}",
+                "<br>".join(f"{each.says}: {_outcome(each)}" for each in others),
+            ]
+        )
+    return _table(["Sweep", "Scale", "Claims supported", "The others"], rows)
+
+
+TABLES: dict[str, Callable[..., str]] = {
+    table.__name__: table for table in (verdicts, scores, headline)
+}
+
+
+def _outcome(verdict: Verdict) -> str:
+    text = f"**{verdict.outcome}**" if verdict.outcome == "contradicted" else verdict.outcome
+    text += f", {POINTS[verdict.direction]}" if verdict.direction else ""
+    return text + " (provisional)" * verdict.provisional
+
+
+def _signed(value: float | None, places: int) -> str:
+    return "" if value is None else f"{value:+.{places}f}".replace("-", "−")
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(cell.replace('|', r'&#124;') for cell in row)} |" for row in rows]
+    return "\n".join([f"| {' | '.join(headings)} |", "|---" * len(headings) + "|", *lines])
