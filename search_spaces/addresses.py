@@ -1,4 +1,4 @@
-"""Keys in the address of a store: refusing them, and keeping them out of what is shown."""
+"""The address of a store: its options, and keys, which are refused and never shown."""
 
 import re
 
@@ -12,6 +12,16 @@ _BEFORE_THE_BUCKET = re.compile(
 )
 _QUERY = re.compile(rf"({_SCHEME}[^?\n]*)\?([^\s'\"]+)", re.IGNORECASE)
 _SECRET_OPTION = re.compile(r"[^=]*(key|secret|token|passw|credential|sig)|.*@", re.IGNORECASE)
+
+
+def without_options(address: str) -> str:
+    """Only a bucket has any. The name of a folder may hold a question mark."""
+    return address.partition("?")[0] if re.match(_SCHEME, address, re.IGNORECASE) else address
+
+
+def within(address: str, folder: str) -> str:
+    place = without_options(address)
+    return f"{place.rstrip('/')}/{folder}{address.removeprefix(place)}"
 
 
 def without_keys(text: str) -> str:

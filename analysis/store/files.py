@@ -19,7 +19,7 @@ from analysis.store.layout import (
     runs_table,
 )
 from analysis.store.manifest import Manifest
-from search_spaces.addresses import refuse_keys, without_keys
+from search_spaces.addresses import refuse_keys, without_keys, without_options
 from search_spaces.errors import InputError
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class Store:
 
     def describe(self, name: str) -> str:
         """Where `name` is, for messages."""
-        return f"{self.location.partition('?')[0].rstrip('/')}/{name}"
+        return f"{without_options(self.location).rstrip('/')}/{name}"
 
     @property
     def carry_on_command(self) -> str:

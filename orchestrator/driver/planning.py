@@ -13,6 +13,7 @@ from orchestrator.driver.data_changes import with_digests
 from orchestrator.driver.original import Original, Selection
 from orchestrator.driver.parents import check_beside_format_2, with_parents
 from orchestrator.worker.stretches import versions
+from search_spaces.addresses import refuse_keys, within
 from search_spaces.draws import draw
 from search_spaces.errors import InputError
 from search_spaces.growth import cut_to, forbidden_changes, grow
@@ -23,6 +24,7 @@ from trainers.task_data import TaskData
 from trainers.tasks import data_class
 
 _CLUTTER = {"lost+found", "Thumbs.db", "desktop.ini"}
+_OUT_ROOT = "ICL_SWEEP_OUT_ROOT"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +44,9 @@ Planner = Callable[..., Plan]  # `make_plan`, still to be given the store
 
 def default_out(sweep: Sweep) -> str:
     folder = re.sub(r"[/\\]", "_", f"{sweep.name}-{sweep.scale}-{sweep.data_name}")
-    return f"{(os.environ.get('ICL_SWEEP_OUT_ROOT') or 'results').rstrip('/')}/{folder}"
+    root = os.environ.get(_OUT_ROOT) or "results"
+    refuse_keys(root, _OUT_ROOT)
+    return within(root, folder)
 
 
 def make_plan(

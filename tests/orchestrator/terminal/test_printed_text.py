@@ -15,6 +15,7 @@ import analysis
 from analysis.cli import report
 from analysis.store.files import Store
 from orchestrator import load_model
+from orchestrator.driver.planning import default_out
 from orchestrator.evaluate import evaluate
 from orchestrator.status import status
 from orchestrator.sweep import run
@@ -23,6 +24,7 @@ from orchestrator.terminal.display import groups_table, make_console
 from orchestrator.terminal.progress import Group
 from search_spaces.addresses import without_keys
 from search_spaces.errors import InputError
+from search_spaces.loading import load_sweep
 from tests.commands import runs, write_tiny
 from tests.shared_files import ROOT
 
@@ -94,6 +96,20 @@ def test_keys_in_an_address_are_refused_and_not_repeated(address):
 )
 def test_an_address_without_keys_stays_as_it_is(address):
     assert Store.at(address).location == without_keys(address) == address
+
+
+@pytest.mark.parametrize(
+    ("root", "before", "after"),
+    [
+        ("s3://bucket/x/?region=r&scheme=http", "s3://bucket/x", "?region=r&scheme=http"),
+        ("gs://bucket?endpoint_override=http://h/", "gs://bucket", "?endpoint_override=http://h/"),
+        ("/results/why?/", "/results/why?", ""),
+    ],
+)
+def test_a_sweeps_folder_goes_before_the_options_of_the_root(root, before, after, monkeypatch):
+    monkeypatch.setenv("ICL_SWEEP_OUT_ROOT", root)
+    out, folder = default_out(load_sweep("burstiness")), f"{before}/burstiness-laptop-gaussian"
+    assert (out, Store.at(out).describe("a")) == (folder + after, f"{folder}/a")
 
 
 def test_every_command_refuses_keys(call, tmp_path, monkeypatch):
