@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from analysis.store.files import Store
-from analysis.store.layout import STARTS, RunRow, Status, checkpoint_file, start_file
+from analysis.store.layout import STARTS, RunRow, Status, checkpoint_file, has_ended, start_file
 from analysis.store.manifest import Manifest
 from analysis.store.writer import Writer
 from orchestrator.driver.held_runs import held_runs
@@ -23,8 +23,13 @@ from trainers.tasks import task_of
 _NO_PART_OF_THE_WEIGHTS = ("model.dropout",)
 
 
-def with_parents(sweep: Sweep, runs: Iterable[RunSettings], known: Start | None) -> Sweep:
-    """A parent that a store already knows stays, so its own store is needed only for new runs."""
+def with_parents(
+    sweep: Sweep, runs: Iterable[RunSettings], known: Start | None, held: Iterable[RunSettings]
+) -> Sweep:
+    """A parent that a store already knows stays, so its own store is needed only for new runs.
+
+    `held` are the store's runs, of which this command may leave some out.
+    """
     start = sweep.start
     assert start is not None
     known = known if known and (known.run, known.step) == (start.run, start.step) else None
@@ -47,7 +52,8 @@ def with_parents(sweep: Sweep, runs: Iterable[RunSettings], known: Start | None)
             )
     if len(parents) > count:
         finder.check_one_step(parents.values())
-        _check_one_past(start, [(run, parents[key]) for key, run in by_key.items()])
+        by_key |= {start.key_of(run, sweep.task.options): run for run in held}
+        _check_one_past(start, [(by_key[key], parents[key]) for key in parents if key in by_key])
     return sweep.model_copy(update={"start": start.model_copy(update={"parents": parents})})
 
 
@@ -116,9 +122,9 @@ def check_beside_format_2(
 class _Finder:
     def __init__(self, start: Start, known: Iterable[Parent]) -> None:
         self._start, self._store = start, Store.at(start.store)
-        self._steps = {parent.run_id: parent.step for parent in known}
+        self._known = {parent.run_id: parent for parent in known}
         # Runs that are added begin where the others did, however far their parents are by now.
-        self._step = next(iter(self._steps.values()), start.step)
+        self._step = next((parent.step for parent in self._known.values()), start.step)
         self._found: dict[str, Parent] = {}
 
     def parent_of(self, run: RunSettings) -> Parent:
@@ -144,7 +150,7 @@ class _Finder:
         with storage_errors(self._store):
             kept = [set(self._store.checkpoint_steps(parent.run_id)) for parent in parents]
         fix = "Train them equally far"
-        if self._steps:
+        if self._known:
             fix = "Give a new folder with --out"
         elif shared := sorted(set.intersection(*kept)):
             fix += f", or give start.step one of the steps that all have kept: {shared}"
@@ -205,11 +211,19 @@ class _Finder:
 
     def _checkpoint(self, row: RunRow) -> Parent:
         run_id = row["run_id"]
-        step = self._steps.get(run_id, self._step)
+        known = self._known.get(run_id)
+        step = known.step if known else self._step
         if step is None and row["status"] == Status.FINISHED:
             step = row["last_step"]
         data = None if step is None else self._store.read(checkpoint_file(run_id, step))
-        if data is None and self._steps:
+        if data is None and known:  # whose copy is in the new store
+            return known
+        if data is None and has_ended(row) and not self._store.checkpoint_steps(run_id):
+            raise InputError(
+                f"start.store: run {run_id} of {self._start.store} has no checkpoints. Train it "
+                f"afresh with `{self._store.carry_on_command} --out NEW`, and start from there."
+            )
+        if data is None and self._known:
             raise InputError(
                 f"start.store: run {run_id} of {self._start.store} has no checkpoint at step "
                 f"{step:,}, where the stored runs began. Give a new folder with --out. "

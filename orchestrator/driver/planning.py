@@ -10,6 +10,7 @@ from analysis.store.layout import MANIFEST, METRICS, RUNS
 from analysis.store.manifest import Manifest
 from orchestrator.driver.code_changes import refusal, replaced_files
 from orchestrator.driver.data_changes import with_digests
+from orchestrator.driver.held_runs import held_runs
 from orchestrator.driver.original import Original, Selection
 from orchestrator.driver.parents import check_beside_format_2, with_parents
 from orchestrator.worker.stretches import versions
@@ -19,6 +20,7 @@ from search_spaces.errors import InputError
 from search_spaces.growth import cut_to, forbidden_changes, grow
 from search_spaces.own_code import OwnCode, find_code
 from search_spaces.plan import Run, cell_key, extreme_runs, make_run, plan_runs
+from search_spaces.settings import RunSettings
 from search_spaces.sweep import Sweep
 from trainers.task_data import TaskData
 from trainers.tasks import data_class
@@ -88,7 +90,9 @@ def make_plan(
         chosen = original.select(sweep, runs, fingerprint) if original else None
         settings = (run.settings for run in (chosen.runs if chosen else runs))
         anew = not stored and original is not None and "start.store" in original.changed
-        sweep = with_parents(sweep, settings, known.sweep.start if known and not anew else None)
+        start = known.sweep.start if known and not anew else None
+        held = map(RunSettings.of_row, held_runs(store, stored))
+        sweep = with_parents(sweep, settings, start, held)
         runs = plan_runs(sweep, draws, fingerprint, manifest.proposals)
     selection = original.select(sweep, runs, fingerprint) if original else None
     runs = selection.runs if selection else runs

@@ -154,6 +154,30 @@ def test_seeds_whose_parents_trained_on_different_data_are_refused(file, tmp_pat
     with pytest.raises(InputError, match="which trained on different data"):
         agenda_for(file, tmp_path / "out", f"start.store={tmp_path / 'first'}", "seeds=2")
 
+    # Nor one at a time, since runs on the same data share their baselines.
+    start = f"start.store={tmp_path / 'first'}"
+    work(file, tmp_path / "out", start, "grid.seed=[0]", packs=0, heard=False)
+    with pytest.raises(InputError, match="which trained on different data"):
+        agenda_for(file, tmp_path / "out", start, "grid.seed=[1]")
+
+
+def test_a_parent_that_the_store_has_copied_needs_no_other_checkpoint(file, parent, tmp_path):
+    """As when both are published without checkpoints, and checked out in another folder."""
+    first, out = shutil.copytree(parent, tmp_path / "first"), tmp_path / "out"
+    then = ["steps=81", "search.draws=1", "grid.data.p_bursty=[0]"]
+    [stored] = work(file, out, f"start.store={first}", *then).runs
+    for store in (first, out):
+        shutil.rmtree(store / "checkpoints")
+
+    for place in (first, shutil.copytree(first, tmp_path / "moved")):
+        sets = [f"start.store={place}", *then]
+        assert agenda_for(file, out, *sets).to_train == []
+        [added] = agenda_for(file, out, *sets, "grid.data.p_bursty=[0, 1]").to_train
+        assert added.parent == stored.parent
+        for target in (out, tmp_path / "new"):
+            with pytest.raises(InputError, match=f"has no checkpoints.* --from {place} --out NEW"):
+                agenda_for(file, target, *sets, "seeds=2")
+
 
 def test_a_stage_that_changes_nothing_keeps_adams_count(file, tmp_path):
     def stage(out, *sets):
