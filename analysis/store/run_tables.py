@@ -99,6 +99,17 @@ def stray_files(store: Store, run_ids: Collection[str]) -> list[str]:
     return strays
 
 
+def later_files(store: Store, schedule: Schedule, run_ids: Collection[str]) -> list[str]:
+    """Those with scores of these runs that `evaluate` wrote, and that training leaves alone."""
+    of_training = {layout.METRICS, *[layout.HEADS] * (not OF_HEADS.isdisjoint(schedule.probes))}
+    return [
+        file.name
+        for folder in (layout.METRICS, layout.HEADS, layout.SHOTS)
+        for file in _listed(store, folder)
+        if file.run_id in run_ids and (file.later_probe or folder not in of_training)
+    ]
+
+
 def runs_with_files(store: Store, folder: str) -> set[str]:
     """Those for which training has written there."""
     return {file.run_id for file in _listed(store, folder) if not file.later_probe}

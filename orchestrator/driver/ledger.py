@@ -19,7 +19,7 @@ from analysis.store.layout import (
     has_ended,
     runs_table,
 )
-from analysis.store.missing import checkpoints_of, lost_checkpoints
+from analysis.store.missing import checkpoints_of, has_trained, lost_checkpoints
 from analysis.store.run_tables import is_whole, runs_with_files, scores_heads
 from analysis.store.writer import Writer
 from orchestrator.driver.held_runs import new_row
@@ -43,6 +43,7 @@ class Ledger:
         # The rows with which runs had ended that now train again, for lack of scores or weights.
         self.incomplete: dict[str, RunRow] = {}
         self.unsaved: dict[str, RunRow] = {}
+        self._extended: set[str] = set()
         _each(self._verify, (run_id for run_id, row in self._rows.items() if has_ended(row)))
 
     @property
@@ -53,6 +54,12 @@ class Ledger:
     def icl(self) -> Mapping[str, float | None]:
         """Each run's latest score."""
         return MappingProxyType(self._icl)
+
+    @property
+    def restarted(self) -> list[str]:
+        """The finished runs that are given more steps, and have no checkpoint to go on from."""
+        rows = (row for run_id, row in self._rows.items() if run_id in self._extended)
+        return [row["run_id"] for row in rows if not has_trained(row)]
 
     @property
     def pruned_again(self) -> dict[str, dict[int, float]]:
@@ -73,7 +80,9 @@ class Ledger:
             if run.run_id in reopened:  # asking for fewer steps than it has had deletes nothing
                 steps = max(steps, row["steps"])
             self._set(run.run_id, **run.settings.dotted())  # the task may have gained an option
-            if not has_ended(row) or (row["status"] == Status.FINISHED and row["steps"] < steps):
+            if is_extended := row["status"] == Status.FINISHED and row["steps"] < steps:
+                self._extended.add(run.run_id)
+            if is_extended or not has_ended(row):
                 self._set(run.run_id, status=Status.PENDING, steps=steps, error=None)
                 self._set(run.run_id, last_step=run.first_step)
         self.reconcile()

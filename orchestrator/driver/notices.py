@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from analysis.store import layout
 from analysis.store.layout import RunRow, cell_of, first_step
-from analysis.store.run_tables import stray_files
+from analysis.store.run_tables import later_files, stray_files
 from orchestrator.driver.agenda import Agenda
 from search_spaces.sweep import as_typed
 
@@ -32,6 +32,18 @@ def _damage(agenda: Agenda) -> Iterator[str]:
         yield (
             f"Run {_listed(unsaved)} had ended, but has lost its last checkpoint. "
             "It trains again from the one before, or from its start."
+        )
+    if restarted := agenda.ledger.restarted:
+        yield (
+            f"Run {_listed(restarted)} had finished, but has no checkpoint, so more steps train it "
+            "from its start. Its stored scores are replaced as it goes."
+        )
+    again = {*incomplete, *unsaved, *restarted}
+    if again and (later := later_files(agenda.store, agenda.sweep.schedule, again)):
+        yield (
+            f"{agenda.store.describe(_listed(later))}: stays as `evaluate` scored the earlier "
+            "weights. Another processor or packing trains other ones, so then delete it and "
+            "evaluate again."
         )
     if strays := stray_files(agenda.store, agenda.ledger.rows):
         yield (
@@ -76,7 +88,8 @@ def _steps_missed(agenda: Agenda) -> Iterator[str]:
         passed = {
             step for step in schedule.kept_steps if first_step(row) <= step < row["last_step"]
         }
-        return passed and passed - set(agenda.store.checkpoint_steps(row["run_id"]))
+        kept = passed and set(agenda.store.checkpoint_steps(row["run_id"]))
+        return kept and passed - kept  # a run without any has given them up
 
     with ThreadPoolExecutor() as pool:
         missing = list(filter(None, pool.map(lost, rows)))

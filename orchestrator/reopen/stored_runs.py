@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from analysis.store.files import Store
-from analysis.store.layout import RunRow, checkpoint_file, metrics_file
+from analysis.store.layout import RunRow, Status, checkpoint_file, metrics_file
 from analysis.store.manifest import Manifest
 from analysis.store.missing import (
     checkpoints_of,
@@ -54,9 +54,17 @@ def how_to_get_checkpoints(store: Store) -> str:
 
 
 def step_to_load(store: Store, run: RunRow, asked: int | None) -> int:
-    """By default, where the run ended, or as far as it has come."""
+    """By default, where the run ended, or as far as it has come.
+
+    A diverged run has no default: nothing records its newest checkpoint, which may be lost.
+    """
     run_id = run["run_id"]
     steps, last = store.checkpoint_steps(run_id), final_step(run)
+    if asked is None and steps and run["status"] == Status.DIVERGED:
+        raise InputError(
+            f"Run {run_id} diverged at step {run['last_step']:,}, and has no final weights. "
+            f"Give step= one of the earlier steps that it has kept: {sorted(steps)}."
+        )
     step = (last or max(steps, default=None)) if asked is None else asked
     if step is not None and step in steps:
         return step

@@ -1,6 +1,7 @@
 """A store that has lost a file, or has gained a copy of one."""
 
 import dataclasses
+import re
 import shlex
 import shutil
 
@@ -10,6 +11,7 @@ import pytest
 import analysis
 from analysis.store import run_tables
 from analysis.store.files import Store
+from analysis.store.layout import runs_table
 from orchestrator import load_model
 from orchestrator.driver.notices import notices
 from orchestrator.reopen.later_probes import score_checkpoints
@@ -188,6 +190,43 @@ def test_a_store_without_checkpoints_reads_as_usual_and_grows(removed, file, who
     lose(out / f"metrics/{run_id}.parquet")
     carry_out(agenda_from(out, out))
     assert load_model(out, run_id).score() == load_model(whole, run_id).score()
+
+
+def test_more_steps_without_checkpoints_say_what_is_trained_again(file, out, run_id):
+    evaluate(out)
+    assert notices(agenda_for(file, out, "steps=60")) == []
+    lose(out / "checkpoints")
+    assert notices(agenda_for(file, out, "seeds=2", "keep_checkpoints=[30]")) == []
+    again, later = notices(agenda_for(file, out, "steps=60"))
+    assert re.search(f"{run_id}.* no checkpoint, so more steps train it from its start", again)
+    assert re.search(r"metrics/\w+\.flip\.parquet.* earlier weights", later)
+
+
+def test_a_diverged_run_is_loaded_only_at_a_step_that_is_named(file, tmp_path):
+    """Nothing records its newest checkpoint, so the loss of that would go unnoticed."""
+    [run] = work(file, tmp_path, "data.p_bursty=1", "search.draws=1").runs
+    store = Store.at(tmp_path)
+    rows = [row | {"status": "diverged", "last_step": 45, "steps": 60} for row in runs(tmp_path)]
+    store.write_table("runs.parquet", runs_table(rows))
+    lose(tmp_path / f"checkpoints/{run.run_id}/{40:010d}.ckpt")
+    with pytest.raises(InputError, match=r"diverged at step 45.*\[30\]"):
+        load_model(tmp_path)
+    assert load_model(tmp_path, step=30).step == 30
+
+
+def test_a_store_reads_after_every_write_of_its_sweep(file, tmp_path, monkeypatch):
+    write, states = Store.write, set()
+
+    def write_and_read(store, name, data):
+        write(store, name, data)
+        if store.read_manifest():
+            states.update(analysis.load(tmp_path).runs["status"].to_pylist())
+            Snapshot.read(store)
+
+    monkeypatch.setattr(Store, "write", write_and_read)
+    work(file, tmp_path, "search.draws=1", "steps=20", "data.p_bursty=1")
+    work(file, tmp_path, "search.draws=1", "steps=40")
+    assert states >= {"pending", "finished"}
 
 
 def test_the_scores_of_a_runs_first_step_come_back(file, tmp_path):
