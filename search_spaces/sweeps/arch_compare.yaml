@@ -2,7 +2,7 @@
 #
 # Command:  python -m orchestrator.sweep arch_compare
 # Cost:     90 runs; 225,000 steps at laptop scale and 45 million at paper scale.
-#           At desk scale, 24 runs and 120,000 steps: about 75 minutes on two cores.
+#           At desk scale, 45 runs of 10,000 steps, and up to 18 that confirm the picked draws.
 # Expected: only transformers rise above chance in context; in weights they are level or ahead.
 name: arch_compare
 description: >-

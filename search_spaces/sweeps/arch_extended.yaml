@@ -2,6 +2,7 @@
 #
 # Command:  python -m orchestrator.sweep arch_extended
 # Cost:     24 runs; 60,000 steps at laptop scale and 12 million at paper scale.
+#           At laptop scale, 18 more runs confirm the picked draws.
 # Expected: open. With data.relabel only ICL can solve the task, so a model that stays at chance
 #           there cannot learn in context on this budget; one that rises only there chose not to.
 name: arch_extended
@@ -32,6 +33,7 @@ scales:
   smoke: {search: {draws: 2}}
   laptop:
     search:
+      confirm: 3
       space:
         optimizer.max_lr: {log_uniform: [1e-3, 0.03]}
         optimizer.warmup_steps: {log_uniform: [100, 1000]}

@@ -1,7 +1,8 @@
 # The question of arch_compare, asked of regression.
 #
 # Command:  python -m orchestrator.sweep arch_tasks
-# Cost:     9 runs of 4,000 steps at laptop scale; 24 of 500,000 at paper scale.
+# Cost:     9 runs of 4,000 steps at laptop scale, and 9 that confirm the picked draws;
+#           24 runs of 500,000 steps at paper scale.
 # Expected: open. The pool is too large to memorise, so only ICL lowers the loss.
 name: arch_tasks
 description: A transformer, an LSTM and a state-space model on linear regression in context
@@ -28,7 +29,7 @@ claims:
     below: {model.arch: ssm}
 scales:
   smoke: {search: {draws: 2}}
-  laptop: {steps: 4000, eval_every: 500, checkpoint_every: 2000}
+  laptop: {steps: 4000, eval_every: 500, checkpoint_every: 2000, search: {confirm: 3}}
   # The task and the size of task_diversity's.
   paper:
     task: {options: {dimensions: 8, context: 16, pool: 1048576}}

@@ -2,7 +2,7 @@
 #
 # Command:  python -m orchestrator.sweep burstiness
 # Cost:     20 runs; 50,000 steps at laptop scale and 10 million at paper scale.
-#           At desk scale, 4 runs and 20,000 steps: about 15 minutes on two cores.
+#           At desk scale, 12 runs and 120,000 steps.
 # Expected: with more bursty sequences, ICL rises and IWL falls.
 name: burstiness
 description: How often a training sequence repeats the class of its query

@@ -2,7 +2,7 @@
 #
 # Command:  python -m orchestrator.sweep class_count
 # Cost:     15 runs; 37,500 steps at laptop scale and 7.5 million at paper scale.
-#           At desk scale, 3 runs and 15,000 steps: about 15 minutes on two cores.
+#           At desk scale, 9 runs and 90,000 steps.
 # Expected: with more classes, ICL rises and IWL falls.
 name: class_count
 description: Few frequent classes against many rare ones

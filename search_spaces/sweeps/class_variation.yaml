@@ -2,7 +2,7 @@
 #
 # Command:  python -m orchestrator.sweep class_variation
 # Cost:     12 runs; 30,000 steps at laptop scale and 6 million at paper scale.
-#           At desk scale, 4 runs and 20,000 steps: about 15 minutes on two cores.
+#           At desk scale, 12 runs and 120,000 steps.
 # Expected: with more variation within a class, ICL rises and IWL falls.
 name: class_variation
 description: One exemplar of each class, noisy copies of it, or all exemplars

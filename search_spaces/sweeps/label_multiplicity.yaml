@@ -2,7 +2,7 @@
 #
 # Command:  python -m orchestrator.sweep label_multiplicity
 # Cost:     20 runs; 50,000 steps at laptop scale and 10 million at paper scale.
-#           At desk scale, 4 runs and 20,000 steps: about 20 minutes on two cores.
+#           At desk scale, 12 runs and 120,000 steps.
 # Expected: with more labels for each class, ICL rises.
 name: label_multiplicity
 description: Classes whose label changes from one sequence to the next

@@ -2,7 +2,7 @@
 #
 # Command:  python -m orchestrator.sweep zipf
 # Cost:     18 runs; 45,000 steps at laptop scale and 9 million at paper scale.
-#           At desk scale, 6 runs and 30,000 steps: about 25 minutes on two cores.
+#           At desk scale, 18 runs and 180,000 steps.
 # Expected: exponent 0 gives ICL alone, a high one IWL of the common classes alone, and 1 both;
 #           rare classes stay at chance.
 name: zipf
