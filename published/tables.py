@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 
 import analysis
-from analysis.report.overview import condition_rows
+from analysis.report.overview import condition_rows, threshold_table
 from analysis.stats.verdicts import POINTS, Verdict
 from analysis.stats.wording import counted, decimals
 from analysis.store.results import Results
@@ -35,7 +35,7 @@ def verdicts(name: str) -> str:
         notes = [
             *[f"Weakest: {shown.label}."] * (len(verdict.comparisons) > 1),
             *[f"{shown.basis}."] * (not shared),
-            *verdict.notes,
+            *shown.notes,
         ]
         interval = low and f"{low} to {high}"
         rows.append([verdict.says, _outcome(verdict), effect, interval, " ".join(notes)])
@@ -44,19 +44,32 @@ def verdicts(name: str) -> str:
 
 
 def scores(name: str) -> str:
-    """Each condition's final scores, as the mean ± one standard deviation over its seeds."""
+    """Each condition's scores, as the mean ± one standard deviation over its seeds."""
     rows = []
     for row in condition_rows(results_of(name)):
         emerged = f"Not within {counted(row['final_step'], 'step')}"
         if row["emerged"]:
             emerged = f"In {row['emerged']} of {counted(row['counted'], 'run')}"
-            emerged += f", at step {row['median_onset_step']:,.0f}"
+            emerged += f", at a median step of {row['median_onset_step']:,.0f}"
         means = (
             f"{row[score]:.3f}" + ("" if (sd := row[f"{score}_sd"]) is None else f" ± {sd:.3f}")
-            for score in ("final_icl", "final_iwl")
+            for score in ("peak_icl", "final_icl", "final_iwl")
         )
         rows.append([row["name"][0].upper() + row["name"][1:], *means, emerged])
-    return _table(["Condition", "Final ICL", "Final IWL", "ICL emerged"], rows)
+    return _table(["Condition", "Peak ICL", "Final ICL", "Final IWL", "ICL emerged"], rows)
+
+
+def thresholds(name: str) -> str:
+    rows = []
+    for row in threshold_table(results_of(name)):
+        found = row["estimate"] is not None
+        numbers = (
+            [f"{row['estimate']:,.0f}", f"{row['low']:,.0f} to {row['high']:,.0f}"]
+            if found
+            else ["", ""]
+        )
+        rows.append([row["name"], *numbers, str(row["runs"]), row["notes"]])
+    return _table(["Condition", "Threshold", "95% interval", "Runs", "Notes"], rows)
 
 
 def headline(*names: str) -> str:
@@ -77,7 +90,7 @@ def headline(*names: str) -> str:
 
 
 TABLES: dict[str, Callable[..., str]] = {
-    table.__name__: table for table in (verdicts, scores, headline)
+    table.__name__: table for table in (verdicts, scores, thresholds, headline)
 }
 
 

@@ -79,6 +79,7 @@ def test_own_data_from_python_and_its_model_in_a_notebook(tmp_path, monkeypatch)
         orchestrator.run_sweep(folder / "sweep.yaml", scale="smoke")
 
 
+@pytest.mark.slow
 def test_a_task_beside_its_sweep_file(tmp_path):
     folder = shutil.copytree(ROOT / "examples/own_task", tmp_path / "my project")
     command = [folder / "sweep.yaml", "--scale", "smoke", "--max-concurrent", 1]

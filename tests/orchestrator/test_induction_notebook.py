@@ -8,6 +8,7 @@ from tests.commands import PATIENCE
 from tests.shared_files import ROOT
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
 def test_the_notebook_finds_a_circuit_that_icl_needs(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))

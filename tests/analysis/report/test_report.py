@@ -168,9 +168,7 @@ def test_completion_offers_the_public_calls():
     assert public == sorted(analysis.__all__)
 
 
-def test_the_notebook_runs(tmp_path, monkeypatch):
-    store = write_store(tmp_path, "arch_compare", ["search.draws=2"])
-    monkeypatch.setenv("ICL_SWEEP_RESULTS", store.location)
+def test_the_notebook_runs_before_any_sweep_has():
     folder = Path(analysis.__file__).parent
     notebook = nbformat.read(folder / "arch_compare.ipynb", as_version=4)
     NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
