@@ -20,9 +20,11 @@ from trainers.task import Arrays, Probe, Task
 BuiltIn = Callable[[str], tuple[Probe, Shown] | None]  # a task's probe by name, with its inputs
 
 
-def build_own_probe(task: Task, code: str, arrays: Arrays, built_in: BuiltIn) -> Probe:
+def build_own_probe(
+    task: Task, code: str, arrays: Arrays, built_in: BuiltIn, eval_labels: str
+) -> Probe:
     """With the levels and the units of the sequences that it really holds."""
-    inputs, used = call_own_probe(task, code, built_in)
+    inputs, used = call_own_probe(task, code, built_in, eval_labels)
     sources = {name: Source(shown, probe.units) for name, (probe, shown) in used.items()}
     lineage = trace(inputs, sources)
     origin = used[lineage.origin][0] if lineage.origin else None
@@ -45,14 +47,15 @@ def build_own_probe(task: Task, code: str, arrays: Arrays, built_in: BuiltIn) ->
 
 
 def call_own_probe(
-    task: Task, code: str, built_in: BuiltIn
+    task: Task, code: str, built_in: BuiltIn, eval_labels: str
 ) -> tuple[Shown, dict[str, tuple[Probe, Shown]]]:
     """The function gets a way to the inputs of the task's probes and a random generator, and
     returns inputs in the same form. Beside them are the probes that it asked for."""
     used: dict[str, tuple[Probe, Shown]] = {}
     known = [name for name in task.description.probes if name != TRAIN]
+    icl = task.description.under_labels(eval_labels).icl.probe
 
-    def inputs_of(name: str = task.description.icl.probe) -> Shown:
+    def inputs_of(name: str = icl) -> Shown:
         if name not in known:
             raise InputError(f"asks for {name}, which is no probe. {suggest(str(name), known)}")
         if (found := used.get(name) or built_in(name)) is None:

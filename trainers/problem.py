@@ -60,7 +60,7 @@ def build_probe(task: Task, name: str, arrays: Arrays, schedule: Schedule) -> Pr
     """One of the task's, or a user's own that `schedule` names."""
     code = own_probes.by_name(schedule.probes).get(name)
     probe = (
-        build_own_probe(task, code, arrays, _built_in(task, arrays, schedule))
+        build_own_probe(task, code, arrays, _built_in(task, arrays, schedule), schedule.eval_labels)
         if code
         else task.probe(name, arrays, schedule)
     )
@@ -70,7 +70,7 @@ def build_probe(task: Task, name: str, arrays: Arrays, schedule: Schedule) -> Pr
 @numerics.pinned()
 def own_probe_inputs(task: Task, code: str, arrays: Arrays, schedule: Schedule) -> Shown:
     """What the user's function MODULE:NAME returns."""
-    return call_own_probe(task, code, _built_in(task, arrays, schedule))[0]
+    return call_own_probe(task, code, _built_in(task, arrays, schedule), schedule.eval_labels)[0]
 
 
 def _built_in(task: Task, arrays: Arrays, schedule: Schedule) -> BuiltIn:

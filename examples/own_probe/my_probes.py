@@ -6,6 +6,6 @@ def noisy_query(probe, random):
 
     The query is further from its class than any in training.
     """
-    items, labels = probe("icl_holdout")
+    items, labels = probe()
     items[:, -1] += random.normal(scale=1.5, size=items[:, -1].shape)
     return items, labels
