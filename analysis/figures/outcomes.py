@@ -60,6 +60,7 @@ def by_condition(results: Results, *others: Results) -> Plot:
     levels: list[float] = []
     for number, ((index, values), cells) in enumerate(lines.items()):
         name, colour = looks[values]
+        own = sweeps[index].manifest.sweep.task  # each picks its draws as its verdicts do
         if others:
             name = f"sweep {index + 1}" + (f", {name}" if keys else "")
             colour = colour if keys else distinct_colours(len(sweeps))[index]
@@ -70,7 +71,7 @@ def by_condition(results: Results, *others: Results) -> Plot:
             found = []
             for cell in cells:
                 budget = given[index][cell]
-                picks = pick(task, budget.runs(cell), score, "final", budget.steps)
+                picks = pick(own, budget.runs(cell), score, "final", budget.steps)
                 found.append(Point(scale.place(cell.runs[0].row.get(scale.key)), cell, picks))
             shown += draw_points(canvas, task, panel, scale, found, score, name, marker, offset)
             levels += _draw_references(canvas, task, panel, scale, found, score)

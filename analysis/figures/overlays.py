@@ -22,7 +22,7 @@ def overlay(
     """
     sweeps = [results, *others]
     task = shared_task(sweeps)
-    score = chosen_score(results, probe, metric)
+    score = chosen_score(results, probe or task.icl.probe, metric)
     if all(advice := [never_scored(each, score) for each in sweeps]) and advice[0]:
         return advice[0]
     varied = [each.manifest.sweep.varied_keys for each in sweeps]
