@@ -137,7 +137,7 @@ def run(
             from orchestrator.driver.original import Original
 
             original, resolved = Original.open(from_store, data, sets or (), accept_code)
-            load = None
+            load = functools.partial(original.reload, data, sets or ())
         elif sweep is None:
             raise InputError(
                 "Name a sweep, such as arch_compare, or a file. --list shows them all."

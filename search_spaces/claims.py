@@ -41,6 +41,19 @@ class Claim(Frozen):
     def sides(self) -> list[Side]:
         return [self.of, self.against] if self.against else [self.of]
 
+    def moved(self, old: str, new: str) -> "Claim":
+        """About the probe `new` if it is about `old`, unless it compares the two."""
+        if self.of.probe != old or any(side.probe == new for side in self.sides):
+            return self
+        sides = {"of": self.of, "against": self.against}
+        return self.model_copy(
+            update={
+                name: side.model_copy(update={"probe": new})
+                for name, side in sides.items()
+                if side and side.probe == old
+            }
+        )
+
 
 def read_claims(
     written: object, check_value: CheckValue, task: TaskDescription, staged: bool = False

@@ -29,7 +29,7 @@ from search_spaces.sweep import (
     as_typed,
     source_kind,
 )
-from search_spaces.task_layers import EVAL_LABELS, fit_to_task, labels_for_icl
+from search_spaces.task_layers import EVAL_LABELS, fit_to_task, labels_for_icl, never_chose_labels
 from search_spaces.tasks.description import TaskDescription
 from search_spaces.tasks.lookup import describe_built_in, describe_own
 from search_spaces.writing import as_document, pins
@@ -56,7 +56,7 @@ def load_sweep(
 ) -> Sweep:
     """Merge defaults, the scale, the file, its blocks, `--data` and `--set`, in that order.
 
-    `default_labels` is the `eval_labels` of a store that the sweep is to carry on.
+    `default_labels` is the `eval_labels` of a store that the sweep is to carry on or start from.
     """
     scale = scale.lower()
     if scale not in SCALES:
@@ -74,7 +74,11 @@ def load_sweep(
 
 
 def reload_sweep(
-    stored: Sweep, origin: str, data: str | None, sets: Sequence[str]
+    stored: Sweep,
+    origin: str,
+    data: str | None,
+    sets: Sequence[str],
+    default_labels: str | None = None,
 ) -> tuple[Sweep, set[str]]:
     """A store's sweep with `--data` and `--set` applied, and the keys that `--set` gave."""
     given = _read_assignments(sets)
@@ -82,8 +86,16 @@ def reload_sweep(
     shown = {k: v for k, v in stored.overrides.items() if k.removeprefix(GRID) not in changed}
     overrides = _read_assignments(pins(stored)) | given
     path = Path(stored.folder or "", "sweep")
-    sweep = _resolve(as_document(stored), {}, path, origin, stored.scale, data, overrides, shown)
-    kept = {"claims": stored.claims, "file": stored.file, "folder": stored.folder}
+    document = as_document(stored)
+    if never_chose_labels(stored) and any(key.endswith(("data.zipf", _START)) for key in given):
+        document.pop(EVAL_LABELS, None)
+    sweep = _resolve(
+        document, {}, path, origin, stored.scale, data, overrides, shown, default_labels
+    )
+    claims = stored.claims
+    if sweep.schedule.eval_labels != stored.schedule.eval_labels:
+        claims = [claim.moved(stored.task.icl.probe, sweep.task.icl.probe) for claim in claims]
+    kept = {"claims": claims, "file": stored.file, "folder": stored.folder}
     return sweep.model_copy(update=kept), set(given)
 
 

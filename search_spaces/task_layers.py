@@ -8,7 +8,7 @@ from search_spaces.claims import read_claims
 from search_spaces.errors import InputError, suggest
 from search_spaces.layers import GRID, SPACE, Entry, Layer, check_value
 from search_spaces.settings import TASK_OPTIONS, is_custom, is_task_option, types_of
-from search_spaces.sweep import Range, as_typed
+from search_spaces.sweep import Range, Sweep, as_typed
 from search_spaces.tasks.description import COMMONEST, RAREST, TaskDescription
 
 EVAL_LABELS, _ZIPF = "eval_labels", "data.zipf"
@@ -28,7 +28,13 @@ def labels_for_icl(task: TaskDescription, layers: Sequence[Layer], default: str 
         or (GRID + _ZIPF in layer and any(layer[GRID + _ZIPF].value))
         for layer in layers
     )
-    return default or (RAREST if skewed and task.with_rare_labels else COMMONEST)
+    return (default or (RAREST if skewed else COMMONEST)) if task.with_rare_labels else COMMONEST
+
+
+def never_chose_labels(sweep: Sweep) -> bool:
+    """Whether it has the commonest labels only because its classes are uniform."""
+    searched = sweep.search and _ZIPF in sweep.search.space
+    return sweep.schedule.eval_labels == COMMONEST and not (searched or any(sweep.values_of(_ZIPF)))
 
 
 def fit_to_task(

@@ -65,6 +65,10 @@ class Original:
         warnings = edit_warnings(manifest, edits, accept_code)
         return cls(store, manifest, rows, frozenset(changed), other_data, warnings), sweep
 
+    def reload(self, data: str | None, sets: Sequence[str], default_labels: str) -> Sweep:
+        origin = self.store.describe(MANIFEST)
+        return reload_sweep(self.manifest.sweep, origin, data, sets, default_labels)[0]
+
     def draws_alike(self, sweep: Sweep) -> bool:
         """Whether its draws are those that `sweep` asks for."""
         mine, theirs = self.manifest.sweep, sweep

@@ -13,6 +13,7 @@ from orchestrator.driver.data_changes import with_digests
 from orchestrator.driver.held_runs import held_runs
 from orchestrator.driver.original import Original, Selection
 from orchestrator.driver.parents import check_beside_format_2, with_parents
+from orchestrator.errors import storage_errors
 from orchestrator.worker.stretches import versions
 from search_spaces.addresses import refuse_keys, within
 from search_spaces.draws import draw
@@ -22,6 +23,7 @@ from search_spaces.own_code import OwnCode, find_code
 from search_spaces.plan import Run, cell_key, extreme_runs, make_run, plan_runs
 from search_spaces.settings import RunSettings
 from search_spaces.sweep import Sweep
+from search_spaces.tasks.description import RAREST
 from trainers.task_data import TaskData
 from trainers.tasks import data_class
 
@@ -60,10 +62,10 @@ def make_plan(
     accept_code: bool = False,
     reload: Callable[[str], Sweep] | None = None,
 ) -> Plan:
-    """`reload` reads the sweep's file again, with a store's `eval_labels` as the default."""
+    """`reload` reads the sweep again, with a store's `eval_labels` as the default."""
     stored = _read_stored(store)
-    if stored and reload and stored.sweep.schedule.eval_labels != sweep.schedule.eval_labels:
-        sweep = reload(stored.sweep.schedule.eval_labels)
+    if reload and (labels := _inherited_labels(sweep, stored, original)):
+        sweep = reload(labels) if labels != sweep.schedule.eval_labels else sweep
     code = find_code(sweep, sweep.values_of("model.arch"))
     data = data_class(sweep.task_name).open(sweep.source, dry_run=dry_run)
     known = stored or (original.manifest if original else None)
@@ -111,6 +113,20 @@ def make_plan(
     holders = [store, *([original.store] if original else [])]
     holders += [Store.at(sweep.start.store)] if sweep.start else []
     return Plan(sweep, runs, data, code, stored, manifest, selection, holders)
+
+
+def _inherited_labels(
+    sweep: Sweep, stored: Manifest | None, original: Original | None
+) -> str | None:
+    """A store keeps its own. A new stage takes its parent's rarest labels, since the weights still
+    know the commonest by heart."""
+    if stored:
+        return stored.sweep.schedule.eval_labels
+    if not sweep.start or (original and "start.store" not in original.changed):
+        return None
+    with storage_errors(parents := Store.at(sweep.start.store)):
+        parent = parents.read_manifest()
+    return RAREST if parent and parent.sweep.schedule.eval_labels == RAREST else None
 
 
 def _new_manifest(sweep: Sweep, fingerprint: str, original: Original | None) -> Manifest:

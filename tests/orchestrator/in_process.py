@@ -1,5 +1,7 @@
 """What a driver and one worker do, on a real store but without Ray."""
 
+from functools import partial
+
 from analysis.store import lock
 from analysis.store.files import Store
 from analysis.store.writer import Writer
@@ -14,7 +16,8 @@ from search_spaces.loading import load_sweep
 
 def agenda_for(file, out, *sets):
     store = Store.at(out)
-    plan = make_plan(load_sweep(str(file), sets=sets), store)
+    load = partial(load_sweep, str(file), "laptop", None, sets)
+    plan = make_plan(load(), store, reload=load)
     check_plan(plan, store, Execution())
     return Agenda(plan, store)
 
@@ -22,7 +25,8 @@ def agenda_for(file, out, *sets):
 def agenda_from(location, out, *sets):
     original, sweep = Original.open(str(location), None, sets)
     store = Store.at(out)
-    return Agenda(make_plan(sweep, store, original=original), store)
+    reload = partial(original.reload, None, sets)
+    return Agenda(make_plan(sweep, store, original=original, reload=reload), store)
 
 
 def work(file, out, *sets, **options):

@@ -7,7 +7,8 @@ import analysis
 import orchestrator
 from analysis.report.contents import Split, sections
 from search_spaces.errors import InputError
-from search_spaces.loading import load_sweep
+from search_spaces.loading import load_sweep, reload_sweep
+from tests.analysis.stats.made_up import made_up
 from tests.laws.experiments import Experiment
 from tests.laws.lab import Lab
 from tests.laws.reading import assert_same
@@ -101,3 +102,66 @@ def test_a_store_keeps_its_labels_as_it_grows_and_can_add_the_others(commonest, 
     assert added.runs.keys() == trained.runs.keys()
     for run_id in added.runs:
         assert_same(added.scores[run_id, 6, RARE, "loss"], trained.scores[run_id, 6, RARE, "loss"])
+
+
+def test_an_own_probe_starts_from_the_sweeps_icl_probe(rarest):
+    lab = rarest.copy()
+    (lab.folder / "my_later_probes.py").write_text("def same(probe, random):\n    return probe()\n")
+    lab.evaluate("my_later_probes:same")
+    reading = lab.read()
+    for run_id in reading.runs:
+        assert_same(reading.at(run_id, 6, "same"), reading.at(run_id, 6, RARE))
+
+
+@pytest.mark.parametrize(
+    ("sweep", "stored", "sets", "probe"),
+    [
+        ("zipf", ["eval_labels=commonest"], ["eval_labels=rarest"], RARE),
+        ("zipf", [], ["eval_labels=commonest"], "icl_holdout"),
+        ("zipf", ["eval_labels=commonest"], ["data.zipf=1"], "icl_holdout"),
+        ("burstiness", [], ["data.zipf=1"], RARE),
+        ("burstiness", ["eval_labels=rarest"], ["data.zipf=0"], RARE),
+    ],
+)
+def test_a_changed_repeat_is_judged_as_its_file_would_be(sweep, stored, sets, probe):
+    repeat, _ = reload_sweep(load_sweep(sweep, sets=stored), "a store", None, sets)
+    assert repeat.task.icl.probe == probe
+    assert repeat.claims == load_sweep(sweep, sets=[*stored, *sets]).claims
+
+
+def test_a_uniform_store_that_gains_skew_in_place_keeps_its_labels(tmp_path):
+    lab = Lab(tmp_path / "lab", Experiment("gaussian"))
+    lab.run({"seeds": 1, "steps": 3, "data.p_bursty": 0.9})
+    lab.run({"data.zipf": [0, 1]}, from_store=str(lab.out))
+    results = lab.read().results
+    assert results.runs.num_rows == 2
+    assert results.manifest.sweep.claims[0].of.probe == "icl_holdout"
+
+
+@pytest.mark.parametrize(
+    ("sets", "probe"), [({}, RARE), ({"eval_labels": "commonest"}, "icl_holdout")]
+)
+def test_a_stage_on_uniform_classes_is_scored_as_its_skewed_parent_was(rarest, sets, probe):
+    stage = {key: value for key, value in OWN_LABELS.items() if key != "data.zipf"}
+    stage |= {"start.store": str(rarest.out), "steps": 9, "data.p_bursty": 0.9}
+    rarest.run(stage | sets, out=str(out := rarest.new_folder()))
+    assert analysis.load(out).manifest.sweep.claims[0].of.probe == probe
+
+
+@pytest.mark.parametrize("figure", ["by_condition", "overlay"])
+def test_beside_a_store_under_other_labels_each_shows_its_own_picks_on_a_shared_probe(figure):
+    def truth(row, probe):
+        if probe.startswith("iwl"):
+            return None
+        by_draw = {"icl_train": [0.9, 0.6], "icl_train_rare_labels": [0.6, 0.9]}
+        return by_draw.get(probe, [0.625, 0.75])[row["draw"]]
+
+    text = "{data.zipf: 1, seeds: 1, search: {draws: 2, space: {data.p_bursty: {uniform: [0, 1]}}}}"
+    new, old = (made_up(text, truth, sets=sets) for sets in ([], ["eval_labels=commonest"]))
+
+    def heights(plot, name):
+        traces = (trace for trace in plot.data if trace.legendgroup == name)
+        return {y for trace in traces for y in trace.y if y is not None}
+
+    plot = getattr(analysis.figures, figure)(new, old)
+    assert (heights(plot, "sweep 1"), heights(plot, "sweep 2")) == ({0.75}, {0.625})
