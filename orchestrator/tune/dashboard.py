@@ -15,8 +15,8 @@ _GAUGES = {
     "step": "Steps trained.",
     "steps_per_second": "Recent speed, with evaluation and saving.",
     "loss": "Training loss at the latest evaluation.",
-    "icl": "choice_accuracy on icl_holdout at the latest evaluation.",
-    "iwl": "full_accuracy on iwl at the latest evaluation.",
+    "icl": "The sweep's ICL score at the latest evaluation.",
+    "iwl": "The sweep's IWL score at the latest evaluation.",
 }
 
 
