@@ -111,7 +111,7 @@ def _report(outs: list[str], formats: list[Format], to: Path | None, drawing: Dr
         folders = [to / f"sweep-{number + 1}" for number in range(len(stores))]
         stores = list(map(Store.at, folders if len(stores) > 1 else [to]))
     shared = Store.at(to or ".")
-    for store in stores:
+    for store in (*stores, shared) if len(stores) > 1 else stores:
         refuse_if_published(store, "Give a folder for the report with --to.")
 
     # These take seconds to import, so they wait until the input is known to be good.

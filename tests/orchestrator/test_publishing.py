@@ -46,7 +46,7 @@ def test_no_command_changes_it(lab, tmp_path):
     ):
         with pytest.raises(InputError, match="is published"):
             command()
-    for options in ([], ["--export", "csv"], ["--to", published]):
+    for options in ([], ["--export", "csv"], ["--to", published], [lab.out, "--to", published]):
         refused = commands.run(published, *options)
         assert (refused.exit_code, "--to" in refused.output) == (2, True)
     assert commands.run(published, "--to", tmp_path).exit_code == 0
