@@ -23,10 +23,11 @@ def _verdicts_of(name: str) -> list[Verdict]:
 
 def verdicts(name: str) -> str:
     """Each claim with its weakest comparison."""
-    bases = {each.weakest.basis for each in _verdicts_of(name)}
+    judged = [each for each in _verdicts_of(name) if each.weakest.basis]
+    bases = {each.weakest.basis for each in judged}
     shared = bases.pop() if len(bases) == 1 else None
     rows = []
-    for verdict in _verdicts_of(name):
+    for verdict in judged:
         shown = verdict.weakest
         places = decimals(shown.effect, shown.low, shown.high)
         effect, low, high = (
@@ -40,7 +41,10 @@ def verdicts(name: str) -> str:
         interval = low and f"{low} to {high}"
         rows.append([verdict.says, _outcome(verdict), effect, interval, " ".join(notes)])
     table = _table(["Claim", "Verdict", "Effect", "95% interval", "Notes"], rows)
-    return table + (f"\n\nEach verdict rests on {shared}." if shared else "")
+    below = [f"Each verdict rests on {shared}."] if shared else []
+    if lacking := len(_verdicts_of(name)) - len(judged):
+        below.append(f"The store has no runs for {counted(lacking, 'further claim')}.")
+    return f"{table}\n\n{' '.join(below)}".rstrip()
 
 
 def scores(name: str) -> str:
@@ -55,7 +59,7 @@ def scores(name: str) -> str:
             f"{row[score]:.3f}" + ("" if (sd := row[f"{score}_sd"]) is None else f" ± {sd:.3f}")
             for score in ("peak_icl", "final_icl", "final_iwl")
         )
-        rows.append([row["name"][0].upper() + row["name"][1:], *means, emerged])
+        rows.append([row["name"], *means, emerged])
     return _table(["Condition", "Peak ICL", "Final ICL", "Final IWL", "ICL emerged"], rows)
 
 
