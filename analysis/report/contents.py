@@ -155,7 +155,9 @@ def _search(results: Results, split: Split) -> list[Section]:
 
 def _further_probes(results: Results, split: Split) -> list[Section]:
     task = results.manifest.sweep.task
-    viewed = [score for view in task.views for score in outcomes.shown_by(view, results).values()]
+    # A view of IWL that does not apply hides its scores, which then only repeat `iwl`.
+    views = [view for view in task.views if not view.splits_icl or outcomes.shown_by(view, results)]
+    viewed = [score for view in views for score in view.scores.values()]
     shown = {TRAIN, *(score.probe for score in (task.icl, task.iwl, task.picking, *viewed))}
     scores = {probe: task.score(probe) for probe in task.probes if probe not in shown}
     scores = {probe: score for probe, score in scores.items() if is_stored(results, score)}
