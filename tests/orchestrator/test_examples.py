@@ -46,6 +46,7 @@ def test_an_architecture_beside_its_sweep_file(tmp_path):
     assert "nothing new" in run(*evaluate, module="orchestrator.evaluate", cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_own_data_from_python_and_its_model_in_a_notebook(tmp_path, monkeypatch):
     folder = shutil.copytree(ROOT / "examples/own_data", tmp_path / "my data")
     subprocess.run([sys.executable, folder / "make_data.py"], check=True)

@@ -66,6 +66,7 @@ def test_a_missing_bucket_names_the_cause(buckets, tmp_path):
     assert "Traceback" not in output
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_the_wait_for_a_silent_server(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         host = "{}:{}".format(*silent.getsockname())
