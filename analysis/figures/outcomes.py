@@ -33,13 +33,9 @@ def by_condition(results: Results, *others: Results) -> Plot:
     Where the task splits either, as IWL into common and rare classes, each part gets a panel.
     """
     sweeps, task = [results, *others], shared_task([results, *others])
-    icl, iwl = (
-        [score for view in views for score in shown_by(view, *sweeps).values()]
-        for views in (
-            [view for view in task.views if view.splits_icl],
-            [view for view in task.views if view.splits_iwl],
-        )
-    )
+    shown_in = [(view, score) for view in task.views for score in shown_by(view, *sweeps).values()]
+    icl = [score for view, score in shown_in if view.splits_icl]
+    iwl = [score for view, score in shown_in if view.splits_iwl]
     scores = [*(icl or [task.icl]), *(iwl or [task.iwl])]
     scale, keys = setting_scale(sweeps)
     rows = [cell.runs[0].row for each in sweeps for cell in conditions(each)]
@@ -95,7 +91,7 @@ def shared_task(sweeps: Sequence[Results]) -> TaskDescription:
 
 
 def shown_by(view: View, *sweeps: Results) -> dict[str, Score]:
-    """Its scores, less the optional ones that were not taken. None if it does not apply."""
+    """Its scores, less the optional ones that were not taken. Empty if it does not apply."""
     rows = (run.row for each in sweeps for run in all_runs(each))
     if view.needs and not any(row.get(view.needs) for row in rows):
         return {}
