@@ -42,6 +42,11 @@ class Room(NamedTuple):
     def here(cls) -> "Room":
         if free := free_device_bytes():
             return cls(free // jax.local_device_count(), "this machine's device has")
+        return cls.of_host()
+
+    @classmethod
+    def of_host(cls) -> "Room":
+        """Without opening a device, which the driver never does."""
         return cls(psutil.virtual_memory().total, "this machine has")
 
 

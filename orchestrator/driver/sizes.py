@@ -3,8 +3,6 @@
 import functools
 from typing import TYPE_CHECKING
 
-import psutil
-
 from orchestrator.driver.own_tasks import own_code_of
 from orchestrator.driver.planning import Plan
 from search_spaces.errors import InputError
@@ -75,7 +73,7 @@ def check_probe_sizes(plan: Plan, runs: list[RunSettings], on_cluster: bool, dev
 def _room(on_cluster: bool) -> "Room":
     from trainers.probe_memory import Room
 
-    here = psutil.virtual_memory().total
+    here = Room.of_host()
     if on_cluster:
-        return Room(max(here, LARGEST_DEVICE_BYTES), "the limit for a cluster's device is")
-    return Room(here, "this machine has")
+        return Room(max(here.size, LARGEST_DEVICE_BYTES), "the limit for a cluster's device is")
+    return here
