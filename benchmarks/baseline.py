@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from search_spaces.settings import ModelSettings, RunSettings
+from search_spaces.settings.run import ModelSettings, RunSettings
 from trainers.models.network import sinusoids
 from trainers.tasks.few_shot.dataset import Dataset, class_frequencies
 from trainers.tasks.few_shot.encoders import ResNet

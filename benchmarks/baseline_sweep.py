@@ -12,9 +12,9 @@ from typing import Any
 
 from orchestrator.tune.placement import Execution
 from orchestrator.tune.ray_runtime import ray_session
-from search_spaces.draws import draw
-from search_spaces.loading import load_sweep
-from search_spaces.plan import plan_runs
+from search_spaces.files.loading import load_sweep
+from search_spaces.search.draws import draw
+from search_spaces.search.plan import plan_runs
 
 
 def train(config: dict[str, Any]) -> None:

@@ -48,7 +48,7 @@ def evaluate(
         from orchestrator.errors import storage_errors
         from orchestrator.terminal.display import field, make_console
         from search_spaces.errors import InputError
-        from search_spaces.settings import read_probe
+        from search_spaces.settings.run import read_probe
 
         store, say = Store.at(out), make_console().print
 
@@ -79,7 +79,7 @@ def evaluate(
 
 def _counts(flag: str, given: list[str] | None) -> list[int]:
     from search_spaces.errors import InputError
-    from search_spaces.layers import check_value
+    from search_spaces.files.precedence import check_value
 
     words = [word for text in given or () for word in text.strip("[]").replace(",", " ").split()]
     try:

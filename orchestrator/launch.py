@@ -13,7 +13,7 @@ from typing import Any, Literal, overload
 from analysis.store.results import Results, load
 from orchestrator.inline_code import MAIN, InlineCode
 from search_spaces.errors import InputError, SweepError, suggest
-from search_spaces.own_code import CODE_PATH, write_files
+from search_spaces.user_code.own_code import CODE_PATH, write_files
 
 _ERROR, _RESULTS = "Error: ", "Results "
 

@@ -120,7 +120,7 @@ def run(
     """Run, resume or extend a sweep, then write its report."""
     with exit_statuses():
         from search_spaces.errors import InputError
-        from search_spaces.loading import built_in_sweeps, load_sweep
+        from search_spaces.files.loading import built_in_sweeps, load_sweep
 
         if confirm is not None:
             sets = [f"search.confirm={confirm}", *(sets or ())]

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from search_spaces.tasks.description import Metric, ProbeDescription, TaskDescription
+    from search_spaces.settings.task_description import Metric, ProbeDescription, TaskDescription
     from trainers.models.contract import check_architecture
     from trainers.task import Probe, Task
     from trainers.task_check import check_task
@@ -21,11 +21,11 @@ __all__ = [
 
 # Imported on first use, since reading data needs no JAX.
 _MODULES = {
-    "Metric": "search_spaces.tasks.description",
+    "Metric": "search_spaces.settings.task_description",
     "Probe": "trainers.task",
-    "ProbeDescription": "search_spaces.tasks.description",
+    "ProbeDescription": "search_spaces.settings.task_description",
     "Task": "trainers.task",
-    "TaskDescription": "search_spaces.tasks.description",
+    "TaskDescription": "search_spaces.settings.task_description",
     "check_architecture": "trainers.models.contract",
     "check_task": "trainers.task_check",
 }

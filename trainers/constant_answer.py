@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from search_spaces.settings import ModelSettings
-from search_spaces.tasks.description import LOSS
+from search_spaces.settings.run import ModelSettings
+from search_spaces.settings.task_description import LOSS
 from trainers import numerics
 from trainers.lineage import Shown
 from trainers.models.network import Network

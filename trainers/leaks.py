@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 from scipy.special import gammaln
 
-from search_spaces.tasks.description import LOSS
+from search_spaces.settings.task_description import LOSS
 from trainers.task import Arrays, Sequences, Task
 
 _LEAST_SURPRISE = 25  # nats against a copy by chance, of the millions of pairs that are compared

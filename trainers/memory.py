@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from search_spaces.settings import RunSettings
+from search_spaces.settings.run import RunSettings
 from trainers import numerics
 from trainers.step import Program, State, state_shapes
 from trainers.task import Task

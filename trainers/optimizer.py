@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike
 
-from search_spaces.settings import OptimizerSettings, RunSettings
+from search_spaces.settings.run import OptimizerSettings, RunSettings
 
 _PAPER = OptimizerSettings()
 

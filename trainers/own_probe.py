@@ -10,9 +10,9 @@ import jax
 import numpy as np
 
 from search_spaces.errors import InputError, suggest
-from search_spaces.own_code import describe_error
-from search_spaces.own_probes import import_probe
-from search_spaces.tasks.description import TRAIN
+from search_spaces.settings.task_description import TRAIN
+from search_spaces.user_code.own_code import describe_error
+from search_spaces.user_code.own_probes import import_probe
 from trainers.constant_answer import best_constant_scores
 from trainers.lineage import Shown, Source, trace
 from trainers.task import Arrays, Probe, Task

@@ -9,8 +9,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from search_spaces.settings import RunSettings
-from search_spaces.tasks.description import LOSS, TRAIN
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import numerics
 from trainers.inspection.heads import OnBatches, attention_scores, head_columns, scores_without
 from trainers.optimizer import Hyper

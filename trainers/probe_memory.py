@@ -16,10 +16,10 @@ from jax.extend.core import Jaxpr, JaxprEqn, subjaxprs
 from jax.extend.core.primitives import dot_general_p
 
 from search_spaces.errors import InputError
-from search_spaces.own_probes import by_name
-from search_spaces.settings import RunSettings, is_custom
-from search_spaces.sweep import Schedule
-from search_spaces.tasks.description import ABLATIONS, OF_HEADS
+from search_spaces.settings.run import RunSettings, is_custom
+from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.task_description import ABLATIONS, OF_HEADS
+from search_spaces.user_code.own_probes import by_name
 from trainers import numerics
 from trainers.inspection.heads import attention_scores, scores_without
 from trainers.memory import free_device_bytes

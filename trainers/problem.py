@@ -7,9 +7,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from search_spaces import own_probes
-from search_spaces.sweep import Schedule
-from search_spaces.tasks.description import TRAIN, TaskDescription
+from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.task_description import TRAIN, TaskDescription
+from search_spaces.user_code import own_probes
 from trainers import numerics
 from trainers.lineage import Shown
 from trainers.own_probe import BuiltIn, build_own_probe, call_own_probe

@@ -10,8 +10,8 @@ import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
-from search_spaces.settings import ModelSettings, RunSettings
-from search_spaces.tasks.description import LOSS, TRAIN
+from search_spaces.settings.run import ModelSettings, RunSettings
+from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import numerics
 from trainers.models.network import Network
 from trainers.models.taps import CLOSED, Edits, OpenTaps, Taps, sown_by_name

@@ -8,7 +8,7 @@ from analysis.figures.lines import hover, points
 from analysis.figures.plot import Plot
 from analysis.figures.style import INK
 from analysis.store.results import Results
-from search_spaces.tasks.description import ABLATIONS, Metric
+from search_spaces.settings.task_description import ABLATIONS, Metric
 
 _WHOLE = "with all heads"
 

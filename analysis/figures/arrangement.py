@@ -11,8 +11,8 @@ from analysis.stats.scored_runs import Condition, ScoredRun, conditions, searche
 from analysis.stats.wording import condition_name, setting_name, value_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest
-from search_spaces.settings import is_custom, is_model_option
-from search_spaces.tasks.description import TaskDescription
+from search_spaces.settings.run import is_custom, is_model_option
+from search_spaces.settings.task_description import TaskDescription
 
 ARCH = "model.arch"
 Keys = str | Sequence[str] | None  # of settings that the grid varies

@@ -12,8 +12,8 @@ from analysis.stats.scored_runs import ScoredRun, all_runs, known
 from analysis.stats.thresholds import spaced_by_ratios
 from analysis.stats.wording import metric_name, setting_name, value_name
 from analysis.store.results import Results
-from search_spaces.sweep import Range
-from search_spaces.tasks.description import Metric, Score, TaskDescription
+from search_spaces.settings.sweep import Range
+from search_spaces.settings.task_description import Metric, Score, TaskDescription
 
 _PADDING = 0.04
 _LEAST_CELL = 0.5  # of an even share of the axis

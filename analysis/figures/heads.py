@@ -17,7 +17,7 @@ from analysis.stats.scored_runs import ScoredRun, conditions
 from analysis.stats.wording import condition_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError
-from search_spaces.tasks.description import HEAD_COLUMNS, HEADS, TaskDescription
+from search_spaces.settings.task_description import HEAD_COLUMNS, HEADS, TaskDescription
 
 SCORES = {"previous_token": "Previous-token score", "induction": "Induction score"}
 _LAYERS_PER_SCORE = 2  # that a deep model shows unless others are asked for

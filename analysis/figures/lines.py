@@ -18,8 +18,8 @@ from analysis.stats.picking import budgets, pick
 from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions, searched_keys
 from analysis.stats.wording import score_name
 from analysis.store.results import Results
-from search_spaces.sweep import Sweep
-from search_spaces.tasks.description import Score
+from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.task_description import Score
 
 # Beyond this many points in a figure a browser lags, so lines are thinned.
 MAX_POINTS = 40_000

@@ -18,7 +18,7 @@ from analysis.stats.scored_runs import Condition, all_runs, conditions, in_order
 from analysis.stats.wording import condition_name, metric_name, score_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError
-from search_spaces.tasks.description import RAREST, Score, TaskDescription, View
+from search_spaces.settings.task_description import RAREST, Score, TaskDescription, View
 
 
 class Point(NamedTuple):

@@ -11,8 +11,8 @@ from analysis.stats.scored_runs import ScoredRun, conditions, known, searched_ke
 from analysis.stats.wording import condition_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest
-from search_spaces.sweep import Sweep
-from search_spaces.tasks.description import Score, TaskDescription
+from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.task_description import Score, TaskDescription
 
 STEP = "step"
 ICL, IWL, BOTH, NEITHER, SPLIT = "ICL", "IWL", "both", "neither", "seeds differ"

@@ -15,7 +15,7 @@ from analysis.figures.phase_cells import (
 from analysis.figures.style import INK, MUTED, plain
 from analysis.stats.picking import Pick
 from analysis.stats.wording import counted
-from search_spaces.tasks.description import Score
+from search_spaces.settings.task_description import Score
 
 _MISSING, _PARTLY = "no score", "some seeds diverged"
 _PARTLY_MARK = {"symbol": "x", "size": 7, "color": INK, "line": {"color": "white", "width": 0.8}}

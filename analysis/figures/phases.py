@@ -33,7 +33,7 @@ from analysis.stats.scored_runs import conditions, known, searched_keys
 from analysis.stats.wording import metric_name, score_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest
-from search_spaces.tasks.description import Score, TaskDescription
+from search_spaces.settings.task_description import Score, TaskDescription
 
 _VIEWS = ("score", "phases", "predictors")
 _PHASES = {ICL: "#56b4e9", IWL: "#e69f00", BOTH: "#2bb58f", NEITHER: "#dfe3e8", SPLIT: "#dcb0cd"}

@@ -28,8 +28,8 @@ from analysis.stats.scored_runs import ScoredRun, all_runs, conditions
 from analysis.stats.wording import condition_name, metric_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError
-from search_spaces.settings import is_problem_setting
-from search_spaces.tasks.description import Score, TaskDescription
+from search_spaces.settings.run import is_problem_setting
+from search_spaces.settings.task_description import Score, TaskDescription
 
 _BY_POSITION = "by_position"
 

@@ -11,7 +11,7 @@ from analysis.figures.canvas import CHANCE, Canvas
 from analysis.figures.style import DASHES, MUTED, distinct_colours, nth
 from analysis.stats.scored_runs import ScoredRun, known
 from analysis.stats.wording import predictor_name
-from search_spaces.tasks.description import Score, TaskDescription
+from search_spaces.settings.task_description import Score, TaskDescription
 
 
 class Reference(NamedTuple):

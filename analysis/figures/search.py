@@ -20,8 +20,8 @@ from analysis.stats.scored_runs import ScoredRun, all_runs, is_adaptive, searche
 from analysis.store.layout import Status, has_ended
 from analysis.store.results import Results
 from search_spaces.errors import InputError
-from search_spaces.sweep import Range
-from search_spaces.tasks.description import TaskDescription
+from search_spaces.settings.sweep import Range
+from search_spaces.settings.task_description import TaskDescription
 
 _MARKERS: dict[str, dict[str, Any]] = {
     "ICL emerged": {"symbol": "circle", "size": 13},

@@ -35,8 +35,8 @@ from analysis.figures.style import plain
 from analysis.stats.scored_runs import ScoredRun, all_runs, searched_keys
 from analysis.stats.wording import score_name
 from analysis.store.results import Results
-from search_spaces.settings import is_problem_setting
-from search_spaces.tasks.description import Score, TaskDescription
+from search_spaces.settings.run import is_problem_setting
+from search_spaces.settings.task_description import Score, TaskDescription
 
 
 def curves(

@@ -12,7 +12,7 @@ from analysis.figures.plot import Plot
 from analysis.stats.scored_runs import all_runs, conditions, is_adaptive, searched_keys
 from analysis.stats.wording import score_name
 from analysis.store.results import Results
-from search_spaces.tasks.description import ABLATIONS, HEADS, TRAIN, TRAIN_LOSS, Score
+from search_spaces.settings.task_description import ABLATIONS, HEADS, TRAIN, TRAIN_LOSS, Score
 
 
 class Section(NamedTuple):

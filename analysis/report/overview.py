@@ -22,9 +22,9 @@ from analysis.stats.wording import (
 )
 from analysis.store.layout import has_ended
 from analysis.store.results import Results
-from search_spaces.claims import Claim, Side
-from search_spaces.sweep import as_typed
-from search_spaces.tasks.description import TaskDescription
+from search_spaces.settings.claims import Claim, Side
+from search_spaces.settings.sweep import as_typed
+from search_spaces.settings.task_description import TaskDescription
 
 
 class Column(NamedTuple):

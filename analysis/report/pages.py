@@ -27,7 +27,7 @@ from analysis.stats.wording import counted, decimals, progress
 from analysis.store.files import Store
 from analysis.store.layout import REPORT, Status
 from analysis.store.results import Results, load
-from search_spaces.tasks.description import TRAIN_LOSS
+from search_spaces.settings.task_description import TRAIN_LOSS
 
 # Besides at its own width, a figure is laid out for a sheet of paper and for a phone.
 _NARROWER = (690, 320)

@@ -8,9 +8,9 @@ from analysis.stats.picking import Pick
 from analysis.stats.scored_runs import ScoredRun, known, searched_keys
 from analysis.stats.wording import counted, setting_name
 from analysis.store.layout import first_step
-from search_spaces.boundary.axis import Axis
-from search_spaces.sweep import Sweep
-from search_spaces.tasks.description import Score, TaskDescription
+from search_spaces.search.boundary.axis import Axis
+from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.task_description import Score, TaskDescription
 
 _EDGE = 0.1  # of a searched range, at either end
 _LAST_STRETCH = 0.25  # of a run's steps

@@ -31,8 +31,8 @@ from analysis.stats.scored_runs import Condition, ScoredRun
 from analysis.stats.single_seeds import may_be_luck, one_by_one, seed_by_seed
 from analysis.stats.wording import condition_name, counted
 from analysis.store.layout import has_ended
-from search_spaces.claims import Claim, Side
-from search_spaces.sweep import Sweep
+from search_spaces.settings.claims import Claim, Side
+from search_spaces.settings.sweep import Sweep
 from search_spaces.tasks.lookup import sampled_units
 
 BOTH_AT = {"chance": "Both sides are at chance.", "ceiling": "Both sides are at the ceiling."}

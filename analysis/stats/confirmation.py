@@ -13,9 +13,9 @@ from analysis.stats.pairs import paired_settings, pairs
 from analysis.stats.picking import Budget, candidates, equal_budget, picking_score
 from analysis.stats.scored_runs import Condition, ScoredRun
 from analysis.store.layout import cell_of, has_ended
-from search_spaces.claims import Side
-from search_spaces.sweep import Sweep
-from search_spaces.tasks.description import TaskDescription
+from search_spaces.settings.claims import Side
+from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.task_description import TaskDescription
 
 
 class PickedDraw(NamedTuple):

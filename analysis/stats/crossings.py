@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import betainc, betaln, comb, logsumexp
 
-from search_spaces.boundary.axis import Axis
-from search_spaces.boundary.crossing import INTERVAL, Crossing, Tally
+from search_spaces.search.boundary.axis import Axis
+from search_spaces.search.boundary.crossing import INTERVAL, Crossing, Tally
 
 # How much better than none or one that 2, 3 or 4 crossings have to explain the runs. Luck within
 # one gradual crossing often looks like three.

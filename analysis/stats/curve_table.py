@@ -6,8 +6,8 @@ import pyarrow as pa
 from analysis.stats.scored_runs import ScoredRun, all_runs
 from analysis.store.results import Results
 from search_spaces.errors import InputError
-from search_spaces.sweep import as_typed
-from search_spaces.tasks.description import Score
+from search_spaces.settings.sweep import as_typed
+from search_spaces.settings.task_description import Score
 
 _OF_THE_RUN = ("run_id", "draw", "confirms", "status")
 

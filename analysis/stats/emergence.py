@@ -8,7 +8,7 @@ import numpy as np
 from analysis.stats.scored_runs import ScoredRun
 from analysis.store.layout import first_step
 from search_spaces.errors import InputError
-from search_spaces.tasks.description import TaskDescription
+from search_spaces.settings.task_description import TaskDescription
 
 THRESHOLD = 0.5
 IN_A_ROW = 2

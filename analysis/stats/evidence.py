@@ -11,8 +11,8 @@ from analysis.stats.levels import Levels
 from analysis.stats.picking import Pick, candidates, most_draws, pick, picking_score
 from analysis.stats.scored_runs import ScoredRun
 from analysis.store.layout import first_step
-from search_spaces.claims import Side
-from search_spaces.tasks.description import Metric, TaskDescription
+from search_spaces.settings.claims import Side
+from search_spaces.settings.task_description import Metric, TaskDescription
 
 Extreme = Literal["chance", "ceiling"]
 # As shares of the way from chance to the goal.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scipy.special import ndtri, stdtrit
 
-from search_spaces.tasks.description import Metric
+from search_spaces.settings.task_description import Metric
 
 ALPHA = 0.05
 

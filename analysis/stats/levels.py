@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from search_spaces.settings import is_problem_setting
-from search_spaces.sweep import Sweep
-from search_spaces.tasks.description import Metric, Score
+from search_spaces.settings.run import is_problem_setting
+from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.task_description import Metric, Score
 from search_spaces.tasks.lookup import best_constant
 
 # Halfway to the goal counts as learned, so that is at least two standard errors past no memory.

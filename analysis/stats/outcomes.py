@@ -4,8 +4,8 @@ import math
 from typing import Literal
 
 from analysis.stats.intervals import Interval
-from search_spaces.claims import Claim
-from search_spaces.tasks.description import TaskDescription
+from search_spaces.settings.claims import Claim
+from search_spaces.settings.task_description import TaskDescription
 
 Outcome = Literal["supported", "contradicted", "undecided", "unreplicated"]
 Direction = Literal["for", "against", "neither"]  # where an unreplicated result points

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from analysis.stats.scored_runs import Condition, in_order, searched_keys
 from analysis.stats.wording import condition_name
 from analysis.store.layout import cell_of, column_value
-from search_spaces.claims import Claim, Side
-from search_spaces.settings import is_custom, is_model_option
-from search_spaces.sweep import Sweep
-from search_spaces.tasks.description import TaskDescription
+from search_spaces.settings.claims import Claim, Side
+from search_spaces.settings.run import is_custom, is_model_option
+from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.task_description import TaskDescription
 
 _Settings = dict[str, Any]
 

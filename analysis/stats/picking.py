@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from analysis.stats.scored_runs import Condition, ScoredRun
 from analysis.stats.wording import counted
-from search_spaces.sweep import Sweep
-from search_spaces.tasks.description import Score, TaskDescription
+from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.task_description import Score, TaskDescription
 
 
 class Budget(NamedTuple):

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from analysis.stats.levels import Levels, levels_by_run
 from analysis.store.layout import Status, cell_of, column_value, first_step
 from analysis.store.results import Results
-from search_spaces.plan import cell_key
-from search_spaces.settings import RunSettings
-from search_spaces.sweep import Sweep
-from search_spaces.tasks.description import Score
+from search_spaces.search.plan import cell_key
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.task_description import Score
 
 
 class Curve(NamedTuple):

@@ -9,8 +9,8 @@ from analysis.stats.outcomes import Outcome, needed_range, rests_on
 from analysis.stats.picking import last_scored
 from analysis.stats.scored_runs import ScoredRun
 from analysis.stats.wording import counted
-from search_spaces.claims import Claim, Side
-from search_spaces.tasks.description import TaskDescription
+from search_spaces.settings.claims import Claim, Side
+from search_spaces.settings.task_description import TaskDescription
 
 
 def seed_by_seed(

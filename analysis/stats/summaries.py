@@ -20,7 +20,7 @@ from analysis.stats.picking import (
 from analysis.stats.scored_runs import Condition, all_runs, conditions, known, searched_keys
 from analysis.store.layout import has_ended
 from analysis.store.results import Results
-from search_spaces.tasks.description import TaskDescription
+from search_spaces.settings.task_description import TaskDescription
 
 _RUN_COLUMNS = {
     "emergence": pa.string(),

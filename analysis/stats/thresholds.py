@@ -16,10 +16,10 @@ from analysis.stats.summaries import as_table
 from analysis.stats.wording import condition_name, counted, setting_name
 from analysis.store.layout import has_ended
 from analysis.store.results import Results
-from search_spaces.boundary.axis import Axis
 from search_spaces.errors import InputError, suggest
 from search_spaces.printing import one_line
-from search_spaces.sweep import Sweep
+from search_spaces.search.boundary.axis import Axis
+from search_spaces.settings.sweep import Sweep
 
 _COLUMNS = {
     "key": pa.string(),

@@ -12,9 +12,9 @@ from analysis.stats.pairs import pairs
 from analysis.stats.scored_runs import Condition, conditions
 from analysis.stats.wording import decimals
 from analysis.store.results import Results
-from search_spaces.claims import Claim
 from search_spaces.printing import one_line
-from search_spaces.sweep import Sweep, as_typed
+from search_spaces.settings.claims import Claim
+from search_spaces.settings.sweep import Sweep, as_typed
 
 ENOUGH_SEEDS = 3
 POINTS = {"for": "points for it", "against": "points against it", "neither": "points neither way"}

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from analysis.store.results import Results
-from search_spaces.settings import is_option
-from search_spaces.sweep import as_typed
-from search_spaces.tasks.description import Score, TaskDescription
+from search_spaces.settings.run import is_option
+from search_spaces.settings.sweep import as_typed
+from search_spaces.settings.task_description import Score, TaskDescription
 
 _ARCHITECTURES = {
     "transformer": "Transformer",

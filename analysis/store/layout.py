@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from search_spaces.settings import RUN_DEFAULTS, STORED_TYPES, is_option
-from search_spaces.sweep import Sweep, as_typed
+from search_spaces.settings.run import RUN_DEFAULTS, STORED_TYPES, is_option
+from search_spaces.settings.sweep import Sweep, as_typed
 
 FORMAT_VERSION = 3
 

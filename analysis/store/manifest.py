@@ -9,13 +9,13 @@ from pydantic import BaseModel
 from analysis.store.layout import FORMAT_VERSION, MANIFEST, RunRow, column_value
 from analysis.store.manifest_format import StoredManifest, migrated
 from search_spaces.addresses import without_keys
-from search_spaces.draws import Draw
 from search_spaces.errors import InputError
-from search_spaces.plan import Run, cell_key, make_run
-from search_spaces.settings import TASK, RunSettings, is_option
-from search_spaces.sweep import FIXED_DEFAULTS, Sweep
+from search_spaces.search.draws import Draw
+from search_spaces.search.plan import Run, cell_key, make_run
+from search_spaces.settings.run import TASK, RunSettings, is_option
+from search_spaces.settings.sweep import FIXED_DEFAULTS, Sweep
+from search_spaces.settings.task_description import ProbeDescription
 from search_spaces.tasks import BUILT_IN_TASKS
-from search_spaces.tasks.description import ProbeDescription
 from search_spaces.tasks.lookup import describe_built_in
 
 

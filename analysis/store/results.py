@@ -20,7 +20,7 @@ from analysis.store.run_tables import (
     trained_steps,
     with_heads,
 )
-from search_spaces.sweep import Schedule
+from search_spaces.settings.sweep import Schedule
 
 INTERRUPTED = "interrupted"
 

@@ -18,8 +18,8 @@ from analysis.store import layout
 from analysis.store.files import Store
 from analysis.store.layout import EVALUATIONS_PER_PART, RunRow, first_step, part_file
 from search_spaces.errors import InputError
-from search_spaces.sweep import Schedule
-from search_spaces.tasks.description import ABLATIONS, OF_HEADS, TRAIN
+from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.task_description import ABLATIONS, OF_HEADS, TRAIN
 
 Steps = NDArray[np.int64]  # distinct, in rising order
 

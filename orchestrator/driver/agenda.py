@@ -16,9 +16,9 @@ from orchestrator.driver.planning import Plan
 from orchestrator.driver.waves import Waves
 from orchestrator.tune.placement import Placement
 from orchestrator.worker.job import Assignment, Job
-from search_spaces.growth import cut_to
-from search_spaces.plan import Run, plan_runs
-from search_spaces.stored_code import StoredCode
+from search_spaces.search.plan import Run, plan_runs
+from search_spaces.settings.growth import cut_to
+from search_spaces.user_code.stored_code import StoredCode
 from trainers.task_data import TaskData
 
 

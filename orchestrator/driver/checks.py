@@ -10,7 +10,7 @@ from orchestrator.driver.parents import check_weights_fit
 from orchestrator.driver.planning import Plan
 from orchestrator.driver.sizes import check_probe_sizes, check_size
 from orchestrator.tune.placement import Execution
-from search_spaces.plan import extreme_runs, make_run
+from search_spaces.search.plan import extreme_runs, make_run
 
 
 def check_plan(plan: Plan, store: Store, execution: Execution) -> None:

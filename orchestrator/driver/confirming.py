@@ -9,9 +9,9 @@ from analysis.stats.scored_runs import Condition, conditions
 from analysis.store.layout import RunRow, cell_of
 from analysis.store.results import Results
 from orchestrator.worker.job import Assignment
-from search_spaces.plan import Run, make_run
-from search_spaces.settings import RunSettings
-from search_spaces.sweep import Sweep
+from search_spaces.search.plan import Run, make_run
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.sweep import Sweep
 
 
 def confirming_runs(asked: Sweep, results: Results, searched: Collection[str]) -> list[Assignment]:

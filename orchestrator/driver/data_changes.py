@@ -8,11 +8,11 @@ from analysis.store.manifest import Manifest
 from orchestrator.driver.original import Original
 from orchestrator.reopen.own_data import ARRAYS, OwnData, problems
 from search_spaces.errors import InputError
-from search_spaces.own_code import OwnCode
-from search_spaces.own_probes import by_name
-from search_spaces.plan import Run
-from search_spaces.settings import RunSettings, is_custom
-from search_spaces.stored_code import StoredCode
+from search_spaces.search.plan import Run
+from search_spaces.settings.run import RunSettings, is_custom
+from search_spaces.user_code.own_code import OwnCode
+from search_spaces.user_code.own_probes import by_name
+from search_spaces.user_code.stored_code import StoredCode
 from trainers.task_data import TaskData
 
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from analysis.store.layout import RunRow, Status
 from orchestrator.driver.planning import Plan
-from search_spaces.constraints import DECAY
 from search_spaces.errors import InputError
-from search_spaces.plan import Run
+from search_spaces.search.plan import Run
+from search_spaces.settings.constraints import DECAY
 
 
 def check_rates(plan: Plan, held: Mapping[str, RunRow]) -> None:

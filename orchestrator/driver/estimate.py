@@ -15,10 +15,10 @@ from orchestrator.driver.packing import pack_size, packs_by_shape, shape_of
 from orchestrator.tune.machine import usable_cpus
 from orchestrator.tune.placement import Execution, Hosts, Inventory, Placement, place
 from orchestrator.worker.job import Assignment
-from search_spaces import own_code
 from search_spaces.errors import InputError
-from search_spaces.settings import RunSettings
-from search_spaces.sweep import Schedule
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.sweep import Schedule
+from search_spaces.user_code import own_code
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 

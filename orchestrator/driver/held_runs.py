@@ -8,8 +8,8 @@ from analysis.store.layout import METRICS, RunRow, Status, runs_table
 from analysis.store.manifest import Manifest
 from analysis.store.run_tables import runs_with_files
 from orchestrator.worker.stored_run import StoredRun
-from search_spaces.plan import Run, plan_runs
-from search_spaces.sweep import Sweep
+from search_spaces.search.plan import Run, plan_runs
+from search_spaces.settings.sweep import Sweep
 
 
 def new_row(run: Run) -> dict[str, Any]:

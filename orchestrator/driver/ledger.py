@@ -26,8 +26,8 @@ from orchestrator.driver.held_runs import new_row
 from orchestrator.driver.sizes import parameter_count
 from orchestrator.worker.job import Assignment, RunReport
 from orchestrator.worker.stored_run import StoredRun
-from search_spaces.plan import Run
-from search_spaces.sweep import Sweep
+from search_spaces.search.plan import Run
+from search_spaces.settings.sweep import Sweep
 from trainers.task_data import TaskData
 
 _CUT_SHORT = (Status.DIVERGED, Status.PRUNED)

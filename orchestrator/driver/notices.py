@@ -8,7 +8,7 @@ from analysis.store import layout
 from analysis.store.layout import RunRow, cell_of, first_step
 from analysis.store.run_tables import later_files, stray_files
 from orchestrator.driver.agenda import Agenda
-from search_spaces.sweep import as_typed
+from search_spaces.settings.sweep import as_typed
 
 _SHOWN = 3
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from orchestrator.tune.placement import RESOURCES, Execution
 from search_spaces.errors import InputError, suggest
-from search_spaces.plan import Run
+from search_spaces.search.plan import Run
 
 
 def check_options(execution: Execution, runs: Iterable[Run]) -> None:

@@ -13,15 +13,15 @@ from analysis.store.manifest import Manifest
 from orchestrator.driver.code_changes import edit_warnings
 from orchestrator.driver.held_runs import held_runs
 from orchestrator.errors import storage_errors
-from search_spaces import own_code
 from search_spaces.errors import InputError
-from search_spaces.layers import GRID, START_TYPES
-from search_spaces.loading import reload_sweep
-from search_spaces.plan import Run, plan_runs
-from search_spaces.settings import is_run_setting
-from search_spaces.stored_code import is_whole
-from search_spaces.sweep import Sweep
-from search_spaces.writing import as_file
+from search_spaces.files.loading import reload_sweep
+from search_spaces.files.precedence import GRID, START_TYPES
+from search_spaces.files.writing import as_file
+from search_spaces.search.plan import Run, plan_runs
+from search_spaces.settings.run import is_run_setting
+from search_spaces.settings.sweep import Sweep
+from search_spaces.user_code import own_code
+from search_spaces.user_code.stored_code import is_whole
 
 SWEEP_FILE = "sweep.yaml"
 

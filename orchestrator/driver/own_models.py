@@ -3,7 +3,7 @@
 from orchestrator.driver.own_tasks import own_code_of
 from orchestrator.driver.planning import Plan
 from search_spaces.errors import InputError, suggest
-from search_spaces.settings import MODEL_OPTIONS, is_custom, is_model_option
+from search_spaces.settings.run import MODEL_OPTIONS, is_custom, is_model_option
 from trainers.tasks import task_of
 
 

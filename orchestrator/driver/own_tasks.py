@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Iterator
 
 from orchestrator.driver.planning import Plan
-from search_spaces import own_code, own_probes
 from search_spaces.errors import InputError
-from search_spaces.settings import RunSettings, is_custom
+from search_spaces.settings.run import RunSettings, is_custom
+from search_spaces.user_code import own_code, own_probes
 from trainers.tasks import task_of
 
 

@@ -6,8 +6,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from analysis.store.layout import RunRow, cell_of
 from orchestrator.driver.order import training_order
 from orchestrator.worker.job import Assignment, split_evenly
-from search_spaces.settings import RunSettings
-from search_spaces.sweep import Sweep
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.sweep import Sweep
 from trainers.tasks import data_class
 
 _COST_PER_LAYER = {"lstm": 0.6, "rnn": 0.2, "gru": 0.6, "ssm": 2.0}  # a transformer's is 1

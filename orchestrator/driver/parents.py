@@ -13,10 +13,10 @@ from orchestrator.driver.held_runs import held_runs
 from orchestrator.errors import storage_errors
 from orchestrator.reopen.stages import stages_of
 from search_spaces.errors import InputError
-from search_spaces.plan import Run, run_from
-from search_spaces.settings import Past, RunSettings
-from search_spaces.start import Parent, Start
-from search_spaces.sweep import Sweep, as_typed
+from search_spaces.search.plan import Run, run_from
+from search_spaces.settings.run import Past, RunSettings
+from search_spaces.settings.start import Parent, Start
+from search_spaces.settings.sweep import Sweep, as_typed
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 

@@ -16,14 +16,14 @@ from orchestrator.driver.parents import check_beside_format_2, with_parents
 from orchestrator.errors import storage_errors
 from orchestrator.worker.stretches import versions
 from search_spaces.addresses import refuse_keys, within
-from search_spaces.draws import draw
 from search_spaces.errors import InputError
-from search_spaces.growth import cut_to, forbidden_changes, grow
-from search_spaces.own_code import OwnCode, find_code
-from search_spaces.plan import Run, cell_key, extreme_runs, make_run, plan_runs
-from search_spaces.settings import RunSettings
-from search_spaces.sweep import Sweep
-from search_spaces.tasks.description import RAREST
+from search_spaces.search.draws import draw
+from search_spaces.search.plan import Run, cell_key, extreme_runs, make_run, plan_runs
+from search_spaces.settings.growth import cut_to, forbidden_changes, grow
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.task_description import RAREST
+from search_spaces.user_code.own_code import OwnCode, find_code
 from trainers.task_data import TaskData
 from trainers.tasks import data_class
 

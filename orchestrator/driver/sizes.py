@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from orchestrator.driver.own_tasks import own_code_of
 from orchestrator.driver.planning import Plan
 from search_spaces.errors import InputError
-from search_spaces.settings import RunSettings
-from search_spaces.sweep import as_typed
-from search_spaces.tasks.description import TRAIN
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.sweep import as_typed
+from search_spaces.settings.task_description import TRAIN
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 

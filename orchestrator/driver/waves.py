@@ -11,13 +11,13 @@ from analysis.store.layout import BASELINES, BASELINES_SCHEMA, RunRow, awaits_tr
 from analysis.store.manifest import Manifest
 from analysis.store.run_tables import read_all
 from orchestrator.worker.stored_run import StoredRun
-from search_spaces import adaptive
-from search_spaces.boundary.axis import Axis
-from search_spaces.boundary.sampler import next_values
-from search_spaces.draws import Draw, fitted, rounded
-from search_spaces.plan import Run, cell_key, runs_of_cell
-from search_spaces.settings import is_problem_setting
-from search_spaces.sweep import Sweep
+from search_spaces.search import adaptive
+from search_spaces.search.boundary.axis import Axis
+from search_spaces.search.boundary.sampler import next_values
+from search_spaces.search.draws import Draw, fitted, rounded
+from search_spaces.search.plan import Run, cell_key, runs_of_cell
+from search_spaces.settings.run import is_problem_setting
+from search_spaces.settings.sweep import Sweep
 
 Cell = Mapping[str, Any]
 

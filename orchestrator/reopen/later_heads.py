@@ -6,7 +6,7 @@ from typing import Any
 from analysis.store import layout
 from analysis.store.run_tables import files_of, read_as
 from analysis.store.writer import Writer
-from search_spaces.tasks.description import ABLATIONS, HEAD_COLUMNS
+from search_spaces.settings.task_description import ABLATIONS, HEAD_COLUMNS
 
 _HeadFields = dict[str, Any]
 

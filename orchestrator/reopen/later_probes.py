@@ -18,11 +18,11 @@ from orchestrator.reopen.stored_runs import (
     refuse_lost_checkpoints,
 )
 from search_spaces.errors import InputError, suggest
-from search_spaces.own_probes import by_name, with_own_probes
-from search_spaces.settings import RunSettings
-from search_spaces.stored_code import StoredCode
-from search_spaces.sweep import Schedule, Sweep
-from search_spaces.tasks.description import ABLATIONS, OF_HEADS, ProbeDescription
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.sweep import Schedule, Sweep
+from search_spaces.settings.task_description import ABLATIONS, OF_HEADS, ProbeDescription
+from search_spaces.user_code.own_probes import by_name, with_own_probes
+from search_spaces.user_code.stored_code import StoredCode
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 

@@ -19,10 +19,10 @@ from orchestrator.reopen.stored_runs import (
     refuse_lost_checkpoints,
 )
 from search_spaces.errors import InputError
-from search_spaces.loading import resolve_source
-from search_spaces.settings import RunSettings
-from search_spaces.stored_code import StoredCode
-from search_spaces.sweep import Schedule, Sweep
+from search_spaces.files.loading import resolve_source
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.sweep import Schedule, Sweep
+from search_spaces.user_code.stored_code import StoredCode
 from trainers.pack import Pack
 from trainers.probe_memory import Room, check_probes
 from trainers.problem import Problem

@@ -12,7 +12,7 @@ from orchestrator.reopen.run_probes import RunProbes
 from orchestrator.reopen.stored_runs import open_stored_data, read_state, step_to_load
 from orchestrator.reopen.trained_model import TrainedModel
 from search_spaces.errors import InputError
-from search_spaces.stored_code import StoredCode
+from search_spaces.user_code.stored_code import StoredCode
 from trainers.step import Program, state_shapes
 
 

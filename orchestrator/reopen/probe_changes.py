@@ -9,9 +9,9 @@ from analysis.store.manifest import Manifest
 from analysis.store.writer import Writer
 from orchestrator.reopen.own_data import OwnData, problems
 from search_spaces.errors import InputError
-from search_spaces.settings import RunSettings
-from search_spaces.stored_code import StoredCode
-from search_spaces.tasks.description import ProbeDescription
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.task_description import ProbeDescription
+from search_spaces.user_code.stored_code import StoredCode
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 

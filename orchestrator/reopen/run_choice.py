@@ -5,9 +5,9 @@ from typing import Any
 
 from analysis.store.layout import RunRow, column_value
 from search_spaces.errors import InputError, suggest
-from search_spaces.layers import check_value
-from search_spaces.settings import is_run_setting
-from search_spaces.sweep import as_typed
+from search_spaces.files.precedence import check_value
+from search_spaces.settings.run import is_run_setting
+from search_spaces.settings.sweep import as_typed
 
 _DRAW = "draw"
 _LISTED = 8

@@ -10,16 +10,16 @@ import jax
 import numpy as np
 
 from orchestrator.reopen.stages import stages_of
-from search_spaces.constraints import check_run
 from search_spaces.errors import InputError, suggest
-from search_spaces.layers import check_value, read_layer
-from search_spaces.loading import resolve_source
-from search_spaces.past import bearing_on
-from search_spaces.settings import TASK, Past, RunSettings, is_problem_setting
-from search_spaces.stored_code import StoredCode
-from search_spaces.sweep import Schedule, Sweep
-from search_spaces.task_layers import fit_to_task
-from search_spaces.tasks.description import OF_HEADS, TRAIN
+from search_spaces.files.loading import resolve_source
+from search_spaces.files.precedence import check_value, read_layer
+from search_spaces.files.task_keys import fit_to_task
+from search_spaces.settings.constraints import check_run
+from search_spaces.settings.past import bearing_on
+from search_spaces.settings.run import TASK, Past, RunSettings, is_problem_setting
+from search_spaces.settings.sweep import Schedule, Sweep
+from search_spaces.settings.task_description import OF_HEADS, TRAIN
+from search_spaces.user_code.stored_code import StoredCode
 from trainers import numerics
 from trainers.probe_memory import Room, check_probes
 from trainers.problem import build_probe, place, probe_inputs

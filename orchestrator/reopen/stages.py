@@ -2,10 +2,10 @@
 
 from analysis.store.files import Store
 from orchestrator.errors import storage_errors
-from search_spaces.plan import make_run
-from search_spaces.settings import Past, RunSettings, Stage
-from search_spaces.start import Parent
-from search_spaces.sweep import Sweep
+from search_spaces.search.plan import make_run
+from search_spaces.settings.run import Past, RunSettings, Stage
+from search_spaces.settings.start import Parent
+from search_spaces.settings.sweep import Sweep
 
 
 def stages_of(sweep: Sweep, fingerprint: str, run: RunSettings) -> Past:

@@ -14,8 +14,8 @@ from analysis.store.missing import (
     lost_checkpoints,
 )
 from search_spaces.errors import InputError
-from search_spaces.loading import resolve_source
-from search_spaces.settings import RunSettings
+from search_spaces.files.loading import resolve_source
+from search_spaces.settings.run import RunSettings
 from trainers.task_data import TaskData
 from trainers.tasks import data_class
 

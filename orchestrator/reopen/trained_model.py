@@ -14,9 +14,9 @@ from flax.traverse_util import flatten_dict
 
 from orchestrator.reopen.run_probes import OtherData, Ready, RunProbes
 from search_spaces.errors import InputError, suggest
-from search_spaces.settings import RunSettings
-from search_spaces.stored_code import StoredCode
-from search_spaces.tasks.description import ABLATIONS, HEADS
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.task_description import ABLATIONS, HEADS
+from search_spaces.user_code.stored_code import StoredCode
 from trainers import numerics
 from trainers.inspection import changes
 from trainers.inspection import heads as by_head

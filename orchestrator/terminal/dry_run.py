@@ -14,7 +14,7 @@ from orchestrator.errors import storage_errors
 from orchestrator.terminal.display import field
 from orchestrator.terminal.progress import cell_label, confirmation_plan, duration
 from orchestrator.tune.placement import Execution
-from search_spaces.sweep import as_typed
+from search_spaces.settings.sweep import as_typed
 
 
 def print_plan(

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from analysis.stats.wording import counted
 from analysis.store.layout import RunRow, Status, awaits_training, cell_of
 from orchestrator.worker.job import Assignment
-from search_spaces.settings import is_option
-from search_spaces.sweep import Sweep, as_typed
+from search_spaces.settings.run import is_option
+from search_spaces.settings.sweep import Sweep, as_typed
 
 _RATE_WINDOW_SECONDS = 1800
 

@@ -9,7 +9,7 @@ from ray.util.metrics import Gauge
 from analysis.store.layout import Status
 from orchestrator.tune.compat import setproctitle
 from orchestrator.worker.job import Assignment, RunReport
-from search_spaces.plan import Run
+from search_spaces.search.plan import Run
 
 _GAUGES = {
     "step": "Steps trained.",

@@ -11,7 +11,7 @@ from analysis.store.files import Store
 from analysis.store.layout import TEMPORARY_SUFFIX
 from analysis.store.liveness import read_holder
 from search_spaces.errors import SweepError
-from search_spaces.own_code import OWN_PACKAGES
+from search_spaces.user_code.own_code import OWN_PACKAGES
 
 Code = Mapping[str, str]
 

@@ -19,10 +19,10 @@ from orchestrator.tune.node_checks import Code, check_node, installed_code
 from orchestrator.tune.pack_proxy import Action, pack_proxy
 from orchestrator.tune.placement import Placement
 from orchestrator.worker.job import Job
-from search_spaces import own_code
 from search_spaces.errors import SweepError
-from search_spaces.own_code import describe_error
-from search_spaces.settings import RunSettings
+from search_spaces.settings.run import RunSettings
+from search_spaces.user_code import own_code
+from search_spaces.user_code.own_code import describe_error
 from trainers.pack import Pack
 from trainers.problem import Problem
 from trainers.tasks import task_of

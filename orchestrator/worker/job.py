@@ -8,9 +8,9 @@ from typing import NamedTuple
 from analysis.store.files import Store
 from analysis.store.layout import Status
 from analysis.store.writer import Writer
-from search_spaces.plan import Run
-from search_spaces.sweep import Schedule
-from search_spaces.tasks.description import TRAIN_LOSS, Score
+from search_spaces.search.plan import Run
+from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.task_description import TRAIN_LOSS, Score
 from trainers.task_data import TaskData
 
 

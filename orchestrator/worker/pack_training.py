@@ -9,7 +9,7 @@ from orchestrator.worker.job import Assignment, Job, RunReport
 from orchestrator.worker.run_files import RunFiles
 from orchestrator.worker.stretches import record_stretch
 from orchestrator.worker.train_sums import summed_since
-from search_spaces.tasks.description import ABLATIONS, OF_HEADS, TRAIN_LOSS, TaskDescription
+from search_spaces.settings.task_description import ABLATIONS, OF_HEADS, TRAIN_LOSS, TaskDescription
 from trainers.pack import Pack
 
 # How often progress is reported and a stop is noticed. Slicing never changes a result.

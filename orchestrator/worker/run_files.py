@@ -17,8 +17,8 @@ from orchestrator.worker.job import Job
 from orchestrator.worker.stored_run import StoredRun
 from orchestrator.worker.train_sums import last_on_cadence, summed_since, without_earlier_rows
 from search_spaces.errors import SweepError
-from search_spaces.plan import Run
-from search_spaces.tasks.description import Score
+from search_spaces.search.plan import Run
+from search_spaces.settings.task_description import Score
 from trainers import checkpoint
 from trainers.rows import HeadRow, MetricRow
 from trainers.step import State

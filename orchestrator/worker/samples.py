@@ -4,8 +4,8 @@ from analysis.store.layout import BASELINES_SCHEMA, SAMPLES, SAMPLES_SCHEMA, bas
 from analysis.store.writer import Writer
 from orchestrator.errors import storage_errors
 from orchestrator.worker.job import Job
-from search_spaces.plan import Run
-from search_spaces.tasks.description import TRAIN
+from search_spaces.search.plan import Run
+from search_spaces.settings.task_description import TRAIN
 from trainers.pack import first_training_batch
 from trainers.problem import Problem
 

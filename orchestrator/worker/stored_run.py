@@ -13,9 +13,9 @@ from analysis.store import run_tables
 from analysis.store.files import Store
 from analysis.store.layout import HEADS, HEADS_SCHEMA, METRICS, METRICS_SCHEMA, RunRow
 from analysis.store.run_tables import Steps, has_no_gap, read_run, steps_of
-from search_spaces.adaptive import Performance
-from search_spaces.sweep import Schedule
-from search_spaces.tasks.description import TRAIN_LOSS, Score, TaskDescription
+from search_spaces.search.adaptive import Performance
+from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.task_description import TRAIN_LOSS, Score, TaskDescription
 
 
 @dataclasses.dataclass(frozen=True)

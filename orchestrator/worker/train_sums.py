@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from search_spaces.sweep import Schedule
-from search_spaces.tasks.description import TRAIN
+from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.task_description import TRAIN
 from trainers.step import State
 
 

@@ -13,10 +13,10 @@ from orchestrator.worker.device_health import device_fault, may_be_the_devices
 from orchestrator.worker.job import Assignment, Job, RunReport, TrialReport, split_evenly
 from orchestrator.worker.pack_training import PackTraining
 from orchestrator.worker.samples import describe_problem
-from search_spaces import own_code
 from search_spaces.errors import SweepError
-from search_spaces.own_code import describe_error
-from search_spaces.settings import RunSettings
+from search_spaces.settings.run import RunSettings
+from search_spaces.user_code import own_code
+from search_spaces.user_code.own_code import describe_error
 from trainers import memory
 from trainers.pack import Pack
 from trainers.problem import Problem

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from search_spaces.errors import InputError
-from search_spaces.own_code import find_modules, import_class, install
-from search_spaces.settings import TASK, is_custom
-from search_spaces.sweep import Sweep
-from search_spaces.tasks.description import Score, TaskDescription, Units
+from search_spaces.settings.run import TASK, is_custom
+from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.task_description import Score, TaskDescription, Units
+from search_spaces.user_code.own_code import find_modules, import_class, install
 
 Conflicts = Iterator[tuple[list[str], str]]  # the keys, and what is wrong with them
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from search_spaces.settings import INT32_MAX, TASK, TASK_OPTIONS
-from search_spaces.tasks.description import (
+from search_spaces.settings.run import INT32_MAX, TASK, TASK_OPTIONS
+from search_spaces.settings.task_description import (
     LOSS,
     TRAIN,
     Metric,

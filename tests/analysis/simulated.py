@@ -22,8 +22,8 @@ from analysis.store.layout import (
     stretches_file,
 )
 from analysis.store.manifest import Manifest
-from search_spaces.loading import load_sweep
-from search_spaces.plan import plan_runs
+from search_spaces.files.loading import load_sweep
+from search_spaces.search.plan import plan_runs
 
 PROBES = ("icl_holdout", "icl_train", "iwl", "iwl_common", "iwl_rare", "train")
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 from analysis.store import layout
 from analysis.store.files import Store
 from analysis.store.manifest import Manifest
-from search_spaces.draws import draw
-from search_spaces.loading import load_sweep
-from search_spaces.plan import plan_runs
+from search_spaces.files.loading import load_sweep
+from search_spaces.search.draws import draw
+from search_spaces.search.plan import plan_runs
 from tests.analysis.simulated import write_stretch
 
 SWEEP = """

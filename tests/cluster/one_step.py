@@ -8,7 +8,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from search_spaces.settings import RunSettings
+from search_spaces.settings.run import RunSettings
 from tests.trainers.short_runs import few_shot
 from trainers.step import BATCH_AXIS, Program, loss_and_gradients, state_shapes, training_batch
 from trainers.tasks.few_shot.sources.source import Images

@@ -5,7 +5,7 @@ import math
 from functools import cached_property
 
 import analysis
-from search_spaces.settings import is_problem_setting
+from search_spaces.settings.run import is_problem_setting
 
 SHOTS = "shots"  # stands for a probe, in the rows of that table
 _DEVICE_NOT_KNOWN = "It is not known whether the runs trained on the same kind of device."

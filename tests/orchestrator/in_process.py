@@ -11,7 +11,7 @@ from orchestrator.driver.original import Original
 from orchestrator.driver.planning import make_plan
 from orchestrator.tune.placement import Execution, Placement
 from orchestrator.worker.trial import Trainer
-from search_spaces.loading import load_sweep
+from search_spaces.files.loading import load_sweep
 
 
 def agenda_for(file, out, *sets):

@@ -13,8 +13,8 @@ from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.planning import make_plan
 from orchestrator.reopen.later_probes import score_checkpoints
 from search_spaces.errors import InputError
-from search_spaces.loading import load_sweep
-from search_spaces.own_code import CODE_PATH
+from search_spaces.files.loading import load_sweep
+from search_spaces.user_code.own_code import CODE_PATH
 from tests.commands import metrics, runs
 from tests.orchestrator.in_process import agenda_from, carry_out
 from tests.trainers.tasks.every_task import SMALL, write_sweep

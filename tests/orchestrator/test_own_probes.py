@@ -14,8 +14,8 @@ from orchestrator.driver.own_tasks import check_own_probes
 from orchestrator.driver.planning import make_plan
 from orchestrator.reopen.later_probes import score_checkpoints
 from search_spaces.errors import InputError
-from search_spaces.loading import load_sweep
-from search_spaces.tasks.description import Score
+from search_spaces.files.loading import load_sweep
+from search_spaces.settings.task_description import Score
 from tests.commands import metrics, run, runs
 from tests.orchestrator.in_process import work
 from tests.shared_files import ROOT

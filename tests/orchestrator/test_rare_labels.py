@@ -7,7 +7,7 @@ import analysis
 import orchestrator
 from analysis.report.contents import Split, sections
 from search_spaces.errors import InputError
-from search_spaces.loading import load_sweep, reload_sweep
+from search_spaces.files.loading import load_sweep, reload_sweep
 from tests.analysis.stats.made_up import made_up
 from tests.laws.experiments import Experiment
 from tests.laws.lab import Lab

@@ -119,7 +119,7 @@ def test_an_unwritable_out_names_the_cause(tmp_path):
 
 def test_counting_parameters_opens_no_device():
     program = (
-        "from search_spaces.settings import RunSettings; from trainers.step import *;"
+        "from search_spaces.settings.run import RunSettings; from trainers.step import *;"
         "from tests.trainers.short_runs import few_shot;"
         "run = RunSettings.from_dotted({'model.arch': 'rnn'});"
         "print(count_parameters(run, few_shot(run)))"

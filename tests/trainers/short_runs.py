@@ -1,7 +1,7 @@
 """A few real steps from the start, without a store."""
 
-from search_spaces.settings import RunSettings
-from search_spaces.sweep import Schedule
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.sweep import Schedule
 from trainers.pack import Pack
 from trainers.problem import Problem
 from trainers.tasks import task_of

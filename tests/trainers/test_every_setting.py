@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from search_spaces.settings import RUN_DEFAULTS
+from search_spaces.settings.run import RUN_DEFAULTS
 from tests.trainers.short_runs import ON_IMAGES, SMALL, scores_after, start
 
 OTHER_VALUES = {

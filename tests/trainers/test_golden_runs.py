@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from search_spaces.settings import ARCHITECTURES
+from search_spaces.settings.run import ARCHITECTURES
 from tests.trainers.short_runs import ON_IMAGES, scores_after, start
 
 GOLDEN = Path(__file__).with_name("golden_losses.json")

@@ -2,7 +2,7 @@ import numpy as np
 import optax
 import pytest
 
-from search_spaces.settings import RunSettings
+from search_spaces.settings.run import RunSettings
 from trainers.optimizer import Hyper, learning_rate, make_optimizer
 
 

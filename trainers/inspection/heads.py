@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from search_spaces.tasks.description import TaskDescription
+from search_spaces.settings.task_description import TaskDescription
 from trainers.models.taps import Edit, Edits, layer_name
 from trainers.problem import joined
 from trainers.step import Program, State, activations_on_batch, score_batch

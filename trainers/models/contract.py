@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import ArrayLike
 
 from search_spaces.errors import InputError
-from search_spaces.own_code import describe_error
+from search_spaces.user_code.own_code import describe_error
 from trainers.models import custom
 
 _BATCH = 3

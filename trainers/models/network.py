@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from search_spaces.errors import InputError
-from search_spaces.settings import ModelSettings, is_custom
+from search_spaces.settings.run import ModelSettings, is_custom
 from trainers.models import custom
 from trainers.models.recurrent import GRULayer, LSTMLayer, RecurrentStack, RNNLayer
 from trainers.models.state_space import StateSpaceLayer

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from search_spaces.settings import ModelSettings
+from search_spaces.settings.run import ModelSettings
 from trainers.models.cpu.dense import Weights, affine, dense, materialise
 from trainers.models.taps import CLOSED, Taps
 

@@ -7,9 +7,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 from search_spaces.errors import InputError
-from search_spaces.own_code import describe_error, import_class
-from search_spaces.settings import TASK, RunSettings, is_custom
+from search_spaces.settings.run import TASK, RunSettings, is_custom
 from search_spaces.tasks.lookup import describe_built_in
+from search_spaces.user_code.own_code import describe_error, import_class
 from trainers.task_data import TaskData
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """The probes and metrics of Chan et al. (2022), and of the work that followed."""
 
-from search_spaces.tasks.description import (
+from search_spaces.settings.task_description import (
     LOSS,
     PROPORTION,
     TRAIN,

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from search_spaces.settings import DataSettings
+from search_spaces.settings.run import DataSettings
 
 
 class Spelling(NamedTuple):

@@ -1,6 +1,6 @@
 """The options, probes and predictors of the Markov task."""
 
-from search_spaces.tasks.description import Metric, ProbeDescription
+from search_spaces.settings.task_description import Metric, ProbeDescription
 from search_spaces.tasks.pooled import describe_pooled
 
 UNIGRAM_RETRIEVAL, BIGRAM_RETRIEVAL = "unigram_retrieval", "bigram_retrieval"

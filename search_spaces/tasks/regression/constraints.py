@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from search_spaces.sweep import Sweep
+from search_spaces.settings.sweep import Sweep
 from search_spaces.tasks.lookup import Conflicts
 from search_spaces.tasks.pooled import pool_conflicts
 

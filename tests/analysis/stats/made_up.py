@@ -11,12 +11,12 @@ import yaml
 import analysis
 from analysis.store import layout
 from analysis.store.manifest import Manifest
-from search_spaces.claims import read_claims
-from search_spaces.draws import draw
-from search_spaces.layers import check_value
-from search_spaces.loading import load_sweep
-from search_spaces.plan import make_run, plan_runs
-from search_spaces.tasks.description import ProbeDescription, Score, TaskDescription
+from search_spaces.files.loading import load_sweep
+from search_spaces.files.precedence import check_value
+from search_spaces.search.draws import draw
+from search_spaces.search.plan import make_run, plan_runs
+from search_spaces.settings.claims import read_claims
+from search_spaces.settings.task_description import ProbeDescription, Score, TaskDescription
 
 SEQUENCES = 1024
 DIVERGED = {"status": "diverged", "last_step": 3}

@@ -4,7 +4,7 @@ import pytest
 
 import analysis
 from analysis import figures
-from search_spaces.plan import cell_key
+from search_spaces.search.plan import cell_key
 from tests.analysis.stats.made_up import DIVERGED, comparisons, made_up, outcomes
 
 SEARCH = "search: {draws: 3, space: {optimizer.max_lr: {log_uniform: [0.001, 0.1]}}}\n"

@@ -8,7 +8,7 @@ import pytest
 import analysis
 from analysis.figures.phase_cells import map_cells, phase
 from analysis.store.layout import STRETCHES_SCHEMA
-from search_spaces.loading import load_sweep
+from search_spaces.files.loading import load_sweep
 from tests.analysis.stats.made_up import BY_LOSS, comparisons, made_up
 
 ABOVE = "claims: [{above: chance}]"

@@ -13,7 +13,7 @@ from analysis.stats.emergence import learned_in_weights
 from analysis.stats.picking import final_of
 from analysis.stats.scored_runs import all_runs
 from analysis.store import layout
-from search_spaces.tasks.description import ProbeDescription, Score, TaskDescription
+from search_spaces.settings.task_description import ProbeDescription, Score, TaskDescription
 from search_spaces.tasks.few_shot.description import DESCRIPTION
 from search_spaces.tasks.lookup import describe_built_in
 from tests.analysis.stats.made_up import BY_LOSS, comparisons, made_up, outcomes

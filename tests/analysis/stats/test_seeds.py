@@ -8,7 +8,7 @@ import pytest
 import analysis
 from analysis.report.pages import render_report
 from analysis.report.tables import export_tables
-from search_spaces.tasks.description import Metric
+from search_spaces.settings.task_description import Metric
 from tests.analysis.stats.made_up import BY_LOSS, DIVERGED, comparisons, made_up, outcomes
 
 TWO = "grid: {model.depth: [1, 2]}\n"

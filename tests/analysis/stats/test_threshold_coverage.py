@@ -8,8 +8,8 @@ import pytest
 from scipy.special import expit
 
 from analysis.stats.crossings import estimate
-from search_spaces.boundary.axis import Axis
-from search_spaces.boundary.sampler import next_values
+from search_spaces.search.boundary.axis import Axis
+from search_spaces.search.boundary.sampler import next_values
 
 AXIS = Axis(0, 1, log=False)
 

@@ -7,7 +7,7 @@ from scipy import stats
 import analysis
 from analysis.figures.search import best_of_k
 from analysis.stats.intervals import Sample, difference
-from search_spaces.tasks.description import PROPORTION
+from search_spaces.settings.task_description import PROPORTION
 
 
 def rises_with_burstiness(row, probe, progress):

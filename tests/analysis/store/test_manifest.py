@@ -6,9 +6,9 @@ import pytest
 from analysis.store.layout import RUNS_SCHEMA
 from analysis.store.manifest import Manifest
 from search_spaces.errors import InputError
-from search_spaces.growth import forbidden_changes
-from search_spaces.loading import built_in_sweeps, load_sweep
-from search_spaces.plan import plan_runs
+from search_spaces.files.loading import built_in_sweeps, load_sweep
+from search_spaces.search.plan import plan_runs
+from search_spaces.settings.growth import forbidden_changes
 from tests.shared_files import ROOT
 
 FORMAT_1 = ROOT / "tests/orchestrator/format_1"

@@ -10,7 +10,7 @@ from analysis.store.layout import Status
 from analysis.store.writer import Writer
 from orchestrator.worker.job import RunReport
 from search_spaces.errors import InputError
-from search_spaces.own_code import CODE_PATH
+from search_spaces.user_code.own_code import CODE_PATH
 from tests.commands import metrics, run, runs, sets, write_tiny
 from tests.orchestrator import in_process
 

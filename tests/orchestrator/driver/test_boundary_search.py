@@ -11,7 +11,7 @@ from analysis.store.layout import Status
 from analysis.store.writer import Writer
 from orchestrator.worker.job import RunReport
 from search_spaces.errors import InputError
-from search_spaces.loading import load_sweep
+from search_spaces.files.loading import load_sweep
 from tests.commands import ONE_WORKER, PATIENCE, Command, metrics, run, runs, survivors
 from tests.orchestrator import in_process
 

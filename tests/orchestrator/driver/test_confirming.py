@@ -17,7 +17,7 @@ from orchestrator.terminal import display
 from orchestrator.tune.placement import Execution
 from orchestrator.worker.job import RunReport
 from search_spaces.errors import InputError
-from search_spaces.loading import load_sweep
+from search_spaces.files.loading import load_sweep
 from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
 
 SWEEP = """

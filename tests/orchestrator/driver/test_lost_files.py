@@ -18,7 +18,7 @@ from orchestrator.reopen.later_probes import score_checkpoints
 from orchestrator.reopen.later_shots import Variations, score_variations
 from orchestrator.terminal.watching import Snapshot
 from search_spaces.errors import InputError
-from search_spaces.own_code import CODE_PATH
+from search_spaces.user_code.own_code import CODE_PATH
 from tests.commands import runs, write_tiny
 from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
 from tests.shared_files import ROOT

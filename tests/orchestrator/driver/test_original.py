@@ -10,8 +10,8 @@ from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.original import Original, write_files
 from orchestrator.driver.planning import make_plan
 from search_spaces.errors import InputError
-from search_spaces.loading import load_sweep
-from search_spaces.own_code import CODE_PATH
+from search_spaces.files.loading import load_sweep
+from search_spaces.user_code.own_code import CODE_PATH
 from tests.commands import metrics, run, runs, write_tiny
 from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
 from tests.shared_files import ROOT

@@ -12,7 +12,7 @@ from flax import serialization
 import analysis
 from analysis.report.overview import settings_held
 from search_spaces.errors import InputError
-from search_spaces.own_code import CODE_PATH
+from search_spaces.user_code.own_code import CODE_PATH
 from tests.commands import metrics, runs, write_tiny
 from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
 from trainers import checkpoint

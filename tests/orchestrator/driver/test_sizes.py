@@ -13,10 +13,10 @@ from orchestrator.reopen.later_probes import score_checkpoints
 from orchestrator.reopen.later_shots import Variations, score_variations
 from orchestrator.tune.placement import Execution
 from search_spaces.errors import InputError
-from search_spaces.loading import load_sweep
-from search_spaces.own_code import CODE_PATH
-from search_spaces.settings import RunSettings
-from search_spaces.sweep import Schedule
+from search_spaces.files.loading import load_sweep
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.sweep import Schedule
+from search_spaces.user_code.own_code import CODE_PATH
 from tests.shared_files import ROOT
 from tests.trainers.short_runs import SMALL, few_shot
 from trainers.problem import build_probe

@@ -11,7 +11,7 @@ from orchestrator import InputError, load_model
 from orchestrator.driver import parents, planning
 from orchestrator.reopen.later_probes import score_checkpoints
 from orchestrator.reopen.later_shots import Variations, score_variations
-from search_spaces.own_code import CODE_PATH
+from search_spaces.user_code.own_code import CODE_PATH
 from tests.commands import metrics, runs, write_tiny
 from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
 from trainers.tasks import task_of

@@ -6,9 +6,9 @@ import numpy as np
 
 from orchestrator.reopen.run_probes import RunProbes
 from orchestrator.reopen.trained_model import TrainedModel
-from search_spaces.loading import load_sweep
-from search_spaces.settings import RunSettings
-from search_spaces.stored_code import StoredCode
+from search_spaces.files.loading import load_sweep
+from search_spaces.settings.run import RunSettings
+from search_spaces.user_code.stored_code import StoredCode
 from trainers.step import Program, state_shapes
 from trainers.tasks import data_class
 

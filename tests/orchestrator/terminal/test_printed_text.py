@@ -24,7 +24,7 @@ from orchestrator.terminal.display import groups_table, make_console
 from orchestrator.terminal.progress import Group
 from search_spaces.addresses import without_keys
 from search_spaces.errors import InputError
-from search_spaces.loading import load_sweep
+from search_spaces.files.loading import load_sweep
 from tests.commands import runs, write_tiny
 from tests.shared_files import ROOT
 

@@ -9,11 +9,11 @@ from orchestrator.driver.packing import make_packs, pack_size, shape_of
 from orchestrator.tune.node_checks import check_node, installed_code
 from orchestrator.tune.placement import Execution, Hosts, Inventory, place
 from orchestrator.worker.job import Assignment
-from search_spaces.draws import draw
 from search_spaces.errors import InputError, SweepError
-from search_spaces.loading import load_sweep
-from search_spaces.plan import plan_runs
-from search_spaces.sweep import Schedule
+from search_spaces.files.loading import load_sweep
+from search_spaces.search.draws import draw
+from search_spaces.search.plan import plan_runs
+from search_spaces.settings.sweep import Schedule
 
 LAPTOP = Inventory([Hosts({"CPU": 8})])
 GPU_BOX = Inventory([Hosts({"CPU": 32, "GPU": 4})])

@@ -5,9 +5,9 @@ import pytest
 
 from orchestrator.worker import pack_training, run_files
 from orchestrator.worker.train_sums import last_on_cadence
-from search_spaces.draws import draw
-from search_spaces.loading import load_sweep
-from search_spaces.plan import plan_runs
+from search_spaces.files.loading import load_sweep
+from search_spaces.search.draws import draw
+from search_spaces.search.plan import plan_runs
 from tests.commands import metrics, write_tiny
 from tests.orchestrator.worker.test_trial import train
 from trainers.pack import Pack

@@ -14,9 +14,9 @@ from analysis.store.layout import Status, metrics_file
 from orchestrator.worker import pack_training
 from orchestrator.worker.job import Assignment, Job
 from orchestrator.worker.trial import ATTEMPTS, Trainer
-from search_spaces.draws import draw
-from search_spaces.loading import load_sweep
-from search_spaces.plan import plan_runs
+from search_spaces.files.loading import load_sweep
+from search_spaces.search.draws import draw
+from search_spaces.search.plan import plan_runs
 from tests.commands import metrics, write_tiny
 from tests.trainers.short_runs import few_shot
 from trainers import checkpoint, memory

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from search_spaces.settings import ARCHITECTURES, RunSettings
+from search_spaces.settings.run import ARCHITECTURES, RunSettings
 from tests.trainers.short_runs import few_shot
 from trainers.models.recurrent import GRULayer
 from trainers.models.state_space import selective_scan

@@ -4,8 +4,8 @@ import shutil
 
 import yaml
 
-from search_spaces.loading import load_sweep
-from search_spaces.plan import plan_runs
+from search_spaces.files.loading import load_sweep
+from search_spaces.search.plan import plan_runs
 from tests.shared_files import ROOT
 from trainers.tasks import data_class, task_of
 

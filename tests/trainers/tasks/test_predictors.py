@@ -6,8 +6,8 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import entropy
 
-from search_spaces.settings import RunSettings
-from search_spaces.sweep import Schedule
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.sweep import Schedule
 from trainers.problem import Problem, build_probe
 from trainers.rows import probe_rows
 from trainers.task_data import TaskData

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from search_spaces.tasks.description import LOSS
+from search_spaces.settings.task_description import LOSS
 from search_spaces.tasks.few_shot.description import CHOICE_ACCURACY, CONTEXT_RATE, FULL_ACCURACY
 
 Labels = Int[np.ndarray, "batch n"]

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from typing import Self
 
 from search_spaces.errors import InputError
-from search_spaces.settings import IMAGE_SIDE, DataSettings, Past, RunSettings, Stage
-from search_spaces.sweep import GAUSSIAN, Sweep, as_typed
+from search_spaces.settings.run import IMAGE_SIDE, DataSettings, Past, RunSettings, Stage
+from search_spaces.settings.sweep import GAUSSIAN, Sweep, as_typed
 from trainers.task_data import TaskData
 from trainers.tasks.few_shot.inheritance import inherit
 from trainers.tasks.few_shot.sources.capacity import check_capacity, with_all_classes

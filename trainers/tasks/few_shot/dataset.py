@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import ArrayLike, Float, Int, Shaped, UInt32
 
-from search_spaces.settings import DataSettings
+from search_spaces.settings.run import DataSettings
 from trainers.tasks.few_shot.sources.source import (
     Gaussian,
     Images,

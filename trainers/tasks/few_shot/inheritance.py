@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from search_spaces.errors import InputError
-from search_spaces.past import has_same_classes, transforming_stage
-from search_spaces.settings import IMAGE_SIDE, VARIANTS, DataSettings, Past, Stage
-from search_spaces.sweep import as_typed
+from search_spaces.settings.past import has_same_classes, transforming_stage
+from search_spaces.settings.run import IMAGE_SIDE, VARIANTS, DataSettings, Past, Stage
+from search_spaces.settings.sweep import as_typed
 from trainers.tasks.few_shot.sources.source import Gaussian, Images, Source, Vectors
 from trainers.tasks.few_shot.split import Inherited, orient, split_classes
 

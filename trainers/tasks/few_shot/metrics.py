@@ -7,7 +7,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
-from search_spaces.tasks.description import LOSS
+from search_spaces.settings.task_description import LOSS
 from search_spaces.tasks.few_shot.description import CHOICE_ACCURACY, CONTEXT_RATE, FULL_ACCURACY
 from trainers.task import Scores
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
 
-from search_spaces.settings import DataSettings
+from search_spaces.settings.run import DataSettings
 from trainers.tasks.few_shot.dataset import Dataset
 
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
-from search_spaces.tasks.description import LOSS
+from search_spaces.settings.task_description import LOSS
 from search_spaces.tasks.few_shot.description import CHOICE_ACCURACY, CONTEXT_RATE, FULL_ACCURACY
 from search_spaces.tasks.few_shot.spelling import Spelling
 from trainers.task import Scores

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
-from search_spaces.settings import DataSettings
+from search_spaces.settings.run import DataSettings
 from trainers.tasks.few_shot.sources.source import Gaussian, Images, Source, Vectors
 
 SPLIT_STREAM = 0

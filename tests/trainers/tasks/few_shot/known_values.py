@@ -14,7 +14,7 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from search_spaces.settings import RunSettings
+from search_spaces.settings.run import RunSettings
 from tests.trainers.short_runs import few_shot
 from trainers.optimizer import Hyper
 from trainers.step import Program, initial_state, loss_and_gradients

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from search_spaces.settings import RunSettings
+from search_spaces.settings.run import RunSettings
 from tests.trainers.short_runs import SMALL, few_shot, scores_after, start
 from trainers.tasks.few_shot.dataset import build_dataset
 from trainers.tasks.few_shot.sources.source import Gaussian

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from search_spaces.errors import InputError
-from search_spaces.loading import load_sweep
-from search_spaces.settings import RunSettings
+from search_spaces.files.loading import load_sweep
+from search_spaces.settings.run import RunSettings
 from tests.trainers.short_runs import ON_IMAGES, few_shot
 from trainers.tasks.few_shot.sources.source import resized
 

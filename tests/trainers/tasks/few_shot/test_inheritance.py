@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from search_spaces.errors import InputError
-from search_spaces.past import bearing_on
-from search_spaces.settings import DataSettings, Stage, TaskSettings
+from search_spaces.settings.past import bearing_on
+from search_spaces.settings.run import DataSettings, Stage, TaskSettings
 from trainers.tasks.few_shot.dataset import build_dataset
 from trainers.tasks.few_shot.inheritance import inherit
 from trainers.tasks.few_shot.sources.source import make_thumbnails

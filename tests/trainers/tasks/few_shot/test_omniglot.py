@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from search_spaces.errors import InputError
-from search_spaces.settings import DataSettings
+from search_spaces.settings.run import DataSettings
 from tests.fake_omniglot import archive, archives, unpack
 from tests.shared_files import SHARED, needs_shared
 from trainers.tasks.few_shot.sources import omniglot

@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 from search_spaces.errors import InputError
-from search_spaces.loading import load_sweep
-from search_spaces.settings import DataSettings, RunSettings
+from search_spaces.files.loading import load_sweep
+from search_spaces.settings.run import DataSettings, RunSettings
 from tests.trainers.short_runs import few_shot
 from trainers.step import count_parameters
 from trainers.tasks.few_shot.dataset import build_dataset

@@ -2,8 +2,8 @@ import jax
 import numpy as np
 import pytest
 
-from search_spaces.settings import DataSettings, RunSettings
-from search_spaces.sweep import Schedule
+from search_spaces.settings.run import DataSettings, RunSettings
+from search_spaces.settings.sweep import Schedule
 from tests.trainers.short_runs import few_shot
 from trainers.problem import Problem
 from trainers.tasks.few_shot.dataset import class_frequencies

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from search_spaces.settings import RunSettings
+from search_spaces.settings.run import RunSettings
 from tests.shared_files import SHARED, needs_shared
 from tests.trainers.short_runs import few_shot
 from tests.trainers.tasks.few_shot.known_values import (

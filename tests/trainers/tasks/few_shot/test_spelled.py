@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from search_spaces.errors import InputError
-from search_spaces.loading import load_sweep
-from search_spaces.settings import DataSettings
+from search_spaces.files.loading import load_sweep
+from search_spaces.settings.run import DataSettings
 from search_spaces.tasks.few_shot.spelling import Spelling
 from tests.trainers.short_runs import start
 from trainers.tasks.few_shot.heads import score_heads

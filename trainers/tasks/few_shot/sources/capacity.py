@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from search_spaces.errors import InputError
-from search_spaces.settings import VARIANTS, DataSettings
-from search_spaces.sweep import Sweep
+from search_spaces.settings.run import VARIANTS, DataSettings
+from search_spaces.settings.sweep import Sweep
 from trainers.tasks.few_shot.sources import omniglot
 from trainers.tasks.few_shot.sources.source import Gaussian, Images, Source, Vectors
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from search_spaces.errors import InputError
-from search_spaces.sweep import ARRAYS, GAUSSIAN, OMNIGLOT, source_kind
+from search_spaces.settings.sweep import ARRAYS, GAUSSIAN, OMNIGLOT, source_kind
 from trainers.cache import cache_folder
 from trainers.tasks.few_shot.sources import arrays, folders, omniglot
 from trainers.tasks.few_shot.sources.source import (

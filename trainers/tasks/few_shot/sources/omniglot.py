@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from search_spaces.errors import InputError
-from search_spaces.settings import IMAGE_SIDE
+from search_spaces.settings.run import IMAGE_SIDE
 from trainers.tasks.few_shot.sources.progress import decoding
 
 URL = "https://raw.githubusercontent.com/brendenlake/omniglot/master/python/"

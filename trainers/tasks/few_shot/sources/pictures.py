@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from search_spaces.errors import InputError
-from search_spaces.settings import IMAGE_SIDE
+from search_spaces.settings.run import IMAGE_SIDE
 from trainers.tasks.few_shot.sources.progress import decoding
 
 SUFFIXES = [".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"]

@@ -1,0 +1,82 @@
+"""From a resolved `Sweep` back to what a sweep file would say."""
+
+import json
+import shlex
+from typing import Any
+
+from search_spaces.files.precedence import GRID, SEARCH_TYPES, SPACE
+from search_spaces.files.task_keys import DATA_KEYS
+from search_spaces.settings.claims import Claim, Side
+from search_spaces.settings.run import READ_WITH, RUN_DEFAULTS, is_custom, is_model_option
+from search_spaces.settings.sweep import Search, Sweep, as_typed
+
+
+def as_document(sweep: Sweep) -> dict[str, Any]:
+    """Every setting by its dotted key, so that no scale has a say. Claims are left out."""
+    document: dict[str, Any] = {"name": sweep.name, "description": sweep.description}
+    document |= {"seeds": sweep.seeds} | sweep.schedule.model_dump(mode="json")
+    document |= {"data.source": sweep.source} | sweep.fixed
+    document |= {GRID + key: values for key, values in sweep.grid.items()}
+    if search := sweep.search:
+        unset = Search(space={}, probe=sweep.task.picking.probe).model_dump()
+        document["search.draws"] = search.draws
+        for name, value in search.model_dump(mode="json").items():
+            if f"search.{name}" in SEARCH_TYPES and value != unset[name]:
+                document[f"search.{name}"] = value
+        for key, span in search.space.items():
+            document[SPACE + key] = {span.kind: [span.low, span.high]}
+    if start := sweep.start:
+        given = start.model_dump(exclude={"parents"}, exclude_none=True)
+        document |= {f"start.{name}": value for name, value in given.items()}
+    if sweep.task.reads_data:
+        return document
+    return {key: value for key, value in document.items() if not key.startswith(DATA_KEYS)}
+
+
+def pins(sweep: Sweep) -> list[str]:
+    """What only `--set` can say: that a searched key is drawn, and then fixed."""
+    pinned = sweep.search.pinned if sweep.search else {}
+    return [f"{key}={as_typed(value)}" for key, value in pinned.items()]
+
+
+def as_file(sweep: Sweep, name: str) -> str:
+    document = as_document(sweep)
+    if not any(map(is_custom, sweep.values_of("model.arch"))):
+        document = {k: v for k, v in document.items() if not is_model_option(k.removeprefix(GRID))}
+    for key, (other, value) in READ_WITH.items():  # which --set may have left without a reader
+        if value not in sweep.values_of(other):
+            document = {k: v for k, v in document.items() if k.removeprefix(GRID) != key}
+    command = ["python", "-m", "orchestrator.sweep", name, "--scale", sweep.scale]
+    command += [word for pin in pins(sweep) for word in ("--set", pin)]
+    lines = [f"# {shlex.join(command)}"]
+    own = (probe.code for probe in sweep.task.own_probes.values())
+    lines += [
+        f"# python -m orchestrator.evaluate OUT --probe {_spelled(code)[1:-1]}"
+        for code in own
+        if code not in sweep.schedule.probes
+    ]
+    lines += [f"{key}: {_spelled(value)}" for key, value in document.items()]
+    if claims := list(filter(None, (_written(claim, sweep) for claim in sweep.claims))):
+        lines += ["claims:", *(f"  - {_spelled(claim)}" for claim in claims)]
+    return "\n".join(lines) + "\n"
+
+
+def _spelled(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)  # which is YAML too, and keeps text as text
+
+
+def _written(claim: Claim, sweep: Sweep) -> dict[str, Any] | None:
+    """A file may name only conditions that it has. None if the claim is about none of them."""
+
+    def side(of: Side) -> dict[str, Any]:
+        held = {
+            key: [each for each in values if each in (*sweep.values_of(key), RUN_DEFAULTS.get(key))]
+            for key, values in of.where.items()
+        }
+        return of.model_dump(exclude={"where"}) | held
+
+    sides = [side(each) for each in claim.sides]
+    if any([] in each.values() for each in sides):
+        return None
+    against = sides[1] if claim.against else "chance"
+    return {"says": claim.says, "of": sides[0], claim.relation: against, "margin": claim.margin}

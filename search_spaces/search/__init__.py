@@ -1,0 +1,1 @@
+"""Draws, adaptive and boundary search, and the plan of runs."""

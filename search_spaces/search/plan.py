@@ -1,0 +1,111 @@
+"""The list of runs that a sweep stands for."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from search_spaces.search.draws import Draw, fitted, rounded
+from search_spaces.settings.constraints import DECAY, HEADS, WARMUP, check_run
+from search_spaces.settings.past import bearing_on
+from search_spaces.settings.run import MODEL_OPTIONS, Past, RunSettings
+from search_spaces.settings.start import Parent
+from search_spaces.settings.sweep import Sweep
+
+Proposals = Mapping[str, Sequence[Draw]]  # an adaptive search's draws, by `cell_key`
+
+
+@dataclass(frozen=True)
+class Run:
+    run_id: str
+    draw: int | None
+    settings: RunSettings
+    parent: Parent | None = None
+    confirms: bool = False  # whether it repeats a picked draw on a fresh seed
+
+    @property
+    def first_step(self) -> int:
+        return self.parent.step if self.parent else 0
+
+
+def plan_runs(
+    sweep: Sweep, draws: Sequence[Draw], data_fingerprint: str, proposals: Proposals | None = None
+) -> list[Run]:
+    """Grid cells × draws × seeds. Runs with equal ids merge into the first."""
+    runs: dict[str, Run] = {}
+    for cell in sweep.cells():
+        own = [*draws, *(proposals.get(cell_key(cell), ()) if proposals else ())]
+        for run in runs_of_cell(sweep, cell, own, data_fingerprint):
+            runs.setdefault(run.run_id, run)
+    return list(runs.values())
+
+
+def runs_of_cell(
+    sweep: Sweep, cell: Mapping[str, Any], draws: Sequence[Draw], data_fingerprint: str
+) -> list[Run]:
+    drawn: list[tuple[int | None, Draw]] = [(None, {})]
+    if search := sweep.search:
+        drawn = [(index, each | search.pinned) for index, each in enumerate(draws[: search.draws])]
+    runs = []
+    for index, values in drawn:
+        # A boundary is that of all seeds, so its search tries another with each draw.
+        first = cell["seed"] + (index if search and search.seeks_boundary else 0)
+        for seed in range(first, first + sweep.seeds):
+            dotted = {**cell, **values, "seed": seed}
+            check_run(sweep, dotted, {})
+            settings = RunSettings.from_dotted(dotted)
+            runs.append(make_run(sweep, settings, index, data_fingerprint))
+    return runs
+
+
+def make_run(sweep: Sweep, settings: RunSettings, draw: int | None, data_fingerprint: str) -> Run:
+    """A run has no parent until the driver has found it."""
+    start, defaults = sweep.start, sweep.task.options
+    parent = start.parents.get(start.key_of(settings, defaults)) if start else None
+    return run_from(parent, sweep, settings, draw, data_fingerprint)
+
+
+def run_from(
+    parent: Parent | None, sweep: Sweep, settings: RunSettings, draw: int | None, fingerprint: str
+) -> Run:
+    """What a run inherits besides its checkpoint is in its id only where it changes the run."""
+    content, past = fingerprint, Past()
+    if parent:
+        content += f" from {parent.digest}"
+        if parent.past and sweep.task.reads_data:
+            past = bearing_on(settings.data, fingerprint, parent.past)
+        if past:
+            content += f" after {len(past)} stages"
+        if parent.adam_steps is not None and settings.optimizer.name == "adam":
+            content += f" after {parent.adam_steps} steps of Adam"
+    if past != settings.past:
+        settings = settings.model_copy(update={"past": past})
+    confirms = settings.seed in sweep.confirming_seeds
+    return Run(settings.run_id(content, sweep.task.options), draw, settings, parent, confirms)
+
+
+def extreme_runs(sweep: Sweep) -> list[RunSettings]:
+    """The corners of what an adaptive search may draw, checked now and not in mid-search."""
+    search = sweep.search
+    if search is None or not search.adaptive:
+        return []
+    # Only the number of heads can be wrong between two values that are right.
+    decays = (WARMUP, DECAY) if DECAY in search.space else ()
+    ends = {
+        key: range(int(span.low), int(span.high) + 1) if key == HEADS else (span.low, span.high)
+        for key, span in search.space.items()
+        if key not in search.pinned
+        and (key in decays or not key.startswith(("optimizer.", MODEL_OPTIONS)))
+    }
+    found = []
+    for cell, corner in itertools.product(sweep.cells(), itertools.product(*ends.values())):
+        drawn = fitted(rounded(dict(zip(ends, corner, strict=True))), sweep, [cell])
+        dotted = cell | drawn | search.pinned
+        check_run(sweep, dotted, dict.fromkeys(ends, "search.space"))
+        found.append(RunSettings.from_dotted(dotted))
+    return found
+
+
+def cell_key(cell: Mapping[str, Any]) -> str:
+    """Names a grid cell in a way that outlasts the growth of the grid."""
+    return RunSettings.from_dotted(cell).run_id("")

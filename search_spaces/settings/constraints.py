@@ -1,0 +1,152 @@
+"""Rules that involve more than one setting."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from search_spaces.errors import InputError
+from search_spaces.files.precedence import GRID
+from search_spaces.settings.run import (
+    INT32_MAX,
+    READ_WITH,
+    RUN_DEFAULTS,
+    is_custom,
+    is_model_option,
+)
+from search_spaces.settings.sweep import Range, Search, Sweep, as_typed
+from search_spaces.tasks.lookup import Conflicts, task_conflicts
+
+MAX_RUNS = 20_000
+WIDTH, HEADS = "model.width", "model.heads"
+WARMUP, DECAY = "optimizer.warmup_steps", "optimizer.decay_steps"
+
+
+def check_sweep(sweep: Sweep, origins: Mapping[str, str]) -> None:
+    """Refuse a sweep that is too large or has an impossible grid cell."""
+    if sweep.run_count > MAX_RUNS:
+        raise InputError(
+            f"{sweep.file}: grid × search.draws × seeds makes {sweep.run_count:,} runs; "
+            f"the limit is {MAX_RUNS:,}. Split the sweep."
+        )
+    seeds = sweep.seeds
+    if sweep.search and sweep.search.seeks_boundary:
+        _check_boundary(sweep, sweep.search)
+        seeds = sweep.search.draws
+    if max(sweep.values_of("seed")) + seeds - 1 > INT32_MAX:
+        raise InputError(f"{sweep.file}: seed: the last seed exceeds {INT32_MAX}. Start lower.")
+    if sweep.search and sweep.search.confirm:
+        _check_confirmation(sweep, sweep.search)
+    options = list(filter(is_model_option, sweep.setting_keys()))
+    picked = "model.arch" in sweep.overrides  # perhaps the built-in part of a mixed sweep
+    if options and not picked and not any(map(is_custom, sweep.values_of("model.arch"))):
+        raise InputError(
+            f"{sweep.file}: {options[0]}: only an architecture of your own takes options. "
+            "Name one in model.arch, as MODULE:CLASS."
+        )
+    _check_all_are_read(sweep)
+    if sweep.search and sweep.search.adaptive:
+        _check_objective(sweep)
+        if sweep.start and not sweep.start.run:
+            raise InputError(
+                f"{sweep.file}: start.store: the runs of an adaptive search are not known in "
+                "advance, so they have no counterparts. Name one parent for all in start.run."
+            )
+    for cell in sweep.cells():
+        # Stand-ins for values that are yet to be drawn, and are checked again then.
+        drawn = {WIDTH: width_unit(cell), WARMUP: 0, DECAY: INT32_MAX}
+        check_run(sweep, cell | {k: v for k, v in drawn.items() if k in _searched(sweep)}, origins)
+
+
+def _check_boundary(sweep: Sweep, search: Search) -> None:
+    if len(search.space) > 1:
+        raise InputError(
+            f"{sweep.file}: search.space: a boundary search follows one setting, not "
+            f"{' and '.join(search.space)}. Put the others in the grid."
+        )
+    if sweep.seeds > 1 or len(sweep.values_of("seed")) > 1:
+        raise InputError(
+            f"{sweep.file}: seeds: a boundary search gives each draw a seed of its own. "
+            "Raise search.draws instead."
+        )
+
+
+def _check_confirmation(sweep: Sweep, search: Search) -> None:
+    problem, fresh = None, sweep.confirming_seeds
+    if search.seeks_boundary:
+        problem = "a boundary search picks no draw. Raise search.draws instead."
+    elif sweep.start and not sweep.start.run:
+        problem = (
+            "a fresh seed has no counterpart in start.store. Name one parent for all in "
+            "start.run, or raise seeds in both stores instead."
+        )
+    elif fresh[-1] > INT32_MAX or max(sweep.values_of("seed")) + sweep.seeds > fresh[0]:
+        problem = f"needs the seeds from {fresh[0]:,} on to be free and below {INT32_MAX:,}."
+    if problem:
+        raise InputError(f"{sweep.file}: search.confirm: {problem}")
+
+
+def _check_all_are_read(sweep: Sweep) -> None:
+    for key, (other, value) in READ_WITH.items():
+        given = sweep.values_of(key) != [RUN_DEFAULTS[key]] or key in _searched(sweep)
+        picked = other in sweep.overrides and key not in sweep.overrides  # a part of a mixed sweep
+        if given and not picked and value not in sweep.values_of(other):
+            raise InputError(f"{sweep.file}: {key}: has no effect unless {other} is {value}.")
+
+
+def _searched(sweep: Sweep) -> Mapping[str, Range]:
+    return sweep.search.space if sweep.search else {}
+
+
+def _check_objective(sweep: Sweep) -> None:
+    try:
+        name = sweep.objective.probe
+    except InputError as error:
+        raise InputError(f"{sweep.file}: search.{error}") from None
+    probe, fix = sweep.task.probes[name], None
+    if probe.optional and name not in sweep.schedule.probes:
+        fix = "Add it to `probes`."
+    elif probe.needs and not all(sweep.values_of(probe.needs)):
+        fix = f"Set {probe.needs}."
+    if fix:
+        raise InputError(f"{sweep.file}: search.probe: {name} is not scored. {fix}")
+
+
+def check_run(sweep: Sweep, run: Mapping[str, Any], origins: Mapping[str, str]) -> None:
+    run = {**vars(sweep.schedule), **run}
+    conflicts = _model_conflicts(run), _optimizer_conflicts(run), task_conflicts(sweep, run)
+    for keys, problem in itertools.chain(*conflicts):
+        named = [f"{key}={as_typed(run[key])}{_origin_note(sweep, key, origins)}" for key in keys]
+        raise InputError(f"{sweep.file}: {' with '.join(named)}: {problem}")
+
+
+def _origin_note(sweep: Sweep, key: str, origins: Mapping[str, str]) -> str:
+    pinned = key in sweep.overrides
+    origin = origins.get(GRID + key if key in sweep.grid and not pinned else key, sweep.file)
+    return "" if origin == sweep.file else f" (from {origin})"
+
+
+def width_unit(run: Mapping[str, Any]) -> int:
+    """What a model's width has to be a multiple of."""
+    heads = run[HEADS] if run["model.arch"] == "transformer" else 1
+    return int(2 * heads if run["model.positions"] == "rotary" else math.lcm(2, heads))
+
+
+def _model_conflicts(run: Mapping[str, Any]) -> Conflicts:
+    transformer, positions = run["model.arch"] == "transformer", run["model.positions"]
+    if transformer and run[WIDTH] % run[HEADS]:
+        yield [WIDTH, HEADS], "the heads must divide the width. Change either."
+    if transformer and positions == "rotary" and run[WIDTH] % width_unit(run):
+        yield [WIDTH, HEADS], "rotary positions need heads of an even size."
+    for key, value in (("model.positions", "rotary"), ("model.attention_only", True)):
+        if run[key] == value and not transformer:
+            yield [key, "model.arch"], "only the transformer has it. Give that a sweep of its own."
+
+
+def _optimizer_conflicts(run: Mapping[str, Any]) -> Conflicts:
+    if run["optimizer.schedule"] != "cosine":
+        return
+    if run[DECAY] is None:
+        yield ["optimizer.schedule"], f"set {DECAY} to the step at which the rate reaches zero."
+    elif run[DECAY] <= run[WARMUP]:
+        yield [DECAY, WARMUP], "the decay has to end after the warmup. Change either."

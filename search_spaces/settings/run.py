@@ -1,0 +1,329 @@
+"""The settings that make a run what it is, and the id hashed from them.
+
+The defaults are the paper's and must never change: an id leaves out every setting that has its
+default, so that a release can add a setting without renaming stored runs.
+"""
+
+import contextlib
+import hashlib
+import json
+import math
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from search_spaces.errors import suggest
+from search_spaces.files.yaml_text import UnclearNumber, is_unclear
+from search_spaces.settings.kinds import stored_type
+from search_spaces.tasks import BUILT_IN_TASKS, DEFAULT_TASK
+
+INT32_MAX = 2**31 - 1
+IMAGE_SIDE = 105  # at which images are read: Omniglot's
+VARIANTS = 8  # of an augmented character: four rotations by two flips
+ARCHITECTURES = ("transformer", "lstm", "rnn", "gru", "ssm")
+TASK = "task.name"
+MODEL_OPTIONS = "model.options."  # the keys under it are the fields of a user's own architecture
+TASK_OPTIONS = "task.options."
+_OPTIONS = (MODEL_OPTIONS, TASK_OPTIONS)
+
+
+def _read_number(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    if isinstance(value, str):  # a quoted 5e5 is a whole number too
+        with contextlib.suppress(ValueError):
+            return float(value)
+    return value
+
+
+def _read_count(value: object) -> object:
+    if isinstance(value, str) and is_unclear(value):
+        raise ValueError(f"is unclear. Write {value.replace('.', '')} or {float(value):g}.")
+    return _read_number(value)
+
+
+def one_of(*choices: str) -> BeforeValidator:
+    """Accept one of these words in any case."""
+
+    def check(value: object) -> str:
+        word = str(value).strip().lower()
+        if word not in choices:
+            raise ValueError(f"is unknown. {suggest(word, choices)}")
+        return word
+
+    return BeforeValidator(check)
+
+
+def _read_variation(value: object) -> object:
+    word = str(value).strip().lower()
+    if word in ("single", "all"):
+        return word
+    try:
+        noise = float(word)
+    except ValueError:
+        noise = -1
+    if not 0 <= noise <= 1000:
+        raise ValueError("should be single, all, or a noise level from 0 to 1000")
+    return noise or "single"
+
+
+def is_custom(name: str) -> bool:
+    """Whether an architecture, a task or a probe is a user's own."""
+    return ":" in name
+
+
+def _built_in_or_own(built_in: Sequence[str], example: str) -> BeforeValidator:
+    def check(value: object) -> str:
+        name = str(value).strip()
+        if not is_custom(name):
+            if name.lower() not in built_in:
+                hint = suggest(name, built_in)
+                raise ValueError(f"is unknown. {hint} Name one of your own as MODULE:CLASS.")
+            return name.lower()
+        module, _, attribute = name.partition(":")
+        module = module.removesuffix(".py")
+        if not all(part.isidentifier() for part in (*module.split("."), attribute)):
+            file = example.partition(":")[0]
+            raise ValueError(f"should be MODULE:CLASS, such as {example} for {file}.py")
+        return f"{module}:{attribute}"
+
+    return BeforeValidator(check)
+
+
+def read_probe(value: object) -> str:
+    """A built-in probe's name in any case, or a user's MODULE:NAME as it stands."""
+    name = str(value).strip()
+    return name.replace(".py:", ":") if is_custom(name) else name.lower()
+
+
+def _read_option(value: object) -> object:
+    value = float(value) if isinstance(value, UnclearNumber) else value
+    if not isinstance(value, bool | int | float | str | None):
+        raise ValueError("should be a number, a word, true, false or null")
+    if isinstance(value, int | float) and not (abs(value) < 2**53 and math.isfinite(value)):
+        raise ValueError("should be a finite number below 9e15")
+    # 16 and 1.6e1 are one value, and so one run id.
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+_NUMBER, _COUNT = BeforeValidator(_read_number), BeforeValidator(_read_count)
+# Adding zero turns -0.0 into 0.0, which would otherwise hash differently.
+Real = Annotated[float, Field(allow_inf_nan=False), _NUMBER, AfterValidator(lambda x: x + 0.0)]
+Count = Annotated[int, Field(ge=1, le=INT32_MAX), _COUNT]
+Seed = Annotated[int, Field(ge=0, le=INT32_MAX), _COUNT]
+Fraction = Annotated[Real, Field(ge=0, le=0.9999999)]  # below 1 in float32 too
+Size = Annotated[int, Field(ge=1, le=65_536), _COUNT]
+ClassCount = Annotated[int, Field(ge=2, le=1_000_000), _COUNT]
+Arch = Annotated[str, _built_in_or_own(ARCHITECTURES, "my_models:Mixer")]
+TaskName = Annotated[str, _built_in_or_own(BUILT_IN_TASKS, "my_tasks:Recall")]
+Word = Annotated[str, BeforeValidator(lambda value: str(value).strip().lower())]
+Option = Annotated[Any, BeforeValidator(_read_option)]
+Variation = Annotated[Literal["single", "all"] | float, BeforeValidator(_read_variation)]
+
+
+class Frozen(BaseModel):
+    """Immutable, hashable and strict about unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class TaskSettings(Frozen):
+    name: TaskName = DEFAULT_TASK
+    options: tuple[tuple[str, Option], ...] = ()  # sorted pairs, since a dict has no hash
+
+
+class DataSettings(Frozen):
+    classes: ClassCount = 1600
+    holdout_classes: ClassCount = 23
+    augment: bool = False
+    zipf: Annotated[Real, Field(ge=0, le=10)] = 0.0
+    p_bursty: Annotated[Real, Field(ge=0, le=1)] = 0.9
+    label_multiplicity: Annotated[Count, Field(le=1000)] = 1
+    labels: ClassCount | None = None
+    variation: Variation = "all"
+    features: Size | None = None
+    image_size: Annotated[Count, Field(ge=8, le=IMAGE_SIDE)] = IMAGE_SIDE
+    context: Annotated[Count, Field(ge=2, le=512)] = 8
+    burst: Count = 3
+    relabel: bool = False
+    novel_labels: Annotated[Seed, Field(le=65_536)] = 0
+    label_tokens: Annotated[Count, Field(le=8)] = 1
+    seed: Seed = 0
+
+    @property
+    def variants(self) -> int:
+        return VARIANTS if self.augment else 1
+
+    @property
+    def training_labels(self) -> int:
+        return self.labels or self.classes * self.label_multiplicity
+
+    @property
+    def outputs(self) -> int:
+        """Novel labels come after these, and compete only where a context shows them."""
+        return self.labels or self.training_labels + self.holdout_classes * self.variants
+
+
+class ModelSettings(Frozen):
+    arch: Arch = "transformer"
+    depth: Annotated[Count, Field(le=1000)] = 12
+    width: Annotated[Size, Field(ge=4, multiple_of=2)] = 64
+    heads: Size = 8
+    embedding_std: Annotated[Real, Field(gt=0)] = 0.02
+    scale_residuals: bool = False
+    attention_only: bool = False
+    positions: Annotated[str, one_of("sinusoidal", "learned", "rotary", "none")] = "sinusoidal"
+    tie_labels: bool = False
+    dropout: Fraction = 0.0
+    options: tuple[tuple[str, Option], ...] = ()
+
+
+class OptimizerSettings(Frozen):
+    name: Annotated[str, one_of("adam", "sgd")] = "adam"
+    b1: Fraction = 0.9
+    b2: Fraction = 0.999
+    schedule: Annotated[str, one_of("inverse_root", "constant", "cosine")] = "inverse_root"
+    decay_steps: Count | None = None
+    max_lr: Annotated[Real, Field(gt=0, le=1e38)] = 3e-4
+    warmup_steps: Annotated[Real, Field(ge=0, le=INT32_MAX), _COUNT] = 4000.0
+    weight_decay: Annotated[Real, Field(ge=0, le=1e38)] = 0.0
+    clip_norm: Annotated[Real, Field(gt=0, le=1e38)] | None = None
+
+    @property
+    def extras(self) -> frozenset[str]:
+        """The values that a compiled step has room for only if they differ from the default."""
+        return frozenset(self.model_dump(exclude_defaults=True)) - {"max_lr", "warmup_steps"}
+
+    @property
+    def shape(self) -> Hashable:
+        """Optimizers of one shape differ only in values that are traced."""
+        return self.name, self.schedule, self.extras
+
+
+class Stage(Frozen):
+    """What weights trained on, in one run of their lineage."""
+
+    task: TaskSettings
+    data: DataSettings
+    source: str  # where the data was then
+    fingerprint: str
+    # Both only of a run that began from a checkpoint in a store of format 2.
+    afresh: bool = False  # its data was prepared as if its weights were new
+    after_unknown: bool = False  # and the stages before it cannot be found
+
+
+Past = tuple[Stage, ...]  # the earliest first
+
+
+class RunSettings(Frozen):
+    task: TaskSettings = TaskSettings()
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    optimizer: OptimizerSettings = OptimizerSettings()
+    batch_size: Size = 32
+    precision: Annotated[str, one_of("float32", "bfloat16")] = "float32"
+    seed: Seed = 0
+    # No setting: `make_run` gives it the earlier stages that change how its data is prepared.
+    past: Past = Field(default=(), exclude=True)
+
+    @classmethod
+    def from_dotted(cls, values: Mapping[str, Any]) -> Self:
+        """A setting that a run ignores is left out, so that a grid over it repeats no run."""
+        values = {key: value for key, value in values.items() if is_read(key, values)}
+        nested: dict[str, Any] = {}
+        own_model = is_custom(values.get("model.arch", ""))
+        for key, value in sorted(values.items()):
+            section, _, name = key.rpartition(".")
+            if not is_option(key):
+                (nested.setdefault(section, {}) if section else nested)[name] = value
+            elif is_task_option(key) or (own_model and value is not None):
+                owner = nested.setdefault(key.partition(".")[0], {})
+                owner.setdefault("options", []).append((name, value))
+        return cls.model_validate(nested)
+
+    @classmethod
+    def of_row(cls, row: Mapping[str, Any]) -> Self:
+        """From a row of runs.parquet."""
+        return cls.from_dotted({key: row[key] for key in row if is_run_setting(key)})
+
+    @property
+    def problem(self) -> tuple[TaskSettings, DataSettings, Past]:
+        """What is to be learned. Runs that agree on it share arrays, probes and chance levels."""
+        return self.task, self.data, self.past
+
+    def dotted(self) -> dict[str, Any]:
+        return dict(_flatten(self.model_dump()))
+
+    def run_id(self, data_fingerprint: str, task_defaults: Mapping[str, Any] | None = None) -> str:
+        identity = dict(_flatten(self.model_dump(exclude_defaults=True)))
+        for name, default in (task_defaults or {}).items():
+            if identity.get(TASK_OPTIONS + name, ...) == default:
+                del identity[TASK_OPTIONS + name]
+        text = json.dumps([data_fingerprint, identity], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _flatten(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in nested.items():
+        if isinstance(value, dict) or f"{prefix}{name}." in _OPTIONS:
+            yield from _flatten(dict(value), f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def field_types(model: type[BaseModel], prefix: str = "") -> dict[str, Any]:
+    """Each dotted key of `model`, with its type and constraints."""
+    types: dict[str, Any] = {}
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            types |= field_types(type(field.default), f"{prefix}{name}.")
+        elif f"{prefix}{name}." not in _OPTIONS and not field.exclude:
+            types[prefix + name] = field.rebuild_annotation()
+    return types
+
+
+RUN_DEFAULTS = RunSettings().dotted()
+STORED_TYPES = {key: stored_type(field) for key, field in field_types(RunSettings).items()}
+
+
+# Settings that are read only where another has this value.
+READ_WITH = {
+    "optimizer.b2": ("optimizer.name", "adam"),
+    "optimizer.decay_steps": ("optimizer.schedule", "cosine"),
+}
+
+
+def is_read(key: str, run: Mapping[str, Any]) -> bool:
+    if key not in READ_WITH:
+        return True
+    other, value = READ_WITH[key]
+    return bool(run.get(other, RUN_DEFAULTS[other]) == value)
+
+
+def is_option(key: object) -> bool:
+    """Whether it is a setting whose name an architecture or a task declares."""
+    return re.fullmatch(r"(model|task)\.options\.[^\W\d]\w*", str(key)) is not None
+
+
+def is_model_option(key: str) -> bool:
+    return key.startswith(MODEL_OPTIONS)
+
+
+def is_task_option(key: str) -> bool:
+    return key.startswith(TASK_OPTIONS)
+
+
+def is_problem_setting(key: str) -> bool:
+    """Whether it is part of `RunSettings.problem`."""
+    return key.startswith(("task.", "data."))
+
+
+def is_run_setting(key: object) -> bool:
+    return key in RUN_DEFAULTS or is_option(key)
+
+
+def types_of(values: Iterable[object]) -> set[type]:
+    """An option's values share a column of runs.parquet, so they must be of one type."""
+    return {float if type(value) is int else type(value) for value in values if value is not None}

@@ -1,0 +1,247 @@
+"""A resolved sweep: what is left when scale, file and command line have been merged."""
+
+import itertools
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
+
+from search_spaces.settings.claims import Claim
+from search_spaces.settings.kinds import Kind
+from search_spaces.settings.run import (
+    RUN_DEFAULTS,
+    TASK,
+    VARIANTS,
+    Count,
+    Frozen,
+    Real,
+    Seed,
+    Word,
+    is_option,
+    one_of,
+    read_probe,
+)
+from search_spaces.settings.start import Start
+from search_spaces.settings.steps import MAX_STEPS, expanded, in_order, read_series
+from search_spaces.settings.task_description import COMMONEST, RAREST, Score, TaskDescription
+
+SCALES = ("smoke", "laptop", "desk", "paper")
+GAUSSIAN = "gaussian"
+OMNIGLOT = "omniglot"
+IMAGES = "images"
+ARRAYS = "arrays"
+GENERATED = "generated"  # the source of a task that reads no data
+CLASSES, AUGMENT = "data.classes", "data.augment"
+# How far above `seed` the confirming seeds begin: further than `seeds` can ever grow.
+FRESH_SEEDS_FROM = 100_000
+# The class count is left out, because its default follows `data.augment`.
+FIXED_DEFAULTS = {key: value for key, value in RUN_DEFAULTS.items() if key != CLASSES}
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+_Probe = Annotated[str, BeforeValidator(read_probe)]
+_SORTED_SET = BeforeValidator(_as_list), AfterValidator(lambda values: tuple(sorted(set(values))))
+
+
+_STEP: TypeAdapter[int] = TypeAdapter(Seed)
+
+
+def _read_step(value: object) -> int | str:
+    if series := read_series(value):
+        return series
+    if isinstance(value, dict) or str(value)[:1].isalpha():
+        raise ValueError("should hold steps, log, or log:N for N steps in each decade")
+    return _STEP.validate_python(value)
+
+
+_Steps = Annotated[
+    tuple[Annotated[int | str, BeforeValidator(_read_step)], ...],
+    BeforeValidator(_as_list),
+    AfterValidator(in_order),
+]
+
+
+def source_kind(source: str) -> str:
+    if source in (GAUSSIAN, GENERATED):
+        return source
+    return ARRAYS if source.lower().endswith((".npy", ".npz")) else IMAGES
+
+
+class Schedule(Frozen):
+    """How long runs train, and when they are scored and saved."""
+
+    steps: Annotated[Count, Field(le=MAX_STEPS), Kind.EXTENT] = 500_000
+    eval_every: Annotated[Count, Kind.MEASUREMENT] = 2500
+    eval_steps: Annotated[_Steps, Kind.MEASUREMENT] = ()
+    eval_sequences: Annotated[Count, Field(ge=2, le=1_000_000), Kind.MEASUREMENT] = 1024
+    eval_ways: Annotated[Count, Field(ge=2, le=512), Kind.MEASUREMENT] = 2
+    # By default, enough to fill the context.
+    eval_shots: Annotated[Annotated[Count, Field(le=256)] | None, Kind.MEASUREMENT] = None
+    # Whose labels the ICL score asks for. Loading chooses the rarest where classes are skewed.
+    eval_labels: Annotated[str, one_of(COMMONEST, RAREST), Kind.MEASUREMENT] = COMMONEST
+    probes: Annotated[tuple[_Probe, ...], *_SORTED_SET, Kind.MEASUREMENT] = ()
+    checkpoint_every: Annotated[Count, Kind.EXECUTION] = 2500
+    keep_checkpoints: Annotated[_Steps, Kind.EXECUTION] = ()
+
+    @property
+    def further_steps(self) -> frozenset[int]:
+        """At which runs are scored, besides the multiples of `eval_every`."""
+        return expanded(self.eval_steps)
+
+    @property
+    def kept_steps(self) -> frozenset[int]:
+        return expanded(self.keep_checkpoints)
+
+    def is_due(self, step: int, first_step: int = 0) -> bool:
+        """Whether a run is scored there. One that has a parent is scored as it begins."""
+        on_cadence = step % self.eval_every == 0 or step == first_step
+        return step in self.further_steps or (step > 0 and on_cadence)
+
+    def shots(self, context: int) -> int:
+        return self.eval_shots or context // self.eval_ways
+
+
+class Range(Frozen):
+    kind: Literal["log_uniform", "uniform"]
+    low: Real
+    high: Real
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("is empty or reversed; write [low, high] with low below high")
+        if self.kind == "log_uniform" and self.low <= 0:
+            raise ValueError("should start above 0; use uniform for a range that includes 0")
+        return self
+
+
+class Search(Frozen):
+    draws: Annotated[Count, Kind.EXTENT] = 15
+    confirm: Annotated[Seed, Field(le=1000), Kind.EXTENT] = 0  # fresh seeds for each picked draw
+    sampler: Annotated[str, one_of("sobol", "random", "tpe", "boundary"), Kind.IDENTITY] = "sobol"
+    # An adaptive search reads the first two of these, and tpe the rest too.
+    startup_draws: Annotated[Count, Kind.IDENTITY] = 5
+    draws_at_once: Annotated[Count, Kind.IDENTITY] = 2
+    probe: Annotated[Word, Kind.IDENTITY]  # by default, the task's probe for picking
+    metric: Annotated[Word | None, Kind.IDENTITY] = None
+    pruner: Annotated[str, one_of("none", "asha"), Kind.IDENTITY] = "none"
+    grace_steps: Annotated[Count | None, Kind.IDENTITY] = None  # by default, a quarter of `steps`
+    space: Annotated[dict[str, Range], Kind.IDENTITY]
+    # Searched keys that --set fixed. They are still drawn, so that the others keep their values.
+    pinned: Annotated[dict[str, Any], Kind.IDENTITY] = Field(default_factory=dict)
+
+    @property
+    def adaptive(self) -> bool:
+        return self.sampler == "tpe" or self.seeks_boundary
+
+    @property
+    def seeks_boundary(self) -> bool:
+        return self.sampler == "boundary"
+
+    @property
+    def shared_draws(self) -> int:
+        """How many draws are made up front, the same for every grid cell."""
+        return min(self.draws, self.startup_draws) if self.adaptive else self.draws
+
+
+class Sweep(Frozen):
+    name: str
+    description: str = ""
+    scale: str
+    task: TaskDescription
+    source: str  # gaussian, omniglot, generated or an absolute path
+    data_name: str  # the source, or else the task, as titles and folder names show it
+    file: str  # the built-in name or the path that was given
+    folder: str | None = None  # of a user's file, where their own modules are looked for
+    overrides: dict[str, str] = Field(default_factory=dict)  # --set, as typed
+    schedule: Schedule
+    seeds: Annotated[Count, Kind.EXTENT] = 1
+    fixed: dict[str, Any]  # by dotted key; the grid and the search override these
+    grid: dict[str, list[Any]] = Field(default_factory=dict)
+    search: Search | None = None
+    start: Start | None = None
+    claims: list[Claim] = Field(default_factory=list)
+
+    @property
+    def run_count(self) -> int:
+        """The number of runs before those with equal ids merge."""
+        draws = self.search.draws if self.search else 1
+        return math.prod(map(len, self.grid.values())) * draws * self.seeds
+
+    @property
+    def confirming_seeds(self) -> range:
+        first = self.fixed["seed"] + FRESH_SEEDS_FROM
+        return range(first, first + (self.search.confirm if self.search else 0))
+
+    @property
+    def task_name(self) -> str:
+        return str(self.fixed.get(TASK, RUN_DEFAULTS[TASK]))
+
+    @property
+    def varied_keys(self) -> list[str]:
+        """The settings that tell grid cells apart. Seeds are repeats within a cell."""
+        return [key for key, values in self.grid.items() if len(values) > 1 and key != "seed"]
+
+    @property
+    def objective(self) -> Score:
+        """What an adaptive search optimises."""
+        search = self.search
+        return self.task.score(search.probe, search.metric) if search else self.task.picking
+
+    def cells(self) -> list[dict[str, Any]]:
+        """Every setting of every grid cell, before draws and further seeds."""
+        return [
+            _with_defaults(self.fixed | dict(zip(self.grid, values, strict=True)))
+            for values in itertools.product(*self.grid.values())
+        ]
+
+    def setting_keys(self) -> list[str]:
+        """Every run setting that applies, with the task's options and an own architecture's."""
+        written = [*self.fixed, *self.grid, *(self.search.space if self.search else ())]
+        keys = [key for key in RUN_DEFAULTS if self.task.reads_data or not key.startswith("data.")]
+        return [*keys, *sorted(set(filter(is_option, written)))]
+
+    def values_of(self, key: str) -> list[Any]:
+        """The values that a run setting takes, unless it is searched."""
+        if key == CLASSES and key not in self.grid:
+            cells = (self.fixed | {AUGMENT: on} for on in self.values_of(AUGMENT))
+            return list(dict.fromkeys(_with_defaults(cell)[key] for cell in cells))
+        return self.grid.get(key, [self.fixed.get(key, RUN_DEFAULTS.get(key))])
+
+    def override_flags(self) -> list[str]:
+        """The overrides as `--set` takes them."""
+        return [f"{key}={value}" for key, value in self.overrides.items()]
+
+    def caption(self) -> str:
+        """What the terminal and every figure show, so a miniature is not taken for the paper."""
+        data = f"{self.data_name} {'data' if self.task.reads_data else 'task'}"
+        parts = [self.name, f"{self.scale} scale", data]
+        return " · ".join(parts + self.override_flags())
+
+
+def _with_defaults(given: dict[str, Any]) -> dict[str, Any]:
+    """Unless it is given, the class count grows with augmentation, which would else do nothing."""
+    variants = VARIANTS if given.get(AUGMENT) else 1
+    return RUN_DEFAULTS | {CLASSES: RUN_DEFAULTS[CLASSES] * variants} | given
+
+
+def as_typed(value: object) -> str:
+    """A value the way a sweep file would spell it."""
+    match value:
+        case None:
+            return "null"
+        case bool():
+            return str(value).lower()
+        case float():
+            return repr(value).removesuffix(".0")
+        case list() | tuple():
+            return f"[{', '.join(map(as_typed, value))}]"
+        case dict():
+            pairs = (f"{key}: {as_typed(item)}" for key, item in value.items())
+            return f"{{{', '.join(pairs)}}}"
+        case Range():
+            return as_typed({value.kind: [value.low, value.high]})
+    return str(value)

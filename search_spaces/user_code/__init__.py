@@ -1,0 +1,1 @@
+"""Finding, storing, comparing and importing a user's modules."""

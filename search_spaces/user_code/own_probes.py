@@ -1,0 +1,65 @@
+"""A user's own probes: functions, named as MODULE:NAME, whose scores are stored under NAME."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from search_spaces.errors import InputError, suggest
+from search_spaces.settings.run import is_custom
+from search_spaces.settings.task_description import NAME_PATTERN, ProbeDescription, TaskDescription
+from search_spaces.user_code.own_code import OwnCode, find_modules, import_members
+from search_spaces.user_code.stored_code import StoredCode
+
+KEY = "probes"
+
+
+def by_name(probes: Iterable[str]) -> dict[str, str]:
+    """The user's own among these."""
+    return {probe.partition(":")[2]: probe for probe in filter(is_custom, probes)}
+
+
+def import_probe(probe: str) -> Callable[..., Any]:
+    module, _, name = probe.partition(":")
+    members = import_members(KEY, module)
+    if not callable(function := members.get(name)) or isinstance(function, type):
+        known = [key for key, each in members.items() if inspect.isfunction(each)]
+        hint = suggest(name, known) if known else "docs/tasks.md shows how to write one."
+        raise InputError(f"{KEY}: {module} has no function called {name}. {hint}")
+    return function  # type: ignore[no-any-return]
+
+
+def find_probe(probe: str, folder: str | None, origin: str) -> OwnCode:
+    module, _, name = probe.partition(":")
+    if not (all(map(str.isidentifier, module.split("."))) and re.fullmatch(NAME_PATTERN, name)):
+        raise InputError(
+            f"{origin}: {KEY}: {probe} should be MODULE:NAME with NAME in lower case, "
+            "such as my_probes:noisy_query for my_probes.py."
+        )
+    return find_modules({KEY: [probe]}, folder, origin)
+
+
+def with_own_probes(
+    task: TaskDescription, probes: Iterable[str], folder: str | None, origin: str
+) -> TaskDescription:
+    """Imports the user's modules. A docstring's first line is the probe's title."""
+    for probe in sorted(set(filter(is_custom, probes))):
+        name, code = probe.partition(":")[2], find_probe(probe, folder, origin)
+        known = task.probes.get(name)
+        if name in task.optional_probes or (known and known.code != probe):
+            raise InputError(f"{origin}: {KEY}: {probe}: the name {name} is taken. Rename yours.")
+        try:
+            with StoredCode(code.local, origin).importable():
+                text = inspect.getdoc(import_probe(probe)) or name.replace("_", " ")
+        except InputError as error:
+            raise InputError(f"{origin}: {error}") from error
+        title, _, explanation = text.partition("\n")
+        described = ProbeDescription(
+            title=title.rstrip("."),
+            explanation=" ".join(explanation.split()),
+            metrics=task.probes[task.icl.probe].metrics,
+            code=probe,
+            sources=code.files,
+        )
+        task = task.with_probes({name: described})
+    return task

@@ -1,0 +1,28 @@
+import pytest
+
+from search_spaces.files.loading import built_in_sweeps, load_sweep, reload_sweep
+from search_spaces.files.writing import as_file, pins
+
+
+def described(sweep):
+    return sweep.model_dump(exclude={"file", "folder", "overrides", "claims"})
+
+
+@pytest.mark.parametrize("name", built_in_sweeps())
+@pytest.mark.parametrize("scale", ["laptop", "paper"])
+def test_a_written_sweep_reads_back_as_it_was(name, scale, tmp_path):
+    sweep = load_sweep(name, scale, sets=['description="1.000: \\"so\\" # é"'])
+    (file := tmp_path / "sweep.yaml").write_text(as_file(sweep, file.name), encoding="utf-8")
+    again = load_sweep(str(file), scale)
+    assert described(again) == described(sweep)
+    assert [claim.says for claim in again.claims] == [claim.says for claim in sweep.claims]
+    assert reload_sweep(sweep, "a store", None, [])[0] == sweep
+
+
+def test_pins_go_in_the_command_and_claims_keep_to_what_is_left(tmp_path):
+    sweep = load_sweep("arch_compare", sets=["optimizer.max_lr=1e-3", "model.arch=transformer"])
+    (file := tmp_path / "sweep.yaml").write_text(text := as_file(sweep, file.name))
+    again = load_sweep(str(file), sets=pins(sweep))
+    assert text.partition("\n")[0].endswith("--scale laptop --set optimizer.max_lr=0.001")
+    assert described(again) == described(sweep)
+    assert again.claims == sweep.claims[:1]
