@@ -5,14 +5,14 @@ from analysis.figures import (
     heads,
     outcomes,
     overlays,
-    phases,
     predictors,
     search,
     shots,
     training,
 )
+from analysis.figures.drawing.plot import as_figure
 from analysis.figures.paper import for_paper
-from analysis.figures.plot import as_figure
+from analysis.figures.phases import maps as phases
 
 attention_heads = as_figure(heads.attention_heads)
 by_condition = as_figure(outcomes.by_condition)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from analysis.figures.axes import step_axis, value_range
+from analysis.figures.drawing.axes import step_axis, value_range
+from analysis.figures.drawing.lines import hover, points
+from analysis.figures.drawing.plot import Plot
+from analysis.figures.drawing.theme import INK
 from analysis.figures.heads import SCORES, head_panels, shown_layers
-from analysis.figures.lines import hover, points
-from analysis.figures.plot import Plot
-from analysis.figures.style import INK
 from analysis.store.results import Results
 from search_spaces.settings.task_description import ABLATIONS, Metric
 

@@ -9,9 +9,9 @@ import numpy as np
 import plotly.graph_objects as go
 from PIL import Image
 
-from analysis.figures.canvas import Canvas
-from analysis.figures.plot import axis_name
-from analysis.figures.style import plain
+from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.plot import axis_name
+from analysis.figures.drawing.theme import plain
 
 Token = tuple[str, np.ndarray | None]  # its name, and its picture with white at 1
 

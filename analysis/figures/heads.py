@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
 
-from analysis.figures.arrangement import caption
-from analysis.figures.axes import step_axis
-from analysis.figures.canvas import Canvas
-from analysis.figures.plot import Plot
-from analysis.figures.style import distinct_colours
+from analysis.figures.drawing.arrangement import caption
+from analysis.figures.drawing.axes import step_axis
+from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.plot import Plot
+from analysis.figures.drawing.theme import distinct_colours
 from analysis.stats.evidence import how_to_score
 from analysis.stats.picking import budgets, pick
 from analysis.stats.scored_runs import ScoredRun, conditions

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from analysis.figures.arrangement import ARCH, budget_notes, caption, legend_title, series
-from analysis.figures.axes import Scale, are_numbers, value_range
-from analysis.figures.canvas import Canvas
-from analysis.figures.lines import is_stored
-from analysis.figures.plot import Plot
-from analysis.figures.references import Reference, references
-from analysis.figures.style import SYMBOLS, distinct_colours, nth, plain
+from analysis.figures.drawing.arrangement import ARCH, budget_notes, caption, legend_title, series
+from analysis.figures.drawing.axes import Scale, are_numbers, value_range
+from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.lines import is_stored
+from analysis.figures.drawing.plot import Plot
+from analysis.figures.drawing.references import Reference, references
+from analysis.figures.drawing.theme import SYMBOLS, distinct_colours, nth, plain
 from analysis.stats.picking import Pick, budgets, pick
 from analysis.stats.scored_runs import Condition, all_runs, conditions, in_order, known
 from analysis.stats.wording import condition_name, metric_name, score_name

@@ -1,13 +1,19 @@
 """The curves of several sweeps in one figure."""
 
-from analysis.figures.arrangement import Placed
-from analysis.figures.axes import score_axis, step_axis
-from analysis.figures.canvas import Canvas
-from analysis.figures.lines import best_runs, chosen_score, draw_mean, mean_and_sd, never_scored
+from analysis.figures.drawing.arrangement import Placed
+from analysis.figures.drawing.axes import score_axis, step_axis
+from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.lines import (
+    best_runs,
+    chosen_score,
+    draw_mean,
+    mean_and_sd,
+    never_scored,
+)
+from analysis.figures.drawing.plot import Plot
+from analysis.figures.drawing.references import mark_references
+from analysis.figures.drawing.theme import DASHES, distinct_colours, nth
 from analysis.figures.outcomes import captions_of, shared_task
-from analysis.figures.plot import Plot
-from analysis.figures.references import mark_references
-from analysis.figures.style import DASHES, distinct_colours, nth
 from analysis.stats.scored_runs import all_runs
 from analysis.stats.wording import condition_name, score_name
 from analysis.store.results import Results

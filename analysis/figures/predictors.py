@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from analysis.figures.arrangement import Keys, arrange, budget_notes, caption
-from analysis.figures.axes import score_titles, step_axis, value_range
-from analysis.figures.canvas import Canvas
-from analysis.figures.lines import (
+from analysis.figures.drawing.arrangement import Keys, arrange, budget_notes, caption
+from analysis.figures.drawing.axes import score_titles, step_axis, value_range
+from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.lines import (
     best_runs,
     chosen_score,
     draw_mean,
@@ -18,10 +18,10 @@ from analysis.figures.lines import (
     mean_and_sd,
     over_seeds,
 )
+from analysis.figures.drawing.plot import Plot
+from analysis.figures.drawing.references import Reference, predictor_look
+from analysis.figures.drawing.theme import MUTED, plain
 from analysis.figures.outcomes import Point, draw_points, setting_scale
-from analysis.figures.plot import Plot
-from analysis.figures.references import Reference, predictor_look
-from analysis.figures.style import MUTED, plain
 from analysis.figures.training import arrange_lines
 from analysis.stats.picking import budgets, pick
 from analysis.stats.scored_runs import ScoredRun, all_runs, conditions

@@ -8,12 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.figures.arrangement import Keys, arrange, caption, colour_keys, first_key, hover_text
-from analysis.figures.axes import score_axis, searched_axis, worst_end
-from analysis.figures.canvas import DIVERGED
-from analysis.figures.plot import Plot
-from analysis.figures.references import mark_references
-from analysis.figures.style import MUTED, plain
+from analysis.figures.drawing.arrangement import (
+    Keys,
+    arrange,
+    caption,
+    colour_keys,
+    first_key,
+    hover_text,
+)
+from analysis.figures.drawing.axes import score_axis, searched_axis, worst_end
+from analysis.figures.drawing.canvas import DIVERGED
+from analysis.figures.drawing.plot import Plot
+from analysis.figures.drawing.references import mark_references
+from analysis.figures.drawing.theme import MUTED, plain
 from analysis.stats.emergence import emergence, learned_in_weights
 from analysis.stats.picking import last_scored, peak_of
 from analysis.stats.scored_runs import ScoredRun, all_runs, is_adaptive, searched_keys

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from analysis.figures.arrangement import Keys, arrange, caption, colour_keys, first_key
-from analysis.figures.axes import Scale, value_range
-from analysis.figures.lines import chosen_score, hover, over_seeds
-from analysis.figures.plot import Plot
-from analysis.figures.style import plain
+from analysis.figures.drawing.arrangement import Keys, arrange, caption, colour_keys, first_key
+from analysis.figures.drawing.axes import Scale, value_range
+from analysis.figures.drawing.lines import chosen_score, hover, over_seeds
+from analysis.figures.drawing.plot import Plot
+from analysis.figures.drawing.theme import plain
 from analysis.stats.picking import Pick, budgets, pick
 from analysis.stats.scored_runs import conditions
 from analysis.stats.wording import metric_name, score_name

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from analysis.figures.arrangement import (
+from analysis.figures.drawing.arrangement import (
     Arrangement,
     Keys,
     Placed,
@@ -16,9 +16,9 @@ from analysis.figures.arrangement import (
     first_key,
     hover_text,
 )
-from analysis.figures.axes import score_axis, step_axis, worst_end
-from analysis.figures.canvas import Canvas
-from analysis.figures.lines import (
+from analysis.figures.drawing.axes import score_axis, step_axis, worst_end
+from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.lines import (
     best_runs,
     chosen_score,
     draw_mean,
@@ -29,9 +29,14 @@ from analysis.figures.lines import (
     points,
     thin,
 )
-from analysis.figures.plot import Plot
-from analysis.figures.references import Reference, mark_references, predictor_look, references
-from analysis.figures.style import plain
+from analysis.figures.drawing.plot import Plot
+from analysis.figures.drawing.references import (
+    Reference,
+    mark_references,
+    predictor_look,
+    references,
+)
+from analysis.figures.drawing.theme import plain
 from analysis.stats.scored_runs import ScoredRun, all_runs, searched_keys
 from analysis.stats.wording import score_name
 from analysis.store.results import Results

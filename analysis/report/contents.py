@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from analysis.figures import ablations, heads, outcomes, phases, predictors, search, shots, training
-from analysis.figures.arrangement import Keys
-from analysis.figures.axes import are_numbers
-from analysis.figures.lines import is_stored
-from analysis.figures.phase_cells import STEP, steps_scored
-from analysis.figures.plot import Plot
+from analysis.figures import ablations, heads, outcomes, predictors, search, shots, training
+from analysis.figures.drawing.arrangement import Keys
+from analysis.figures.drawing.axes import are_numbers
+from analysis.figures.drawing.lines import is_stored
+from analysis.figures.drawing.plot import Plot
+from analysis.figures.phases import maps as phases
+from analysis.figures.phases.cells import STEP, steps_scored
 from analysis.stats.scored_runs import all_runs, conditions, is_adaptive, searched_keys
 from analysis.stats.wording import score_name
 from analysis.store.results import Results

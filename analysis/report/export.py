@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import plotly.graph_objects as go
 
-from analysis.figures.fitting import Frame
+from analysis.figures.drawing.fitting import Frame
+from analysis.figures.drawing.plot import Plot
 from analysis.figures.paper import frame_of
-from analysis.figures.plot import Plot
 from analysis.report.contents import Split, sections
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest

@@ -11,12 +11,12 @@ import numpy as np
 from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
 
-from analysis.figures.fitting import Frame
-from analysis.figures.lines import picks_draws
+from analysis.figures.drawing.fitting import Frame
+from analysis.figures.drawing.lines import picks_draws
+from analysis.figures.drawing.plot import Plot
 from analysis.figures.outcomes import by_condition, shared_task
 from analysis.figures.overlays import overlay
-from analysis.figures.plot import Plot
-from analysis.figures.thresholds import threshold_rows
+from analysis.figures.phases.thresholds import threshold_rows
 from analysis.report import overview
 from analysis.report.contents import Split, main_section, sections
 from analysis.stats.confirmation import is_complete

@@ -6,7 +6,7 @@ import pytest
 
 import analysis
 from analysis import figures
-from analysis.figures.axes import Scale
+from analysis.figures.drawing.axes import Scale
 from analysis.report.contents import Split
 from analysis.report.export import report_plots
 from analysis.store.layout import HEADS_SCHEMA

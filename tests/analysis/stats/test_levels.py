@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 import analysis
-from analysis.figures.phase_cells import phase
-from analysis.figures.references import references
+from analysis.figures.drawing.references import references
+from analysis.figures.phases.cells import phase
 from analysis.stats.emergence import learned_in_weights
 from analysis.stats.picking import final_of
 from analysis.stats.scored_runs import all_runs

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from analysis.figures.arrangement import budget_notes, caption
-from analysis.figures.axes import Scale, log_range, searched_axis, value_range
-from analysis.figures.canvas import Canvas
-from analysis.figures.lines import chosen_score, never_scored
-from analysis.figures.phase_cells import (
+from analysis.figures.drawing.arrangement import budget_notes, caption
+from analysis.figures.drawing.axes import Scale, log_range, searched_axis, value_range
+from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.lines import chosen_score, never_scored
+from analysis.figures.drawing.plot import Plot
+from analysis.figures.phases.cells import (
     BOTH,
     ICL,
     IWL,
@@ -24,10 +25,16 @@ from analysis.figures.phase_cells import (
     nearest,
     phase,
 )
-from analysis.figures.phase_marks import KindOf, Shading, Side, mark_cells, mark_gaps, write_numbers
-from analysis.figures.plot import Plot
+from analysis.figures.phases.marks import (
+    KindOf,
+    Shading,
+    Side,
+    mark_cells,
+    mark_gaps,
+    write_numbers,
+)
+from analysis.figures.phases.thresholds import mark_thresholds
 from analysis.figures.predictors import distances_of
-from analysis.figures.thresholds import mark_thresholds
 from analysis.stats.picking import equal_budget
 from analysis.stats.scored_runs import conditions, known, searched_keys
 from analysis.stats.wording import metric_name, score_name

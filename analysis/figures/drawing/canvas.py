@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from analysis.figures.plot import Plot, axis_name
-from analysis.figures.style import INK, MUTED, plain
+from analysis.figures.drawing.plot import Plot, axis_name
+from analysis.figures.drawing.theme import INK, MUTED, plain
 
 CHANCE, DIVERGED = "chance", "diverged"
 _CROSS = {"symbol": "x-thin", "size": 8, "line": {"width": 1.8, "color": INK}}

@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from analysis.figures.axes import Scale, are_numbers
-from analysis.figures.canvas import Canvas
-from analysis.figures.phase_cells import STEP, panel_title
-from analysis.figures.style import INK, wrapped
+from analysis.figures.drawing.axes import Scale, are_numbers
+from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.theme import INK, wrapped
+from analysis.figures.phases.cells import STEP, panel_title
 from analysis.stats.thresholds import threshold_keys, threshold_line, thresholds
 from analysis.store.results import Results
 

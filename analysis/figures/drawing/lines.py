@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.figures.arrangement import Placed, caption
-from analysis.figures.axes import score_axis, step_axis
-from analysis.figures.canvas import Canvas
-from analysis.figures.plot import Plot
-from analysis.figures.style import plain
+from analysis.figures.drawing.arrangement import Placed, caption
+from analysis.figures.drawing.axes import score_axis, step_axis
+from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.plot import Plot
+from analysis.figures.drawing.theme import plain
 from analysis.stats.evidence import how_to_score
 from analysis.stats.picking import budgets, pick
 from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions, searched_keys

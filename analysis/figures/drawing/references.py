@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from analysis.figures.arrangement import Placed
-from analysis.figures.canvas import CHANCE, Canvas
-from analysis.figures.style import DASHES, MUTED, distinct_colours, nth
+from analysis.figures.drawing.arrangement import Placed
+from analysis.figures.drawing.canvas import CHANCE, Canvas
+from analysis.figures.drawing.theme import DASHES, MUTED, distinct_colours, nth
 from analysis.stats.scored_runs import ScoredRun, known
 from analysis.stats.wording import predictor_name
 from search_spaces.settings.task_description import Score, TaskDescription

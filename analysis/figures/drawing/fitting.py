@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from analysis.figures.style import plain, wrapped
+from analysis.figures.drawing.theme import plain, wrapped
 
 _LETTER = 0.56  # of the font's size
 _KEY = 45  # pixels of a legend entry besides its name

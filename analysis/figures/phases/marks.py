@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.figures.arrangement import short
-from analysis.figures.axes import Scale
-from analysis.figures.canvas import Canvas
-from analysis.figures.phase_cells import (
+from analysis.figures.drawing.arrangement import short
+from analysis.figures.drawing.axes import Scale
+from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.theme import INK, MUTED, plain
+from analysis.figures.phases.cells import (
     Cell,
 )
-from analysis.figures.style import INK, MUTED, plain
 from analysis.stats.picking import Pick
 from analysis.stats.wording import counted
 from search_spaces.settings.task_description import Score

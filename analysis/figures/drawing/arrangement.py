@@ -3,8 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from analysis.figures.canvas import Canvas
-from analysis.figures.style import architecture_colour, distinct_colours, ordered_colours, plain
+from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.theme import (
+    architecture_colour,
+    distinct_colours,
+    ordered_colours,
+    plain,
+)
 from analysis.stats.confirmation import is_complete
 from analysis.stats.picking import budgets, equal_budget
 from analysis.stats.scored_runs import Condition, ScoredRun, conditions, searched_keys

@@ -8,8 +8,8 @@ from typing import Any, ParamSpec
 
 import plotly.graph_objects as go
 
-from analysis.figures.fitting import Frame, fit_labels, fit_legend, fit_title, label_room
-from analysis.figures.style import GRID, INK, MUTED, RULE, wrapped
+from analysis.figures.drawing.fitting import Frame, fit_labels, fit_legend, fit_title, label_room
+from analysis.figures.drawing.theme import GRID, INK, MUTED, RULE, wrapped
 from search_spaces.errors import InputError
 
 WIDE, NARROW = 1120, 550  # pixels, for several panels and for one
