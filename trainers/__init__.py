@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from search_spaces.settings.task_description import Metric, ProbeDescription, TaskDescription
-    from trainers.models.contract import check_architecture
+    from trainers.checks.architecture import check_architecture
+    from trainers.checks.task import check_task
     from trainers.task import Probe, Task
-    from trainers.task_check import check_task
 
 __all__ = [
     "Metric",
@@ -26,8 +26,8 @@ _MODULES = {
     "ProbeDescription": "search_spaces.settings.task_description",
     "Task": "trainers.task",
     "TaskDescription": "search_spaces.settings.task_description",
-    "check_architecture": "trainers.models.contract",
-    "check_task": "trainers.task_check",
+    "check_architecture": "trainers.checks.architecture",
+    "check_task": "trainers.checks.task",
 }
 
 

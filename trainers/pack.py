@@ -15,7 +15,7 @@ from trainers import numerics
 from trainers.inspection.heads import OnBatches, attention_scores, head_columns, scores_without
 from trainers.optimizer import Hyper
 from trainers.problem import Problem, fetch, joined, place
-from trainers.rows import HeadRow, MetricRow, mean_rows, probe_rows
+from trainers.scoring.rows import HeadRow, MetricRow, mean_rows, probe_rows
 from trainers.step import (
     Program,
     State,

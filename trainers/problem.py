@@ -11,9 +11,9 @@ from search_spaces.settings.sweep import Schedule
 from search_spaces.settings.task_description import TRAIN, TaskDescription
 from search_spaces.user_code import own_probes
 from trainers import numerics
-from trainers.lineage import Shown
-from trainers.own_probe import BuiltIn, build_own_probe, call_own_probe
-from trainers.rows import BaselineRow, baseline_rows
+from trainers.scoring.lineage import Shown
+from trainers.scoring.own_probe import BuiltIn, build_own_probe, call_own_probe
+from trainers.scoring.rows import BaselineRow, baseline_rows
 from trainers.task import Arrays, Probe, Scores, Sequences, Task
 
 

@@ -12,8 +12,8 @@ def check_own_models(plan: Plan) -> None:
     if not own:
         return
 
+    from trainers.checks.architecture import check_architecture
     from trainers.models import custom
-    from trainers.models.contract import check_architecture
 
     with own_code_of(plan):
         shapes = {(run.model, task_of(run, plan.data).token_count, run.precision) for run in own}

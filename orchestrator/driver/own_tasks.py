@@ -13,7 +13,7 @@ from trainers.tasks import task_of
 def check_own_tasks(plan: Plan) -> None:
     if is_custom(plan.sweep.task_name):
         with own_code_of(plan):
-            from trainers.task_check import check_task
+            from trainers.checks.task import check_task
 
             for run in plan.runs:
                 task_of(run.settings, plan.data)  # which may refuse its options
@@ -25,7 +25,7 @@ def check_own_probes(plan: Plan) -> None:
     schedule = plan.sweep.schedule
     if (names := own_probes.by_name(schedule.probes)) and plan.data.fingerprint:  # it is here
         with own_code_of(plan):
-            from trainers.task_check import check_own_probe
+            from trainers.checks.task import check_own_probe
 
             for run in _first_and_last(plan):
                 task = task_of(run, plan.data.for_training([run]))

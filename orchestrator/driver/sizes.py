@@ -13,7 +13,7 @@ from trainers.task_data import TaskData
 from trainers.tasks import task_of
 
 if TYPE_CHECKING:
-    from trainers.probe_memory import Room
+    from trainers.checks.probe_memory import Room
     from trainers.task import Task
 
 # A cluster's machines are not known before they start. Each device holds a run's whole state.
@@ -34,7 +34,7 @@ def _count(task: "Task", model_alone: RunSettings) -> int:
 
 def check_size(run: RunSettings, data: TaskData, on_cluster: bool, devices: int, file: str) -> None:
     """Counts only what a run must hold, so one that passes may still run out of memory."""
-    from trainers.probe_memory import in_words
+    from trainers.checks.probe_memory import in_words
 
     model, weights = run.model, parameter_count(run, data)
     values = run.batch_size * task_of(run, data).token_count * model.width * model.depth
@@ -58,7 +58,7 @@ def check_size(run: RunSettings, data: TaskData, on_cluster: bool, devices: int,
 
 
 def check_probe_sizes(plan: Plan, runs: list[RunSettings], on_cluster: bool, devices: int) -> None:
-    from trainers.probe_memory import check_probes, may_not_fit
+    from trainers.checks.probe_memory import check_probes, may_not_fit
 
     schedule, probes = plan.sweep.schedule, plan.sweep.task.probes
     names = [name for name, probe in probes.items() if name != TRAIN and not probe.optional]
@@ -71,7 +71,7 @@ def check_probe_sizes(plan: Plan, runs: list[RunSettings], on_cluster: bool, dev
 
 
 def _room(on_cluster: bool) -> "Room":
-    from trainers.probe_memory import Room
+    from trainers.checks.probe_memory import Room
 
     here = Room.of_host()
     if on_cluster:

@@ -40,7 +40,7 @@ def score_checkpoints(
 ) -> int:
     """Returns how many scorings of a checkpoint on a probe were new. Only with `replace` are the
     scores of an own probe deleted, if its sequences have changed."""
-    from trainers.probe_memory import Room, check_probes
+    from trainers.checks.probe_memory import Room, check_probes
 
     manifest = store.require_manifest()
     sweep = manifest.sweep

@@ -23,8 +23,8 @@ from search_spaces.files.loading import resolve_source
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import Schedule, Sweep
 from search_spaces.user_code.stored_code import StoredCode
+from trainers.checks.probe_memory import Room, check_probes
 from trainers.pack import Pack
-from trainers.probe_memory import Room, check_probes
 from trainers.problem import Problem
 from trainers.task_data import TaskData
 

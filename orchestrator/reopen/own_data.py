@@ -40,7 +40,7 @@ class OwnData:
         recorded = [each for each in self._digests if each.of == of]
         if not recorded:
             return False
-        from trainers.digest import agree
+        from trainers.checks.digest import agree
 
         asked = problems(self._sweep, runs)
         chosen = [each for each in recorded if self._key(each) in asked] or recorded[:1]
@@ -67,7 +67,7 @@ class OwnData:
         import jax
 
         from trainers import numerics
-        from trainers.digest import digest
+        from trainers.checks.digest import digest
         from trainers.problem import own_probe_inputs
 
         task = task_of(run, self._data.for_training([run]))

@@ -55,8 +55,8 @@ def _importable(probe: ProbeDescription) -> contextlib.AbstractContextManager[No
 def _check(
     name: str, probe: ProbeDescription, manifest: Manifest, runs: list[RunSettings], data: TaskData
 ) -> None:
-    from trainers.probe_memory import Room, check_probes
-    from trainers.task_check import check_own_probe
+    from trainers.checks.probe_memory import Room, check_probes
+    from trainers.checks.task import check_own_probe
 
     task = task_of(runs[0], data)
     schedule = manifest.sweep.schedule.model_copy(update={"probes": [probe.code]})
@@ -72,7 +72,7 @@ def _gives_others(
     runs: Collection[RunSettings],
     data: TaskData,
 ) -> bool:
-    from trainers.digest import agree
+    from trainers.checks.digest import agree
 
     own, code = OwnData(manifest, data, ""), str(new.code)
     with _importable(new):

@@ -21,7 +21,7 @@ from search_spaces.settings.sweep import Schedule, Sweep
 from search_spaces.settings.task_description import OF_HEADS, TRAIN
 from search_spaces.user_code.stored_code import StoredCode
 from trainers import numerics
-from trainers.probe_memory import Room, check_probes
+from trainers.checks.probe_memory import Room, check_probes
 from trainers.problem import build_probe, place, probe_inputs
 from trainers.step import Program, state_shapes
 from trainers.task import Arrays, Probe, Task

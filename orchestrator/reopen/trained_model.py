@@ -23,7 +23,7 @@ from trainers.inspection import heads as by_head
 from trainers.inspection.changes import Change, Shapes, is_traced
 from trainers.inspection.passes import Passes, chosen_activations
 from trainers.problem import joined, probe_inputs
-from trainers.rows import probe_rows
+from trainers.scoring.rows import probe_rows
 from trainers.step import Program, State, score_batch
 
 if TYPE_CHECKING:

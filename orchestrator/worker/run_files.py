@@ -20,7 +20,7 @@ from search_spaces.errors import SweepError
 from search_spaces.search.plan import Run
 from search_spaces.settings.task_description import Score
 from trainers import checkpoint
-from trainers.rows import HeadRow, MetricRow
+from trainers.scoring.rows import HeadRow, MetricRow
 from trainers.step import State
 from trainers.warm_start import continued
 

@@ -19,9 +19,9 @@ pytest.register_assert_rewrite(
 LEFT_OUT = (
     "os.fsync",
     "orchestrator.worker.samples.first_training_batch",
-    "trainers.models.contract.check_architecture",
-    "trainers.task_check.check_own_probe",
-    "trainers.task_check.check_task",
+    "trainers.checks.architecture.check_architecture",
+    "trainers.checks.task.check_own_probe",
+    "trainers.checks.task.check_task",
 )
 
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from trainers.models.cpu.dense import Weights, affine, dense, materialise
+from trainers.kernels.cpu.dense import Weights, affine, dense, materialise
 from trainers.models.taps import CLOSED, Taps
 from trainers.models.transformer import dropout
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from trainers.models.cpu.dense import dense
+from trainers.kernels.cpu.dense import dense
 from trainers.models.recurrent import Steps
 from trainers.models.taps import CLOSED, Taps
 from trainers.models.transformer import dropout, layer_norm

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from search_spaces.settings.run import ModelSettings
-from trainers.models.cpu.dense import Weights, affine, dense, materialise
+from trainers.kernels.cpu.dense import Weights, affine, dense, materialise
 from trainers.models.taps import CLOSED, Taps
 
 _ROTARY_BASE = 10_000.0

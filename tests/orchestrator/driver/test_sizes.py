@@ -19,8 +19,8 @@ from search_spaces.settings.sweep import Schedule
 from search_spaces.user_code.own_code import CODE_PATH
 from tests.shared_files import ROOT
 from tests.trainers.short_runs import SMALL, few_shot
+from trainers.checks.task import same
 from trainers.problem import build_probe
-from trainers.task_check import same
 from trainers.tasks.few_shot import probes
 
 SEARCH = ["search.sampler=tpe", "search.startup_draws=1"]

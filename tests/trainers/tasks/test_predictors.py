@@ -9,7 +9,7 @@ from scipy.stats import entropy
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import Schedule
 from trainers.problem import Problem, build_probe
-from trainers.rows import probe_rows
+from trainers.scoring.rows import probe_rows
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 

@@ -6,9 +6,9 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from trainers.models.cpu.folded_stem import CHANNELS, KERNEL, FoldedStem
-from trainers.models.cpu.planar_conv import PlanarConv
-from trainers.models.cpu.planar_norm import EPSILON, MOMENTUM, PlanarNorm
+from trainers.kernels.cpu.folded_stem import CHANNELS, KERNEL, FoldedStem
+from trainers.kernels.cpu.planar_conv import PlanarConv
+from trainers.kernels.cpu.planar_norm import EPSILON, MOMENTUM, PlanarNorm
 
 
 def _conv(planar: bool, channels: int, size: int, stride: int, name: str) -> nn.Module:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trainers.spread import standard_error
+from trainers.scoring.spread import standard_error
 from trainers.task import Probe, Task
 
 

@@ -13,10 +13,10 @@ from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import Schedule
 from tests.trainers.short_runs import SMALL, few_shot
 from tests.trainers.tasks.every_task import small_task
-from trainers.lineage import Source, trace
 from trainers.problem import build_probe
-from trainers.rows import probe_rows
-from trainers.spread import standard_error
+from trainers.scoring.lineage import Source, trace
+from trainers.scoring.rows import probe_rows
+from trainers.scoring.spread import standard_error
 from trainers.tasks.few_shot.constants import constant_scores
 
 SIZE = 256

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from trainers.models.cpu.dense import materialise, take_rows
+from trainers.kernels.cpu.dense import materialise, take_rows
 
 Planes = Float[Array, "channels side side n"]
 

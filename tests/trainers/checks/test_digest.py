@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from trainers.digest import agree, digest
+from trainers.checks.digest import agree, digest
 
 RANDOM = np.random.RandomState(0)
 

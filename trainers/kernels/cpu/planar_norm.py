@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from trainers.models.cpu.dense import materialise
-from trainers.models.cpu.planar_conv import Planes
+from trainers.kernels.cpu.dense import materialise
+from trainers.kernels.cpu.planar_conv import Planes
 
 MOMENTUM, EPSILON = 0.9, 1e-5
 

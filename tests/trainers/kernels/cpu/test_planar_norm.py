@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from trainers.models.cpu.planar_norm import PlanarNorm
+from trainers.kernels.cpu.planar_norm import PlanarNorm
 
 
 @pytest.mark.parametrize("training", [True, False])

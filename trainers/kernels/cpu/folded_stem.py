@@ -14,9 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from trainers.models.cpu.dense import materialise, take_rows
-from trainers.models.cpu.planar_conv import Planes
-from trainers.models.cpu.planar_norm import EPSILON, NormWeights
+from trainers.kernels.cpu.dense import materialise, take_rows
+from trainers.kernels.cpu.planar_conv import Planes
+from trainers.kernels.cpu.planar_norm import EPSILON, NormWeights
 
 CHANNELS, KERNEL = 64, 7
 _NO_WINNER = 3  # of a window whose ReLU is off, so that none of its three rows has a gradient

@@ -13,8 +13,8 @@ from search_spaces.errors import InputError, suggest
 from search_spaces.settings.task_description import TRAIN
 from search_spaces.user_code.own_code import describe_error
 from search_spaces.user_code.own_probes import import_probe
-from trainers.constant_answer import best_constant_scores
-from trainers.lineage import Shown, Source, trace
+from trainers.scoring.constant_answer import best_constant_scores
+from trainers.scoring.lineage import Shown, Source, trace
 from trainers.task import Arrays, Probe, Task
 
 BuiltIn = Callable[[str], tuple[Probe, Shown] | None]  # a task's probe by name, with its inputs

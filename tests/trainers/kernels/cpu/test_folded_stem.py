@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from trainers.models.cpu.folded_stem import FoldedStem
+from trainers.kernels.cpu.folded_stem import FoldedStem
 from trainers.tasks.few_shot.encoders import Stem
 
 

@@ -12,8 +12,8 @@ from jaxtyping import Array
 from search_spaces.settings.run import ModelSettings
 from search_spaces.settings.task_description import LOSS
 from trainers import numerics
-from trainers.lineage import Shown
 from trainers.models.network import Network
+from trainers.scoring.lineage import Shown
 from trainers.task import Arrays, Probe, Scores, Sequences, Task
 
 _MODEL = ModelSettings(depth=1, width=8, heads=1)  # only the shape of its outputs is read

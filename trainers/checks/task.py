@@ -17,7 +17,7 @@ from search_spaces.settings.task_description import LOSS, TRAIN, TaskDescription
 from search_spaces.user_code.own_code import describe_error
 from search_spaces.user_code.own_probes import by_name
 from trainers import numerics
-from trainers.leaks import find_leak
+from trainers.checks.leaks import find_leak
 from trainers.models.network import Network
 from trainers.problem import build_probe
 from trainers.step import Program, score_batch, state_shapes

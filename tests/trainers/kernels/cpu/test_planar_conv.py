@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from trainers.models.cpu.planar_conv import PlanarConv
+from trainers.kernels.cpu.planar_conv import PlanarConv
 
 
 @pytest.mark.parametrize("side", [4, 5])

@@ -1,0 +1,1 @@
+"""What is checked of a model, a task or a probe before anything trains."""

@@ -1,0 +1,1 @@
+"""Faster ways to the values of the plain models."""
