@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from orchestrator.tune.placement import Execution
+from orchestrator.hosts.placement import Execution
 from orchestrator.tune.ray_runtime import ray_session
 from search_spaces.files.loading import load_sweep
 from search_spaces.search.draws import draw

@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 
 from analysis.store.files import Store
-from orchestrator.tune.hangs import HANG_SECONDS
+from orchestrator.supervision.hangs import HANG_SECONDS
 from tests.buckets import CREDENTIALS, LOST_ANSWER, BucketServer
 from tests.commands import ONE_WORKER, Command, differences, runs, sets, survivors, write_tiny
 

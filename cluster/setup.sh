@@ -49,5 +49,5 @@ grep -qsxF "$line" ~/.bashrc || printf '\n%s\n' "$line" >>~/.bashrc
 # -I ignores the current folder, so this finds what workers will.
 "$node/venv/bin/python" -I -c '
 import libtpu, orchestrator.worker.trial
-from orchestrator.tune.node_checks import installed_code
+from orchestrator.hosts.node_checks import installed_code
 print("Installed:", ", ".join(" ".join(pair) for pair in installed_code().items()))'

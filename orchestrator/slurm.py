@@ -13,8 +13,8 @@ import time
 from typing import IO
 
 from orchestrator.errors import RayLost
+from orchestrator.hosts.machine import usable_cpus
 from orchestrator.terminal.exits import STOPPING_SIGNALS, exit_statuses
-from orchestrator.tune.machine import usable_cpus
 from orchestrator.tune.ray_runtime import open_head, worker_python
 from search_spaces.errors import SweepError
 

@@ -147,11 +147,11 @@ def run(
             original, resolved = None, load()
 
         from analysis.store.files import Store
+        from orchestrator.driver.main_loop import drive
         from orchestrator.driver.planning import default_out, make_plan
+        from orchestrator.hosts.placement import SIMULATE, Execution
         from orchestrator.terminal.display import field, make_console
         from orchestrator.terminal.dry_run import print_plan
-        from orchestrator.terminal.running import drive
-        from orchestrator.tune.placement import SIMULATE, Execution
 
         place = from_store or default_out(resolved)
         store = Store.at(place if out is None else out)

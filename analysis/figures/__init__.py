@@ -12,7 +12,7 @@ from analysis.figures import (
 )
 from analysis.figures.drawing.plot import as_figure
 from analysis.figures.paper import for_paper
-from analysis.figures.phases import maps as phases
+from analysis.figures.phases import maps
 
 attention_heads = as_figure(heads.attention_heads)
 by_condition = as_figure(outcomes.by_condition)
@@ -24,7 +24,7 @@ expected_best = as_figure(search.expected_best)
 final_distances = as_figure(predictors.final_distances)
 icl_iwl_plane = as_figure(training.icl_iwl_plane)
 overlay = as_figure(overlays.overlay)
-phase_map = as_figure(phases.phase_map)
+phase_map = as_figure(maps.phase_map)
 search_map = as_figure(search.search_map)
 without_heads = as_figure(ablations.without_heads)
 

@@ -8,7 +8,7 @@ from analysis.figures.drawing.arrangement import Keys
 from analysis.figures.drawing.axes import are_numbers
 from analysis.figures.drawing.lines import is_stored
 from analysis.figures.drawing.plot import Plot
-from analysis.figures.phases import maps as phases
+from analysis.figures.phases import maps
 from analysis.figures.phases.cells import STEP, steps_scored
 from analysis.stats.scored_runs import all_runs, conditions, is_adaptive, searched_keys
 from analysis.stats.wording import score_name
@@ -67,9 +67,9 @@ def _maps(results: Results, split: Split) -> list[Section]:
         and "Each dot is a draw, and colours the stretch that is nearest to it.",
     )
     figures = {
-        "phase_map": phases.phase_map(results, *keys, view="phases"),
-        "icl_map": phases.phase_map(results, *keys),
-        "iwl_map": phases.phase_map(results, *keys, *task.iwl),
+        "phase_map": maps.phase_map(results, *keys, view="phases"),
+        "icl_map": maps.phase_map(results, *keys),
+        "iwl_map": maps.phase_map(results, *keys, *task.iwl),
     }
     return [Section("Where each kind of learning appears", text, figures, leads=keys[1] != STEP)]
 
@@ -114,9 +114,7 @@ def _predictors(results: Results, split: Split) -> list[Section]:
         if sweep.varied_keys:
             figures = {"final_distances": predictors.final_distances(results)} | figures
         if keys := map_keys(results):
-            figures = {
-                "predictor_map": phases.phase_map(results, *keys, view="predictors")
-            } | figures
+            figures = {"predictor_map": maps.phase_map(results, *keys, view="predictors")} | figures
         text = "How far the model's predictions are from each predictor's. It follows the lowest."
         found.append(Section("Which predictor the model follows", text, figures))
     if figures := {

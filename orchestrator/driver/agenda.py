@@ -14,7 +14,7 @@ from orchestrator.driver.packing import make_packs, pack_size, step_cost
 from orchestrator.driver.parents import copy_parents
 from orchestrator.driver.planning import Plan
 from orchestrator.driver.waves import Waves
-from orchestrator.tune.placement import Placement
+from orchestrator.hosts.placement import Placement
 from orchestrator.worker.job import Assignment, Job
 from search_spaces.search.plan import Run, plan_runs
 from search_spaces.settings.growth import cut_to

@@ -9,7 +9,7 @@ from orchestrator.driver.own_tasks import check_own_probes, check_own_tasks
 from orchestrator.driver.parents import check_weights_fit
 from orchestrator.driver.planning import Plan
 from orchestrator.driver.sizes import check_probe_sizes, check_size
-from orchestrator.tune.placement import Execution
+from orchestrator.hosts.placement import Execution
 from search_spaces.search.plan import extreme_runs, make_run
 
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.packing import pack_size, packs_by_shape, shape_of
-from orchestrator.tune.machine import usable_cpus
-from orchestrator.tune.placement import Execution, Hosts, Inventory, Placement, place
+from orchestrator.hosts.machine import usable_cpus
+from orchestrator.hosts.placement import Execution, Hosts, Inventory, Placement, place
 from orchestrator.worker.job import Assignment
 from search_spaces.errors import InputError
 from search_spaces.settings.run import RunSettings
@@ -131,7 +131,7 @@ def _time(
     placement: Placement,
     sources: Mapping[str, str],
 ) -> list[Timing]:
-    from orchestrator.tune.devices import open_devices
+    from orchestrator.worker.devices import open_devices
     from trainers import memory
     from trainers.pack import Pack
     from trainers.problem import Problem

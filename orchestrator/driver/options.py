@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from orchestrator.tune.placement import RESOURCES, Execution
+from orchestrator.hosts.placement import RESOURCES, Execution
 from search_spaces.errors import InputError, suggest
 from search_spaces.search.plan import Run
 

@@ -11,9 +11,9 @@ from orchestrator.driver.checks import check_plan
 from orchestrator.driver.notices import notices
 from orchestrator.driver.planning import Planner
 from orchestrator.errors import storage_errors
+from orchestrator.hosts.placement import Execution
 from orchestrator.terminal.display import field
 from orchestrator.terminal.progress import cell_label, confirmation_plan, duration
-from orchestrator.tune.placement import Execution
 from search_spaces.settings.sweep import as_typed
 
 

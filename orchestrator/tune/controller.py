@@ -14,9 +14,9 @@ import traceback
 import psutil
 
 from orchestrator.errors import RayLost
-from orchestrator.tune.messages import Finished, Start, received
-from orchestrator.tune.node_checks import installed_code
-from orchestrator.tune.placement import Placement, place
+from orchestrator.hosts.node_checks import installed_code
+from orchestrator.hosts.placement import Placement, place
+from orchestrator.supervision.messages import Finished, Start, received
 from orchestrator.tune.ray_runtime import ray_session
 from orchestrator.worker.job import Job
 from search_spaces.errors import InputError, SweepError

@@ -26,7 +26,7 @@ from ray.autoscaler.tags import (
     TAG_RAY_NODE_STATUS,
 )
 
-from orchestrator.tune.host_troubles import FAILED_SETUPS, HostTroubles, Trouble
+from orchestrator.hosts.host_troubles import FAILED_SETUPS, HostTroubles, Trouble
 
 logger = logging.getLogger(__name__)
 

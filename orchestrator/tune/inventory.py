@@ -10,13 +10,13 @@ import yaml
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.errors import RayLost
+from orchestrator.hosts.machine import jax_supports
+from orchestrator.hosts.placement import RESOURCES, Hosts, Inventory
 from orchestrator.tune.compat import (
     HEAD_RESOURCE,
     get_total_chips_from_accelerator_type,
     logs_folder,
 )
-from orchestrator.tune.machine import jax_supports
-from orchestrator.tune.placement import RESOURCES, Hosts, Inventory
 
 Node = Mapping[str, Any]  # an entry of `ray.nodes()`
 

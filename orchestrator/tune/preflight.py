@@ -7,9 +7,9 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from analysis.store.files import Store
+from orchestrator.hosts.node_checks import SHARE_THE_STORE, Code, check_node
+from orchestrator.hosts.placement import RESOURCES, Inventory, Placement
 from orchestrator.tune.inventory import Node, live_nodes, on_node
-from orchestrator.tune.node_checks import SHARE_THE_STORE, Code, check_node
-from orchestrator.tune.placement import RESOURCES, Inventory, Placement
 from orchestrator.worker.job import Job
 from search_spaces.errors import InputError, SweepError
 

@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import RayLost
-from orchestrator.tune import machine
-from orchestrator.tune.placement import Execution
+from orchestrator.hosts import machine
+from orchestrator.hosts.placement import Execution
+from orchestrator.supervision import watchdog
 from search_spaces.errors import InputError
 
 # Ray reads these when it is first imported.
@@ -183,6 +184,5 @@ def _environment(settings: Mapping[str, str]) -> Iterator[None]:
 
 def _watchdog() -> subprocess.Popen[bytes]:
     """Ends what is left of Ray when it is closed, or when this process dies."""
-    script = Path(__file__).with_name("watchdog.py")
-    command = [sys.executable, "-P", str(script), str(os.getpid()), _private_home().name]
+    command = [sys.executable, "-P", watchdog.__file__, str(os.getpid()), _private_home().name]
     return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)

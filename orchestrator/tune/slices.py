@@ -12,13 +12,13 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from orchestrator.errors import WorkerLost
-from orchestrator.tune.devices import Peers, open_devices
-from orchestrator.tune.hangs import HangWatch
+from orchestrator.hosts.node_checks import Code, check_node, installed_code
+from orchestrator.hosts.placement import Placement
+from orchestrator.supervision.hangs import HangWatch
 from orchestrator.tune.inventory import live_nodes
-from orchestrator.tune.node_checks import Code, check_node, installed_code
-from orchestrator.tune.pack_proxy import Action, pack_proxy
-from orchestrator.tune.placement import Placement
+from orchestrator.worker.devices import Peers, open_devices
 from orchestrator.worker.job import Job
+from orchestrator.worker.pack_proxy import Action, pack_proxy
 from search_spaces.errors import SweepError
 from search_spaces.settings.run import RunSettings
 from search_spaces.user_code import own_code

@@ -13,11 +13,11 @@ import psutil
 from ray import tune
 
 from analysis.store import outages
+from orchestrator.hosts.node_checks import Code, check_node
+from orchestrator.hosts.placement import Placement
+from orchestrator.supervision.hangs import HangWatch
 from orchestrator.tune.compat import post_notice
 from orchestrator.tune.dashboard import Dashboard
-from orchestrator.tune.hangs import HangWatch
-from orchestrator.tune.node_checks import Code, check_node
-from orchestrator.tune.placement import Placement
 from orchestrator.worker.job import Job, TrialReport
 from search_spaces.errors import SweepError
 
@@ -100,8 +100,8 @@ class PackTrainable(tune.Trainable):
         if self._drivers_code:
             check_node(job.store, job.lock_token, self._drivers_code)
         # Imported here because the driver imports this module, and has no use for JAX.
-        from orchestrator.tune.devices import keep_off_accelerators, open_devices
         from orchestrator.tune.slices import Slice
+        from orchestrator.worker.devices import keep_off_accelerators, open_devices
         from orchestrator.worker.trial import Trainer
         from trainers.pack import Pack
 
@@ -119,7 +119,7 @@ class PackTrainable(tune.Trainable):
 
     def _open_timed(self, open_pack: "Callable[..., Pack]", *args: Any, **named: Any) -> "Pack":
         """Only the work on devices is timed, since the store has a patience of its own."""
-        from orchestrator.tune.pack_proxy import pack_proxy
+        from orchestrator.worker.pack_proxy import pack_proxy
 
         with self._watch.timed():
             pack = open_pack(*args, **named)

@@ -14,12 +14,12 @@ from ray.tune.experiment import Trial
 
 from analysis.store.layout import Status
 from orchestrator.errors import WorkerLost
+from orchestrator.hosts.node_checks import Code
+from orchestrator.hosts.placement import Placement
+from orchestrator.supervision.lost_workers import LOSSES_WITHOUT_PROGRESS, Loss, Losses
+from orchestrator.supervision.messages import Event, Pulse
 from orchestrator.tune import compat
 from orchestrator.tune.inventory import live_nodes
-from orchestrator.tune.losses import LOSSES_WITHOUT_PROGRESS, Loss, Losses
-from orchestrator.tune.messages import Event, Pulse
-from orchestrator.tune.node_checks import Code
-from orchestrator.tune.placement import Placement
 from orchestrator.tune.trainable import PackTrainable
 from orchestrator.worker.job import Job, RunReport, TrialReport
 from search_spaces.user_code.own_code import describe_error

@@ -11,9 +11,9 @@ from ray import tune
 from ray.exceptions import RpcError
 from ray.tune.experiment import Trial
 
+from orchestrator.hosts.host_troubles import FAILED_SETUPS, HostTroubles
+from orchestrator.hosts.placement import RESOURCES
 from orchestrator.tune.compat import ClusterStatus, get_cluster_status, logs_folder
-from orchestrator.tune.host_troubles import FAILED_SETUPS, HostTroubles
-from orchestrator.tune.placement import RESOURCES
 from search_spaces.errors import InputError, SweepError
 
 HOST_MINUTES = "ICL_SWEEP_HOST_MINUTES"

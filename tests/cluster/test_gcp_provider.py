@@ -7,8 +7,8 @@ import pytest
 import yaml
 from ray.autoscaler.sdk import teardown_cluster
 
+from orchestrator.hosts.host_troubles import HostTroubles
 from orchestrator.tune import gcp_provider
-from orchestrator.tune.host_troubles import HostTroubles
 from tests.cluster.cloud import NO_QUOTA, Cloud, Provider
 
 WORKER = {"ray-cluster-name": "icl-sweep", "ray-node-type": "worker", "ray-node-name": "worker"}

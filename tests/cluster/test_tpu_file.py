@@ -10,8 +10,8 @@ from ray.autoscaler._private.gcp.node import GCPNodeType
 from ray.autoscaler._private.providers import _get_node_provider_cls
 from ray.autoscaler._private.util import prepare_config, validate_config
 
+from orchestrator.hosts.placement import Execution, Hosts, Inventory, place
 from orchestrator.tune.inventory import growth_of
-from orchestrator.tune.placement import Execution, Hosts, Inventory, place
 from tests.shared_files import ROOT
 
 

@@ -17,8 +17,8 @@ import analysis
 import orchestrator
 from analysis.store.writer import Writer
 from orchestrator import evaluate, sweep
-from orchestrator.terminal import running
-from orchestrator.tune.placement import Placement
+from orchestrator.driver import main_loop
+from orchestrator.hosts.placement import Placement
 from orchestrator.worker.trial import Trainer
 from tests.laws.experiments import MODULES
 from tests.laws.reading import SHOTS, Reading
@@ -128,7 +128,7 @@ class Lab:
                 contextlib.redirect_stdout(io.StringIO()),
                 mock.patch.dict(os.environ),
                 mock.patch.object(sys, "path", list(sys.path)),
-                mock.patch.object(running, "supervise", self._supervise),
+                mock.patch.object(main_loop, "supervise", self._supervise),
                 mock.patch.object(sweep, "exit_statuses", contextlib.nullcontext),
                 mock.patch.object(evaluate, "exit_statuses", contextlib.nullcontext),
                 mock.patch("analysis.report.pages.write_report", return_value=[]),

@@ -9,7 +9,7 @@ from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.checks import check_plan
 from orchestrator.driver.original import Original
 from orchestrator.driver.planning import make_plan
-from orchestrator.tune.placement import Execution, Placement
+from orchestrator.hosts.placement import Execution, Placement
 from orchestrator.worker.trial import Trainer
 from search_spaces.files.loading import load_sweep
 

@@ -13,8 +13,8 @@ import analysis
 from analysis.store.layout import Status, checkpoint_file
 from orchestrator import sweep
 from orchestrator.driver import estimate
+from orchestrator.hosts.placement import Execution
 from orchestrator.terminal import display
-from orchestrator.tune.placement import Execution
 from orchestrator.worker.job import RunReport
 from search_spaces.errors import InputError
 from search_spaces.files.loading import load_sweep

@@ -9,9 +9,9 @@ from analysis.store.files import Store
 from orchestrator import load_model
 from orchestrator.driver.checks import check_plan
 from orchestrator.driver.planning import make_plan
+from orchestrator.hosts.placement import Execution
 from orchestrator.reopen.later_probes import score_checkpoints
 from orchestrator.reopen.later_shots import Variations, score_variations
-from orchestrator.tune.placement import Execution
 from search_spaces.errors import InputError
 from search_spaces.files.loading import load_sweep
 from search_spaces.settings.run import RunSettings

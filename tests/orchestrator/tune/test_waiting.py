@@ -3,7 +3,7 @@ import time
 import pytest
 from ray.autoscaler.v2.schema import ClusterStatus, LaunchRequest, ResourceUsage
 
-from orchestrator.tune.host_troubles import HostTroubles, Trouble
+from orchestrator.hosts.host_troubles import HostTroubles, Trouble
 from orchestrator.tune.waiting import HOST_MINUTES, Wait
 from search_spaces.errors import InputError, SweepError
 

@@ -38,7 +38,7 @@ def test_causal_modules_pass(module):
         (lambda x: (x, x), "returned a tuple"),
         (jnp.log, "NaN"),
         (lambda x: nn.BatchNorm(use_running_average=False)(x), "keeps batch_stats"),
-        (lambda x: x @ x, r"raised TypeError: .*\(test_contract.py, line \d+\)"),
+        (lambda x: x @ x, r"raised TypeError: .*\(test_architecture.py, line \d+\)"),
     ],
 )
 def test_a_broken_module_is_told_why(action, message):

@@ -48,7 +48,7 @@ SLIPS = {
     "token_count is 6, but net.backbone got 5": {"token_count": 6},
     r"net.backbone got \(37, 5, 1\)": {"predict": lambda self, net, x: net.backbone(x[..., None])},
     "never calls net.backbone": {"predict": lambda self, net, x: nn.Dense(5)(x)},
-    r"predict raised AttributeError.*test_task_check.py, line": {
+    r"predict raised AttributeError.*test_task.py, line": {
         "predict": lambda self, net, x: net.widht
     },
     r"score gave loss the shape \(\)": {"score": lambda self, a, s, out: {"loss": out.mean()}},

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from orchestrator.tune.machine import HOW_TO_INSTALL
+from orchestrator.hosts.machine import HOW_TO_INSTALL
 from search_spaces.errors import InputError
 
 SIMULATE = "ICL_SWEEP_SIMULATE"

@@ -6,8 +6,8 @@ from analysis.store import lock
 from analysis.store.files import Store
 from orchestrator.driver.estimate import Timing, finishing_times
 from orchestrator.driver.packing import make_packs, pack_size, shape_of
-from orchestrator.tune.node_checks import check_node, installed_code
-from orchestrator.tune.placement import Execution, Hosts, Inventory, place
+from orchestrator.hosts.node_checks import check_node, installed_code
+from orchestrator.hosts.placement import Execution, Hosts, Inventory, place
 from orchestrator.worker.job import Assignment
 from search_spaces.errors import InputError, SweepError
 from search_spaces.files.loading import load_sweep

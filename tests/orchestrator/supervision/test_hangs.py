@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from orchestrator.tune.hangs import HANG_SECONDS, hang_seconds
-from orchestrator.tune.losses import LOSSES_WITHOUT_PROGRESS
+from orchestrator.supervision.hangs import HANG_SECONDS, hang_seconds
+from orchestrator.supervision.lost_workers import LOSSES_WITHOUT_PROGRESS
 from search_spaces.errors import InputError
 from tests.commands import (
     ENDLESS,
@@ -27,7 +27,7 @@ from tests.shared_files import ROOT
 
 PACED = """
 import time
-from orchestrator.tune.hangs import HangWatch
+from orchestrator.supervision.hangs import HangWatch
 
 paced = HangWatch(2).pacer()
 for name, seconds in [("compile", 3), ("compile", 3), ("step", 0), ("step", 10**6)]:

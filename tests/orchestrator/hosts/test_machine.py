@@ -12,7 +12,7 @@ import venv
 import psutil
 import pytest
 
-from orchestrator.tune import machine
+from orchestrator.hosts import machine
 from tests.commands import Command, run, runs, sets, write_tiny
 
 slow = pytest.mark.slow

@@ -3,7 +3,7 @@
 from collections.abc import Set
 from dataclasses import dataclass, field
 
-from orchestrator.tune.hangs import HANG_SECONDS
+from orchestrator.supervision.hangs import HANG_SECONDS
 
 # Preemption may take any number of hosts, but a run that kills each worker must end.
 LOSSES_WITHOUT_PROGRESS = 5

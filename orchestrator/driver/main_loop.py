@@ -13,14 +13,14 @@ from analysis.store.live import Live, Phase
 from analysis.store.writer import Writer
 from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.checks import check_plan
+from orchestrator.driver.early_reports import EarlyReports
 from orchestrator.driver.notices import notices
 from orchestrator.driver.planning import Planner, check_location
 from orchestrator.errors import storage_errors
+from orchestrator.hosts.placement import Execution, Placement
+from orchestrator.supervision.restarts import Event, supervise
 from orchestrator.terminal.display import Display, field, last_line
-from orchestrator.terminal.early_reports import EarlyReports
 from orchestrator.terminal.progress import complete_cells, confirmation_plan, duration
-from orchestrator.tune.placement import Execution, Placement
-from orchestrator.tune.supervision import Event, supervise
 from orchestrator.worker.job import Job
 from search_spaces.errors import SweepError
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from orchestrator.tune import guard
+from orchestrator.supervision import guard
 from search_spaces.errors import InputError
 
 HANG_SECONDS = "ICL_SWEEP_HANG_SECONDS"

@@ -7,14 +7,14 @@ from unittest import mock
 
 import pytest
 
-from orchestrator.tune import devices
-from orchestrator.tune.machine import jax_supports
+from orchestrator.hosts.machine import jax_supports
+from orchestrator.worker import devices
 from tests.shared_files import ROOT
 
 OPEN = """
 import jax
-from orchestrator.tune.devices import open_devices
-from orchestrator.tune.placement import Placement
+from orchestrator.worker.devices import open_devices
+from orchestrator.hosts.placement import Placement
 open_devices(Placement({!r}, {{}}, 1), dry_run=True)
 """
 # A second client for the CPU, under the TPU's name.

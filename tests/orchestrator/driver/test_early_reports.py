@@ -1,4 +1,4 @@
-from orchestrator.terminal.early_reports import EarlyReports
+from orchestrator.driver.early_reports import EarlyReports
 
 
 def times_of_reports(cell_seconds, report_seconds, sweep_seconds):

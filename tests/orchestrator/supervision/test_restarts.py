@@ -8,9 +8,9 @@ import sys
 import psutil
 import pytest
 
-from orchestrator.tune.hangs import HANG_SECONDS
-from orchestrator.tune.losses import LOSSES_WITHOUT_PROGRESS
-from orchestrator.tune.supervision import RAY_LOSSES_WITHOUT_PROGRESS
+from orchestrator.supervision.hangs import HANG_SECONDS
+from orchestrator.supervision.lost_workers import LOSSES_WITHOUT_PROGRESS
+from orchestrator.supervision.restarts import RAY_LOSSES_WITHOUT_PROGRESS
 from tests.commands import (
     ENDLESS,
     ONE_WORKER,

@@ -19,9 +19,9 @@ from pathlib import Path
 
 from analysis.store.layout import Status
 from orchestrator.errors import RayLost
-from orchestrator.tune.hangs import hang_seconds
-from orchestrator.tune.messages import Event, Finished, Pulse, Start, received
-from orchestrator.tune.placement import Execution, Placement
+from orchestrator.hosts.placement import Execution, Placement
+from orchestrator.supervision.hangs import hang_seconds
+from orchestrator.supervision.messages import Event, Finished, Pulse, Start, received
 from orchestrator.worker.job import Job, RunReport, TrialReport
 from search_spaces.errors import InputError, SweepError
 from trainers.task_data import TaskData

@@ -15,9 +15,9 @@ import psutil
 from jax.sharding import Mesh
 
 from orchestrator.errors import WorkerLost
+from orchestrator.hosts.machine import HOW_TO_INSTALL
+from orchestrator.hosts.placement import Placement
 from orchestrator.tune.compat import wait_for_tpu_vfio_ready
-from orchestrator.tune.machine import HOW_TO_INSTALL
-from orchestrator.tune.placement import Placement
 from search_spaces.errors import SweepError
 from trainers.cache import cache_folder
 from trainers.memory import reuse_host_memory

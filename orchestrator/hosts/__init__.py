@@ -1,0 +1,1 @@
+"""The machines that train: what they have, and what each trial gets of it."""

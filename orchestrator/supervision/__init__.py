@@ -1,0 +1,1 @@
+"""Hangs, lost workers and restarts."""
