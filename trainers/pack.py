@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from search_spaces.settings.run import RunSettings
+from search_spaces.settings.run import RunSettings, has_attention_heads
 from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import numerics
 from trainers.inspection.heads import OnBatches, attention_scores, head_columns, scores_without
@@ -148,7 +148,7 @@ class Pack:
 
     def score_heads(self, ablations: bool = False) -> list[list[HeadRow]]:
         """Each run's attention heads and, if asked, its ICL and IWL without each."""
-        if self._program.model.arch != "transformer":
+        if not has_attention_heads(self._program.model.arch):
             return [[] for _ in range(self._size)]
         _, arrays, probes, description = self._problem
 

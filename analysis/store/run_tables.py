@@ -18,6 +18,7 @@ from analysis.store import layout
 from analysis.store.files import Store
 from analysis.store.layout import EVALUATIONS_PER_PART, RunRow, first_step, part_file
 from search_spaces.errors import InputError
+from search_spaces.settings.run import has_attention_heads
 from search_spaces.settings.sweep import Schedule
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS, TRAIN
 
@@ -122,7 +123,7 @@ def read_as(store: Store, name: str, schema: pa.Schema) -> pa.Table:
 
 
 def scores_heads(schedule: Schedule, arch: str) -> bool:
-    return not OF_HEADS.isdisjoint(schedule.probes) and arch == "transformer"
+    return not OF_HEADS.isdisjoint(schedule.probes) and has_attention_heads(arch)
 
 
 def trained_steps(metrics: pa.Table) -> dict[str, Steps]:

@@ -18,7 +18,7 @@ from orchestrator.reopen.stored_runs import (
     refuse_lost_checkpoints,
 )
 from search_spaces.errors import InputError, suggest
-from search_spaces.settings.run import RunSettings
+from search_spaces.settings.run import RunSettings, has_attention_heads
 from search_spaces.settings.sweep import Schedule, Sweep
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS, ProbeDescription
 from search_spaces.user_code.own_probes import by_name, with_own_probes
@@ -80,7 +80,7 @@ def _check_probe(probe: str, sweep: Sweep, runs: Collection[RunSettings], own: b
         raise InputError(f"--probe: {probe} is unknown. {hint} Name your own as MODULE:NAME.")
     if not (own or probe in optional) or probe in (*listed, *by_name(listed)):
         raise InputError(f"--probe {probe}: is scored in training, wherever it applies.")
-    if probe in OF_HEADS and all(run.model.arch != "transformer" for run in runs):
+    if probe in OF_HEADS and not any(has_attention_heads(run.model.arch) for run in runs):
         raise InputError(f"--probe {probe}: this sweep has no transformer.")
 
 
@@ -107,7 +107,7 @@ class _Scorer:
         from trainers.pack import Pack
 
         if probe in OF_HEADS:
-            return self._add_heads(run_id, run, probe) if run.model.arch == "transformer" else 0
+            return self._add_heads(run_id, run, probe) if has_attention_heads(run.model.arch) else 0
         store, name = self._writer.store, layout.metrics_file(run_id, probe)
         rows = read_as(store, name, layout.METRICS_SCHEMA).to_pylist()
         if rows:

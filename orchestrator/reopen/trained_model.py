@@ -14,7 +14,7 @@ from flax.traverse_util import flatten_dict
 
 from orchestrator.reopen.run_probes import OtherData, Ready, RunProbes
 from search_spaces.errors import InputError, suggest
-from search_spaces.settings.run import RunSettings
+from search_spaces.settings.run import RunSettings, has_attention_heads
 from search_spaces.settings.task_description import ABLATIONS, HEADS
 from search_spaces.user_code.stored_code import StoredCode
 from trainers import numerics
@@ -117,7 +117,7 @@ class TrainedModel:
 
     def attention(self, *inputs: Any, **named: Any) -> jax.Array:
         """A transformer's weights, as (layers, batch, heads, from, to)."""
-        self._require_transformer()
+        self._require_heads()
         seen = self.activations(*inputs, names=by_head.pattern_names(self._program), **named)
         return jnp.stack(list(seen.values()))
 
@@ -128,7 +128,7 @@ class TrainedModel:
         """Where each head looks in one sequence of the inputs. `heads` are (layer, head)."""
         from analysis.figures.attention import attention  # slow to import
 
-        self._require_transformer()
+        self._require_heads()
         given, model = self._checked(*inputs, **named), self._run.model
         [index] = changes.indices("sequence", [sequence], len(given[0]))
         pairs = np.ndindex(model.depth, model.heads) if heads is None else heads
@@ -204,7 +204,7 @@ class TrainedModel:
         )
 
     def _score_heads(self, name: str, shots: Any, ways: Any, data: Any) -> dict[str, Any]:
-        self._require_transformer()
+        self._require_heads()
         task = self._probes.sweep.task
         if name not in task.optional_probes:
             raise InputError(f"probe: this task does not score {name}. Try {ABLATIONS}.")
@@ -219,8 +219,8 @@ class TrainedModel:
         without = on(by_head.scores_without) if name == ABLATIONS else None
         return by_head.head_columns(task, probes, on(by_head.attention_scores), without)
 
-    def _require_transformer(self) -> None:
-        if self._run.model.arch != "transformer":
+    def _require_heads(self) -> None:
+        if not has_attention_heads(self._run.model.arch):
             raise InputError(f"{self._run.model.arch} has no attention that we can read.")
 
     def _checked(self, *inputs: Any, **named: Any) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ from search_spaces.settings.run import (
     INT32_MAX,
     READ_WITH,
     RUN_DEFAULTS,
+    has_attention_heads,
     is_custom,
     is_model_option,
 )
@@ -128,18 +129,18 @@ def _origin_note(sweep: Sweep, key: str, origins: Mapping[str, str]) -> str:
 
 def width_unit(run: Mapping[str, Any]) -> int:
     """What a model's width has to be a multiple of."""
-    heads = run[HEADS] if run["model.arch"] == "transformer" else 1
+    heads = run[HEADS] if has_attention_heads(run["model.arch"]) else 1
     return int(2 * heads if run["model.positions"] == "rotary" else math.lcm(2, heads))
 
 
 def _model_conflicts(run: Mapping[str, Any]) -> Conflicts:
-    transformer, positions = run["model.arch"] == "transformer", run["model.positions"]
-    if transformer and run[WIDTH] % run[HEADS]:
+    has_heads, positions = has_attention_heads(run["model.arch"]), run["model.positions"]
+    if has_heads and run[WIDTH] % run[HEADS]:
         yield [WIDTH, HEADS], "the heads must divide the width. Change either."
-    if transformer and positions == "rotary" and run[WIDTH] % width_unit(run):
+    if has_heads and positions == "rotary" and run[WIDTH] % width_unit(run):
         yield [WIDTH, HEADS], "rotary positions need heads of an even size."
     for key, value in (("model.positions", "rotary"), ("model.attention_only", True)):
-        if run[key] == value and not transformer:
+        if run[key] == value and not has_heads:
             yield [key, "model.arch"], "only the transformer has it. Give that a sweep of its own."
 
 

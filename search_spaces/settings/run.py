@@ -74,6 +74,11 @@ def is_custom(name: str) -> bool:
     return ":" in name
 
 
+def has_attention_heads(arch: str) -> bool:
+    """Whether `model.heads` splits its width into heads that can be read, scored and removed."""
+    return arch == "transformer"
+
+
 def _built_in_or_own(built_in: Sequence[str], example: str) -> BeforeValidator:
     def check(value: object) -> str:
         name = str(value).strip()

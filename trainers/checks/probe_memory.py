@@ -16,7 +16,7 @@ from jax.extend.core import Jaxpr, JaxprEqn, subjaxprs
 from jax.extend.core.primitives import dot_general_p
 
 from search_spaces.errors import InputError
-from search_spaces.settings.run import RunSettings, is_custom
+from search_spaces.settings.run import RunSettings, has_attention_heads, is_custom
 from search_spaces.settings.sweep import Schedule
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS
 from search_spaces.user_code.own_probes import by_name
@@ -114,7 +114,7 @@ def _batch_of(
     each = sum(map(_size, jax.tree.leaves(sequences))) // first.batch_size
     items, model = schedule.eval_ways * shots, run.model
     making = _BYTES_PER_PAIR * items**2
-    if items > _TRACEABLE_ITEMS and model.arch == "transformer" and model.depth > 1:
+    if items > _TRACEABLE_ITEMS and has_attention_heads(model.arch) and model.depth > 1:
         making = first.batch_size * model.heads * (2 * items) ** 2 * 2  # a layer's attention
     count = first.size if is_own else schedule.eval_sequences
     return _Batch(sequences, first.batch_size, max(each * count, making))
@@ -179,7 +179,7 @@ def _passes(
 ) -> Iterator[tuple[str, Callable[..., Any]]]:
     yield from ((name, score_batch) for name in names if name not in OF_HEADS)
     about = task.description
-    if run.model.arch == "transformer" and not OF_HEADS.isdisjoint(names):
+    if has_attention_heads(run.model.arch) and not OF_HEADS.isdisjoint(names):
         if about.scores_heads:
             yield about.icl.probe, attention_scores
         if ABLATIONS in names:
