@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from analysis.store.layout import CHECKPOINTS, MANIFEST, PUBLISHED, SAMPLES, has_ended
+from analysis.store.layout import CHECKPOINTS, MANIFEST, PUBLISHED, SAMPLES
+from analysis.store.status import has_ended
 from published import FOLDER
 from published.pages import IMAGES, PAGES, linked_figures, with_fresh_tables
 from published.tables import results_of

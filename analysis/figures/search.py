@@ -24,8 +24,8 @@ from analysis.figures.drawing.theme import MUTED, plain
 from analysis.stats.emergence import emergence, learned_in_weights
 from analysis.stats.picking import last_scored, peak_of
 from analysis.stats.scored_runs import ScoredRun, all_runs, is_adaptive, searched_keys
-from analysis.store.layout import Status, has_ended
 from analysis.store.results import Results
+from analysis.store.status import Status, has_ended
 from search_spaces.errors import InputError
 from search_spaces.settings.sweep import Range
 from search_spaces.settings.task_description import TaskDescription

@@ -20,8 +20,8 @@ from analysis.stats.wording import (
     setting_name,
     value_name,
 )
-from analysis.store.layout import has_ended
 from analysis.store.results import Results
+from analysis.store.status import has_ended
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.sweep import as_typed
 from search_spaces.settings.task_description import TaskDescription

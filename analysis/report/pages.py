@@ -25,8 +25,9 @@ from analysis.stats.thresholds import threshold_line
 from analysis.stats.verdicts import POINTS, verdicts
 from analysis.stats.wording import counted, decimals, progress
 from analysis.store.files import Store
-from analysis.store.layout import REPORT, Status
+from analysis.store.layout import REPORT
 from analysis.store.results import Results, load
+from analysis.store.status import Status
 from search_spaces.settings.task_description import TRAIN_LOSS
 
 # Besides at its own width, a figure is laid out for a sheet of paper and for a phone.

@@ -30,7 +30,7 @@ from analysis.stats.picking import Budget, equal_budget, most_draws, pick, so_fa
 from analysis.stats.scored_runs import Condition, ScoredRun
 from analysis.stats.single_seeds import may_be_luck, one_by_one, seed_by_seed
 from analysis.stats.wording import condition_name, counted
-from analysis.store.layout import has_ended
+from analysis.store.status import has_ended
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.sweep import Sweep
 from search_spaces.tasks.lookup import sampled_units

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from analysis.stats.pairs import paired_settings, pairs
 from analysis.stats.picking import Budget, candidates, equal_budget, picking_score
 from analysis.stats.scored_runs import Condition, ScoredRun
-from analysis.store.layout import cell_of, has_ended
+from analysis.store.layout import cell_of
+from analysis.store.status import has_ended
 from search_spaces.settings.claims import Side
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import TaskDescription

@@ -13,8 +13,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from analysis.stats.levels import Levels, levels_by_run
-from analysis.store.layout import Status, cell_of, column_value, first_step
+from analysis.store.layout import cell_of, column_value, first_step
 from analysis.store.results import Results
+from analysis.store.status import Status, is_cut_short
 from search_spaces.search.plan import cell_key
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import Sweep
@@ -59,8 +60,7 @@ class ScoredRun:
 
     @property
     def cut_short(self) -> bool:
-        """Whether it has ended for good, however many steps it is given."""
-        return self.row["status"] in (Status.DIVERGED, Status.PRUNED)
+        return is_cut_short(self.row)
 
     def diverged_by(self, step: int) -> bool:
         return self.diverged and step >= (self.row["last_step"] or 0)

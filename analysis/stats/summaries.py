@@ -18,8 +18,8 @@ from analysis.stats.picking import (
     pick,
 )
 from analysis.stats.scored_runs import Condition, all_runs, conditions, known, searched_keys
-from analysis.store.layout import has_ended
 from analysis.store.results import Results
+from analysis.store.status import has_ended
 from search_spaces.settings.task_description import TaskDescription
 
 _RUN_COLUMNS = {

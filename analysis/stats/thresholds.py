@@ -14,8 +14,8 @@ from analysis.stats.picking import Budget, equal_budget, last_scored
 from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions, searched_keys
 from analysis.stats.summaries import as_table
 from analysis.stats.wording import condition_name, counted, setting_name
-from analysis.store.layout import has_ended
 from analysis.store.results import Results
+from analysis.store.status import has_ended
 from search_spaces.errors import InputError, suggest
 from search_spaces.printing import one_line
 from search_spaces.search.boundary.axis import Axis

@@ -1,7 +1,6 @@
 """The stored format: every path and every table's schema."""
 
 from collections.abc import Iterable, Mapping
-from enum import StrEnum
 from typing import Any
 
 import pyarrow as pa
@@ -31,25 +30,6 @@ TEMPORARY_SUFFIX = ".partial"
 EVALUATIONS_PER_PART = 500
 
 RunRow = Mapping[str, Any]  # of runs.parquet
-
-
-class Status(StrEnum):
-    PENDING = "pending"
-    RUNNING = "running"
-    FINISHED = "finished"
-    DIVERGED = "diverged"
-    PRUNED = "pruned"
-    FAILED = "failed"
-
-
-def has_ended(run: RunRow) -> bool:
-    """Whether it has its result. A failed run has none, and is tried again."""
-    return run["status"] in (Status.FINISHED, Status.DIVERGED, Status.PRUNED)
-
-
-def awaits_training(run: RunRow) -> bool:
-    """Whether the running command has work left for it. It has given up on a failed run."""
-    return run["status"] in (Status.PENDING, Status.RUNNING)
 
 
 def first_step(run: RunRow) -> int:

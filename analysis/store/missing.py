@@ -9,18 +9,14 @@ from analysis.store.layout import (
     BASELINES,
     CHECKPOINTS,
     RunRow,
-    Status,
     baselines_file,
     checkpoint_file,
     first_step,
 )
 from analysis.store.manifest import Manifest
 from analysis.store.run_tables import read_files
+from analysis.store.status import final_step, has_trained
 from search_spaces.errors import InputError
-
-
-def has_trained(run: RunRow) -> bool:
-    return bool((run["last_step"] or 0) > first_step(run))
 
 
 def lacking_baselines(
@@ -52,11 +48,6 @@ def unknown_stretches(runs: Iterable[RunRow], recorded: Collection[str]) -> list
     """A row that says "not known", for each run that has trained and has no record of it."""
     lacking = (run for run in runs if has_trained(run) and run["run_id"] not in recorded)
     return [{"run_id": run["run_id"], "from_step": first_step(run)} for run in lacking]
-
-
-def final_step(run: RunRow) -> int | None:
-    """Of the checkpoint that it ended with. A diverged run saves none as it ends."""
-    return run["last_step"] if run["status"] in (Status.FINISHED, Status.PRUNED) else None
 
 
 def checkpoints_of(store: Store, runs: Iterable[RunRow]) -> dict[str, list[int]]:

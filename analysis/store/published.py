@@ -6,6 +6,7 @@ from pathlib import Path
 from analysis.store import layout
 from analysis.store.files import Store
 from analysis.store.results import load
+from analysis.store.status import has_ended
 from search_spaces.errors import InputError
 
 # The samples are left out because they hold the data's own images.
@@ -26,9 +27,7 @@ def refuse_if_published(store: Store, advice: str = "") -> None:
 
 def publish(store: Store, target: Path) -> None:
     """Copies a local store whose runs have all ended, in the place of any that was published."""
-    if unfinished := sum(
-        not layout.has_ended(run) for run in load(store.location).runs.to_pylist()
-    ):
+    if unfinished := sum(not has_ended(run) for run in load(store.location).runs.to_pylist()):
         raise InputError(
             f"{store.location}: {unfinished:,} of its runs have not ended. "
             f"Carry on with: {store.carry_on_command}"

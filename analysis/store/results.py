@@ -3,26 +3,18 @@
 import os
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
 
 from analysis.store import layout
 from analysis.store.files import Store
-from analysis.store.layout import Status, has_ended
 from analysis.store.liveness import live_holder
 from analysis.store.manifest import Manifest
 from analysis.store.missing import require_baselines, unknown_stretches
 from analysis.store.run_tables import (
-    is_whole,
     read_all,
-    scores_heads,
-    steps_by_run,
-    trained_steps,
-    with_heads,
 )
-from search_spaces.settings.sweep import Schedule
-
-INTERRUPTED = "interrupted"
+from analysis.store.status import as_found
+from analysis.store.stored_run import scored_steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +55,12 @@ def read_results(store: Store, manifest: Manifest, runs: pa.Table) -> Results:
     if manifest.format_version > 1:  # which had none
         unknown = unknown_stretches(runs.to_pylist(), set(stretches["run_id"].to_pylist()))
         stretches = pa.concat_tables([stretches, pa.Table.from_pylist(unknown, stretches.schema)])
+    rows, schedule = runs.to_pylist(), manifest.sweep.schedule
+    scored = zip(rows, scored_steps(rows, metrics, heads, schedule), strict=True)
+    found = [as_found(row, steps, schedule, is_live) for row, steps in scored]
     return Results(
         manifest,
-        _with_true_status(runs, metrics, heads, manifest.sweep.schedule, is_live),
+        pa.Table.from_pylist(found, runs.schema),
         metrics,
         samples=store.read_table(layout.SAMPLES) or layout.SAMPLES_SCHEMA.empty_table(),
         heads=heads,
@@ -74,21 +69,3 @@ def read_results(store: Store, manifest: Manifest, runs: pa.Table) -> Results:
         location=store.location,
         shots=read_all(store, layout.SHOTS, layout.SHOTS_SCHEMA, ids),
     )
-
-
-def _with_true_status(
-    runs: pa.Table, metrics: pa.Table, heads: pa.Table, schedule: Schedule, is_live: bool
-) -> pa.Table:
-    """A run has ended only if its files say so too, and runs only while a driver is alive."""
-    rows, scored, of_heads = runs.to_pylist(), trained_steps(metrics), steps_by_run(heads)
-    none = np.empty(0, np.int64)
-    for row in rows:
-        steps = whole = scored.get(row["run_id"], none)
-        if scores_heads(schedule, row["model.arch"]):
-            diverged_at = row["last_step"] if row["status"] == Status.DIVERGED else None
-            whole = with_heads(steps, of_heads.get(row["run_id"], none), diverged_at)
-        if has_ended(row) and not is_whole(row, whole, schedule):
-            row.update(status=Status.RUNNING, last_step=int(steps.max(initial=0)))
-        if row["status"] == Status.RUNNING and not is_live:
-            row["status"] = INTERRUPTED
-    return pa.Table.from_pylist(rows, runs.schema)

@@ -1,4 +1,4 @@
-"""The tables that have files for each run, and whether those hold all that they should.
+"""Reading the tables that have files for each run.
 
 A file counts only if its rows are those that its name says. Any other is a stray, such as a copy.
 """
@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 
 from analysis.store import layout
 from analysis.store.files import Store
-from analysis.store.layout import EVALUATIONS_PER_PART, RunRow, first_step, part_file
+from analysis.store.layout import EVALUATIONS_PER_PART, part_file
 from search_spaces.errors import InputError
 from search_spaces.settings.run import has_attention_heads
 from search_spaces.settings.sweep import Schedule
-from search_spaces.settings.task_description import ABLATIONS, OF_HEADS, TRAIN
+from search_spaces.settings.task_description import ABLATIONS, OF_HEADS
 
 Steps = NDArray[np.int64]  # distinct, in rising order
 
@@ -124,39 +124,6 @@ def read_as(store: Store, name: str, schema: pa.Schema) -> pa.Table:
 
 def scores_heads(schedule: Schedule, arch: str) -> bool:
     return not OF_HEADS.isdisjoint(schedule.probes) and has_attention_heads(arch)
-
-
-def trained_steps(metrics: pa.Table) -> dict[str, Steps]:
-    """By run, the steps at which it was scored in training."""
-    trained = metrics.select(["run_id", "step"]).filter(pc.equal(metrics["probe"], TRAIN))
-    return steps_by_run(trained)
-
-
-def steps_by_run(table: pa.Table) -> dict[str, Steps]:
-    grouped = table.group_by("run_id", use_threads=False).aggregate([("step", "distinct")])
-    return {
-        run_id.as_py(): np.sort(steps.values.to_numpy())
-        for run_id, steps in zip(grouped["run_id"], grouped["step_distinct"], strict=True)
-    }
-
-
-def with_heads(scored: Steps, of_heads: Steps, diverged_at: int | None) -> Steps:
-    """Those of the steps that have the heads' rows too. A divergence needs none."""
-    return np.compress(np.isin(scored, of_heads) | (scored == diverged_at), scored)
-
-
-def has_no_gap(scored: Steps, schedule: Schedule, first: int, until: int) -> bool:
-    """Whether each step that is due after `first`, and up to `until`, was scored."""
-    every, between = schedule.eval_every, scored[(scored > first) & (scored <= until)]
-    further = [step for step in schedule.further_steps if first < step <= until]
-    on_cadence = np.count_nonzero(between % every == 0)
-    return bool(on_cadence == until // every - first // every and np.isin(further, between).all())
-
-
-def is_whole(run: RunRow, scored: Steps, schedule: Schedule) -> bool:
-    """Whether an ended run has all its rows. In a store that was copied mid-sweep it may not."""
-    last = run["last_step"]
-    return last in scored and has_no_gap(scored, schedule, first_step(run), last)
 
 
 def _parsed(name: str) -> _File | None:

@@ -2,9 +2,10 @@
 
 from analysis.store import layout
 from analysis.store.files import Store
-from analysis.store.layout import RunRow, Status, awaits_training, cell_of, has_ended
+from analysis.store.layout import RunRow, cell_of
 from analysis.store.missing import lacking_baselines
 from analysis.store.results import Results, read_results
+from analysis.store.status import awaits_training, has_ended, needs_more_steps
 from analysis.store.writer import Writer
 from orchestrator.driver.confirming import confirming_runs, held_confirming_runs, stand_ins
 from orchestrator.driver.held_runs import held_runs
@@ -151,9 +152,7 @@ class Agenda:
         known = confirming_runs(self.sweep, self._results(), ended) if ended else []
 
         def is_done(row: RunRow | None, steps: int) -> bool:
-            if row is None or not has_ended(row):
-                return False
-            return bool(row["status"] != Status.FINISHED or row["steps"] >= steps)
+            return row is not None and has_ended(row) and not needs_more_steps(row, steps)
 
         searching = (run for run in self.runs if cells[run] in going)
         return stand_ins(self.sweep, whole, searching, rows) + [

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from analysis.store.layout import RunRow, Status
+from analysis.store.layout import RunRow
+from analysis.store.status import is_cut_short
 from orchestrator.driver.planning import Plan
 from search_spaces.errors import InputError
 from search_spaces.search.plan import Run
@@ -28,7 +29,7 @@ def check_rates(plan: Plan, held: Mapping[str, RunRow]) -> None:
     extended = [
         (run, row["last_step"])
         for run in plan.runs
-        if (row := held.get(run.run_id)) and row["status"] not in (Status.DIVERGED, Status.PRUNED)
+        if (row := held.get(run.run_id)) and not is_cut_short(row)
     ]
     # While some can go on, the others keep pace, as they do in a sweep that is run at once.
     if extended and all(_has_stopped(run, step) for run, step in extended):

@@ -8,29 +8,27 @@ from types import MappingProxyType
 from typing import Any
 
 from analysis.store.files import Store
-from analysis.store.layout import (
-    CHECKPOINTS,
-    METRICS,
-    RUNS,
-    RunRow,
+from analysis.store.layout import CHECKPOINTS, METRICS, RUNS, RunRow, first_step, runs_table
+from analysis.store.missing import checkpoints_of, lost_checkpoints
+from analysis.store.run_tables import runs_with_files
+from analysis.store.status import (
     Status,
+    as_resumed,
     awaits_training,
-    first_step,
     has_ended,
-    runs_table,
+    has_trained,
+    is_cut_short,
+    lacks_scores,
+    needs_more_steps,
 )
-from analysis.store.missing import checkpoints_of, has_trained, lost_checkpoints
-from analysis.store.run_tables import is_whole, runs_with_files, scores_heads
+from analysis.store.stored_run import StoredRun
 from analysis.store.writer import Writer
 from orchestrator.driver.held_runs import new_row
 from orchestrator.driver.sizes import parameter_count
 from orchestrator.worker.job import Assignment, RunReport
-from orchestrator.worker.stored_run import StoredRun
 from search_spaces.search.plan import Run
 from search_spaces.settings.sweep import Sweep
 from trainers.task_data import TaskData
-
-_CUT_SHORT = (Status.DIVERGED, Status.PRUNED)
 
 
 class Ledger:
@@ -80,17 +78,17 @@ class Ledger:
             if run.run_id in reopened:  # asking for fewer steps than it has had deletes nothing
                 steps = max(steps, row["steps"])
             self._set(run.run_id, **run.settings.dotted())  # the task may have gained an option
-            if is_extended := row["status"] == Status.FINISHED and row["steps"] < steps:
+            if is_extended := needs_more_steps(row, steps):
                 self._extended.add(run.run_id)
             if is_extended or not has_ended(row):
                 self._set(run.run_id, status=Status.PENDING, steps=steps, error=None)
                 self._set(run.run_id, last_step=run.first_step)
         self.reconcile()
         # A run that was cut short counts for as long as the others train.
-        others = (row["steps"] for row in self._rows.values() if row["status"] not in _CUT_SHORT)
+        others = (row["steps"] for row in self._rows.values() if not is_cut_short(row))
         longest = max(others, default=0)
         for run, steps in asked:
-            if (row := self._rows[run.run_id])["status"] in _CUT_SHORT:
+            if is_cut_short(row := self._rows[run.run_id]):
                 self._set(
                     run.run_id, steps=max(steps, row["last_step"], min(row["steps"], longest))
                 )
@@ -131,34 +129,21 @@ class Ledger:
         among[run_id] = row = self._rows[run_id]
         self._set(run_id, status=Status.PENDING, last_step=first_step(row))
 
-    def _set(self, run_id: str, **changes: Any) -> None:
+    def _set(self, run_id: str, /, **changes: Any) -> None:
         self._rows[run_id] = MappingProxyType({**self._rows[run_id], **changes})
 
     def _read(self, run_id: str) -> StoredRun:
-        with_heads = scores_heads(self._schedule, self._rows[run_id]["model.arch"])
-        stored = StoredRun.read(self._store, run_id, with_heads)
+        stored = StoredRun.of_row(self._store, self._rows[run_id], self._schedule)
         self._icl[run_id] = stored.latest(self._icl_score)
         return stored
 
     def _verify(self, run_id: str) -> None:
-        if not is_whole(self._rows[run_id], self._read(run_id).scored, self._schedule):
+        if lacks_scores(self._rows[run_id], self._read(run_id).scored, self._schedule):
             self._reopen(run_id, self.incomplete)
 
     def _reconcile(self, run_id: str) -> None:
-        stored, first = self._read(run_id), first_step(self._rows[run_id])
-        leads_up_to = functools.partial(
-            stored.leads_up_to, schedule=self._schedule, first_step=first
-        )
-        if (step := stored.diverged_at) is not None and leads_up_to(step):
-            self._set(run_id, status=Status.DIVERGED, last_step=step)
-            return
-        checkpoints = self._store.checkpoint_steps(run_id)
-        reached = next(filter(leads_up_to, checkpoints), first)
-        # Asking for fewer steps than a run has had deletes nothing.
-        steps = max(self._rows[run_id]["steps"], reached)
-        done = reached == steps == stored.scored.max(initial=0)
-        status = Status.FINISHED if done else Status.PENDING
-        self._set(run_id, status=status, last_step=reached, steps=steps)
+        stored, checkpoints = self._read(run_id), self._store.checkpoint_steps(run_id)
+        self._set(run_id, **as_resumed(self._rows[run_id], stored, checkpoints, self._schedule))
 
 
 def _each(action: Callable[[str], None], run_ids: Iterable[str]) -> None:

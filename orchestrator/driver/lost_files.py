@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from analysis.store import layout
 from analysis.store.files import Store
 from analysis.store.layout import RunRow
-from analysis.store.missing import has_trained, lacking_baselines, unknown_stretches
+from analysis.store.missing import lacking_baselines, unknown_stretches
 from analysis.store.run_tables import runs_with_files
+from analysis.store.status import has_trained
 from analysis.store.writer import Writer
 from orchestrator.driver.own_tasks import own_code_of
 from orchestrator.driver.parents import copy_parents

@@ -8,8 +8,8 @@ from rich.console import Console
 
 from analysis.store import layout, lock
 from analysis.store.files import Store
-from analysis.store.layout import Status, awaits_training
 from analysis.store.live import Live, Phase
+from analysis.store.status import Status, awaits_training
 from analysis.store.writer import Writer
 from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.checks import check_plan

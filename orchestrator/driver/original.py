@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Self
 
 from analysis.store.files import Store
-from analysis.store.layout import MANIFEST, RunRow, Status, has_ended
+from analysis.store.layout import MANIFEST, RunRow
 from analysis.store.manifest import Manifest
+from analysis.store.status import Status, has_ended
 from orchestrator.driver.code_changes import edit_warnings
 from orchestrator.driver.held_runs import held_runs
 from orchestrator.errors import storage_errors

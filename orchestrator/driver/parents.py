@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from analysis.store.files import Store
-from analysis.store.layout import STARTS, RunRow, Status, checkpoint_file, has_ended, start_file
+from analysis.store.layout import STARTS, RunRow, checkpoint_file, start_file
 from analysis.store.manifest import Manifest
+from analysis.store.status import Status, has_ended
 from analysis.store.writer import Writer
 from orchestrator.driver.held_runs import held_runs
 from orchestrator.errors import storage_errors

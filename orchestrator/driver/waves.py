@@ -7,10 +7,11 @@ from typing import Any
 from analysis.stats.emergence import emergence
 from analysis.stats.scored_runs import scored_runs
 from analysis.store.files import Store
-from analysis.store.layout import BASELINES, BASELINES_SCHEMA, RunRow, awaits_training, has_ended
+from analysis.store.layout import BASELINES, BASELINES_SCHEMA, RunRow
 from analysis.store.manifest import Manifest
 from analysis.store.run_tables import read_all
-from orchestrator.worker.stored_run import StoredRun
+from analysis.store.status import awaits_training, has_ended
+from analysis.store.stored_run import StoredRun
 from search_spaces.search import adaptive
 from search_spaces.search.boundary.axis import Axis
 from search_spaces.search.boundary.sampler import next_values

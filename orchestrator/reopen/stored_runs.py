@@ -5,14 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from analysis.store.files import Store
-from analysis.store.layout import RunRow, Status, checkpoint_file, metrics_file
+from analysis.store.layout import RunRow, checkpoint_file, metrics_file
 from analysis.store.manifest import Manifest
-from analysis.store.missing import (
-    checkpoints_of,
-    final_step,
-    lost_checkpoint_error,
-    lost_checkpoints,
-)
+from analysis.store.missing import checkpoints_of, lost_checkpoint_error, lost_checkpoints
+from analysis.store.status import Status, final_step
 from search_spaces.errors import InputError
 from search_spaces.files.loading import resolve_source
 from search_spaces.settings.run import RunSettings

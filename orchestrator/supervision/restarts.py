@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from analysis.store.layout import Status
+from analysis.store.status import Status
 from orchestrator.errors import RayLost
 from orchestrator.hosts.placement import Execution, Placement
 from orchestrator.supervision.hangs import hang_seconds

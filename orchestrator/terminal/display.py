@@ -13,8 +13,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from analysis.store.layout import RunRow, Status
+from analysis.store.layout import RunRow
 from analysis.store.live import LiveRun
+from analysis.store.status import Status
 from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.packing import step_cost
 from orchestrator.terminal.progress import (

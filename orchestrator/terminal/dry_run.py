@@ -5,7 +5,8 @@ from rich.console import Console
 from rich.table import Table
 
 from analysis.store.files import Store
-from analysis.store.layout import RunRow, awaits_training
+from analysis.store.layout import RunRow
+from analysis.store.status import awaits_training
 from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.checks import check_plan
 from orchestrator.driver.notices import notices

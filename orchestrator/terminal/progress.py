@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from analysis.stats.wording import counted
-from analysis.store.layout import RunRow, Status, awaits_training, cell_of
+from analysis.store.layout import RunRow, cell_of
+from analysis.store.status import Status, awaits_training, has_ended
 from orchestrator.worker.job import Assignment
 from search_spaces.settings.run import is_option
 from search_spaces.settings.sweep import Sweep, as_typed
@@ -58,7 +59,7 @@ def group_runs(
                 label,
                 runs=len(members),
                 done=count_done(members),
-                running=count[Status.RUNNING],
+                running=count[Status.RUNNING] + count[Status.INTERRUPTED],
                 diverged=count[Status.DIVERGED],
                 failed=count[Status.FAILED],
                 best_icl=max((each for each in scores if each is not None), key=rank, default=None),
@@ -76,8 +77,7 @@ def complete_cells(sweep: Sweep, rows: Iterable[RunRow]) -> int:
 
 
 def count_done(rows: Iterable[RunRow]) -> int:
-    """Failed runs too."""
-    return sum(not awaits_training(row) for row in rows)
+    return sum(map(has_ended, rows))
 
 
 class Countdown:

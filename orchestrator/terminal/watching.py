@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -12,14 +13,15 @@ from rich.live import Live as Screen
 from rich.table import Table
 
 from analysis.store.files import Store
-from analysis.store.layout import RunRow, Status, awaits_training
+from analysis.store.layout import RunRow
 from analysis.store.live import Live, read_live
 from analysis.store.liveness import Holder, live_holder
 from analysis.store.manifest import Manifest
-from orchestrator.driver.ledger import Ledger
+from analysis.store.status import Status, as_found, awaits_training, has_ended, has_trained
+from analysis.store.stored_run import StoredRun
 from orchestrator.terminal.display import field, groups_table, last_line
 from orchestrator.terminal.progress import cell_label, count_done, duration, group_runs
-from orchestrator.worker.stored_run import latest_scores
+from search_spaces.settings.sweep import Sweep
 
 POLL_SECONDS = 2.0
 _PLAIN_SECONDS = 30  # between lines in a pipe, unless a run changes its phase
@@ -37,10 +39,7 @@ class Snapshot(NamedTuple):
     @classmethod
     def read(cls, store: Store) -> "Snapshot":
         holder, manifest = live_holder(store), store.require_manifest()
-        ledger = Ledger(store, manifest.sweep, store.read_runs().to_pylist())
-        rows = list(ledger.rows.values())
-        unread = (row for row in rows if row["run_id"] not in ledger.icl)
-        icl = {**ledger.icl, **latest_scores(store, unread, manifest.sweep.task.icl)}
+        rows, icl = _read_runs(store, manifest.sweep, store.read_runs().to_pylist(), bool(holder))
         return cls(manifest, holder, read_live(store), rows, icl)
 
     def renewed(self, store: Store) -> "Snapshot":
@@ -49,7 +48,7 @@ class Snapshot(NamedTuple):
         rows, told = store.read_runs().to_pylist(), live.runs if live else {}
         before = {row["run_id"]: row for row in self.rows}
         moved = [r for r in rows if r != before.get(r["run_id"]) and r["run_id"] not in told]
-        icl = {**self.icl, **latest_scores(store, moved, manifest.sweep.task.icl)}
+        icl = {**self.icl, **_read_runs(store, manifest.sweep, moved, bool(holder))[1]}
         return Snapshot(manifest, holder, live, rows, icl | {id: told[id].icl for id in told})
 
     @property
@@ -63,7 +62,24 @@ class Snapshot(NamedTuple):
 
     @property
     def steps_left(self) -> int:
-        return sum(row["steps"] - row["last_step"] for row in self.rows if awaits_training(row))
+        return sum(row["steps"] - row["last_step"] for row in self.rows if not has_ended(row))
+
+
+def _read_runs(
+    store: Store, sweep: Sweep, rows: Sequence[RunRow], is_live: bool
+) -> tuple[list[RunRow], dict[str, float | None]]:
+    """Their rows as their files bear them out, and their latest ICL scores."""
+    icl: dict[str, float | None] = {}
+
+    def read(row: RunRow) -> RunRow:
+        if row["status"] == Status.PENDING and not has_trained(row):
+            return row
+        stored = StoredRun.of_row(store, row, sweep.schedule)
+        icl[row["run_id"]] = stored.latest(sweep.task.icl)
+        return as_found(row, stored.scored, sweep.schedule, is_live)
+
+    with ThreadPoolExecutor() as pool:  # a request to object storage is mostly waiting
+        return list(pool.map(read, rows)), icl
 
 
 def describe(now: Snapshot) -> Iterator[RenderableType]:
@@ -114,8 +130,9 @@ def _state(now: Snapshot) -> str:
         return f"{_PHASES[now.live.phase]}{silence}, by {now.holder}"
     if now.holder:
         return f"running, by {now.holder}"
-    if now.failed or not now.rows or count_done(now.rows) < now.total:
-        state = "ended with failures" if now.failed and not now.steps_left else "interrupted"
+    if not now.rows or count_done(now.rows) < now.total:
+        only_failures = now.failed and not any(map(awaits_training, now.rows))
+        state = "ended with failures" if only_failures else "interrupted"
         return f"{state}; run the sweep again to carry on"
     return "finished"
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import ray
 from ray.util.metrics import Gauge
 
-from analysis.store.layout import Status
+from analysis.store.status import Status
 from orchestrator.tune.compat import setproctitle
 from orchestrator.worker.job import Assignment, RunReport
 from search_spaces.search.plan import Run

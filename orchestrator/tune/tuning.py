@@ -12,7 +12,7 @@ from ray import tune
 from ray.exceptions import RayActorError, RayTaskError
 from ray.tune.experiment import Trial
 
-from analysis.store.layout import Status
+from analysis.store.status import Status
 from orchestrator.errors import WorkerLost
 from orchestrator.hosts.node_checks import Code
 from orchestrator.hosts.placement import Placement

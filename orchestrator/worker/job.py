@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from analysis.store.files import Store
-from analysis.store.layout import Status
+from analysis.store.status import Status
 from analysis.store.writer import Writer
 from search_spaces.search.plan import Run
 from search_spaces.settings.sweep import Schedule

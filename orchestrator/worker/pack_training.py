@@ -4,7 +4,7 @@ import dataclasses
 import time
 from collections.abc import Callable, Sequence
 
-from analysis.store.layout import Status
+from analysis.store.status import Status
 from orchestrator.worker.job import Assignment, Job, RunReport
 from orchestrator.worker.run_files import RunFiles
 from orchestrator.worker.stretches import record_stretch

@@ -11,10 +11,10 @@ from analysis.store.layout import (
     start_file,
 )
 from analysis.store.run_tables import scores_heads
+from analysis.store.stored_run import StoredRun
 from orchestrator.errors import storage_errors
 from orchestrator.worker.growing_table import GrowingTable
 from orchestrator.worker.job import Job
-from orchestrator.worker.stored_run import StoredRun
 from orchestrator.worker.train_sums import last_on_cadence, summed_since, without_earlier_rows
 from search_spaces.errors import SweepError
 from search_spaces.search.plan import Run

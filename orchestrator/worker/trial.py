@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from jax.sharding import Mesh
 
-from analysis.store.layout import Status
+from analysis.store.status import Status
 from orchestrator.errors import WorkerLost, in_full
 from orchestrator.worker.device_health import device_fault, may_be_the_devices
 from orchestrator.worker.job import Assignment, Job, RunReport, TrialReport, split_evenly

@@ -6,7 +6,7 @@ import pytest
 
 import analysis
 from analysis.store import lock
-from analysis.store.layout import Status
+from analysis.store.status import Status
 from analysis.store.writer import Writer
 from orchestrator.worker.job import RunReport
 from search_spaces.errors import InputError

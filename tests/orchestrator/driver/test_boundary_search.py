@@ -7,7 +7,7 @@ import pytest
 
 import analysis
 from analysis.store import layout, lock
-from analysis.store.layout import Status
+from analysis.store.status import Status, has_ended
 from analysis.store.writer import Writer
 from orchestrator.worker.job import RunReport
 from search_spaces.errors import InputError
@@ -151,7 +151,7 @@ def test_killing_the_command_in_mid_search_changes_nothing(tmp_path):
         processes = sweep.descendants()
         sweep.process.kill()
     assert survivors(processes, PATIENCE) == []
-    assert sum(map(layout.has_ended, runs(out))) < 6
+    assert sum(map(has_ended, runs(out))) < 6
 
     output = run(file, "--out", out, *ONE_WORKER)
 

@@ -10,7 +10,8 @@ import yaml
 from rich.console import Console
 
 import analysis
-from analysis.store.layout import Status, checkpoint_file
+from analysis.store.layout import checkpoint_file
+from analysis.store.status import Status
 from orchestrator import sweep
 from orchestrator.driver import estimate
 from orchestrator.hosts.placement import Execution

@@ -10,7 +10,8 @@ import pytest
 
 from analysis.store import lock, run_tables
 from analysis.store.files import Store
-from analysis.store.layout import Status, metrics_file
+from analysis.store.layout import metrics_file
+from analysis.store.status import Status
 from orchestrator.worker import pack_training
 from orchestrator.worker.job import Assignment, Job
 from orchestrator.worker.trial import ATTEMPTS, Trainer

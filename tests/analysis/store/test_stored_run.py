@@ -1,7 +1,7 @@
 import pyarrow as pa
 
 from analysis.store.layout import METRICS_SCHEMA
-from orchestrator.worker.stored_run import StoredRun
+from analysis.store.stored_run import StoredRun
 from search_spaces.tasks.few_shot.description import DESCRIPTION
 
 
