@@ -12,10 +12,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from search_spaces.settings.run import RunSettings, has_attention_heads
 from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import numerics
-from trainers.inspection.heads import OnBatches, attention_scores, head_columns, scores_without
 from trainers.optimizer import Hyper
-from trainers.problem import Problem, fetch, joined, place
-from trainers.scoring.rows import HeadRow, MetricRow, mean_rows, probe_rows
+from trainers.problem import Problem, fetch, place
+from trainers.scoring.rows import HeadRow, MetricRow, mean_rows
+from trainers.scoring.scorer import Compiler, Scorer
 from trainers.step import (
     Program,
     State,
@@ -36,9 +36,7 @@ def first_training_batch(run: RunSettings, problem: Problem) -> Sequences:
 class _Compiled(NamedTuple):
     initial_state: Callable[..., Any]
     train_until: Callable[..., Any]
-    score_batch: Callable[..., Any]
-    attention_scores: Callable[..., Any]
-    scores_without: Callable[..., Any]
+    scoring: Compiler
 
 
 @functools.cache
@@ -48,13 +46,7 @@ def _compile(program: Program, packed: bool) -> _Compiled:
         replicated = program.mesh and NamedSharding(program.mesh, PartitionSpec())
         return numerics.jit(jax.vmap(bound, axes) if packed else bound, out_shardings=replicated)
 
-    return _Compiled(
-        build(initial_state, 0),
-        build(train_until, 0, 0, None, None),
-        build(score_batch, 0, None, None, None),
-        build(attention_scores, 0, None, None, None),
-        build(scores_without, 0, None, None, None),
-    )
+    return _Compiled(build(initial_state, 0), build(train_until, 0, 0, None, None), Compiler())
 
 
 class Pack:
@@ -93,7 +85,8 @@ class Pack:
         """Compile now, so that the first steps and the first evaluation take their usual time."""
         if not self._has_compiled:
             self.train_until(0)
-            jax.block_until_ready(self._score_batch(*next(self._icl_probe.batches())))
+            probe = self._problem.probes[self._problem.description.icl.probe]
+            jax.block_until_ready(next(self._scorer.on_batches(score_batch, probe)))
             self._has_compiled = True
 
     def train_until(self, step: int) -> None:
@@ -139,39 +132,17 @@ class Pack:
 
     def score(self, name: str, probe: Probe) -> list[list[MetricRow]]:
         """Each run's rows for one probe."""
-        batches = [self._score_batch(*batch) for batch in probe.batches()]
-        scores = joined(batches, axis=1 if self._size > 1 else 0)
-        return [
-            probe_rows(self._problem.task, step, name, probe, member)
-            for step, member in zip(self.steps, self._split(scores), strict=True)
-        ]
+        return self._scorer.metric_rows(name, probe)
 
     def score_heads(self, ablations: bool = False) -> list[list[HeadRow]]:
         """Each run's attention heads and, if asked, its ICL and IWL without each."""
         if not has_attention_heads(self._program.model.arch):
             return [[] for _ in range(self._size)]
-        _, arrays, probes, description = self._problem
-
-        def on(compiled: Callable[..., Any]) -> OnBatches:
-            return lambda probe: (compiled(self._state, arrays, *each) for each in probe.batches())
-
-        without = on(self._compiled.scores_without) if ablations else None
-        found = head_columns(description, probes, on(self._compiled.attention_scores), without)
-        model = self._program.model
-        return [
-            [
-                HeadRow(step, layer, head, **{name: float(own[name][layer, head]) for name in own})
-                for layer, head in np.ndindex(model.depth, model.heads)
-            ]
-            for step, own in zip(self.steps, self._split(found), strict=True)
-        ]
+        return self._scorer.head_rows(self._problem.description, self._problem.probes, ablations)
 
     @property
-    def _icl_probe(self) -> Probe:
-        return self._problem.probes[self._problem.description.icl.probe]
-
-    def _score_batch(self, sequences: Sequences, key: np.ndarray) -> Any:
-        return self._compiled.score_batch(self._state, self._problem.arrays, sequences, key)
+    def _scorer(self) -> Scorer:
+        return Scorer(self._compiled.scoring, self._program, self._state, self._problem.arrays)
 
     def _join(self, members: Sequence[Any]) -> Any:
         stacked = jax.tree.map(lambda *xs: np.stack(xs), *members) if self._size > 1 else members[0]

@@ -4,7 +4,7 @@ import copy
 import functools
 import inspect
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import jax
@@ -23,8 +23,8 @@ from trainers.inspection import heads as by_head
 from trainers.inspection.changes import Change, Shapes, is_traced
 from trainers.inspection.passes import Passes, chosen_activations
 from trainers.problem import joined, probe_inputs
-from trainers.scoring.rows import probe_rows
-from trainers.step import Program, State, score_batch
+from trainers.scoring.scorer import Scorer
+from trainers.step import Program, State
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -101,8 +101,7 @@ class TrainedModel:
         if isinstance(probe, str) and probe in (HEADS, ABLATIONS):
             return self._score_heads(probe, shots, ways, data)
         ready = self._ready(probe, shots, ways, data)
-        scores = joined(list(self._on_batches(score_batch, ready)))
-        rows = probe_rows(ready.task, self.step, ready.name, ready.probe, scores)
+        [rows] = self._scorer(ready).metric_rows(ready.name, ready.probe)
         return {row.metric: row.value for row in rows}
 
     @_with_stored_code
@@ -158,7 +157,8 @@ class TrainedModel:
         removed = changes.ablations(heads, mlps, layers, self._names()[0])
         if by == _MEAN:
             ready, names = self._ready(probe), tuple(change.name for change in removed)
-            seen = joined(list(self._on_batches(chosen_activations, ready, names=names)))
+            batches = self._scorer(ready).on_batches(chosen_activations, ready.probe, names=names)
+            seen = joined(list(batches))
             means = {name: seen[name][: ready.probe.size].mean(0, keepdims=True) for name in seen}
             removed = [change._replace(value=means[change.name]) for change in removed]
         return self._changed(removed, "zeroed" if by == _ZERO else "at its mean")
@@ -194,14 +194,10 @@ class TrainedModel:
         inputs = probe if isinstance(probe, tuple | list) else [probe]
         return self._probes.of_inputs(self._checked(*inputs))
 
-    def _on_batches(
-        self, function: Callable[..., Any], ready: Ready, **static: Any
-    ) -> Iterator[Any]:
+    def _scorer(self, ready: Ready) -> Scorer:
         """By the route that scoring takes in training, so that it rounds alike."""
         program = Program.of(self._run, ready.task, for_cpu=jax.default_backend() == "cpu")
-        return self._passes.on_batches(
-            function, program, self._current(), ready.arrays, self._changes, ready.probe, **static
-        )
+        return self._passes.scorer(program, self._current(), ready.arrays, self._changes)
 
     def _score_heads(self, name: str, shots: Any, ways: Any, data: Any) -> dict[str, Any]:
         self._require_heads()
@@ -212,12 +208,7 @@ class TrainedModel:
         probes = {task.icl.probe: icl.probe}
         if name == ABLATIONS:
             probes[task.iwl.probe] = self._probes.named(task.iwl.probe, data=data).probe
-
-        def on(function: Callable[..., Any]) -> by_head.OnBatches:
-            return lambda probe: self._on_batches(function, icl._replace(probe=probe))
-
-        without = on(by_head.scores_without) if name == ABLATIONS else None
-        return by_head.head_columns(task, probes, on(by_head.attention_scores), without)
+        return self._scorer(icl).head_columns(task, probes, name == ABLATIONS)
 
     def _require_heads(self) -> None:
         if not has_attention_heads(self._run.model.arch):

@@ -1,24 +1,15 @@
 """A transformer's heads, one by one: what each attends to, and the scores without it."""
 
-import itertools
-import math
-from collections.abc import Callable, Iterator, Mapping
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from search_spaces.settings.task_description import TaskDescription
 from trainers.models.taps import Edit, Edits, layer_name
-from trainers.problem import joined
 from trainers.step import Program, State, activations_on_batch, score_batch
-from trainers.task import Arrays, Probe, Sequences
-
-_ATTENTION_SEQUENCES = 128
+from trainers.task import Arrays, Sequences
 
 ByHead = dict[str, Float[Array, "batch layers heads"]]
-OnBatches = Callable[[Probe], Iterator[ByHead]]
 
 
 def attention_scores(
@@ -60,28 +51,3 @@ def scores_without(
 
 def pattern_names(program: Program) -> tuple[str, ...]:
     return tuple(layer_name(index, "pattern") for index in range(program.model.depth))
-
-
-def head_columns(
-    task: TaskDescription,
-    probes: Mapping[str, Probe],
-    attention: OnBatches,
-    without: OnBatches | None,
-) -> dict[str, Float[np.ndarray, "*runs layers heads"]]:
-    """Those of the heads table. `attention` and `without` run the two functions above."""
-    columns = {}
-    if task.scores_heads:
-        probe = probes[task.icl.probe]
-        columns = _means(attention(probe), probe, min(probe.size, _ATTENTION_SEQUENCES))
-    for column, score in {"icl_without": task.icl, "iwl_without": task.iwl}.items():
-        if without and (probe := probes[score.probe]):
-            columns[column] = _means(without(probe), probe, probe.size)[score.metric]
-    return columns
-
-
-def _means(batches: Iterator[ByHead], probe: Probe, size: int) -> dict[str, np.ndarray]:
-    found = joined(list(itertools.islice(batches, math.ceil(size / probe.batch_size))), axis=-3)
-    return {
-        name: scores[..., :size, :, :].mean(axis=-3, dtype=np.float64)
-        for name, scores in found.items()
-    }

@@ -1,16 +1,17 @@
-"""The compiled passes of one trained model, which the models that are changed from it share."""
+"""The compiled passes of a store's models, which those that are changed from them share too."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array
 
-from trainers import numerics
 from trainers.inspection.changes import Change, Shapes
 from trainers.models.taps import Edit, Edits
+from trainers.problem import place
+from trainers.scoring.scorer import Compiler, Scorer
 from trainers.step import Program, State, activations_on_batch
 from trainers.task import Arrays, Inputs, Probe
 
@@ -34,7 +35,7 @@ class Passes:
     def __init__(self) -> None:
         # Without our compiler options, which JAX refuses inside a user's own `grad` or `jit`.
         self._run = jax.jit(functools.partial(outputs_and_activations), static_argnums=(0, 4))
-        self._compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
+        self._compiler = Compiler()
         self._shapes: dict[tuple[Any, ...], tuple[Shapes, list[str]]] = {}
 
     def shapes(self, program: Program, state: State, inputs: Inputs) -> tuple[Shapes, list[str]]:
@@ -62,29 +63,17 @@ class Passes:
         outputs, seen = self._run(program, state, inputs, edits, names)
         return outputs, {name: seen[name] for name in names}
 
-    def on_batches(
-        self,
-        function: Callable[..., Any],
-        program: Program,
-        state: State,
-        arrays: Arrays,
-        changes: Sequence[Change],
-        probe: Probe,
-        **static: Any,
-    ) -> Iterator[Any]:
-        """`function` takes the arguments of `score_batch`. A replacement may have a row for each
-        sequence of the probe."""
-        if (known := (function, program, *static.items())) not in self._compiled:
-            self._compiled[known] = numerics.jit(functools.partial(function, program, **static))
-        compiled, edits = self._compiled[known], None
-        if changes:
+    def scorer(
+        self, program: Program, state: State, arrays: Arrays, changes: Sequence[Change]
+    ) -> Scorer:
+        def edits_on(probe: Probe) -> Edits | None:
+            if not changes:
+                return None
             key = np.zeros(2, np.uint32)
             inputs = jax.eval_shape(program.task.render, key, arrays, probe.sequences)
-            edits = _edits(changes, self.shapes(program, state, inputs)[0])
-        numbered = probe._replace(sequences=(np.arange(probe.size), probe.sequences))
-        for (rows, sequences), key in numbered.batches():
-            own = jax.tree.map(functools.partial(_at_rows, rows), edits)
-            yield compiled(state, arrays, sequences, key, own)
+            return _edits(changes, self.shapes(program, state, inputs)[0])
+
+        return Scorer(self._compiler, program, place(state, None), arrays, edits_on)
 
 
 def _edits(changes: Sequence[Change], shapes: Shapes) -> Edits:
@@ -92,7 +81,3 @@ def _edits(changes: Sequence[Change], shapes: Shapes) -> Edits:
     for change in changes:
         edits.setdefault(change.name, []).append(change.edit(shapes[change.name]))
     return edits
-
-
-def _at_rows(rows: np.ndarray, part: Any) -> Any:
-    return part[rows] if np.ndim(part) and len(part) > 1 else part
