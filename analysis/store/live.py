@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from analysis.store.files import Store
 from analysis.store.layout import LIVE
-from analysis.store.liveness import live_holder
+from analysis.store.lock import live_holder
 
 Phase = Literal["starting", "training", "reporting"]
 

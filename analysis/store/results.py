@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from analysis.store import layout
 from analysis.store.files import Store
-from analysis.store.liveness import live_holder
+from analysis.store.lock import live_holder
 from analysis.store.manifest import Manifest
 from analysis.store.missing import require_baselines, unknown_stretches
 from analysis.store.run_tables import (

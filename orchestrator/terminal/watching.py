@@ -15,7 +15,7 @@ from rich.table import Table
 from analysis.store.files import Store
 from analysis.store.layout import RunRow
 from analysis.store.live import Live, read_live
-from analysis.store.liveness import Holder, live_holder
+from analysis.store.lock import Holder, live_holder
 from analysis.store.manifest import Manifest
 from analysis.store.status import Status, as_found, awaits_training, has_ended, has_trained
 from analysis.store.stored_run import StoredRun

@@ -6,7 +6,7 @@ import pytest
 
 import analysis
 from analysis.store.files import Store
-from analysis.store.published import publish
+from published.add import publish
 from search_spaces.errors import InputError
 from tests.analysis.report import commands
 from tests.laws.experiments import Experiment

@@ -12,7 +12,7 @@ import boto3
 import pyarrow as pa
 import pytest
 
-from analysis.store import bucket, clients, outages
+from analysis.store import bucket, outages
 from analysis.store.files import Store
 from search_spaces.errors import InputError
 from tests.buckets import CREDENTIALS, EXCUSE, LOST_ANSWER
@@ -117,7 +117,7 @@ def test_an_s3_bucket_is_asked_for_its_region(buckets, monkeypatch):
     place = {"LocationConstraint": "eu-west-3"}
     buckets.client.create_bucket(Bucket="in-paris", CreateBucketConfiguration=place)
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{buckets.host}")
-    assert clients._s3_region(boto3.Session(), "in-paris") == "eu-west-3"
+    assert bucket._s3_region(boto3.Session(), "in-paris") == "eu-west-3"
 
 
 def test_a_server_that_is_silent_or_absent_is_named(clock, monkeypatch):

@@ -14,7 +14,7 @@ import pytest
 from analysis.store import lock, outages
 from analysis.store.files import Store
 from analysis.store.layout import LOCK
-from analysis.store.liveness import LEASE_SECONDS, live_holder, read_holder
+from analysis.store.lock import LEASE_SECONDS, live_holder, read_holder
 from search_spaces.errors import InputError, SweepError
 from tests.buckets import LOST_ANSWER
 from tests.commands import PATIENCE
