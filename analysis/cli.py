@@ -93,7 +93,7 @@ def _say(text: str, *, err: bool = False) -> None:
 def _report(outs: list[str], formats: list[Format], to: Path | None, drawing: Drawing) -> None:
     from analysis.store.files import Store
     from analysis.store.layout import REPORT
-    from analysis.store.published import refuse_if_published
+    from analysis.store.lock import refuse_if_published
     from analysis.store.results import load
 
     stores = list(dict.fromkeys(map(Store.at, outs)))
@@ -115,13 +115,13 @@ def _report(outs: list[str], formats: list[Format], to: Path | None, drawing: Dr
         refuse_if_published(store, "Give a folder for the report with --to.")
 
     # These take seconds to import, so they wait until the input is known to be good.
-    from analysis.report import export, images, pages
-    from analysis.report.contents import Split
+    from analysis.report import images, pages
+    from analysis.report.contents import Split, report_plots
 
-    choice = export.Images(kinds, drawing.figure, drawing.size, not drawing.no_titles)
+    choice = images.Images(kinds, drawing.figure, drawing.size, not drawing.no_titles)
     plots: dict[Path, Any] = {}
     for store, results in zip(stores, sweeps, strict=True) if kinds else ():
-        drawn = export.report_plots(results, Split(drawing.colour, drawing.panel))
+        drawn = report_plots(results, Split(drawing.colour, drawing.panel))
         plots |= {Path(store.location, "export", name): each for name, each in drawn.items()}
     if kinds and len(sweeps) > 1:
         together = pages.comparison_figures(sweeps)

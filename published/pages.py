@@ -7,9 +7,8 @@ page links as `images/published/NAME.FIGURE.png`, where FIGURE is as `report --f
 import re
 from pathlib import Path
 
-from analysis.report.contents import Split
-from analysis.report.export import Images, report_plots
-from analysis.report.images import export_images
+from analysis.report.contents import Split, report_plots
+from analysis.report.images import Images, export_images
 from published import FOLDER
 from published.tables import TABLES, results_of
 

@@ -1,10 +1,9 @@
 """Each figure of the report, as a function from loaded results to a Plotly figure."""
 
 from analysis.figures import (
-    ablations,
     heads,
     outcomes,
-    overlays,
+    phases,
     predictors,
     search,
     shots,
@@ -12,7 +11,6 @@ from analysis.figures import (
 )
 from analysis.figures.drawing.plot import as_figure
 from analysis.figures.paper import for_paper
-from analysis.figures.phases import maps
 
 attention_heads = as_figure(heads.attention_heads)
 by_condition = as_figure(outcomes.by_condition)
@@ -23,10 +21,10 @@ distances = as_figure(predictors.distances)
 expected_best = as_figure(search.expected_best)
 final_distances = as_figure(predictors.final_distances)
 icl_iwl_plane = as_figure(training.icl_iwl_plane)
-overlay = as_figure(overlays.overlay)
-phase_map = as_figure(maps.phase_map)
+overlay = as_figure(training.overlay)
+phase_map = as_figure(phases.phase_map)
 search_map = as_figure(search.search_map)
-without_heads = as_figure(ablations.without_heads)
+without_heads = as_figure(heads.without_heads)
 
 __all__ = [
     "attention_heads",

@@ -1,30 +1,29 @@
 """Where each condition ends up, for one sweep or several side by side."""
 
-import statistics
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from analysis.figures.drawing.arrangement import ARCH, budget_notes, caption, legend_title, series
-from analysis.figures.drawing.axes import Scale, are_numbers, value_range
+from analysis.figures.drawing.arrangement import (
+    ARCH,
+    budget_notes,
+    captions_of,
+    legend_title,
+    series,
+    shared_task,
+)
+from analysis.figures.drawing.axes import Scale, are_numbers, setting_scale, value_range
 from analysis.figures.drawing.canvas import Canvas
-from analysis.figures.drawing.lines import is_stored
+from analysis.figures.drawing.lines import Point, draw_points, is_stored
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.references import Reference, references
-from analysis.figures.drawing.theme import SYMBOLS, distinct_colours, nth, plain
-from analysis.stats.picking import Pick, budgets, pick
-from analysis.stats.scored_runs import Condition, all_runs, conditions, in_order, known
-from analysis.stats.wording import condition_name, metric_name, score_name
+from analysis.figures.drawing.theme import SYMBOLS, distinct_colours, nth
+from analysis.stats.picking import budgets, pick
+from analysis.stats.scored_runs import Condition, all_runs, conditions
+from analysis.stats.wording import metric_name, score_name
 from analysis.store.results import Results
-from search_spaces.errors import InputError
-from search_spaces.settings.task_description import RAREST, Score, TaskDescription, View
-
-
-class Point(NamedTuple):
-    place: float
-    cell: Condition
-    picks: list[Pick]
+from search_spaces.settings.task_description import Score, TaskDescription, View
 
 
 def by_condition(results: Results, *others: Results) -> Plot:
@@ -81,15 +80,6 @@ def by_condition(results: Results, *others: Results) -> Plot:
     return canvas.plot("Final scores by condition", captions, scale.axis(task), y, legend)
 
 
-def shared_task(sweeps: Sequence[Results]) -> TaskDescription:
-    names = list(dict.fromkeys(each.manifest.sweep.task_name for each in sweeps))
-    if len(names) > 1:
-        raise InputError(f"The scores of {' and '.join(names)} share no axis. Draw each by itself.")
-    # Every store has the scores under the commonest labels, and only some those under the rarest.
-    resolved = [each.manifest.sweep for each in sweeps]
-    return min(resolved, key=lambda sweep: sweep.schedule.eval_labels == RAREST).task
-
-
 def shown_by(view: View, *sweeps: Results) -> dict[str, Score]:
     """Its scores, less the optional ones that were not taken. Empty if it does not apply."""
     rows = (run.row for each in sweeps for run in all_runs(each))
@@ -101,73 +91,6 @@ def shown_by(view: View, *sweeps: Results) -> dict[str, Score]:
         for name, score in view.scores.items()
         if not probes[score.probe].optional or any(is_stored(each, score) for each in sweeps)
     }
-
-
-def captions_of(sweeps: Sequence[Results]) -> list[str]:
-    if len(sweeps) == 1:
-        return [caption(sweeps[0])]
-    return [f"Sweep {number}: {caption(each)}" for number, each in enumerate(sweeps, start=1)]
-
-
-def setting_scale(sweeps: Sequence[Results]) -> tuple[Scale, list[str]]:
-    """The varied setting with the most values, for the x axis, and the other varied settings."""
-    rows = [cell.runs[0].row for each in sweeps for cell in conditions(each)]
-    keys = list(dict.fromkeys(key for each in sweeps for key in each.manifest.sweep.varied_keys))
-    values = {key: list(dict.fromkeys(row.get(key) for row in rows)) for key in [*keys, ARCH]}
-    along = max(keys, key=lambda key: (key != ARCH, len(values[key])), default=ARCH)
-    return Scale.of(along, in_order(values[along])), [key for key in keys if key != along]
-
-
-def draw_points(
-    canvas: Canvas,
-    task: TaskDescription,
-    panel: int,
-    scale: Scale,
-    points: Sequence[Point],
-    score: Score,
-    name: str,
-    marker: Mapping[str, Any],
-    offset: float = 0,
-) -> list[float]:
-    """Means over seeds with their spread, and a small dot for each seed. Returns those dots."""
-    dots = {point.place: known(each.value(score) for each in point.picks) for point in points}
-    points = sorted((point for point in points if dots[point.place]), key=lambda p: p.place)
-    if not points:
-        return []
-    values = [dots[point.place] for point in points]
-    means = list(map(statistics.fmean, values))
-    sds = [statistics.stdev(each) if len(each) > 1 else 0.0 for each in values]
-    x, colour = scale.coordinates([point.place + offset for point in points]), marker["color"]
-    if any(len(each) > 1 for each in values):
-        canvas.add(
-            panel,
-            x=[place for place, each in zip(x, values, strict=True) for _ in each],
-            y=[value for each in values for value in each],
-            mode="markers",
-            marker={"color": colour, "size": 5, "opacity": 0.4},
-            hoverinfo="y",
-            legendgroup=name,
-        )
-    style: dict[str, Any] = {
-        "mode": "lines+markers" if are_numbers(scale.values) else "markers",
-        "marker": marker,
-        "line": {"color": colour, "width": 1.5},
-    }
-    texts = [
-        f"{plain(condition_name(task, point.cell.settings))}<br>{mean:.4g}"
-        + (f" ± {sd:.2g}" if sd else "")
-        for point, mean, sd in zip(points, means, sds, strict=True)
-    ]
-    spread = {"array": sds, "color": colour, "thickness": 1.5, "width": 0, "visible": any(sds)}
-    canvas.add(
-        panel, x=x, y=means, error_y=spread, text=texts, hoverinfo="text", legendgroup=name, **style
-    )
-    canvas.key(name, **style)
-    for place, point in zip(x, points, strict=True):
-        if fallen := known(each.value(score) for each in point.picks if not each.measured):
-            text = f"{len(fallen)} of {len(point.picks)} diverged, and count as chance"
-            canvas.diverged(panel, [place], fallen[:1], [text])
-    return [value for each in values for value in each]
 
 
 def _draw_references(

@@ -4,8 +4,7 @@ import re
 
 import plotly.graph_objects as go
 
-from analysis.figures.drawing.fitting import Frame
-from analysis.figures.drawing.plot import Plot
+from analysis.figures.drawing.plot import Frame, Plot
 from search_spaces.errors import InputError
 
 _PIXELS = {"in": 96, "cm": 96 / 2.54, "mm": 96 / 25.4, "pt": 96 / 72, "px": 1}

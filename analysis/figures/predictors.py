@@ -7,22 +7,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from analysis.figures.drawing.arrangement import Keys, arrange, budget_notes, caption
-from analysis.figures.drawing.axes import score_titles, step_axis, value_range
+from analysis.figures.drawing.arrangement import Keys, arrange, arrange_lines, budget_notes, caption
+from analysis.figures.drawing.axes import score_titles, setting_scale, step_axis, value_range
 from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.lines import (
+    Point,
     best_runs,
     chosen_score,
     draw_mean,
+    draw_points,
     hover,
     mean_and_sd,
     over_seeds,
 )
 from analysis.figures.drawing.plot import Plot
-from analysis.figures.drawing.references import Reference, predictor_look
+from analysis.figures.drawing.references import (
+    Reference,
+    distances_of,
+    predictor_look,
+)
 from analysis.figures.drawing.theme import MUTED, plain
-from analysis.figures.outcomes import Point, draw_points, setting_scale
-from analysis.figures.training import arrange_lines
 from analysis.stats.picking import budgets, pick
 from analysis.stats.scored_runs import ScoredRun, all_runs, conditions
 from analysis.stats.wording import condition_name, metric_name
@@ -32,11 +36,6 @@ from search_spaces.settings.run import is_problem_setting
 from search_spaces.settings.task_description import Score, TaskDescription
 
 _BY_POSITION = "by_position"
-
-
-def distance_scores(task: TaskDescription, probe: str) -> dict[Score, Reference]:
-    targets = {metric: task.metrics[metric].distance_to for metric in task.probes[probe].metrics}
-    return {Score(probe, name): predictor_look(task, to) for name, to in targets.items() if to}
 
 
 def distances(results: Results, probe: str | None = None) -> Plot:
@@ -140,14 +139,6 @@ def _draw_predictors(
         )
         in_key = look.colour if shared else MUTED
         canvas.key(look.name, rank=3, mode="lines", line=line | {"color": in_key})
-
-
-def distances_of(task: TaskDescription, probe: str | None) -> tuple[Score, dict[Score, Reference]]:
-    """The probe's own score, by which runs are picked, and its distances."""
-    score = task.score(probe or task.icl.probe)
-    if looks := distance_scores(task, score.probe):
-        return score, looks
-    raise InputError(f"probe: {score.probe} measures no distance to a reference predictor.")
 
 
 def _distance_axis(

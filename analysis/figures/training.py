@@ -1,4 +1,4 @@
-"""Figures that follow runs through training."""
+"""Figures that follow runs through training, in one sweep or several."""
 
 import math
 from collections.abc import Collection
@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from analysis.figures.drawing.arrangement import (
-    Arrangement,
     Keys,
     Placed,
-    arrange,
+    arrange_lines,
     caption,
-    colour_keys,
-    first_key,
+    captions_of,
     hover_text,
+    shared_task,
 )
 from analysis.figures.drawing.axes import score_axis, step_axis, worst_end
 from analysis.figures.drawing.canvas import Canvas
@@ -36,11 +35,10 @@ from analysis.figures.drawing.references import (
     predictor_look,
     references,
 )
-from analysis.figures.drawing.theme import plain
+from analysis.figures.drawing.theme import DASHES, distinct_colours, nth, plain
 from analysis.stats.scored_runs import ScoredRun, all_runs, searched_keys
-from analysis.stats.wording import score_name
+from analysis.stats.wording import condition_name, score_name
 from analysis.store.results import Results
-from search_spaces.settings.run import is_problem_setting
 from search_spaces.settings.task_description import Score, TaskDescription
 
 
@@ -78,15 +76,39 @@ def curves(
     return canvas.plot(title, [caption(results)], step_axis(results), y, legend)
 
 
-def arrange_lines(results: Results, score: Score, colour: Keys, panel: Keys) -> Arrangement:
-    sweep, keys = results.manifest.sweep, colour_keys(results, colour, panel)
-    if keys is None and searched_keys(sweep):
-        keys = []
-    elif keys is None:
-        # Each problem has predictors of its own, too many to share a panel.
-        crowded = any(len(run.levels(score).predictors) > 1 for run in all_runs(results))
-        keys = first_key([k for k in sweep.varied_keys if not (crowded and is_problem_setting(k))])
-    return arrange(results, keys)
+def overlay(
+    results: Results, *others: Results, probe: str | None = None, metric: str | None = None
+) -> Plot:
+    """A score against steps, with a colour for each sweep: the mean ± sd over seeds' best draws.
+
+    Settings that every sweep varies make the panels. Those of only some make the dashes.
+    """
+    sweeps = [results, *others]
+    task = shared_task(sweeps)
+    score = chosen_score(results, probe or task.icl.probe, metric)
+    if all(advice := [never_scored(each, score) for each in sweeps]) and advice[0]:
+        return advice[0]
+    varied = [each.manifest.sweep.varied_keys for each in sweeps]
+    common = [key for key in varied[0] if all(key in keys for keys in varied)]
+    panels: dict[str, int] = {}
+    lines = []
+    for index, colour in enumerate(distinct_colours(len(sweeps))):
+        names: dict[str, int] = {}
+        for cell, runs in best_runs(sweeps[index], score).items():
+            title = condition_name(task, {key: cell.settings[key] for key in common})
+            own = {key: value for key, value in cell.settings.items() if key not in common}
+            name = f"sweep {index + 1}" + (f", {condition_name(task, own)}" if own else "")
+            panel = panels.setdefault(title if common else "", len(panels))
+            dash = nth(DASHES, names.setdefault(name, len(names)))
+            lines.append((Placed(cell, panel, colour, name), runs, dash))
+
+    canvas = Canvas(list(panels), 2 if len(panels) == 4 else 3)
+    y = score_axis(task, score, (run for each in sweeps for run in all_runs(each)))
+    for placed, runs, dash in lines:
+        draw_mean(canvas, placed, runs, mean_and_sd(runs, score), y, dash=dash)
+        canvas.key(placed.name, mode="lines", line={"color": placed.colour, "dash": dash})
+    mark_references(canvas, task, [placed for placed, _, _ in lines], score)
+    return canvas.plot(score_name(task, score), captions_of(sweeps), step_axis(*sweeps), y)
 
 
 def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) -> Plot:

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from analysis.figures import ablations, heads, outcomes, predictors, search, shots, training
+from analysis.figures import heads, outcomes, phases, predictors, search, shots, training
 from analysis.figures.drawing.arrangement import Keys
 from analysis.figures.drawing.axes import are_numbers
 from analysis.figures.drawing.lines import is_stored
 from analysis.figures.drawing.plot import Plot
-from analysis.figures.phases import maps
-from analysis.figures.phases.cells import STEP, steps_scored
+from analysis.figures.drawing.references import distance_scores
+from analysis.stats.phases import STEP, steps_scored
 from analysis.stats.scored_runs import all_runs, conditions, is_adaptive, searched_keys
 from analysis.stats.wording import score_name
 from analysis.store.results import Results
@@ -33,6 +33,10 @@ class Split(NamedTuple):
 def sections(results: Results, split: Split) -> list[Section]:
     """The first is the main one."""
     return [section for make in SECTIONS for section in make(results, split)]
+
+
+def report_plots(results: Results, split: Split) -> dict[str, Plot]:
+    return {name: plot for each in sections(results, split) for name, plot in each.figures.items()}
 
 
 def main_section(results: Results, split: Split) -> list[Section]:
@@ -67,9 +71,9 @@ def _maps(results: Results, split: Split) -> list[Section]:
         and "Each dot is a draw, and colours the stretch that is nearest to it.",
     )
     figures = {
-        "phase_map": maps.phase_map(results, *keys, view="phases"),
-        "icl_map": maps.phase_map(results, *keys),
-        "iwl_map": maps.phase_map(results, *keys, *task.iwl),
+        "phase_map": phases.phase_map(results, *keys, view="phases"),
+        "icl_map": phases.phase_map(results, *keys),
+        "iwl_map": phases.phase_map(results, *keys, *task.iwl),
     }
     return [Section("Where each kind of learning appears", text, figures, leads=keys[1] != STEP)]
 
@@ -109,12 +113,14 @@ def _predictors(results: Results, split: Split) -> list[Section]:
     task = sweep.task
     if _seeks_boundary(results):
         return []
-    if any(is_stored(results, each) for each in predictors.distance_scores(task, task.icl.probe)):
+    if any(is_stored(results, each) for each in distance_scores(task, task.icl.probe)):
         figures = {"distances": predictors.distances(results)}
         if sweep.varied_keys:
             figures = {"final_distances": predictors.final_distances(results)} | figures
         if keys := map_keys(results):
-            figures = {"predictor_map": maps.phase_map(results, *keys, view="predictors")} | figures
+            figures = {
+                "predictor_map": phases.phase_map(results, *keys, view="predictors")
+            } | figures
         text = "How far the model's predictions are from each predictor's. It follows the lowest."
         found.append(Section("Which predictor the model follows", text, figures))
     if figures := {
@@ -183,7 +189,7 @@ def _ablations(results: Results, split: Split) -> list[Section]:
         "A line for each head: the scores when its output is set to zero. Heads that do the same "
         "work cover for one another, so each may matter little though all together matter much."
     )
-    figures = {"without_heads": ablations.without_heads(results)}
+    figures = {"without_heads": heads.without_heads(results)}
     return [Section("Which heads the model needs", text, figures)]
 
 

@@ -1,14 +1,46 @@
-"""Figures as image files, drawn by Kaleido in a browser."""
+"""Figures as image files: which of them, at what size, and their drawing by Kaleido."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import plotly.graph_objects as go
 
-from search_spaces.errors import InputError, SweepError
+from analysis.figures.drawing.plot import Frame, Plot
+from analysis.figures.paper import frame_of
+from search_spaces.errors import InputError, SweepError, suggest
 
 _SECONDS = 600  # for one figure; a large one on a busy machine outlasts Kaleido's own limit
+
+_PRINT_SCALE = 300 / 96  # dots per inch, over those of a screen
+
+
+class Images(NamedTuple):
+    """Which of the figures to write, and how."""
+
+    formats: Sequence[str]
+    names: Sequence[str] = ()  # by default, all
+    size: str | None = None
+    titles: bool = True
+
+    @property
+    def png_scale(self) -> float:
+        return _PRINT_SCALE if self.size else 2
+
+    def files(self, plots: Mapping[Path, Plot]) -> dict[Path, go.Figure]:
+        """`plots` are by their paths without a suffix."""
+        offered = {path.name for path in plots}
+        for name in self.names:
+            if name not in offered:
+                raise InputError(f"--figure: {name} is not in the report. {suggest(name, offered)}")
+        files: dict[Path, go.Figure] = {}
+        for path, plot in plots.items():
+            if path.name in (self.names or offered):
+                frame = Frame(plot.width, titles=self.titles)
+                figure = plot.figure(frame_of(self.size, self.titles) if self.size else frame)
+                files |= {path.with_name(f"{path.name}.{kind}"): figure for kind in self.formats}
+        return files
 
 
 def export_images(figures: Mapping[Path, go.Figure], png_scale: float = 2) -> None:

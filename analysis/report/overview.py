@@ -7,11 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from analysis.figures.phases.cells import panel_title
-from analysis.figures.phases.thresholds import threshold_rows
 from analysis.stats.comparisons import BOTH_AT
+from analysis.stats.phases import panel_title
 from analysis.stats.scored_runs import all_runs, conditions, in_order, searched_keys
 from analysis.stats.summaries import condition_summary, run_summary
+from analysis.stats.thresholds import threshold_rows
 from analysis.stats.verdicts import Verdict
 from analysis.stats.wording import (
     condition_name,

@@ -11,17 +11,16 @@ import numpy as np
 from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
 
-from analysis.figures.drawing.fitting import Frame
+from analysis.figures.drawing.arrangement import shared_task
 from analysis.figures.drawing.lines import picks_draws
-from analysis.figures.drawing.plot import Plot
-from analysis.figures.outcomes import by_condition, shared_task
-from analysis.figures.overlays import overlay
-from analysis.figures.phases.thresholds import threshold_rows
+from analysis.figures.drawing.plot import Frame, Plot
+from analysis.figures.outcomes import by_condition
+from analysis.figures.training import overlay
 from analysis.report import overview
 from analysis.report.contents import Split, main_section, sections
 from analysis.stats.confirmation import is_complete
 from analysis.stats.scored_runs import all_runs, conditions
-from analysis.stats.thresholds import threshold_line
+from analysis.stats.thresholds import threshold_line, threshold_rows
 from analysis.stats.verdicts import POINTS, verdicts
 from analysis.stats.wording import counted, decimals, progress
 from analysis.store.files import Store

@@ -21,14 +21,16 @@ from analysis.stats.outcomes import (
     DIRECTIONS,
     Direction,
     Outcome,
+    may_be_luck,
     needed_range,
     needs_seeds,
+    one_by_one,
     outcome_of,
     rests_on,
+    seed_by_seed,
 )
 from analysis.stats.picking import Budget, equal_budget, most_draws, pick, so_far
 from analysis.stats.scored_runs import Condition, ScoredRun
-from analysis.stats.single_seeds import may_be_luck, one_by_one, seed_by_seed
 from analysis.stats.wording import condition_name, counted
 from analysis.store.status import has_ended
 from search_spaces.settings.claims import Claim, Side

@@ -1,10 +1,16 @@
-"""What an interval says of a claim, and what one seed is allowed to say."""
+"""What an interval says of a claim, what one seed may say, and what a mean would hide."""
 
+import contextlib
 import math
+from collections.abc import Sequence
 from typing import Literal
 
-from analysis.stats.intervals import Interval
-from search_spaces.settings.claims import Claim
+from analysis.stats.evidence import NEAR_CHANCE, Evidence, NoEvidenceError, gather
+from analysis.stats.intervals import ALPHA, Interval, difference
+from analysis.stats.picking import last_scored
+from analysis.stats.scored_runs import ScoredRun
+from analysis.stats.wording import counted
+from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.task_description import TaskDescription
 
 Outcome = Literal["supported", "contradicted", "undecided", "unreplicated"]
@@ -57,3 +63,111 @@ def needs_seeds(task: TaskDescription, claim: Claim, outcome: Outcome, interval:
     lead = min(task.oriented(side.score, sign * end) for end in (interval.low, interval.high))
     least, most = needed_range(claim)
     return lead <= 0 and (outcome == "contradicted" or least < 0 < most)
+
+
+def seed_by_seed(
+    claim: Claim,
+    outcome: Outcome,
+    evidence: Evidence,
+    search: Evidence | None,
+    others: Sequence[Evidence],
+    among: int,
+) -> tuple[Outcome, list[str]]:
+    """`outcome` is that of the mean. `search` has the seeds that picked, if fresh ones confirm.
+
+    `others` are the condition's runs that had no part in either. They count only if they clearly
+    learned, since nothing may then say that no seed did.
+    """
+    metric, searched = evidence.sample.metric, search.by_seed if search else []
+    alpha = ALPHA / among / max(len(others), 1)
+    learned = [each for each in others if _lead(each, alpha).low > 0 and each.extreme != "chance"]
+    if metric.oriented(rests_on(claim, "supported", 0)) > 0:
+        found, notes = _beats_chance(claim, outcome, evidence.by_seed, searched)
+        if learned and found != outcome:
+            return outcome, [_left_chance(learned)]
+        return found, notes
+    outcome, notes = _stays_at_chance(claim, outcome, [*evidence.by_seed, *searched], among)
+    if not learned or outcome == "contradicted":
+        return outcome, notes
+    is_beyond = any(_lead(each, alpha).low > _allowed(claim, each) for each in learned)
+    notes = notes * (outcome != "supported")
+    return "contradicted" if is_beyond else "undecided", [*notes, _left_chance(learned)]
+
+
+def one_by_one(
+    task: TaskDescription, side: Side, runs: Sequence[ScoredRun], until: int
+) -> list[Evidence]:
+    """Each run that has the score. A peak counts even if its run was given fewer steps."""
+    found = []
+    for run in runs:
+        end = min(until, last_scored(task, run)) if side.at == "peak" else until
+        with contextlib.suppress(NoEvidenceError):
+            found.append(gather(task, side, [run], end, ""))
+    return found
+
+
+def may_be_luck(one: Evidence, other: Evidence) -> bool:
+    """Whether two seeds learned and two did not, as equal conditions give up to one time in 16.
+
+    Seeds that began from the same checkpoints have had the same luck.
+    """
+    parents = [[pick.run.row.get("start_run") for pick in each.picks] for each in (one, other)]
+    shared = parents[0] == parents[1] and all(parents[0])
+    split = (one.extreme == "chance") != (other.extreme == "chance")
+    return split and len(one.picks) == len(other.picks) == 2 and not shared
+
+
+def _lead(seed: Evidence, alpha: float = ALPHA) -> Interval:
+    """Over the best constant answer, with better as higher."""
+    effect, *ends = difference(seed.sample, seed.levels.constant, False, alpha)
+    oriented = seed.sample.metric.oriented
+    return Interval(oriented(effect), *sorted(map(oriented, ends)))
+
+
+def _allowed(claim: Claim, seed: Evidence) -> float:
+    """The largest lead that still counts as staying at chance."""
+    return max(map(seed.sample.metric.oriented, needed_range(claim)))
+
+
+def _left_chance(runs: Sequence[Evidence]) -> str:
+    [(run, step)] = max(runs, key=lambda each: _lead(each).effect).picks
+    return f"Run {run.row['run_id']}, whose draw is not picked here, left chance by step {step:,}."
+
+
+def _beats_chance(
+    claim: Claim, outcome: Outcome, seeds: Sequence[Evidence], searched: Sequence[Evidence]
+) -> tuple[Outcome, list[str]]:
+    if outcome != "undecided" or claim.margin < 0:
+        return outcome, []
+    leads = list(map(_lead, seeds))
+    if ahead := sum(lead.low > claim.margin for lead in leads):
+        return outcome, [f"{ahead} of {counted(len(seeds), 'seed')} beat chance on their own."]
+    if ahead := sum(_lead(seed).low > claim.margin for seed in searched):
+        return outcome, [f"No fresh seed beat chance, but {ahead} of the search's did."]
+    leads += map(_lead, searched)
+    # An interval around chance always has room for a small gain, so it alone would never say no.
+    room = 2 * NEAR_CHANCE * abs(seeds[0].levels.goal - seeds[0].levels.constant)
+    if all(lead.low <= 0 and lead.high < room for lead in leads):
+        return "contradicted", ["No seed beats chance within these steps."]
+    return outcome, []
+
+
+def _stays_at_chance(
+    claim: Claim, outcome: Outcome, seeds: Sequence[Evidence], among: int
+) -> tuple[Outcome, list[str]]:
+    allowed = _allowed(claim, seeds[0])
+    left = [
+        seed
+        for seed in seeds
+        if _lead(seed).effect > max(allowed, 0)
+        or (_lead(seed).effect > 0 and seed.extreme != "chance")
+    ]
+    if not left:
+        missed = 1 - ALPHA ** (1 / len(seeds))
+        note = f"No seed of {len(seeds)} left chance, though up to {missed:.0%} of seeds might."
+        return outcome, [note] * (outcome == "supported" and len(seeds) > 1)
+    if any(_lead(seed, ALPHA / among / len(seeds)).low > allowed for seed in left):
+        outcome = "contradicted"
+    elif outcome == "supported":
+        outcome = "undecided"
+    return outcome, [f"{len(left)} of {counted(len(seeds), 'seed')} left chance."]

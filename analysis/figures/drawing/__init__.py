@@ -1,1 +1,1 @@
-"""What all figures share: axes, lines, layout and theme."""
+"""What all figures share: axes, lines, maps, layout and theme."""

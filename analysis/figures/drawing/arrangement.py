@@ -12,12 +12,18 @@ from analysis.figures.drawing.theme import (
 )
 from analysis.stats.confirmation import is_complete
 from analysis.stats.picking import budgets, equal_budget
-from analysis.stats.scored_runs import Condition, ScoredRun, conditions, searched_keys
+from analysis.stats.scored_runs import (
+    Condition,
+    ScoredRun,
+    all_runs,
+    conditions,
+    searched_keys,
+)
 from analysis.stats.wording import condition_name, setting_name, value_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest
-from search_spaces.settings.run import is_custom, is_model_option
-from search_spaces.settings.task_description import TaskDescription
+from search_spaces.settings.run import is_custom, is_model_option, is_problem_setting
+from search_spaces.settings.task_description import RAREST, Score, TaskDescription
 
 ARCH = "model.arch"
 Keys = str | Sequence[str] | None  # of settings that the grid varies
@@ -44,6 +50,21 @@ def caption(results: Results) -> str:
     """A figure travels without its report, so it says what it is from."""
     sweep = results.manifest.sweep
     return sweep.caption() + ("" if is_complete(sweep, conditions(results)) else " · provisional")
+
+
+def shared_task(sweeps: Sequence[Results]) -> TaskDescription:
+    names = list(dict.fromkeys(each.manifest.sweep.task_name for each in sweeps))
+    if len(names) > 1:
+        raise InputError(f"The scores of {' and '.join(names)} share no axis. Draw each by itself.")
+    # Every store has the scores under the commonest labels, and only some those under the rarest.
+    resolved = [each.manifest.sweep for each in sweeps]
+    return min(resolved, key=lambda sweep: sweep.schedule.eval_labels == RAREST).task
+
+
+def captions_of(sweeps: Sequence[Results]) -> list[str]:
+    if len(sweeps) == 1:
+        return [caption(sweeps[0])]
+    return [f"Sweep {number}: {caption(each)}" for number, each in enumerate(sweeps, start=1)]
 
 
 def budget_notes(results: Results) -> str:
@@ -103,6 +124,17 @@ def arrange(results: Results, coloured: Sequence[str]) -> Arrangement:
     for name, colour in looks.values():
         canvas.key(name, mode="lines", line={"color": colour, "width": 2.5})
     return Arrangement(canvas, placed, legend_title(task, keys))
+
+
+def arrange_lines(results: Results, score: Score, colour: Keys, panel: Keys) -> Arrangement:
+    sweep, keys = results.manifest.sweep, colour_keys(results, colour, panel)
+    if keys is None and searched_keys(sweep):
+        keys = []
+    elif keys is None:
+        # Each problem has predictors of its own, too many to share a panel.
+        crowded = any(len(run.levels(score).predictors) > 1 for run in all_runs(results))
+        keys = first_key([k for k in sweep.varied_keys if not (crowded and is_problem_setting(k))])
+    return arrange(results, keys)
 
 
 def series(

@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from analysis.stats.scored_runs import ScoredRun, all_runs, known
+from analysis.figures.drawing.arrangement import (
+    ARCH,
+)
+from analysis.stats.scored_runs import ScoredRun, all_runs, conditions, in_order, known
 from analysis.stats.thresholds import spaced_by_ratios
 from analysis.stats.wording import metric_name, setting_name, value_name
 from analysis.store.results import Results
@@ -164,3 +167,12 @@ class Scale:
             "fixedrange": True,
             "showgrid": False,
         }
+
+
+def setting_scale(sweeps: Sequence[Results]) -> tuple[Scale, list[str]]:
+    """The varied setting with the most values, for the x axis, and the other varied settings."""
+    rows = [cell.runs[0].row for each in sweeps for cell in conditions(each)]
+    keys = list(dict.fromkeys(key for each in sweeps for key in each.manifest.sweep.varied_keys))
+    values = {key: list(dict.fromkeys(row.get(key) for row in rows)) for key in [*keys, ARCH]}
+    along = max(keys, key=lambda key: (key != ARCH, len(values[key])), default=ARCH)
+    return Scale.of(along, in_order(values[along])), [key for key in keys if key != along]

@@ -2,24 +2,35 @@
 
 import math
 import shlex
-from collections.abc import Sequence
-from typing import Any
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.figures.drawing.arrangement import Placed, caption
-from analysis.figures.drawing.axes import score_axis, step_axis
+from analysis.figures.drawing.arrangement import (
+    Placed,
+    caption,
+)
+from analysis.figures.drawing.axes import Scale, are_numbers, score_axis, step_axis
 from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import plain
 from analysis.stats.evidence import how_to_score
-from analysis.stats.picking import budgets, pick
-from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions, searched_keys
-from analysis.stats.wording import score_name
+from analysis.stats.picking import Pick, budgets, pick
+from analysis.stats.scored_runs import (
+    Condition,
+    ScoredRun,
+    all_runs,
+    conditions,
+    known,
+    searched_keys,
+)
+from analysis.stats.wording import condition_name, score_name
 from analysis.store.results import Results
 from search_spaces.settings.sweep import Sweep
-from search_spaces.settings.task_description import Score
+from search_spaces.settings.task_description import Score, TaskDescription
 
 # Beyond this many points in a figure a browser lags, so lines are thinned.
 MAX_POINTS = 40_000
@@ -127,6 +138,64 @@ def draw_mean(
         line={"color": placed.colour, "width": 2.2, "dash": dash},
         **owner,
     )
+
+
+class Point(NamedTuple):
+    place: float
+    cell: Condition
+    picks: list[Pick]
+
+
+def draw_points(
+    canvas: Canvas,
+    task: TaskDescription,
+    panel: int,
+    scale: Scale,
+    points: Sequence[Point],
+    score: Score,
+    name: str,
+    marker: Mapping[str, Any],
+    offset: float = 0,
+) -> list[float]:
+    """Means over seeds with their spread, and a small dot for each seed. Returns those dots."""
+    dots = {point.place: known(each.value(score) for each in point.picks) for point in points}
+    points = sorted((point for point in points if dots[point.place]), key=lambda p: p.place)
+    if not points:
+        return []
+    values = [dots[point.place] for point in points]
+    means = list(map(statistics.fmean, values))
+    sds = [statistics.stdev(each) if len(each) > 1 else 0.0 for each in values]
+    x, colour = scale.coordinates([point.place + offset for point in points]), marker["color"]
+    if any(len(each) > 1 for each in values):
+        canvas.add(
+            panel,
+            x=[place for place, each in zip(x, values, strict=True) for _ in each],
+            y=[value for each in values for value in each],
+            mode="markers",
+            marker={"color": colour, "size": 5, "opacity": 0.4},
+            hoverinfo="y",
+            legendgroup=name,
+        )
+    style: dict[str, Any] = {
+        "mode": "lines+markers" if are_numbers(scale.values) else "markers",
+        "marker": marker,
+        "line": {"color": colour, "width": 1.5},
+    }
+    texts = [
+        f"{plain(condition_name(task, point.cell.settings))}<br>{mean:.4g}"
+        + (f" ± {sd:.2g}" if sd else "")
+        for point, mean, sd in zip(points, means, sds, strict=True)
+    ]
+    spread = {"array": sds, "color": colour, "thickness": 1.5, "width": 0, "visible": any(sds)}
+    canvas.add(
+        panel, x=x, y=means, error_y=spread, text=texts, hoverinfo="text", legendgroup=name, **style
+    )
+    canvas.key(name, **style)
+    for place, point in zip(x, points, strict=True):
+        if fallen := known(each.value(score) for each in point.picks if not each.measured):
+            text = f"{len(fallen)} of {len(point.picks)} diverged, and count as chance"
+            canvas.diverged(panel, [place], fallen[:1], [text])
+    return [value for each in values for value in each]
 
 
 def thin(values: NDArray[np.float64], results: Results) -> NDArray[np.int64]:

@@ -6,11 +6,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from analysis.figures.drawing.arrangement import Placed
+from analysis.figures.drawing.arrangement import (
+    Placed,
+)
 from analysis.figures.drawing.canvas import CHANCE, Canvas
 from analysis.figures.drawing.theme import DASHES, MUTED, distinct_colours, nth
 from analysis.stats.scored_runs import ScoredRun, known
 from analysis.stats.wording import predictor_name
+from search_spaces.errors import InputError
 from search_spaces.settings.task_description import Score, TaskDescription
 
 
@@ -26,6 +29,19 @@ def predictor_look(task: TaskDescription, name: str) -> Reference:
     index = names.index(name)
     colour = distinct_colours(len(names) + 1)[index + 1] if len(task.predictors) > 1 else MUTED
     return Reference(predictor_name(task, name), nth(DASHES[1:-1], index), colour)
+
+
+def distance_scores(task: TaskDescription, probe: str) -> dict[Score, Reference]:
+    targets = {metric: task.metrics[metric].distance_to for metric in task.probes[probe].metrics}
+    return {Score(probe, name): predictor_look(task, to) for name, to in targets.items() if to}
+
+
+def distances_of(task: TaskDescription, probe: str | None) -> tuple[Score, dict[Score, Reference]]:
+    """The probe's own score, by which runs are picked, and its distances."""
+    score = task.score(probe or task.icl.probe)
+    if looks := distance_scores(task, score.probe):
+        return score, looks
+    raise InputError(f"probe: {score.probe} measures no distance to a reference predictor.")
 
 
 def references(

@@ -7,8 +7,7 @@ import pytest
 import analysis
 from analysis import figures
 from analysis.figures.drawing.axes import Scale
-from analysis.report.contents import Split
-from analysis.report.export import report_plots
+from analysis.report.contents import Split, report_plots
 from analysis.store.layout import HEADS_SCHEMA
 from search_spaces.errors import InputError
 from tests.analysis.figures.drawn import keys, lines, panels, traces

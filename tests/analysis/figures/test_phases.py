@@ -5,8 +5,7 @@ import pytest
 
 import analysis
 from analysis import figures
-from analysis.report.contents import Split, map_keys
-from analysis.report.export import report_plots
+from analysis.report.contents import Split, map_keys, report_plots
 from analysis.report.pages import findings, render_report
 from analysis.report.tables import export_tables
 from search_spaces.errors import InputError

@@ -9,8 +9,7 @@ import pytest
 from nbclient import NotebookClient
 
 import analysis
-from analysis.report.contents import Split
-from analysis.report.export import report_plots
+from analysis.report.contents import Split, report_plots
 from analysis.report.pages import render_comparison, render_report, write_report
 from search_spaces.settings.task_description import LOSS, TRAIN
 from search_spaces.tasks import BUILT_IN_TASKS
@@ -116,7 +115,7 @@ def test_figures_and_reports_know_no_probe_metric_or_predictor_by_name():
     names = {name for task in tasks for name in (*task.probes, *task.metrics, *task.predictors)}
     names = (names | set(BUILT_IN_TASKS)) - {TRAIN, LOSS, "iwl"}  # the last is a role's name too
     package = Path(analysis.__file__).parent
-    for path in [*package.glob("figures/*.py"), *package.glob("report/*.py")]:
+    for path in [*package.glob("figures/**/*.py"), *package.glob("report/*.py")]:
         nodes = ast.walk(ast.parse(path.read_text()))
         texts = " ".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
         assert not names & set(re.findall(r"\w+", texts)), path

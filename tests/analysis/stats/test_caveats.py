@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import analysis
-from analysis.figures.phases.cells import map_cells, phase
+from analysis.stats.phases import map_cells, phase
 from analysis.store.layout import STRETCHES_SCHEMA
 from search_spaces.files.loading import load_sweep
 from tests.analysis.stats.made_up import BY_LOSS, comparisons, made_up

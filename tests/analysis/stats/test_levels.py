@@ -8,8 +8,8 @@ import pytest
 
 import analysis
 from analysis.figures.drawing.references import references
-from analysis.figures.phases.cells import phase
 from analysis.stats.emergence import learned_in_weights
+from analysis.stats.phases import phase
 from analysis.stats.picking import final_of
 from analysis.stats.scored_runs import all_runs
 from analysis.store import layout

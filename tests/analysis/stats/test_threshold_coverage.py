@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from analysis.stats.crossings import estimate
+from analysis.stats.thresholds import estimate
 from search_spaces.search.boundary.axis import Axis
 from search_spaces.search.boundary.sampler import next_values
 

@@ -1,25 +1,28 @@
-"""What a phase map writes on its cells: numbers, hover text, and marks for what went wrong."""
+"""The cells of a map: their places and shades, numbers, hover text, and marks for faults."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from analysis.figures.drawing.arrangement import short
-from analysis.figures.drawing.axes import Scale
+from analysis.figures.drawing.axes import Scale, log_range, searched_axis, value_range
 from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.theme import INK, MUTED, plain
-from analysis.figures.phases.cells import (
-    Cell,
-)
+from analysis.stats.phases import STEP, Cell
 from analysis.stats.picking import Pick
-from analysis.stats.wording import counted
-from search_spaces.settings.task_description import Score
+from analysis.stats.scored_runs import known, searched_keys
+from analysis.stats.wording import counted, metric_name
+from analysis.store.results import Results
+from search_spaces.settings.task_description import Score, TaskDescription
 
 _MISSING, _PARTLY = "no score", "some seeds diverged"
 _PARTLY_MARK = {"symbol": "x", "size": 7, "color": INK, "line": {"color": "white", "width": 0.8}}
 KindOf = Callable[[Pick], str | None]
+_SHADES = ["#f3f7fb", "#c6dbef", "#6baed6", "#2171b5", "#08306b"]  # from worst to best
+_STRIPS = 160  # along a searched setting, each coloured as its nearest draw
 
 
 class Side(NamedTuple):
@@ -43,6 +46,55 @@ class Shading(NamedTuple):
     def is_dark(self, score: float) -> bool:
         share = (self.of(score) - self.axis["cmin"]) / (self.axis["cmax"] - self.axis["cmin"])
         return bool((1 - share if self.axis["reversescale"] else share) > 0.6)
+
+
+def map_side(results: Results, key: str, values: Sequence[Any]) -> Side:
+    sweep = results.manifest.sweep
+    axis: dict[str, Any]
+    if sweep.search and key in searched_keys(sweep):
+        axis = searched_axis(sweep.task, key, sweep.search.space[key]) | {"showgrid": False}
+        (low, high), log = axis["range"], "type" in axis
+        edges = np.linspace(low, high, _STRIPS + 1)
+        places = (edges[1:] + edges[:-1]) / 2
+        return Side(Scale(key, (10**places if log else places).tolist(), places, log), axis, True)
+    scale = Scale.of(key, values)
+    axis = scale.axis(sweep.task) | ({"title": "training step"} if key == STEP else {})
+    if key == STEP and not scale.ranked:
+        axis = {name: axis[name] for name in ("title", "range", "showgrid")}
+        axis |= log_range(axis["range"]) if scale.log else {}
+    return Side(scale, axis, False)
+
+
+def nearest_cells(cells: Sequence[Cell], across: Side, up: Side) -> NDArray[np.intp]:
+    """For each row and column, the index of the cell that colours it, or `len(cells)` for none."""
+    # Stretched, so that only along a searched setting is a neighbour ever near enough.
+    weights = [
+        1 / np.ptp(side.scale.edges) if side.searched else 10 / np.diff(side.scale.edges).min()
+        for side in (across, up)
+    ]
+    places = np.array([(across.scale.place(cell.x), up.scale.place(cell.y)) for cell in cells])
+    centres = np.stack(np.meshgrid(across.scale.places, up.scale.places), axis=-1)
+    found = KDTree(places * weights).query(centres * weights, distance_upper_bound=2)
+    return np.asarray(found[1], np.intp)
+
+
+def shading_of(task: TaskDescription, score: Score, cells: Sequence[Cell]) -> Shading:
+    """Darker is better. Plotly has no logarithmic colours, so those shade the logarithm."""
+    metric = task.metrics[score.metric]
+    means = [mean for cell in cells if (mean := cell.mean(score)) is not None]
+    span = value_range(metric, means, padding=0)
+    (low, high), log = span["range"], "type" in span
+    chances = known(each.run.levels(score).chance for cell in cells for each in cell.picks)
+    if metric.proportion and chances and min(chances) < high:
+        low = min(*chances, *means, high)  # so that the palest shade is that of no learning
+    bar: dict[str, Any] = {"thickness": 10, "outlinewidth": 0, "xpad": 8, "ypad": 0, "x": 1}
+    bar["title"] = metric_name(task, score.metric)
+    if log:
+        ticks = np.linspace(low, high, 5)
+        bar |= {"tickvals": ticks.tolist(), "ticktext": [f"{10**tick:.2g}" for tick in ticks]}
+    scale = [[index / (len(_SHADES) - 1), colour] for index, colour in enumerate(_SHADES)]
+    axis = {"colorscale": scale, "cmin": low, "cmax": high, "colorbar": bar}
+    return Shading(axis | {"reversescale": metric.better == "lower"}, log)
 
 
 def write_numbers(

@@ -5,49 +5,49 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from analysis.figures.drawing.arrangement import budget_notes, caption
-from analysis.figures.drawing.axes import Scale, log_range, searched_axis, value_range
+from analysis.figures.drawing.axes import Scale, are_numbers
 from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.lines import chosen_score, never_scored
+from analysis.figures.drawing.maps import (
+    KindOf,
+    map_side,
+    mark_cells,
+    mark_gaps,
+    nearest_cells,
+    shading_of,
+    write_numbers,
+)
 from analysis.figures.drawing.plot import Plot
-from analysis.figures.phases.cells import (
+from analysis.figures.drawing.references import distances_of
+from analysis.figures.drawing.theme import INK, wrapped
+from analysis.stats.phases import (
     BOTH,
     ICL,
     IWL,
     NEITHER,
     SPLIT,
     STEP,
-    Cell,
     map_cells,
     nearest,
+    panel_title,
     phase,
 )
-from analysis.figures.phases.marks import (
-    KindOf,
-    Shading,
-    Side,
-    mark_cells,
-    mark_gaps,
-    write_numbers,
-)
-from analysis.figures.phases.thresholds import mark_thresholds
-from analysis.figures.predictors import distances_of
 from analysis.stats.picking import equal_budget
-from analysis.stats.scored_runs import conditions, known, searched_keys
-from analysis.stats.wording import metric_name, score_name
+from analysis.stats.scored_runs import conditions
+from analysis.stats.thresholds import threshold_line, threshold_rows
+from analysis.stats.wording import score_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest
-from search_spaces.settings.task_description import Score, TaskDescription
+from search_spaces.settings.task_description import Score
 
 _VIEWS = ("score", "phases", "predictors")
 _PHASES = {ICL: "#56b4e9", IWL: "#e69f00", BOTH: "#2bb58f", NEITHER: "#dfe3e8", SPLIT: "#dcb0cd"}
-_SHADES = ["#f3f7fb", "#c6dbef", "#6baed6", "#2171b5", "#08306b"]  # from worst to best
-_STRIPS = 160  # along a searched setting, each coloured as its nearest draw
 _MOST_GAPS = 24  # cells along a side, beyond which no line parts them
 _MOST_NUMBERS = 8  # and beyond which numbers show only on hover
+
+_THRESHOLD = "threshold, 95% interval"
 
 
 def phase_map(
@@ -71,15 +71,15 @@ def phase_map(
         return advice
     panels = map_cells(results, x, y, score, at)
     everywhere = [cell for cells in panels.values() for cell in cells]
-    across = _side(results, x, [cell.x for cell in everywhere])
-    up = _side(results, y, [cell.y for cell in everywhere])
+    across = map_side(results, x, [cell.x for cell in everywhere])
+    up = map_side(results, y, [cell.y for cell in everywhere])
     canvas = Canvas(list(panels), 2 if len(panels) == 4 else 3)
-    shading = _shading(task, score, everywhere)
+    shading = shading_of(task, score, everywhere)
 
     for panel, cells in enumerate(panels.values()):
         if not cells:
             continue
-        owners = _owners(cells, across, up)
+        owners = nearest_cells(cells, across, up)
         edges = {"x": across.scale.coordinates(across.scale.edges)}
         edges["y"] = up.scale.coordinates(up.scale.edges)
         grid: dict[str, Any] = {"type": "heatmap", "hoverinfo": "skip", **edges}
@@ -100,7 +100,7 @@ def phase_map(
         mark_cells(canvas, panel, cells, across, up, score, kind_of)
         mark_gaps(canvas, panel, owners == len(cells), across, up)
     if score == task.icl and isinstance(at, str) and view != "predictors":
-        mark_thresholds(canvas, results, [across.scale, up.scale])
+        _mark_thresholds(canvas, results, [across.scale, up.scale])
     for name, colour in colours.items():
         canvas.key(name, mode="markers", marker={"symbol": "square", "size": 13, "color": colour})
 
@@ -132,50 +132,61 @@ def _view(results: Results, score: Score, view: str) -> tuple[str, KindOf, dict[
     return "The nearest predictor", partial(nearest, names), colours
 
 
-def _side(results: Results, key: str, values: Sequence[Any]) -> Side:
-    sweep = results.manifest.sweep
-    axis: dict[str, Any]
-    if sweep.search and key in searched_keys(sweep):
-        axis = searched_axis(sweep.task, key, sweep.search.space[key]) | {"showgrid": False}
-        (low, high), log = axis["range"], "type" in axis
-        edges = np.linspace(low, high, _STRIPS + 1)
-        places = (edges[1:] + edges[:-1]) / 2
-        return Side(Scale(key, (10**places if log else places).tolist(), places, log), axis, True)
-    scale = Scale.of(key, values)
-    axis = scale.axis(sweep.task) | ({"title": "training step"} if key == STEP else {})
-    if key == STEP and not scale.ranked:
-        axis = {name: axis[name] for name in ("title", "range", "showgrid")}
-        axis |= log_range(axis["range"]) if scale.log else {}
-    return Side(scale, axis, False)
+def _mark_thresholds(canvas: Canvas, results: Results, scales: Sequence[Scale]) -> None:
+    """Those along x, or else along y: a point in each row of cells, with its interval."""
+    sweep, keys = results.manifest.sweep, [scale.key for scale in scales]
+    for (along, other), letters in [(scales, "xy"), (scales[::-1], "yx")]:
+        if not are_numbers(along.values) or other.key not in (*sweep.varied_keys, STEP):
+            continue
+        panels: dict[str, list[dict[str, Any]]] = {}
+        for row in threshold_rows(results):
+            if row["key"] == along.key and row["estimate"] is not None:
+                panels.setdefault(panel_title(sweep, row, keys), []).append(row)
+        for title, rows in panels.items():
+            _draw_thresholds(
+                canvas, results, canvas.panels.index(title), rows, along, other, letters
+            )
+        if panels:
+            return
 
 
-def _owners(cells: Sequence[Cell], across: Side, up: Side) -> NDArray[np.intp]:
-    """For each row and column, the index of the cell that colours it, or `len(cells)` for none."""
-    # Stretched, so that only along a searched setting is a neighbour ever near enough.
-    weights = [
-        1 / np.ptp(side.scale.edges) if side.searched else 10 / np.diff(side.scale.edges).min()
-        for side in (across, up)
-    ]
-    places = np.array([(across.scale.place(cell.x), up.scale.place(cell.y)) for cell in cells])
-    centres = np.stack(np.meshgrid(across.scale.places, up.scale.places), axis=-1)
-    found = KDTree(places * weights).query(centres * weights, distance_upper_bound=2)
-    return np.asarray(found[1], np.intp)
+def _draw_thresholds(
+    canvas: Canvas,
+    results: Results,
+    panel: int,
+    rows: Sequence[dict[str, Any]],
+    along: Scale,
+    other: Scale,
+    letters: str,
+) -> None:
+    def coordinates(name: str) -> np.ndarray:
+        """An interval that is open on one side runs to the map's edge."""
+        ends = {-np.inf: along.edges[0], np.inf: along.edges[-1]}
+        places = [ends[row[name]] if row[name] in ends else along.place(row[name]) for row in rows]
+        return np.array(along.coordinates(np.clip(places, *ends.values())))
 
-
-def _shading(task: TaskDescription, score: Score, cells: Sequence[Cell]) -> Shading:
-    """Darker is better. Plotly has no logarithmic colours, so those shade the logarithm."""
-    metric = task.metrics[score.metric]
-    means = [mean for cell in cells if (mean := cell.mean(score)) is not None]
-    span = value_range(metric, means, padding=0)
-    (low, high), log = span["range"], "type" in span
-    chances = known(each.run.levels(score).chance for cell in cells for each in cell.picks)
-    if metric.proportion and chances and min(chances) < high:
-        low = min(*chances, *means, high)  # so that the palest shade is that of no learning
-    bar: dict[str, Any] = {"thickness": 10, "outlinewidth": 0, "xpad": 8, "ypad": 0, "x": 1}
-    bar["title"] = metric_name(task, score.metric)
-    if log:
-        ticks = np.linspace(low, high, 5)
-        bar |= {"tickvals": ticks.tolist(), "ticktext": [f"{10**tick:.2g}" for tick in ticks]}
-    scale = [[index / (len(_SHADES) - 1), colour] for index, colour in enumerate(_SHADES)]
-    axis = {"colorscale": scale, "cmin": low, "cmax": high, "colorbar": bar}
-    return Shading(axis | {"reversescale": metric.better == "lower"}, log)
+    estimate, low, high = map(coordinates, ("estimate", "low", "high"))
+    beside = [other.place(row["steps" if other.key == STEP else other.key]) for row in rows]
+    where = {letters[0]: estimate.tolist(), letters[1]: other.coordinates(beside)}
+    bars = {"array": (high - estimate).tolist(), "arrayminus": (estimate - low).tolist()}
+    texts = ["<br>".join(wrapped(threshold_line(results.manifest.sweep, row), 50)) for row in rows]
+    marker = {
+        "symbol": "diamond",
+        "size": 9,
+        "color": "white",
+        "line": {"color": INK, "width": 1.5},
+    }
+    # White under black shows on pale cells and on dark ones.
+    for colour, thickness in (("white", 4), (INK, 1.5)):
+        error = bars | {"color": colour, "thickness": thickness, "width": 4}
+        canvas.add(
+            panel,
+            **where,
+            **{f"error_{letters[0]}": error},
+            mode="markers",
+            marker=marker,
+            legendgroup=_THRESHOLD,
+            text=texts,
+            hoverinfo="text",
+        )
+    canvas.key(_THRESHOLD, rank=2, mode="markers", marker=marker)

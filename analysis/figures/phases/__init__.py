@@ -1,1 +1,0 @@
-"""Maps of what models learn over two settings, or over one setting and the step."""
