@@ -26,7 +26,7 @@ class Format(StrEnum):
 _IMAGES = (Format.PNG, Format.SVG, Format.PDF)
 
 
-class Drawing(NamedTuple):
+class ImageOptions(NamedTuple):
     """The options for image files."""
 
     figure: list[str]
@@ -78,9 +78,9 @@ def report(
     ] = None,
 ) -> None:
     """Rebuild report.html, set several sweeps side by side, or export tables and figures."""
-    drawing = Drawing(figure or [], size, no_titles, colour or [], panel or [])
+    options = ImageOptions(figure or [], size, no_titles, colour or [], panel or [])
     try:
-        _report(outs, list(dict.fromkeys(export or [])), to, drawing)
+        _report(outs, list(dict.fromkeys(export or [])), to, options)
     except (InputError, SweepError, OSError) as error:
         _say(f"Error: {error}", err=True)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
@@ -90,7 +90,7 @@ def _say(text: str, *, err: bool = False) -> None:
     typer.echo(printable(text), err=err)
 
 
-def _report(outs: list[str], formats: list[Format], to: Path | None, drawing: Drawing) -> None:
+def _report(outs: list[str], formats: list[Format], to: Path | None, options: ImageOptions) -> None:
     from analysis.store.files import Store
     from analysis.store.layout import REPORT
     from analysis.store.lock import refuse_if_published
@@ -102,7 +102,7 @@ def _report(outs: list[str], formats: list[Format], to: Path | None, drawing: Dr
         raise InputError("--export: files are written locally. Give a folder with --to.")
     if to is not None and to.parts[:1] in (("s3:",), ("gs:",)):
         raise InputError("--to: give a local folder, not a URI.")
-    for name, value in drawing._asdict().items():
+    for name, value in options._asdict().items():
         if value and not kinds:
             flag = name.replace("_", "-")
             raise InputError(f"--{flag}: applies to image files. Add --export pdf, svg or png.")
@@ -118,10 +118,10 @@ def _report(outs: list[str], formats: list[Format], to: Path | None, drawing: Dr
     from analysis.report import images, pages
     from analysis.report.contents import Split, report_plots
 
-    choice = images.Images(kinds, drawing.figure, drawing.size, not drawing.no_titles)
+    choice = images.Images(kinds, options.figure, options.size, not options.no_titles)
     plots: dict[Path, Any] = {}
     for store, results in zip(stores, sweeps, strict=True) if kinds else ():
-        drawn = report_plots(results, Split(drawing.colour, drawing.panel))
+        drawn = report_plots(results, Split(options.colour, options.panel))
         plots |= {Path(store.location, "export", name): each for name, each in drawn.items()}
     if kinds and len(sweeps) > 1:
         together = pages.comparison_figures(sweeps)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.plot import axis_name
-from analysis.figures.drawing.theme import plain
+from analysis.figures.drawing.theme import escaped
 
 Token = tuple[str, np.ndarray | None]  # its name, and its picture with white at 1
 
@@ -30,7 +30,7 @@ def attention(
     pictures = {place: _png(shown) for place, (_, shown) in enumerate(tokens) if shown is not None}
     titles = [f"Layer {layer}, head {head}" for layer, head in heads]
     canvas, images = Canvas(titles, columns=2), []
-    hover = [[f"{plain(source)} → {plain(target)}" for target in names] for source in names]
+    hover = [[f"{escaped(source)} → {escaped(target)}" for target in names] for source in names]
     for panel, weights in enumerate(heads.values()):
         canvas.add(
             panel,

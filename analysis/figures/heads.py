@@ -62,7 +62,7 @@ def without_heads(results: Results, layers: Iterable[int] | None = None) -> Plot
     columns |= {"icl_without": "ICL without the head", "iwl_without": "IWL without the head"}
     canvas, values, levels = head_panels(shown, columns), [], []
     style = {"mode": "lines", "line": {"color": INK, "width": 1.3, "dash": "dash"}}
-    canvas.key(_WHOLE, rank=2, **style)
+    canvas.legend_entry(_WHOLE, rank=2, **style)
     for index, layer in enumerate(shown):
         rows = [row for rows in layer.heads.values() for row in rows]
         values += [row[column] for row in rows for column in columns if row[column] is not None]
@@ -70,7 +70,7 @@ def without_heads(results: Results, layers: Iterable[int] | None = None) -> Plot
             curve, chance = layer.run.curve(score), layer.run.levels(score).chance
             about = hover(f"{_WHOLE}: %{{y:.3f}} at step %{{x:,}}") | {"legendgroup": _WHOLE}
             canvas.add(panel, **points(curve.steps, curve.values), **about, **style)
-            canvas.level(panel, chance)
+            canvas.reference_line(panel, chance)
             values += curve.values.tolist()
             levels.append(chance)
     metric = task.metrics[task.icl.metric]
@@ -123,7 +123,7 @@ def head_panels(layers: Sequence[Layer], columns: Mapping[str, str]) -> Canvas:
     for index, layer in enumerate(layers):
         for head, rows in sorted(layer.heads.items()):
             name, line = f"head {head}", {"color": colours[head], "width": 1.8}
-            canvas.key(name, mode="lines", line=line)
+            canvas.legend_entry(name, mode="lines", line=line)
             for offset, column in enumerate(columns):
                 stored = [row for row in rows if row[column] is not None]
                 canvas.add(

@@ -39,7 +39,7 @@ def by_condition(results: Results, *others: Results) -> Plot:
     scale, keys = setting_scale(sweeps)
     rows = [cell.runs[0].row for each in sweeps for cell in conditions(each)]
     architectures = [name for each in sweeps for name in each.manifest.sweep.values_of(ARCH)]
-    looks = series(task, keys or [ARCH], rows, architectures)
+    styles = series(task, keys or [ARCH], rows, architectures)
     names = [f"{task.probes[probe].title}: {metric_name(task, metric)}" for probe, metric in scores]
     one_metric = len({score.metric for score in scores}) == 1
     canvas = Canvas([score_name(task, score) for score in scores] if one_metric else names)
@@ -54,7 +54,7 @@ def by_condition(results: Results, *others: Results) -> Plot:
     shown: list[float] = []
     levels: list[float] = []
     for number, ((index, values), cells) in enumerate(lines.items()):
-        name, colour = looks[values]
+        name, colour = styles[values]
         own = sweeps[index].manifest.sweep.task  # each picks its draws as its verdicts do
         if others:
             name = f"sweep {index + 1}" + (f", {name}" if keys else "")
@@ -116,5 +116,5 @@ def _draw_references(
         style = {"mode": "lines", "line": {"color": line.colour, "dash": line.dash, "width": 1.3}}
         about = {"legendgroup": line.name, "hoverinfo": "skip"}
         canvas.add(panel, x=scale.coordinates(x), y=y, **about, **style)
-        canvas.key(line.name, rank=3, **style)
+        canvas.legend_entry(line.name, rank=3, **style)
     return [level for levels in found.values() for level in levels.values()]

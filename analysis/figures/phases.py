@@ -12,7 +12,7 @@ from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.lines import chosen_score, never_scored
 from analysis.figures.drawing.maps import (
     KindOf,
-    map_side,
+    map_axis,
     mark_cells,
     mark_gaps,
     nearest_cells,
@@ -71,8 +71,8 @@ def phase_map(
         return advice
     panels = map_cells(results, x, y, score, at)
     everywhere = [cell for cells in panels.values() for cell in cells]
-    across = map_side(results, x, [cell.x for cell in everywhere])
-    up = map_side(results, y, [cell.y for cell in everywhere])
+    across = map_axis(results, x, [cell.x for cell in everywhere])
+    up = map_axis(results, y, [cell.y for cell in everywhere])
     canvas = Canvas(list(panels), 2 if len(panels) == 4 else 3)
     shading = shading_of(task, score, everywhere)
 
@@ -102,7 +102,9 @@ def phase_map(
     if score == task.icl and isinstance(at, str) and view != "predictors":
         _mark_thresholds(canvas, results, [across.scale, up.scale])
     for name, colour in colours.items():
-        canvas.key(name, mode="markers", marker={"symbol": "square", "size": 13, "color": colour})
+        canvas.legend_entry(
+            name, mode="markers", marker={"symbol": "square", "size": 13, "color": colour}
+        )
 
     when = {"final": "at the last step", "peak": "at ICL's peak"}.get(str(at), f"at step {at}")
     title += " over training" if y == STEP else f", {when}"
@@ -126,9 +128,11 @@ def _view(results: Results, score: Score, view: str) -> tuple[str, KindOf, dict[
         raise InputError("view: phases are read from the task's ICL and IWL. Leave out the score.")
     if view != "predictors":
         raise InputError(f"view: {view} is unknown. {suggest(view, _VIEWS)}")
-    _, looks = distances_of(task, score.probe)
-    names = {each: look.name for each, look in looks.items()}
-    colours = {look.name: look.colour for look in looks.values()} | {SPLIT: _PHASES[NEITHER]}
+    _, predictors = distances_of(task, score.probe)
+    names = {each: reference.name for each, reference in predictors.items()}
+    colours = {reference.name: reference.colour for reference in predictors.values()} | {
+        SPLIT: _PHASES[NEITHER]
+    }
     return "The nearest predictor", partial(nearest, names), colours
 
 
@@ -168,7 +172,7 @@ def _draw_thresholds(
     estimate, low, high = map(coordinates, ("estimate", "low", "high"))
     beside = [other.place(row["steps" if other.key == STEP else other.key]) for row in rows]
     where = {letters[0]: estimate.tolist(), letters[1]: other.coordinates(beside)}
-    bars = {"array": (high - estimate).tolist(), "arrayminus": (estimate - low).tolist()}
+    error_bars = {"array": (high - estimate).tolist(), "arrayminus": (estimate - low).tolist()}
     texts = ["<br>".join(wrapped(threshold_line(results.manifest.sweep, row), 50)) for row in rows]
     marker = {
         "symbol": "diamond",
@@ -178,7 +182,7 @@ def _draw_thresholds(
     }
     # White under black shows on pale cells and on dark ones.
     for colour, thickness in (("white", 4), (INK, 1.5)):
-        error = bars | {"color": colour, "thickness": thickness, "width": 4}
+        error = error_bars | {"color": colour, "thickness": thickness, "width": 4}
         canvas.add(
             panel,
             **where,
@@ -189,4 +193,4 @@ def _draw_thresholds(
             text=texts,
             hoverinfo="text",
         )
-    canvas.key(_THRESHOLD, rank=2, mode="markers", marker=marker)
+    canvas.legend_entry(_THRESHOLD, rank=2, mode="markers", marker=marker)

@@ -24,9 +24,9 @@ from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.references import (
     Reference,
     distances_of,
-    predictor_look,
+    predictor_reference,
 )
-from analysis.figures.drawing.theme import MUTED, plain
+from analysis.figures.drawing.theme import MUTED, escaped
 from analysis.stats.picking import budgets, pick
 from analysis.stats.scored_runs import ScoredRun, all_runs, conditions
 from analysis.stats.wording import condition_name, metric_name
@@ -41,18 +41,21 @@ _BY_POSITION = "by_position"
 def distances(results: Results, probe: str | None = None) -> Plot:
     """The distance to each predictor against steps: the mean ± sd over seeds' best draws."""
     task = results.manifest.sweep.task
-    score, looks = distances_of(task, probe)
+    score, predictors = distances_of(task, probe)
     canvas, placed, _ = arrange(results, [])
     best = best_runs(results, score)
     lines = [
-        (each._replace(name=look.name, colour=look.colour), mean_and_sd(best[each.condition], one))
+        (
+            each._replace(name=reference.name, colour=reference.colour),
+            mean_and_sd(best[each.condition], one),
+        )
         for each in placed
-        for one, look in looks.items()
+        for one, reference in predictors.items()
     ]
-    y = _distance_axis(task, looks, np.concatenate([[], *(rows[1] for _, rows in lines)]))
+    y = _distance_axis(task, predictors, np.concatenate([[], *(rows[1] for _, rows in lines)]))
     for line, rows in lines:
         draw_mean(canvas, line, best[line.condition], rows, y)
-        canvas.key(line.name, mode="lines", line={"color": line.colour, "width": 2.5})
+        canvas.legend_entry(line.name, mode="lines", line={"color": line.colour, "width": 2.5})
     title = f"{task.probes[score.probe].title}: distance to each predictor"
     return canvas.plot(title, [caption(results)], step_axis(results), y)
 
@@ -60,7 +63,7 @@ def distances(results: Results, probe: str | None = None) -> Plot:
 def final_distances(results: Results, probe: str | None = None) -> Plot:
     """The last step's distance to each predictor, against the setting with the most values."""
     sweep, task = results.manifest.sweep, results.manifest.sweep.task
-    score, looks = distances_of(task, probe)
+    score, predictors = distances_of(task, probe)
     scale, keys = setting_scale([results])
     panels: dict[str, list[Point]] = {}
     for cell, budget in budgets(sweep, conditions(results)).items():
@@ -70,11 +73,11 @@ def final_distances(results: Results, probe: str | None = None) -> Plot:
         panels.setdefault(title, []).append(point)
     canvas, shown = Canvas(list(panels)), []
     for panel, points in enumerate(panels.values()):
-        for one, look in looks.items():
-            marker = {"color": look.colour, "size": 8}
-            shown += draw_points(canvas, task, panel, scale, points, one, look.name, marker)
+        for one, reference in predictors.items():
+            marker = {"color": reference.colour, "size": 8}
+            shown += draw_points(canvas, task, panel, scale, points, one, reference.name, marker)
     title = f"{task.probes[score.probe].title}: final distance to each predictor"
-    y = _distance_axis(task, looks, shown)
+    y = _distance_axis(task, predictors, shown)
     return canvas.plot(title, [caption(results), budget_notes(results)], scale.axis(task), y)
 
 
@@ -109,7 +112,7 @@ def by_position(
             values = np.array([seed[:length] for seed in seeds], float)
             means.append((each, runs, over_seeds(np.arange(length), values)))
         for name, line in predicted.get(_problem((runs or each.condition.runs)[0]), {}).items():
-            lines[each.panel, predictor_look(task, name), line] = each.colour
+            lines[each.panel, predictor_reference(task, name), line] = each.colour
 
     shown = np.concatenate([[], *(rows[1] for _, _, rows in means), *(key[2] for key in lines)])
     y = score_titles(task, score) | value_range(task.metrics[score.metric], shown)
@@ -125,29 +128,30 @@ def _draw_predictors(
     canvas: Canvas, lines: Mapping[tuple[int, Reference, tuple[float, ...]], str]
 ) -> None:
     """A predictor that differs between a panel's conditions takes each one's colour."""
-    for (panel, look, values), own in lines.items():
-        shared = sum(key[:2] == (panel, look) for key in lines) == 1
-        line = {"dash": look.dash, "width": 1.4}
+    for (panel, reference, values), own in lines.items():
+        shared = sum(key[:2] == (panel, reference) for key in lines) == 1
+        line = {"dash": reference.dash, "width": 1.4}
         canvas.add(
             panel,
             x=np.arange(len(values)),
             y=np.array(values),
             mode="lines",
-            line=line | {"color": look.colour if shared else own},
-            legendgroup=look.name,
-            **hover(f"{plain(look.name)}: %{{y:.4~g}} at %{{x}}"),
+            line=line | {"color": reference.colour if shared else own},
+            legendgroup=reference.name,
+            **hover(f"{escaped(reference.name)}: %{{y:.4~g}} at %{{x}}"),
         )
-        in_key = look.colour if shared else MUTED
-        canvas.key(look.name, rank=3, mode="lines", line=line | {"color": in_key})
+        in_legend = reference.colour if shared else MUTED
+        canvas.legend_entry(reference.name, rank=3, mode="lines", line=line | {"color": in_legend})
 
 
 def _distance_axis(
-    task: TaskDescription, looks: Mapping[Score, Reference], values: Any
+    task: TaskDescription, predictors: Mapping[Score, Reference], values: Any
 ) -> dict[str, Any]:
-    first = next(iter(looks))
+    first = next(iter(predictors))
     # Their titles should differ in the predictor's name alone.
     kinds = {
-        metric_name(task, one.metric).replace(look.name, "predictor") for one, look in looks.items()
+        metric_name(task, one.metric).replace(reference.name, "predictor")
+        for one, reference in predictors.items()
     }
     title = kinds.pop() if len(kinds) == 1 else "distance to predictor"
     return {"title": title, **value_range(task.metrics[first.metric], values)}

@@ -20,7 +20,7 @@ from analysis.figures.drawing.axes import score_axis, searched_axis, worst_end
 from analysis.figures.drawing.canvas import DIVERGED
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.references import mark_references
-from analysis.figures.drawing.theme import MUTED, plain
+from analysis.figures.drawing.theme import MUTED, escaped
 from analysis.stats.emergence import emergence, learned_in_weights
 from analysis.stats.picking import last_scored, peak_of
 from analysis.stats.scored_runs import ScoredRun, all_runs, is_adaptive, searched_keys
@@ -59,10 +59,10 @@ def search_map(results: Results, keys: Sequence[str] | None = None) -> Plot:
 
     canvas, placed, _ = arrange(results, [])
     for each in placed:
-        by_fate: dict[str, list[ScoredRun]] = defaultdict(list)
+        by_outcome: dict[str, list[ScoredRun]] = defaultdict(list)
         for run in each.condition.runs:
-            by_fate[fate(task, run)].append(run)
-        for name, runs in by_fate.items():
+            by_outcome[run_outcome(task, run)].append(run)
+        for name, runs in by_outcome.items():
             x, y = [run.row[keys[0]] for run in runs], list(map(height, runs))
             text = [hover_text(results, run) for run in runs]
             ids = [run.row["run_id"] for run in runs]
@@ -73,12 +73,12 @@ def search_map(results: Results, keys: Sequence[str] | None = None) -> Plot:
             marker = _MARKERS[name] | {"color": each.colour}
             canvas.add(each.panel, x=x, y=y, text=text, ids=ids, marker=marker, **style)
     for name, marker in _MARKERS.items():
-        canvas.key(name, mode="markers", marker=marker | {"color": MUTED})
+        canvas.legend_entry(name, mode="markers", marker=marker | {"color": MUTED})
     axes = [*(searched_axis(task, key, space[key]) for key in keys), peak]
     return canvas.plot("What became of each run", [caption(results)], axes[0], axes[1])
 
 
-def fate(task: TaskDescription, run: ScoredRun) -> str:
+def run_outcome(task: TaskDescription, run: ScoredRun) -> str:
     if run.diverged:
         return DIVERGED
     state = emergence(task, run).state
@@ -125,7 +125,7 @@ def expected_best(results: Results, *, colour: Keys = None, panel: Keys = None) 
             line={"color": each.colour, "width": 2.2},
             legendgroup=each.name,
             meta=each.run_ids,
-            hovertemplate=f"{plain(each.name)}: %{{y:.4~g}} with %{{x}} draws<extra></extra>",
+            hovertemplate=f"{escaped(each.name)}: %{{y:.4~g}} with %{{x}} draws<extra></extra>",
         )
     mark_references(canvas, task, placed, task.icl)
     x = {"title": "draws", "range": [0.5, most + 0.5], "nticks": min(most, 8)}

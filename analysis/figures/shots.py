@@ -13,7 +13,7 @@ from analysis.figures.drawing.arrangement import Keys, arrange, caption, colour_
 from analysis.figures.drawing.axes import Scale, value_range
 from analysis.figures.drawing.lines import chosen_score, hover, over_seeds
 from analysis.figures.drawing.plot import Plot
-from analysis.figures.drawing.theme import plain
+from analysis.figures.drawing.theme import escaped
 from analysis.stats.picking import Pick, budgets, pick
 from analysis.stats.scored_runs import conditions
 from analysis.stats.wording import metric_name, score_name
@@ -77,7 +77,7 @@ def by_shots(
         picks = pick(task, budget.runs(each.condition), task.icl, "final", budget.steps)
         table = np.array([_values(rows, one, scale.values, chance) for one in picks], float)
         notes |= dict.fromkeys(budget.notes)
-        canvas.level(each.panel, chance)
+        canvas.reference_line(each.panel, chance)
         if not picks or np.isnan(table).any():
             notes["Some runs have no such scores at their last step, and are left out."] = None
         if not picks:
@@ -91,7 +91,7 @@ def by_shots(
             error_y={"array": sd, "thickness": 1.5, "width": 0, "visible": bool(sd.any())},
             customdata=np.column_stack([scale.values, sd, count]),
             **hover(
-                f"<b>{plain(each.name)}</b><br>%{{y:.4~g}}{spread}<br>shots %{{customdata[0]}}"
+                f"<b>{escaped(each.name)}</b><br>%{{y:.4~g}}{spread}<br>shots %{{customdata[0]}}"
             ),
             mode="lines+markers",
             line={"color": each.colour, "width": 2.2},
@@ -102,7 +102,7 @@ def by_shots(
         trained = each.condition.runs[0].row["data.context"] / variation.ways
         if scale.values[0] <= trained <= scale.values[-1]:
             [place] = scale.coordinates([scale.place(trained)])
-            canvas.level(each.panel, place, along="y", name=_TRAINED, dash="dash")
+            canvas.reference_line(each.panel, place, along="y", name=_TRAINED, dash="dash")
 
     what = f"final {metric_name(task, score.metric)}"
     y = {"title": what, **value_range(task.metrics[score.metric], shown, [chance])}

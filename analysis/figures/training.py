@@ -20,22 +20,22 @@ from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.lines import (
     best_runs,
     chosen_score,
+    downsample,
     draw_mean,
     hover,
     mean_and_sd,
     never_scored,
     picks_draws,
     points,
-    thin,
 )
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.references import (
     Reference,
     mark_references,
-    predictor_look,
+    predictor_reference,
     references,
 )
-from analysis.figures.drawing.theme import DASHES, distinct_colours, nth, plain
+from analysis.figures.drawing.theme import DASHES, distinct_colours, escaped, nth
 from analysis.stats.scored_runs import ScoredRun, all_runs, searched_keys
 from analysis.stats.wording import condition_name, score_name
 from analysis.store.results import Results
@@ -66,9 +66,11 @@ def curves(
             _draw_runs(results, canvas, each, score, best[each.condition])
         else:
             draw_mean(canvas, each, runs, mean_and_sd(runs, score), y)
-        fallen = [run for run in runs if run.diverged]
-        heights = [_after_diverging(results, run, score, y) for run in fallen]
-        _mark_diverged(results, canvas, each, fallen, [r.row["last_step"] for r in fallen], heights)
+        diverged = [run for run in runs if run.diverged]
+        heights = [_after_diverging(results, run, score, y) for run in diverged]
+        _mark_diverged(
+            results, canvas, each, diverged, [r.row["last_step"] for r in diverged], heights
+        )
     mark_references(canvas, sweep.task, placed, score)
     if searched_keys(sweep) and any(len(best[cell]) < len(cell.runs) for cell in best):
         legend = f"{legend} (thick: best draw)" if legend else "Thick: best draw"
@@ -106,7 +108,7 @@ def overlay(
     y = score_axis(task, score, (run for each in sweeps for run in all_runs(each)))
     for placed, runs, dash in lines:
         draw_mean(canvas, placed, runs, mean_and_sd(runs, score), y, dash=dash)
-        canvas.key(placed.name, mode="lines", line={"color": placed.colour, "dash": dash})
+        canvas.legend_entry(placed.name, mode="lines", line={"color": placed.colour, "dash": dash})
     mark_references(canvas, task, [placed for placed, _, _ in lines], score)
     return canvas.plot(score_name(task, score), captions_of(sweeps), step_axis(*sweeps), y)
 
@@ -123,7 +125,7 @@ def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) 
             _, in_icl, in_iwl = np.intersect1d(icl.steps, iwl.steps, True, return_indices=True)
             if len(in_icl):
                 x, y = iwl.values[in_iwl], icl.values[in_icl]
-                kept = thin(y, results)
+                kept = downsample(y, results)
                 line = {"mode": "lines", "line": {"color": each.colour, "width": 1.2}}
                 about = hover(hover_text(results, run)) | _owner(each, run)
                 canvas.add(each.panel, **points(x[kept], y[kept]), opacity=0.55, **line, **about)
@@ -133,26 +135,26 @@ def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) 
                     _after_diverging(results, run, task.iwl, x_axis),
                     _after_diverging(results, run, task.icl, y_axis),
                 )
-        if sound := [run for run in ends if not run.diverged]:
+        if undiverged := [run for run in ends if not run.diverged]:
             canvas.add(
                 each.panel,
-                x=[ends[run][0] for run in sound],
-                y=[ends[run][1] for run in sound],
-                ids=[run.row["run_id"] for run in sound],
-                text=[hover_text(results, run) for run in sound],
+                x=[ends[run][0] for run in undiverged],
+                y=[ends[run][1] for run in undiverged],
+                ids=[run.row["run_id"] for run in undiverged],
+                text=[hover_text(results, run) for run in undiverged],
                 hoverinfo="text",
                 mode="markers",
                 marker={"color": each.colour, "size": 7, "line": {"color": "white", "width": 1}},
                 legendgroup=each.name,
             )
-        fallen = [run for run in ends if run.diverged]
+        diverged = [run for run in ends if run.diverged]
         _mark_diverged(
-            results, canvas, each, fallen, *([ends[run][i] for run in fallen] for i in (0, 1))
+            results, canvas, each, diverged, *([ends[run][i] for run in diverged] for i in (0, 1))
         )
     stars = _mark_predictors(canvas, task, placed)
     mark_references(canvas, task, placed, task.icl, "x", but=stars)
     mark_references(canvas, task, placed, task.iwl, "y", but=stars)
-    x_axis, y_axis = (axis | {"title": axis["lone_titles"][-1]} for axis in (x_axis, y_axis))
+    x_axis, y_axis = (axis | {"title": axis["standalone_titles"][-1]} for axis in (x_axis, y_axis))
     return canvas.plot("Paths through IWL and ICL", [caption(results)], x_axis, y_axis, legend)
 
 
@@ -161,15 +163,20 @@ def _mark_predictors(canvas: Canvas, task: TaskDescription, placed: list[Placed]
     drawn = set()
     for each in placed:
         x, y = (references(task, score, each.condition.runs) for score in (task.iwl, task.icl))
-        for look in (predictor_look(task, name) for name in task.predictors):
-            if look in x and look in y:
-                marker = {"symbol": "star", "size": 11, "color": look.colour}
-                about = hover(plain(look.name)) | {"legendgroup": look.name}
+        for reference in (predictor_reference(task, name) for name in task.predictors):
+            if reference in x and reference in y:
+                marker = {"symbol": "star", "size": 11, "color": reference.colour}
+                about = hover(escaped(reference.name)) | {"legendgroup": reference.name}
                 canvas.add(
-                    each.panel, x=[x[look]], y=[y[look]], mode="markers", marker=marker, **about
+                    each.panel,
+                    x=[x[reference]],
+                    y=[y[reference]],
+                    mode="markers",
+                    marker=marker,
+                    **about,
                 )
-                canvas.key(look.name, rank=3, mode="markers", marker=marker)
-                drawn.add(look)
+                canvas.legend_entry(reference.name, rank=3, mode="markers", marker=marker)
+                drawn.add(reference)
     return drawn
 
 
@@ -183,7 +190,7 @@ def _draw_runs(
         width, opacity = (2.6, 1.0) if run in best else (1.1, 0.45)
         if not picks_draws(results.manifest.sweep):
             width, opacity = 1.4, 0.7
-        kept = thin(curve.values, results)
+        kept = downsample(curve.values, results)
         canvas.add(
             placed.panel,
             **points(curve.steps[kept], curve.values[kept]),

@@ -96,7 +96,7 @@ def map_keys(results: Results) -> tuple[str, str] | None:
     return None
 
 
-def _endings(results: Results, split: Split) -> list[Section]:
+def _final_scores(results: Results, split: Split) -> list[Section]:
     sweep = results.manifest.sweep
     if not sweep.varied_keys or _seeks_boundary(results):
         return []
@@ -224,7 +224,7 @@ def _training(results: Results, split: Split) -> list[Section]:
 SECTIONS: list[Callable[[Results, Split], list[Section]]] = [
     main_section,
     _maps,
-    _endings,
+    _final_scores,
     _predictors,
     _search,
     _further_probes,

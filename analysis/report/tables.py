@@ -70,12 +70,12 @@ def _write_csv(path: Path, rows: Iterable[_Row]) -> bool:
         return False
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerows([first, map(_inert, first.values())])
-        writer.writerows(map(_inert, row.values()) for row in rows)
+        writer.writerows([first, map(_escape_formula, first.values())])
+        writer.writerows(map(_escape_formula, row.values()) for row in rows)
     return True
 
 
-def _inert(value: Any) -> Any:
+def _escape_formula(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula."""
     risky = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
     return f"'{value}" if risky else value

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from analysis.stats.picking import Pick
-from analysis.stats.scored_runs import ScoredRun, known, searched_keys
+from analysis.stats.scored_runs import ScoredRun, finite, searched_keys
 from analysis.stats.wording import counted, setting_name
 from analysis.store.layout import first_step
 from search_spaces.search.boundary.axis import Axis
@@ -35,15 +35,15 @@ def still_improving(
     task: TaskDescription, picks: Sequence[Pick], score: Score, until: int
 ) -> Iterator[str]:
     if count := sum(is_still_improving(task, each.run, score, until) for each in picks):
-        way = "rising" if task.metrics[score.metric].better == "higher" else "falling"
+        trend = "rising" if task.metrics[score.metric].better == "higher" else "falling"
         share = f" in {count} of {counted(len(picks), 'seed')}" if len(picks) > 1 else ""
-        yield f"the score was still {way} at the end{share}."
+        yield f"the score was still {trend} at the end{share}."
 
 
 def peak_of_a_stage(picks: Sequence[Pick], score: Score, until: int) -> Iterator[str]:
     """Such a claim need not have asked for the peak: `--from` keeps the claims as they were."""
     if any(first_step(run.row) and step < until for run, step in picks):
-        ends = known(run.value(score, until) for run, _ in picks)
+        ends = finite(run.value(score, until) for run, _ in picks)
         note = "read at the stage's peak, which may still be owed to its parent."
         if ends:
             note += f" It ends at {statistics.fmean(ends):.3g}, where `at: final` would read it."

@@ -15,21 +15,21 @@ from analysis.stats.caveats import (
     still_improving,
 )
 from analysis.stats.confirmation import picked_draw
-from analysis.stats.evidence import Evidence, Extreme, NoEvidenceError, gather
+from analysis.stats.evidence import Evidence, Extreme, NoEvidenceError, gather_evidence
 from analysis.stats.intervals import ALPHA, Interval, difference
 from analysis.stats.outcomes import (
     DIRECTIONS,
     Direction,
     Outcome,
+    decisive_sign,
+    evidence_by_run,
     may_be_luck,
     needed_range,
     needs_seeds,
-    one_by_one,
     outcome_of,
-    rests_on,
     seed_by_seed,
 )
-from analysis.stats.picking import Budget, equal_budget, most_draws, pick, so_far
+from analysis.stats.picking import Budget, budget_so_far, equal_budget, most_draws, pick
 from analysis.stats.scored_runs import Condition, ScoredRun
 from analysis.stats.wording import condition_name, counted
 from analysis.store.status import has_ended
@@ -95,31 +95,31 @@ class _Finding(NamedTuple):
 
 
 def compare(
-    claim: Claim, sweep: Sweep, cells: Sequence[Condition], label: str, among: int
+    claim: Claim, sweep: Sweep, cells: Sequence[Condition], label: str, comparisons: int
 ) -> Comparison:
-    """`cells` holds a condition for each side. The claim has `among` comparisons in all."""
-    task, budget = sweep.task, so_far(sweep, cells, equal_budget(sweep, cells))
+    """`cells` holds a condition for each side. The claim has so many `comparisons` in all."""
+    task, budget = sweep.task, budget_so_far(sweep, cells, equal_budget(sweep, cells))
     arms = [_arm(sweep, *each, budget) for each in zip(claim.sides, cells, strict=True)]
 
-    def weigh(arms: Sequence[_Arm]) -> tuple[list[Evidence], _Finding]:
-        sides = [gather(task, arm.side, arm.runs, budget.steps, arm.name) for arm in arms]
-        sides, limits = _without_errors(claim, sweep, sides)
+    def assess(arms: Sequence[_Arm]) -> tuple[list[Evidence], _Finding]:
+        sides = [gather_evidence(task, arm.side, arm.runs, budget.steps, arm.name) for arm in arms]
+        sides, limits = _allow_for_missing_errors(claim, sweep, sides)
         paired = cells[0].runs == cells[-1].runs and sides[0].seeds == sides[-1].seeds
-        found, first = _find(claim, sides, paired, among), arms[0]
+        found, first = _find(claim, sides, paired, comparisons), arms[0]
         outcome, notes = found.outcome, list[str]()
-        if not (claim.against or claim.of.predictor) and found.interval.is_open:
+        if not (claim.against or claim.of.predictor) and found.interval.has_width:
             search = None
             if first.confirmed:
-                search = gather(task, first.side, first.search, budget.steps, first.name)
-            others = one_by_one(task, first.side, first.others, budget.steps)
-            outcome, notes = seed_by_seed(claim, outcome, sides[0], search, others, among)
+                search = gather_evidence(task, first.side, first.search, budget.steps, first.name)
+            others = evidence_by_run(task, first.side, first.others, budget.steps)
+            outcome, notes = seed_by_seed(claim, outcome, sides[0], search, others, comparisons)
         return sides, found._replace(outcome=outcome, notes=found.notes + notes + limits)
 
     def is_unreplicated(sides: Sequence[Evidence], outcome: Outcome, interval: Interval) -> bool:
         return _seeds(claim, sides) == 1 and needs_seeds(task, claim, outcome, interval)
 
     try:
-        sides, finding = weigh(arms)
+        sides, finding = assess(arms)
     except NoEvidenceError as error:
         return Comparison(label, "undecided", (*budget.notes, str(error)))
     outcome, interval = finding.outcome, finding.interval
@@ -129,11 +129,11 @@ def compare(
         waits = f"the picked draw awaits its fresh seeds, which `--confirm {fresh}` trains."
         notes += [f"{arm.name}: {waits}" for arm in arms if not arm.confirmed]
 
-    sound = _without_divergence(claim, sweep, arms, budget.steps, finding)
-    if outcome != "undecided" and sound != arms:
+    undiverged = _without_divergence(claim, sweep, arms, budget.steps, finding)
+    if outcome != "undecided" and undiverged != arms:
         holds = False
         with contextlib.suppress(NoEvidenceError):
-            fewer, again = weigh(sound)
+            fewer, again = assess(undiverged)
             too_few = is_unreplicated(fewer, outcome, again.interval) and not unreplicated
             holds = again.outcome == outcome and not too_few
         if not holds:
@@ -153,8 +153,8 @@ def compare(
         value=sides[0].sample.mean,
         reference=finding.reference,
         effect=interval.effect,
-        low=interval.low if interval.is_open else None,
-        high=interval.high if interval.is_open else None,
+        low=interval.low if interval.has_width else None,
+        high=interval.high if interval.has_width else None,
         both_at=finding.both_at,
         runs=ids[0],
         reference_runs=ids[1] if claim.against else (),
@@ -208,7 +208,7 @@ def _caveats(
     yield from shared_limits([run for arm, _ in models for run in arm.runs])
 
 
-def _find(claim: Claim, sides: Sequence[Evidence], paired: bool, among: int) -> _Finding:
+def _find(claim: Claim, sides: Sequence[Evidence], paired: bool, comparisons: int) -> _Finding:
     ours, theirs = sides[0], sides[1] if claim.against else None
     notes = []
     reference = theirs.sample.mean if theirs else _chance_to_beat(claim, ours)
@@ -221,14 +221,14 @@ def _find(claim: Claim, sides: Sequence[Evidence], paired: bool, among: int) -> 
     second = theirs.sample if theirs else reference
     interval = difference(ours.sample, second, paired, ALPHA)
     # Support needs every comparison to hold, but any one can contradict, so they share that risk.
-    cautious = difference(ours.sample, second, paired, ALPHA / among)
-    if not interval.is_open:
+    corrected = difference(ours.sample, second, paired, ALPHA / comparisons)
+    if not interval.has_width:
         note = "Nothing measures this score's spread, so it has no interval."
         return _Finding("undecided", reference, interval, None, [*notes, note])
 
-    outcome = outcome_of(claim, interval, cautious)
+    outcome = outcome_of(claim, interval, corrected)
     if outcome != outcome_of(claim, interval, interval):
-        notes.append(f"Too close to contradict the claim as one of {among} comparisons.")
+        notes.append(f"Too close to contradict the claim as one of {comparisons} comparisons.")
     if theirs is None:
         return _Finding(outcome, reference, interval, None, notes)
 
@@ -238,7 +238,7 @@ def _find(claim: Claim, sides: Sequence[Evidence], paired: bool, among: int) -> 
         if pairs := [(one, other) for one, other in pairs if abs(one - other) > 1e-6]:
             notes.append("Chance differs: {:.3g} against {:.3g}.".format(*pairs[0]))
             gaps = (one - other for one, other in pairs)
-            shifted = {outcome_of(claim, interval.less(gap), cautious.less(gap)) for gap in gaps}
+            shifted = {outcome_of(claim, interval.less(gap), corrected.less(gap)) for gap in gaps}
             if outcome != "undecided" and shifted != {outcome}:
                 outcome = "undecided"
                 notes.append("That alone could explain the result.")
@@ -278,7 +278,7 @@ def _without_divergence(
 
     A peak before a divergence proves that a side can do well, but not that it can do no better.
     """
-    direction, kept = rests_on(claim, finding.outcome, finding.interval.effect), []
+    direction, kept = decisive_sign(claim, finding.outcome, finding.interval.effect), []
     for arm, sign in zip(arms, (1, -1), strict=False):
         side = arm.side
         has_to_be_good = sweep.task.oriented(side.score, direction * sign) > 0
@@ -292,7 +292,7 @@ def _without_divergence(
     return kept
 
 
-def _without_errors(
+def _allow_for_missing_errors(
     claim: Claim, sweep: Sweep, sides: list[Evidence]
 ) -> tuple[list[Evidence], list[str]]:
     """What can still be said of rows that were stored without a standard error."""
@@ -300,7 +300,7 @@ def _without_errors(
         sampled_units(sweep, each.picks[0].run.row, side.probe)
         for side, each in zip(claim.sides, sides, strict=True)
     ]
-    mended, notes = [], []
+    adjusted, notes = [], []
     for each, units in zip(sides, drawn, strict=True):
         sample = each.sample
         if math.isnan(sample.error) and not sample.metric.proportion:
@@ -311,5 +311,5 @@ def _without_errors(
             # The sides differ in what was sampled, which alone can open a gap between them.
             sample = sample._replace(sequences=min(sample.sequences, units.size))
             notes.append(f"No standard error is stored, so each of the {units} counts once.")
-        mended.append(dataclasses.replace(each, sample=sample))
-    return mended, list(dict.fromkeys(notes))
+        adjusted.append(dataclasses.replace(each, sample=sample))
+    return adjusted, list(dict.fromkeys(notes))

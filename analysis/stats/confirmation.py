@@ -73,15 +73,15 @@ def picked_draws(sweep: Sweep, cells: Sequence[Condition]) -> list[PickedDraw]:
     return list(filter(None, (picked_draw(sweep.task, *each) for each in wanted)))
 
 
-def ways_to_pick(sweep: Sweep) -> dict[tuple[Any, ...], int]:
+def most_picked_draws(sweep: Sweep) -> dict[tuple[Any, ...], int]:
     """For the grid cells that a claim is about: how many draws an even search can pick there."""
-    ways = defaultdict(set)
+    criteria = defaultdict(set)
     for claim in sweep.claims:
         for pair in paired_settings(claim, sweep):
             for side, settings in zip(claim.sides, pair, strict=False):
                 by = picking_score(sweep.task, side.score, side.at)
-                ways[tuple(cell_of(sweep, settings).values())].add((by, side.at))
-    return {cell: len(each) for cell, each in ways.items()}
+                criteria[tuple(cell_of(sweep, settings).values())].add((by, side.at))
+    return {cell: len(each) for cell, each in criteria.items()}
 
 
 def is_complete(sweep: Sweep, cells: Sequence[Condition]) -> bool:

@@ -36,7 +36,7 @@ def emergence(
     if not 0 < threshold <= 1 or in_a_row < 1:
         raise InputError("threshold should be above 0 and at most 1, and in_a_row at least 1.")
     curve = run.own_curve(task.icl).until(until)
-    reached = run.levels(task.icl).way(curve.values) >= threshold
+    reached = run.levels(task.icl).normalised_score(curve.values) >= threshold
     if len(reached) >= in_a_row:
         held = np.lib.stride_tricks.sliding_window_view(reached, in_a_row).all(axis=1)
         if held.any():
@@ -50,9 +50,9 @@ def learns_in_context(task: TaskDescription, run: ScoredRun, step: int, until: f
     """Whether ICL has emerged by `step`, of a budget of `until`, and has not faded there."""
     onset = emergence(task, run, until=max(step, until)).onset_step
     began = step == first_step(run.row)  # with what its parent had learned
-    beyond = run.levels(task.icl).way(run.value(task.icl, step)) >= THRESHOLD
+    beyond = run.levels(task.icl).normalised_score(run.value(task.icl, step)) >= THRESHOLD
     return bool(beyond and (began or (onset is not None and onset <= step)))
 
 
 def learned_in_weights(task: TaskDescription, run: ScoredRun, step: int) -> bool:
-    return bool(run.levels(task.iwl).way(run.value(task.iwl, step)) >= THRESHOLD)
+    return bool(run.levels(task.iwl).normalised_score(run.value(task.iwl, step)) >= THRESHOLD)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from analysis.stats.intervals import ALPHA, Sample, probe_reach
+from analysis.stats.intervals import ALPHA, Sample, probe_half_widths
 from analysis.stats.levels import Levels
 from analysis.stats.picking import Pick, candidates, most_draws, pick, picking_score
 from analysis.stats.scored_runs import ScoredRun
@@ -48,15 +48,15 @@ class Evidence:
         mean, levels = self.sample.mean, self.levels
         if levels.constant == levels.goal:  # or every score would be at chance
             levels = Levels(levels.chance, levels.chance, levels.goal)
-        if abs(levels.way(mean) - 1) <= NEAR_CEILING:
+        if abs(levels.normalised_score(mean) - 1) <= NEAR_CEILING:
             return "ceiling"
         gap = abs(mean - levels.nearest_chance(mean))
-        within_noise = gap <= min(probe_reach(self.sample, ALPHA))
+        within_noise = gap <= min(probe_half_widths(self.sample, ALPHA))
         close = gap <= NEAR_CHANCE * abs(levels.goal - levels.constant)
         return "chance" if math.isfinite(levels.chance) and (close or within_noise) else None
 
 
-def gather(
+def gather_evidence(
     task: TaskDescription, side: Side, runs: Sequence[ScoredRun], until: int, name: str
 ) -> Evidence:
     """`name` is the condition's, for notes."""
@@ -86,12 +86,12 @@ def gather(
     if not all(map(math.isfinite, values)):
         raise NoEvidenceError(f"{name}: {score} is not a finite number.")
 
-    looks = 1
+    best_of = 1
     if by.probe == score.probe and not side.predictor:
-        looks = most_draws(runs)
+        best_of = most_draws(runs)
         if side.at == "peak":
-            looks *= max(len(run.own_curve(by).until(until).steps) for run in runs)
-    sample = _sample(side, task.metrics[score.metric], picks, values)._replace(looks=looks)
+            best_of *= max(len(run.own_curve(by).until(until).steps) for run in runs)
+    sample = _sample(side, task.metrics[score.metric], picks, values)._replace(candidates=best_of)
     chance, constant, goal = (
         statistics.fmean(getattr(each, level) for each in levels)
         for level in ("chance", "constant", "goal")

@@ -20,7 +20,7 @@ class Sample(NamedTuple):
     sequences: int
     error: float = math.nan  # the standard error of one value, if it is known
     units: int = 0  # how many independent units `error` rests on
-    looks: int = 1  # how many candidates each value is the best of, on these same sequences
+    candidates: int = 1  # how many each value is the best of, on these same sequences
 
     @property
     def mean(self) -> float:
@@ -33,7 +33,7 @@ class Interval(NamedTuple):
     high: float
 
     @property
-    def is_open(self) -> bool:
+    def has_width(self) -> bool:
         """If not, nothing measured the spread."""
         return self.low < self.high
 
@@ -47,51 +47,53 @@ def difference(first: Sample, second: Sample | float, paired: bool, alpha: float
     Seeds share the probe's sequences, so that error does not shrink with more of them, and it
     keeps the interval open when all seeds agree. The parts' widths add in quadrature.
     """
-    down, up = probe_reach(first, alpha)
+    down, up = probe_half_widths(first, alpha)
     groups, (least, most) = [first.values], _bounds(first.metric)
     if isinstance(second, Sample):
         level, (floor, ceiling) = second.mean, _bounds(second.metric)
-        up_too, down_too = probe_reach(second, alpha)
+        up_too, down_too = probe_half_widths(second, alpha)
         groups.append(second.values)
         if paired:
             groups = [[a - b for a, b in zip(*groups, strict=True)]]
     else:
         level, floor, ceiling, up_too, down_too = second, second, second, 0.0, 0.0
-    effect, seeds = first.mean - level, _seed_reach(groups, alpha)
+    effect, seeds = first.mean - level, _seed_half_width(groups, alpha)
     low = effect - math.hypot(seeds, down, down_too)
     high = effect + math.hypot(seeds, up, up_too)
     return Interval(effect, max(low, least - ceiling), min(high, most - floor))
 
 
-def probe_reach(sample: Sample, alpha: float) -> tuple[float, float]:
-    """How far the probe's own interval reaches below and above the mean, for all looks at once."""
-    quantile = 1 - alpha / 2 / sample.looks
-    reach = 0.0
+def probe_half_widths(sample: Sample, alpha: float) -> tuple[float, float]:
+    """Of the probe's own interval, below and above the mean. It holds for all candidates."""
+    quantile = 1 - alpha / 2 / sample.candidates
+    half_width = 0.0
     if sample.error > 0:
-        reach = float(stdtrit(max(sample.units - 1, 1), quantile)) * sample.error
+        half_width = float(stdtrit(max(sample.units - 1, 1), quantile)) * sample.error
     if not sample.metric.proportion:
         least, most = _bounds(sample.metric)
         if sample.error == 0 or (sample.error > 0 and math.isfinite(sample.metric.span)):
             # Sequences that all score alike still leave room for a share that were never drawn.
             unseen = 1 - (1 - quantile) ** (1 / sample.sequences)
             scale = sample.metric.span if math.isfinite(sample.metric.span) else abs(sample.mean)
-            reach = max(reach, unseen * (scale or 1))
+            half_width = max(half_width, unseen * (scale or 1))
         size = sample.mean - least
         if math.isinf(size) or math.isfinite(most) or size <= 0:
-            return reach, reach
+            return half_width, half_width
         # Losses are skewed: a probe that misses the large ones has a small error too. The
         # interval of the logarithm allows for that.
-        return -size * math.expm1(-reach / size), size * math.expm1(min(reach / size, 700))
+        return -size * math.expm1(-half_width / size), size * math.expm1(
+            min(half_width / size, 700)
+        )
     z, share, n = float(ndtri(quantile)), sample.mean, float(sample.sequences)
-    if reach and 0 < share < 1:
+    if half_width and 0 < share < 1:
         # Korn and Graubard's effective size: the independent sequences that would be as precise.
-        n = min(n, share * (1 - share) * (z / reach) ** 2)
+        n = min(n, share * (1 - share) * (z / half_width) ** 2)
     centre = (share + z**2 / (2 * n)) / (1 + z**2 / n)
     half = z * math.sqrt(share * (1 - share) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
     return share - (centre - half), centre + half - share
 
 
-def _seed_reach(groups: Sequence[Sequence[float]], alpha: float) -> float:
+def _seed_half_width(groups: Sequence[Sequence[float]], alpha: float) -> float:
     """Half the width of Welch's interval; with one group, of Student's."""
     parts = [(statistics.variance(g) / len(g), len(g) - 1) for g in groups if len(g) > 1]
     variance = sum(part for part, _ in parts)

@@ -36,7 +36,7 @@ class Levels:
             return math.nan
         return statistics.median([self.chance, value, self.constant])
 
-    def way(self, value: Any) -> Any:
+    def normalised_score(self, value: Any) -> Any:
         """0 at `constant` and 1 at the goal. NaN if that is not known, or nothing is to learn."""
         return (value - self.constant) / (self.goal - self.constant or math.nan)
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from analysis.stats.evidence import NEAR_CHANCE, Evidence, NoEvidenceError, gather
+from analysis.stats.evidence import NEAR_CHANCE, Evidence, NoEvidenceError, gather_evidence
 from analysis.stats.intervals import ALPHA, Interval, difference
 from analysis.stats.picking import last_scored
 from analysis.stats.scored_runs import ScoredRun
@@ -30,16 +30,16 @@ def needed_range(claim: Claim) -> tuple[float, float]:
     }[claim.relation]
 
 
-def outcome_of(claim: Claim, interval: Interval, cautious: Interval) -> Outcome:
+def outcome_of(claim: Claim, interval: Interval, corrected: Interval) -> Outcome:
     least, most = needed_range(claim)
     if least < interval.low and interval.high < most:
         return "supported"
-    if cautious.high < least or most < cautious.low:
+    if corrected.high < least or most < corrected.low:
         return "contradicted"
     return "undecided"
 
 
-def rests_on(claim: Claim, outcome: Outcome, effect: float) -> int:
+def decisive_sign(claim: Claim, outcome: Outcome, effect: float) -> int:
     """+1 if the outcome rests on the effect being high, -1 if on its being low, 0 if on both.
 
     An undecided claim is taken as what would support it.
@@ -57,7 +57,7 @@ def needs_seeds(task: TaskDescription, claim: Claim, outcome: Outcome, interval:
     if len(models) != 1:
         return bool(models)
     [(side, sign)] = models
-    if task.oriented(side.score, sign * rests_on(claim, outcome, interval.effect)) <= 0:
+    if task.oriented(side.score, sign * decisive_sign(claim, outcome, interval.effect)) <= 0:
         return True
     # A negative margin can be met by a model that is merely level.
     lead = min(task.oriented(side.score, sign * end) for end in (interval.low, interval.high))
@@ -71,7 +71,7 @@ def seed_by_seed(
     evidence: Evidence,
     search: Evidence | None,
     others: Sequence[Evidence],
-    among: int,
+    comparisons: int,
 ) -> tuple[Outcome, list[str]]:
     """`outcome` is that of the mean. `search` has the seeds that picked, if fresh ones confirm.
 
@@ -79,14 +79,14 @@ def seed_by_seed(
     learned, since nothing may then say that no seed did.
     """
     metric, searched = evidence.sample.metric, search.by_seed if search else []
-    alpha = ALPHA / among / max(len(others), 1)
+    alpha = ALPHA / comparisons / max(len(others), 1)
     learned = [each for each in others if _lead(each, alpha).low > 0 and each.extreme != "chance"]
-    if metric.oriented(rests_on(claim, "supported", 0)) > 0:
+    if metric.oriented(decisive_sign(claim, "supported", 0)) > 0:
         found, notes = _beats_chance(claim, outcome, evidence.by_seed, searched)
         if learned and found != outcome:
             return outcome, [_left_chance(learned)]
         return found, notes
-    outcome, notes = _stays_at_chance(claim, outcome, [*evidence.by_seed, *searched], among)
+    outcome, notes = _stays_at_chance(claim, outcome, [*evidence.by_seed, *searched], comparisons)
     if not learned or outcome == "contradicted":
         return outcome, notes
     is_beyond = any(_lead(each, alpha).low > _allowed(claim, each) for each in learned)
@@ -94,7 +94,7 @@ def seed_by_seed(
     return "contradicted" if is_beyond else "undecided", [*notes, _left_chance(learned)]
 
 
-def one_by_one(
+def evidence_by_run(
     task: TaskDescription, side: Side, runs: Sequence[ScoredRun], until: int
 ) -> list[Evidence]:
     """Each run that has the score. A peak counts even if its run was given fewer steps."""
@@ -102,7 +102,7 @@ def one_by_one(
     for run in runs:
         end = min(until, last_scored(task, run)) if side.at == "peak" else until
         with contextlib.suppress(NoEvidenceError):
-            found.append(gather(task, side, [run], end, ""))
+            found.append(gather_evidence(task, side, [run], end, ""))
     return found
 
 
@@ -153,7 +153,7 @@ def _beats_chance(
 
 
 def _stays_at_chance(
-    claim: Claim, outcome: Outcome, seeds: Sequence[Evidence], among: int
+    claim: Claim, outcome: Outcome, seeds: Sequence[Evidence], comparisons: int
 ) -> tuple[Outcome, list[str]]:
     allowed = _allowed(claim, seeds[0])
     left = [
@@ -166,7 +166,7 @@ def _stays_at_chance(
         missed = 1 - ALPHA ** (1 / len(seeds))
         note = f"No seed of {len(seeds)} left chance, though up to {missed:.0%} of seeds might."
         return outcome, [note] * (outcome == "supported" and len(seeds) > 1)
-    if any(_lead(seed, ALPHA / among / len(seeds)).low > allowed for seed in left):
+    if any(_lead(seed, ALPHA / comparisons / len(seeds)).low > allowed for seed in left):
         outcome = "contradicted"
     elif outcome == "supported":
         outcome = "undecided"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from analysis.stats.emergence import learned_in_weights, learns_in_context
 from analysis.stats.picking import Pick, budgets, pick
-from analysis.stats.scored_runs import ScoredRun, conditions, known, searched_keys
+from analysis.stats.scored_runs import ScoredRun, conditions, finite, searched_keys
 from analysis.stats.wording import condition_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest
@@ -24,14 +24,14 @@ class Cell(NamedTuple):
     picks: list[Pick]  # one for each seed that has a result
 
     @property
-    def fallen(self) -> int:
+    def diverged(self) -> int:
         return sum(not each.measured for each in self.picks)
 
     def values(self, score: Score) -> list[float]:
         """Empty where nothing was measured: divergence alone gives a cell no colour."""
-        if self.fallen == len(self.picks):
+        if self.diverged == len(self.picks):
             return []
-        return known(each.value(score) for each in self.picks)
+        return finite(each.value(score) for each in self.picks)
 
     def mean(self, score: Score) -> float | None:
         return statistics.fmean(values) if (values := self.values(score)) else None
@@ -57,7 +57,7 @@ def nearest(distances: Mapping[Score, str], each: Pick) -> str | None:
     """The predictor that the model is closest to, of those that `distances` name."""
     values = {name: each.value(score) for score, name in distances.items()}
     return (
-        min(values, key=values.__getitem__) if len(known(values.values())) == len(values) else None
+        min(values, key=values.__getitem__) if len(finite(values.values())) == len(values) else None
     )
 
 

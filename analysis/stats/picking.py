@@ -48,7 +48,7 @@ def equal_budget(sweep: Sweep, cells: Sequence[Condition]) -> Budget:
     return Budget(min(draws), step, tuple(notes))
 
 
-def so_far(sweep: Sweep, cells: Sequence[Condition], budget: Budget) -> Budget:
+def budget_so_far(sweep: Sweep, cells: Sequence[Condition], budget: Budget) -> Budget:
     """Mid-sweep: `budget`, lowered to the latest step that a run of each cell has reached."""
     reached = {budget.steps}
     for cell in cells:
@@ -65,7 +65,7 @@ def so_far(sweep: Sweep, cells: Sequence[Condition], budget: Budget) -> Budget:
 def budgets(sweep: Sweep, cells: Sequence[Condition]) -> dict[Condition, Budget]:
     """For showing cells side by side: one budget for all, which each has used so far."""
     shared = equal_budget(sweep, cells)
-    return {cell: so_far(sweep, [cell], shared) for cell in cells}
+    return {cell: budget_so_far(sweep, [cell], shared) for cell in cells}
 
 
 def _shared_step(sweep: Sweep, ends: set[int]) -> int:
@@ -101,10 +101,10 @@ def peak_of(task: TaskDescription, run: ScoredRun) -> Pick:
 
 
 def picking_score(task: TaskDescription, score: Score, at: str) -> Score:
-    """Peaks and ICL scores are picked on the task's probe for that. Others have no such twin."""
-    twins = map(task.sequences_of, (task.icl.probe, task.picking.probe))
-    has_twin = task.sequences_of(score.probe) in twins
-    return task.picking if at == "peak" or has_twin else score
+    """Peaks and ICL scores are picked on the task's validation probe. Others have none."""
+    validated = map(task.sequences_of, (task.icl.probe, task.picking.probe))
+    has_validation = task.sequences_of(score.probe) in validated
+    return task.picking if at == "peak" or has_validation else score
 
 
 def candidates(task: TaskDescription, runs: Sequence[ScoredRun], at: str, until: int) -> list[Pick]:

@@ -102,7 +102,7 @@ class Condition:
         return [*self.runs, *self.confirming]
 
 
-def known(values: Iterable[float]) -> list[float]:
+def finite(values: Iterable[float]) -> list[float]:
     return [value for value in values if math.isfinite(value)]
 
 

@@ -17,7 +17,7 @@ from analysis.stats.picking import (
     peak_step,
     pick,
 )
-from analysis.stats.scored_runs import Condition, all_runs, conditions, known, searched_keys
+from analysis.stats.scored_runs import Condition, all_runs, conditions, finite, searched_keys
 from analysis.store.results import Results
 from analysis.store.status import has_ended
 from search_spaces.settings.task_description import TaskDescription
@@ -103,14 +103,14 @@ def _picked_scores(task: TaskDescription, cell: Condition, budget: Budget) -> di
     # The row's run has to have final scores, so a seed that has such runs picks among those.
     whole = [run for run in runs if last_scored(task, run) >= end]
     finals = pick(task, runs, task.iwl, "final", end)
-    fallen = {each.run.row["seed"] for each in finals if not each.measured}
+    diverged = {each.run.row["seed"] for each in finals if not each.measured}
     peaks = pick(
-        task, whole + [run for run in runs if run.row["seed"] in fallen], task.icl, "peak", end
+        task, whole + [run for run in runs if run.row["seed"] in diverged], task.icl, "peak", end
     )
     if any(each not in peaks for each in pick(task, runs, task.icl, "peak", end)):
         notes.append("A run that stopped early had the best peak, and is not shown.")
-    if fallen:
-        notes.append(f"{len(fallen)} of {len(peaks)} picked runs diverged, and end at chance.")
+    if diverged:
+        notes.append(f"{len(diverged)} of {len(peaks)} picked runs diverged, and end at chance.")
     values = {
         "peak_icl": [each.value(task.icl) for each in peaks],
         "final_icl": [each.run.value(task.icl, end) for each in peaks],
@@ -119,7 +119,7 @@ def _picked_scores(task: TaskDescription, cell: Condition, budget: Budget) -> di
     }
     has_rivals = len(runs) > len({run.row["seed"] for run in runs})
     row: dict[str, Any] = {}
-    for name, scores in ((name, known(scores)) for name, scores in values.items()):
+    for name, scores in ((name, finite(scores)) for name, scores in values.items()):
         row[name] = statistics.fmean(scores) if scores else math.nan
         row[f"{name}_sd"] = statistics.stdev(scores) if len(scores) > 1 else math.nan
     return row | {

@@ -71,7 +71,7 @@ def judge(claim: Claim, sweep: Sweep, cells: Sequence[Condition], store: str = "
         else compare(claim, sweep, pair.cells, pair.label, len(covered))
         for pair in covered
     )
-    outcome, direction = _together(comparisons)
+    outcome, direction = _combined_outcome(comparisons)
     deciding = (e for e in comparisons if (e.outcome, e.direction) == (outcome, direction))
     weakest = min(deciding, key=lambda each: _room_to_spare(claim, each))
     provisional = not is_complete(sweep, cells)
@@ -79,7 +79,7 @@ def judge(claim: Claim, sweep: Sweep, cells: Sequence[Condition], store: str = "
     return Verdict(claim.says, outcome, provisional, comparisons, weakest, direction, command)
 
 
-def _together(comparisons: Sequence[Comparison]) -> tuple[Outcome, Direction | None]:
+def _combined_outcome(comparisons: Sequence[Comparison]) -> tuple[Outcome, Direction | None]:
     """A claim is as strong as its weakest comparison."""
     weakest_first: list[tuple[Outcome, Direction | None]] = [
         ("contradicted", None),

@@ -100,7 +100,7 @@ def refuse_if_held(store: Store) -> None:
     """By another command or, if it is published, for good."""
     refuse_if_published(store)
     if holder := live_holder(store):
-        raise _held(store, holder)
+        raise _in_use(store, holder)
 
 
 def check_token(store: Store, token: str) -> None:
@@ -141,7 +141,7 @@ def hold(store: Store) -> Iterator[str]:
         yield holder.token
 
 
-def _held(store: Store, holder: Holder | None) -> InputError:
+def _in_use(store: Store, holder: Holder | None) -> InputError:
     leased = holder.leased if holder else False
     expiry = f" If it died, its lease ends within {LEASE_SECONDS} s." if leased else ""
     return InputError(
@@ -159,7 +159,7 @@ def _flock(store: Store, holder: Holder) -> Iterator[bool]:
             yield False
             return
         if (other := live_holder(store)) and other.leased:  # from a machine that has no flock
-            raise _held(store, other)
+            raise _in_use(store, other)
         file.truncate(0)
         file.write(holder.model_dump_json().encode())
         try:
@@ -179,7 +179,7 @@ def _take_flock(store: Store, file: BinaryIO) -> bool:
             if error.errno in _NO_FLOCK:
                 return False
             raise
-    raise _held(store, read_holder(store))
+    raise _in_use(store, read_holder(store))
 
 
 @contextlib.contextmanager
@@ -203,11 +203,11 @@ def _lease(store: Store, holder: Holder) -> Iterator[None]:
 
     found = store.read(LOCK)
     if (other := parse_holder(found)) and is_alive(store, other):
-        raise _held(store, other)
+        raise _in_use(store, other)
     write_over(found)
     # Read back, since a write whose answer was lost looks like one that was refused.
     if not is_ours(found := store.read(LOCK)):
-        raise _held(store, parse_holder(found))
+        raise _in_use(store, parse_holder(found))
     released = threading.Event()
     renewer = threading.Thread(target=renew_until_released, daemon=True)
     renewer.start()

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from analysis.stats.confirmation import picked_draws, ways_to_pick
+from analysis.stats.confirmation import most_picked_draws, picked_draws
 from analysis.stats.scored_runs import Condition, conditions
 from analysis.store.layout import RunRow, cell_of
 from analysis.store.results import Results
@@ -51,9 +51,9 @@ def stand_ins(
         row = rows[run.run_id]
         cell = tuple(cell_of(whole, row).values())
         by_cell.setdefault(cell, []).append(Assignment(run, row["steps"]))
-    ways, found = ways_to_pick(whole), list[Assignment]()
+    most, found = most_picked_draws(whole), list[Assignment]()
     for cell, runs in by_cell.items():
-        picks = min(ways.get(cell, 1), whole.search.draws)
+        picks = min(most.get(cell, 1), whole.search.draws)
         found += itertools.islice(itertools.cycle(runs), picks * len(asked.confirming_seeds))
     return found
 

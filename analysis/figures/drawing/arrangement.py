@@ -7,8 +7,8 @@ from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.theme import (
     architecture_colour,
     distinct_colours,
+    escaped,
     ordered_colours,
-    plain,
 )
 from analysis.stats.confirmation import is_complete
 from analysis.stats.picking import budgets, equal_budget
@@ -110,19 +110,19 @@ def arrange(results: Results, coloured: Sequence[str]) -> Arrangement:
     """
     sweep, cells = results.manifest.sweep, conditions(results)
     task, keys = sweep.task, list(coloured) or [ARCH]
-    looks = series(task, keys, [cell.runs[0].row for cell in cells], sweep.values_of(ARCH))
+    styles = series(task, keys, [cell.runs[0].row for cell in cells], sweep.values_of(ARCH))
     others = [key for key in sweep.varied_keys if key not in coloured]
     cells, columns = _in_columns(cells, others)
     panels: dict[str, int] = {}
     placed = []
     for cell in cells:
-        name, colour = looks[tuple(cell.runs[0].row[key] for key in keys)]
+        name, colour = styles[tuple(cell.runs[0].row[key] for key in keys)]
         for settings in _panels_of(cell, cells, coloured):
             title = condition_name(task, settings) if settings else ""
             placed.append(Placed(cell, panels.setdefault(title, len(panels)), colour, name))
     canvas = Canvas(list(panels), columns or (2 if len(panels) == 4 else 3))
-    for name, colour in looks.values():
-        canvas.key(name, mode="lines", line={"color": colour, "width": 2.5})
+    for name, colour in styles.values():
+        canvas.legend_entry(name, mode="lines", line={"color": colour, "width": 2.5})
     return Arrangement(canvas, placed, legend_title(task, keys))
 
 
@@ -195,7 +195,7 @@ def hover_text(results: Results, run: ScoredRun) -> str:
         f"{setting_name(sweep.task, key)} {short(run.row[key])}" for key in dict.fromkeys(keys)
     ]
     lines.append(f"{run.row['status']} at step {run.row['last_step'] or 0:,}")
-    return "<br>".join(map(plain, [*lines, f"run {run.row['run_id']}"]))
+    return "<br>".join(map(escaped, [*lines, f"run {run.row['run_id']}"]))
 
 
 def short(value: Any) -> str:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from analysis.figures.drawing.arrangement import (
     ARCH,
 )
-from analysis.stats.scored_runs import ScoredRun, all_runs, conditions, in_order, known
+from analysis.stats.scored_runs import ScoredRun, all_runs, conditions, finite, in_order
 from analysis.stats.thresholds import spaced_by_ratios
 from analysis.stats.wording import metric_name, setting_name, value_name
 from analysis.store.results import Results
@@ -40,7 +40,7 @@ def score_axis(
         return names | value_range(metric, [])
     values = np.concatenate([[], *(run.curve(score).values for run in runs)])
     levels = [run.levels(score) for run in runs]
-    lines = known(level for each in levels for level in (each.chance, *each.predictors.values()))
+    lines = finite(level for each in levels for level in (each.chance, *each.predictors.values()))
     return names | value_range(metric, values, lines)
 
 
@@ -53,7 +53,7 @@ def score_titles(task: TaskDescription, score: Score, when: str = "") -> dict[st
     brief = f"{probe}: {score.metric.replace('_', ' ')}"
     if task.metrics[score.metric].proportion and score == task.score(score.probe):
         brief = probe
-    return {"title": title, "lone_titles": [f"{probe}: {title}", f"{when} {brief}".strip()]}
+    return {"title": title, "standalone_titles": [f"{probe}: {title}", f"{when} {brief}".strip()]}
 
 
 def value_range(

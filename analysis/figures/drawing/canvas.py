@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from analysis.figures.drawing.plot import Plot, axis_name
-from analysis.figures.drawing.theme import INK, MUTED, plain
+from analysis.figures.drawing.theme import INK, MUTED, escaped
 
 CHANCE, DIVERGED = "chance", "diverged"
 _CROSS = {"symbol": "x-thin", "size": 8, "line": {"width": 1.8, "color": INK}}
@@ -24,18 +24,20 @@ class Canvas:
         self.panels = list(panels) or [""]
         self.columns = min(len(self.panels), columns)
         self._traces: list[dict[str, Any]] = []
-        self._levels: list[tuple[str, dict[str, Any]]] = []
-        self._keys: dict[str, dict[str, Any]] = {}
+        self._references: list[tuple[str, dict[str, Any]]] = []
+        self._entries: dict[str, dict[str, Any]] = {}
 
     def add(self, panel: int, **trace: Any) -> None:
         self._traces.append(_in_panel(panel, trace))
 
-    def key(self, name: str, rank: int = 1, **style: Any) -> None:
+    def legend_entry(self, name: str, rank: int = 1, **style: Any) -> None:
         """A legend entry, which shows and hides the traces whose `legendgroup` is `name`."""
-        entry = {"name": plain(name), "legendgroup": name, "legendrank": rank}
-        self._keys.setdefault(name, {"type": "scatter", "x": [None], "y": [None], **entry, **style})
+        entry = {"name": escaped(name), "legendgroup": name, "legendrank": rank}
+        self._entries.setdefault(
+            name, {"type": "scatter", "x": [None], "y": [None], **entry, **style}
+        )
 
-    def level(
+    def reference_line(
         self,
         panel: int,
         level: float,
@@ -43,7 +45,7 @@ class Canvas:
         along: str = "x",
         name: str = CHANCE,
         dash: str = "dot",
-        key_colour: str = MUTED,
+        legend_colour: str = MUTED,
     ) -> None:
         """A reference line across a panel."""
         if not math.isfinite(level):
@@ -51,8 +53,8 @@ class Canvas:
         line = {"dash": dash, "width": 1.3}
         trace = {"y" if along == "x" else "x": [level, level], "legendgroup": name}
         style = {"mode": "lines", "line": line | {"color": colour}, "hoverinfo": "skip"}
-        self._levels.append((along, _in_panel(panel, trace | style)))
-        self.key(name, rank=3, mode="lines", line=line | {"color": key_colour})
+        self._references.append((along, _in_panel(panel, trace | style)))
+        self.legend_entry(name, rank=3, mode="lines", line=line | {"color": legend_colour})
 
     def diverged(
         self, panel: int, x: Sequence[Any], y: Sequence[Any], text: Sequence[str], **more: Any
@@ -60,7 +62,7 @@ class Canvas:
         style = {"mode": "markers", "marker": _CROSS}
         trace = {"x": list(x), "y": list(y), "text": list(text), "hoverinfo": "text"}
         self.add(panel, **trace, legendgroup=DIVERGED, cliponaxis=False, **style, **more)
-        self.key(DIVERGED, rank=2, **style)
+        self.legend_entry(DIVERGED, rank=2, **style)
 
     def plot(
         self,
@@ -72,18 +74,18 @@ class Canvas:
         **layout: Any,
     ) -> Plot:
         """`x` and `y` are as `Plot` describes them, and `layout` is more of Plotly's."""
-        spans = {"x": self._span("x", x), "y": self._span("y", y)} if self._levels else {}
-        levels = [trace | {along: spans[along]} for along, trace in self._levels]
-        traces = [*levels, *self._traces]
+        spans = {"x": self._span("x", x), "y": self._span("y", y)} if self._references else {}
+        references = [trace | {along: spans[along]} for along, trace in self._references]
+        traces = [*references, *self._traces]
         used = {trace.get("legendgroup") for trace in traces}
-        keys = [key for name, key in self._keys.items() if name in used]
+        entries = [entry for name, entry in self._entries.items() if name in used]
         # Plotly draws only the axes that a trace refers to.
         filled = {trace["xaxis"] for trace in traces}
         for panel in range(len(self.panels)):
             if axis_name("x", panel) not in filled:
                 traces.append(_in_panel(panel, {"x": [None], "y": [None]}))
         return Plot(
-            title, list(captions), self.panels, self.columns, traces, keys, x, y, legend, layout
+            title, list(captions), self.panels, self.columns, traces, entries, x, y, legend, layout
         )
 
     def _span(self, letter: str, axis: Mapping[str, Any]) -> list[float]:

@@ -16,7 +16,7 @@ from analysis.figures.drawing.arrangement import (
 from analysis.figures.drawing.axes import Scale, are_numbers, score_axis, step_axis
 from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.plot import Plot
-from analysis.figures.drawing.theme import plain
+from analysis.figures.drawing.theme import escaped
 from analysis.stats.evidence import how_to_score
 from analysis.stats.picking import Pick, budgets, pick
 from analysis.stats.scored_runs import (
@@ -24,7 +24,7 @@ from analysis.stats.scored_runs import (
     ScoredRun,
     all_runs,
     conditions,
-    known,
+    finite,
     searched_keys,
 )
 from analysis.stats.wording import condition_name, score_name
@@ -132,7 +132,9 @@ def draw_mean(
     canvas.add(
         placed.panel,
         **points(x, mean),
-        **hover(f"<b>{plain(placed.name)}</b><br>%{{y:.4~g}}{spread}<br>{plain(unit)} %{{x:,}}"),
+        **hover(
+            f"<b>{escaped(placed.name)}</b><br>%{{y:.4~g}}{spread}<br>{escaped(unit)} %{{x:,}}"
+        ),
         **({"customdata": np.column_stack([sd, count])} if spread else {}),
         mode="lines" if len(x) > 1 else "markers",
         line={"color": placed.colour, "width": 2.2, "dash": dash},
@@ -158,7 +160,7 @@ def draw_points(
     offset: float = 0,
 ) -> list[float]:
     """Means over seeds with their spread, and a small dot for each seed. Returns those dots."""
-    dots = {point.place: known(each.value(score) for each in point.picks) for point in points}
+    dots = {point.place: finite(each.value(score) for each in point.picks) for point in points}
     points = sorted((point for point in points if dots[point.place]), key=lambda p: p.place)
     if not points:
         return []
@@ -182,7 +184,7 @@ def draw_points(
         "line": {"color": colour, "width": 1.5},
     }
     texts = [
-        f"{plain(condition_name(task, point.cell.settings))}<br>{mean:.4g}"
+        f"{escaped(condition_name(task, point.cell.settings))}<br>{mean:.4g}"
         + (f" ± {sd:.2g}" if sd else "")
         for point, mean, sd in zip(points, means, sds, strict=True)
     ]
@@ -190,22 +192,22 @@ def draw_points(
     canvas.add(
         panel, x=x, y=means, error_y=spread, text=texts, hoverinfo="text", legendgroup=name, **style
     )
-    canvas.key(name, **style)
+    canvas.legend_entry(name, **style)
     for place, point in zip(x, points, strict=True):
-        if fallen := known(each.value(score) for each in point.picks if not each.measured):
-            text = f"{len(fallen)} of {len(point.picks)} diverged, and count as chance"
-            canvas.diverged(panel, [place], fallen[:1], [text])
+        if diverged := finite(each.value(score) for each in point.picks if not each.measured):
+            text = f"{len(diverged)} of {len(point.picks)} diverged, and count as chance"
+            canvas.diverged(panel, [place], diverged[:1], [text])
     return [value for each in values for value in each]
 
 
-def thin(values: NDArray[np.float64], results: Results) -> NDArray[np.int64]:
+def downsample(values: NDArray[np.float64], results: Results) -> NDArray[np.int64]:
     """Evenly spaced indices, always with the highest value, the lowest and the last."""
     allowed = max(_MIN_POINTS_PER_LINE, MAX_POINTS // results.runs.num_rows)
     if len(values) <= allowed:
         return np.arange(len(values))
     even = np.arange(0, len(values), math.ceil(len(values) / allowed))
-    finite = np.where(np.isfinite(values), values, values[0])
-    return np.union1d(even, [np.argmax(finite), np.argmin(finite), len(values) - 1])
+    filled = np.where(np.isfinite(values), values, values[0])
+    return np.union1d(even, [np.argmax(filled), np.argmin(filled), len(values) - 1])
 
 
 def points(x: NDArray[Any], y: NDArray[Any]) -> dict[str, NDArray[Any]]:

@@ -10,10 +10,10 @@ from scipy.spatial import KDTree
 from analysis.figures.drawing.arrangement import short
 from analysis.figures.drawing.axes import Scale, log_range, searched_axis, value_range
 from analysis.figures.drawing.canvas import Canvas
-from analysis.figures.drawing.theme import INK, MUTED, plain
+from analysis.figures.drawing.theme import INK, MUTED, escaped
 from analysis.stats.phases import STEP, Cell
 from analysis.stats.picking import Pick
-from analysis.stats.scored_runs import known, searched_keys
+from analysis.stats.scored_runs import finite, searched_keys
 from analysis.stats.wording import counted, metric_name
 from analysis.store.results import Results
 from search_spaces.settings.task_description import Score, TaskDescription
@@ -25,7 +25,7 @@ _SHADES = ["#f3f7fb", "#c6dbef", "#6baed6", "#2171b5", "#08306b"]  # from worst 
 _STRIPS = 160  # along a searched setting, each coloured as its nearest draw
 
 
-class Side(NamedTuple):
+class MapAxis(NamedTuple):
     scale: Scale
     axis: dict[str, Any]
     searched: bool
@@ -48,7 +48,7 @@ class Shading(NamedTuple):
         return bool((1 - share if self.axis["reversescale"] else share) > 0.6)
 
 
-def map_side(results: Results, key: str, values: Sequence[Any]) -> Side:
+def map_axis(results: Results, key: str, values: Sequence[Any]) -> MapAxis:
     sweep = results.manifest.sweep
     axis: dict[str, Any]
     if sweep.search and key in searched_keys(sweep):
@@ -56,16 +56,18 @@ def map_side(results: Results, key: str, values: Sequence[Any]) -> Side:
         (low, high), log = axis["range"], "type" in axis
         edges = np.linspace(low, high, _STRIPS + 1)
         places = (edges[1:] + edges[:-1]) / 2
-        return Side(Scale(key, (10**places if log else places).tolist(), places, log), axis, True)
+        return MapAxis(
+            Scale(key, (10**places if log else places).tolist(), places, log), axis, True
+        )
     scale = Scale.of(key, values)
     axis = scale.axis(sweep.task) | ({"title": "training step"} if key == STEP else {})
     if key == STEP and not scale.ranked:
         axis = {name: axis[name] for name in ("title", "range", "showgrid")}
         axis |= log_range(axis["range"]) if scale.log else {}
-    return Side(scale, axis, False)
+    return MapAxis(scale, axis, False)
 
 
-def nearest_cells(cells: Sequence[Cell], across: Side, up: Side) -> NDArray[np.intp]:
+def nearest_cells(cells: Sequence[Cell], across: MapAxis, up: MapAxis) -> NDArray[np.intp]:
     """For each row and column, the index of the cell that colours it, or `len(cells)` for none."""
     # Stretched, so that only along a searched setting is a neighbour ever near enough.
     weights = [
@@ -84,7 +86,7 @@ def shading_of(task: TaskDescription, score: Score, cells: Sequence[Cell]) -> Sh
     means = [mean for cell in cells if (mean := cell.mean(score)) is not None]
     span = value_range(metric, means, padding=0)
     (low, high), log = span["range"], "type" in span
-    chances = known(each.run.levels(score).chance for cell in cells for each in cell.picks)
+    chances = finite(each.run.levels(score).chance for cell in cells for each in cell.picks)
     if metric.proportion and chances and min(chances) < high:
         low = min(*chances, *means, high)  # so that the palest shade is that of no learning
     bar: dict[str, Any] = {"thickness": 10, "outlinewidth": 0, "xpad": 8, "ypad": 0, "x": 1}
@@ -101,8 +103,8 @@ def write_numbers(
     canvas: Canvas,
     panel: int,
     cells: Sequence[Cell],
-    across: Side,
-    up: Side,
+    across: MapAxis,
+    up: MapAxis,
     score: Score,
     shading: Shading,
 ) -> None:
@@ -125,8 +127,8 @@ def mark_cells(
     canvas: Canvas,
     panel: int,
     cells: Sequence[Cell],
-    across: Side,
-    up: Side,
+    across: MapAxis,
+    up: MapAxis,
     score: Score,
     kind_of: KindOf,
 ) -> None:
@@ -143,18 +145,20 @@ def mark_cells(
     dots = across.searched or up.searched
     marker = {"size": 4, "color": INK, "line": {"color": "white", "width": 1}, "opacity": int(dots)}
     canvas.add(panel, mode="markers", marker=marker, hoverinfo="text", **marks(scored))
-    if partly := [cell for cell in scored if cell.fallen]:
+    if partly := [cell for cell in scored if cell.diverged]:
         style = {"mode": "markers", "marker": _PARTLY_MARK, "legendgroup": _PARTLY}
         canvas.add(panel, hoverinfo="text", **style, **marks(partly, 0.3))
-        canvas.key(_PARTLY, rank=2, **style)
+        canvas.legend_entry(_PARTLY, rank=2, **style)
     blank = [cell for cell in cells if not cell.values(score)]
-    if fallen := [cell for cell in blank if cell.fallen]:
-        canvas.diverged(panel, **marks(fallen))
-    if missing := [cell for cell in blank if not cell.fallen]:
+    if diverged := [cell for cell in blank if cell.diverged]:
+        canvas.diverged(panel, **marks(diverged))
+    if missing := [cell for cell in blank if not cell.diverged]:
         _mark_missing(canvas, panel, hoverinfo="text", **marks(missing))
 
 
-def mark_gaps(canvas: Canvas, panel: int, empty: NDArray[np.bool_], across: Side, up: Side) -> None:
+def mark_gaps(
+    canvas: Canvas, panel: int, empty: NDArray[np.bool_], across: MapAxis, up: MapAxis
+) -> None:
     """The cells of a ragged grid that have no run."""
     if empty.any() and not (across.searched or up.searched):
         rows, columns = np.nonzero(empty)
@@ -166,15 +170,15 @@ def mark_gaps(canvas: Canvas, panel: int, empty: NDArray[np.bool_], across: Side
 def _mark_missing(canvas: Canvas, panel: int, **trace: Any) -> None:
     style = {"mode": "markers", "marker": {"symbol": "circle-open", "size": 7, "color": MUTED}}
     canvas.add(panel, legendgroup=_MISSING, **style, **trace)
-    canvas.key(_MISSING, rank=2, **style)
+    canvas.legend_entry(_MISSING, rank=2, **style)
 
 
-def _about(cell: Cell, across: Side, up: Side, score: Score, kind_of: KindOf) -> str:
+def _about(cell: Cell, across: MapAxis, up: MapAxis, score: Score, kind_of: KindOf) -> str:
     sides = ((across, cell.x), (up, cell.y))
     lines = [", ".join(f"{side.axis['title']} {short(value)}" for side, value in sides)]
     if values := cell.values(score):
         lines.append(f"{cell.mean(score):.4g}, the mean of {counted(len(values), 'seed')}")
         lines.append(", ".join(f"{name}: {n}" for name, n in cell.kinds(kind_of).most_common()))
-    if cell.fallen:
-        lines.append(f"{cell.fallen} of {counted(len(cell.picks), 'seed')} diverged")
-    return "<br>".join(map(plain, lines))
+    if cell.diverged:
+        lines.append(f"{cell.diverged} of {counted(len(cell.picks), 'seed')} diverged")
+    return "<br>".join(map(escaped, lines))

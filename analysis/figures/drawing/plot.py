@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, ParamSpec
 
 import plotly.graph_objects as go
 
-from analysis.figures.drawing.theme import GRID, INK, MUTED, RULE, plain, wrapped
+from analysis.figures.drawing.theme import GRID, INK, MUTED, RULE, escaped, wrapped
 from search_spaces.errors import InputError
 
 WIDE, NARROW = 1120, 550  # pixels, for several panels and for one
@@ -41,22 +41,26 @@ class Legend(NamedTuple):
 
 
 def fit_legend(
-    title: str, keys: Sequence[Mapping[str, Any]], frame: Frame, left: int, may_stand: bool
+    title: str,
+    legend_entries: Sequence[Mapping[str, Any]],
+    frame: Frame,
+    left: int,
+    may_be_beside: bool,
 ) -> Legend:
     """Under the panels, in as many rows as Plotly will need; beside them where height is dear."""
-    if not keys:
+    if not legend_entries:
         return Legend({})
     letter, row = 0.52 * frame.font, max(frame.line, 16) + 3
-    widths = [_KEY + letter * len(html.unescape(key["name"])) for key in keys]
+    widths = [_KEY + letter * len(html.unescape(entry["name"])) for entry in legend_entries]
     room = frame.width - left - 14
     one_row = sum(widths) + letter * len(title) <= room
     options: dict[str, Any] = {"traceorder": "normal", "tracegroupgap": 0, "yanchor": "top"}
-    heading = {"text": plain(title), "side": "left" if one_row else "top"}
+    heading = {"text": escaped(title), "side": "left" if one_row else "top"}
     options["title"] = heading | {"font": {"size": frame.font}}
     lines = wrapped(title, max(widths) / letter)
-    upright = row * len(keys) + frame.line * len(lines) + 10
-    standing = may_stand and not one_row and not frame.titles and max(widths) < frame.width / 3
-    if standing and frame.height is not None and upright < frame.height:
+    tall = row * len(legend_entries) + frame.line * len(lines) + 10
+    beside = may_be_beside and not one_row and not frame.titles and max(widths) < frame.width / 3
+    if beside and frame.height is not None and tall < frame.height:
         options["title"]["text"] = "<br>".join(lines)
         return Legend(options | {"maxheight": frame.height}, beside=round(max(widths)))
     rows = 1 if sum(widths) <= room else math.ceil(len(widths) / max(1, room // max(widths)))
@@ -66,25 +70,25 @@ def fit_legend(
 
 def fit_title(axis: Mapping[str, Any], frame: Frame, pixels: float) -> list[str]:
     """The fullest of an axis's titles that takes two lines at most, or else the shortest."""
-    titles = [axis["title"]] if frame.titles else axis.get("lone_titles", [axis["title"]])
+    titles = [axis["title"]] if frame.titles else axis.get("standalone_titles", [axis["title"]])
     versions = [wrapped(title, frame.letters(pixels)) for title in titles]
     return next((lines for lines in versions if len(lines) <= 2), versions[-1])
 
 
 def fit_labels(
-    axis: Mapping[str, Any], frame: Frame, pixels: float, upright: bool = False
+    axis: Mapping[str, Any], frame: Frame, pixels: float, vertical: bool = False
 ) -> tuple[dict[str, Any], int]:
     """The axis with `labels` turned into Plotly's options, and how many lines they take."""
     options = dict(axis)
     labels, thin = options.pop("labels", None), options.pop("thin", False)
     if not labels:
-        fitting = max(3, round(pixels / (30 if upright else 50)))
+        fitting = max(3, round(pixels / (30 if vertical else 50)))
         return options | {"nticks": min(fitting, options.get("nticks", 9)), "tickangle": 0}, 1
     places = options["tickvals"]
     if thin:
         low, high = options["range"]
         spots = [math.log10(each) if options.get("type") == "log" else each for each in places]
-        need = frame.line if upright else (1 + max(map(len, labels))) / frame.letters(1)
+        need = frame.line if vertical else (1 + max(map(len, labels))) / frame.letters(1)
         need *= (high - low) / pixels
         shown = [0]
         for index, spot in enumerate(spots):
@@ -92,8 +96,8 @@ def fit_labels(
                 shown.append(index)
         places, labels = [places[i] for i in shown], [labels[i] for i in shown]
     room = frame.letters(pixels / len(labels))
-    options |= {"tickvals": places, "ticktext": list(map(plain, labels)), "tickangle": 0}
-    if thin or upright:
+    options |= {"tickvals": places, "ticktext": list(map(escaped, labels)), "tickangle": 0}
+    if thin or vertical:
         return options, 1
     if max(len(word) for label in labels for word in label.split() or [""]) > room:
         return options | {"tickangle": -45}, 1 + math.ceil(0.3 * max(map(len, labels)))
@@ -102,7 +106,7 @@ def fit_labels(
 
 
 def label_room(axis: Mapping[str, Any], frame: Frame) -> int:
-    """What the longest label of an upright axis needs beyond the usual margin."""
+    """What the longest label of a vertical axis needs beyond the usual margin."""
     labels = axis.get("ticktext", [""])
     if axis.get("type") == "log" and "range" in axis and "ticktext" not in axis:
         labels = ["0" * min(7, max(2 - math.floor(axis["range"][0]), int(axis["range"][1]) + 1))]
@@ -114,8 +118,8 @@ def label_room(axis: Mapping[str, Any], frame: Frame) -> int:
 class Plot:
     """`x` and `y` hold Plotly's axis options, with `title` as plain text, and two more:
 
-    `lone_titles`, longest first, stand in where the figure has no title. `labels` are the plain
-    texts at `tickvals`; crowded ones are thinned out if `thin` is set, and else wrapped or tilted.
+    `standalone_titles`, longest first, stand in where the figure has no title. `labels` are the
+    plain texts at `tickvals`; crowded ones are thinned if `thin` is set, else wrapped or tilted.
     """
 
     title: str
@@ -123,7 +127,7 @@ class Plot:
     panels: Sequence[str]
     columns: int
     traces: Sequence[dict[str, Any]]
-    keys: Sequence[dict[str, Any]]
+    legend_entries: Sequence[dict[str, Any]]
     x: Mapping[str, Any]
     y: Mapping[str, Any]
     legend: str
@@ -131,7 +135,7 @@ class Plot:
 
     @property
     def data(self) -> list[dict[str, Any]]:
-        return [*self.traces, *self.keys]
+        return [*self.traces, *self.legend_entries]
 
     @property
     def width(self) -> int:
@@ -149,7 +153,7 @@ class Plot:
         rows = math.ceil(count / columns)
         left, between = 4 * frame.font + 2 * line, 4 * frame.font
         shaded = "coloraxis" in self.more
-        legend = fit_legend(self.legend, self.keys, frame, left, may_stand=not shaded)
+        legend = fit_legend(self.legend, self.legend_entries, frame, left, may_be_beside=not shaded)
         right = 14 + legend.beside + (6 * frame.font if shaded else 0)
         if frame.height is not None:  # space is dear, so only the first column has numbers
             left, between = left - frame.font, line
@@ -173,7 +177,7 @@ class Plot:
                     "Make it larger, leave out the titles, or tell more settings apart by colour."
                 )
         area = rows * upward + (rows - 1) * gap
-        y, _ = fit_labels(self.y, frame, upward, upright=True)
+        y, _ = fit_labels(self.y, frame, upward, vertical=True)
         # Low panels have no room for a title each, and share one.
         y_title = fit_title(y, frame, 1.15 * upward + line)
         shared = len(y_title) > 2
@@ -216,7 +220,7 @@ class Plot:
             "width": frame.width,
             "height": round(top + area + bottom),
             "margin": {"l": left, "r": right, "t": top, "b": bottom, "autoexpand": False},
-            "showlegend": bool(self.keys),
+            "showlegend": bool(self.legend_entries),
             "legend": legend.options | corner,
             **self.more,
             **({"coloraxis": _colour_axis(self.more["coloraxis"], frame, area)} if shaded else {}),
@@ -268,7 +272,7 @@ def _panel_axis(
         "ticks": "outside",
         "ticklen": 3,
         "tickcolor": RULE,
-        **{name: value for name, value in options.items() if name != "lone_titles"},
+        **{name: value for name, value in options.items() if name != "standalone_titles"},
         "title": {"text": "<br>".join(title), "standoff": 6, "font": {"size": frame.font}},
         "domain": domain,
         "anchor": axis_name("y" if letter == "x" else "x", panel),

@@ -11,7 +11,7 @@ from analysis.figures.drawing.arrangement import (
 )
 from analysis.figures.drawing.canvas import CHANCE, Canvas
 from analysis.figures.drawing.theme import DASHES, MUTED, distinct_colours, nth
-from analysis.stats.scored_runs import ScoredRun, known
+from analysis.stats.scored_runs import ScoredRun, finite
 from analysis.stats.wording import predictor_name
 from search_spaces.errors import InputError
 from search_spaces.settings.task_description import Score, TaskDescription
@@ -23,7 +23,7 @@ class Reference(NamedTuple):
     colour: str = MUTED
 
 
-def predictor_look(task: TaskDescription, name: str) -> Reference:
+def predictor_reference(task: TaskDescription, name: str) -> Reference:
     """The same in every figure. Several get colours, but not the transformer's."""
     names = list(dict.fromkeys([*task.predictors, name]))
     index = names.index(name)
@@ -33,14 +33,14 @@ def predictor_look(task: TaskDescription, name: str) -> Reference:
 
 def distance_scores(task: TaskDescription, probe: str) -> dict[Score, Reference]:
     targets = {metric: task.metrics[metric].distance_to for metric in task.probes[probe].metrics}
-    return {Score(probe, name): predictor_look(task, to) for name, to in targets.items() if to}
+    return {Score(probe, name): predictor_reference(task, to) for name, to in targets.items() if to}
 
 
 def distances_of(task: TaskDescription, probe: str | None) -> tuple[Score, dict[Score, Reference]]:
     """The probe's own score, by which runs are picked, and its distances."""
     score = task.score(probe or task.icl.probe)
-    if looks := distance_scores(task, score.probe):
-        return score, looks
+    if predictors := distance_scores(task, score.probe):
+        return score, predictors
     raise InputError(f"probe: {score.probe} measures no distance to a reference predictor.")
 
 
@@ -54,8 +54,8 @@ def references(
         if levels.constant != levels.chance and not levels.set_by:  # which has its own line
             found[Reference("best constant answer", "2px,7px")].append(levels.constant)
         for name in dict.fromkeys([*task.predictors, *levels.predictors]):
-            found[predictor_look(task, name)].append(levels.predictors.get(name, math.nan))
-    return {line: statistics.median(known(each)) for line, each in found.items() if known(each)}
+            found[predictor_reference(task, name)].append(levels.predictors.get(name, math.nan))
+    return {line: statistics.median(finite(each)) for line, each in found.items() if finite(each)}
 
 
 def mark_references(
@@ -74,5 +74,5 @@ def mark_references(
                 lines[each.panel, line][float(f"{level:.5g}")] = each.colour
     for (panel, line), colours in lines.items():
         for level, own in colours.items():
-            colour, in_key = (own, MUTED) if len(colours) > 1 else (line.colour, line.colour)
-            canvas.level(panel, level, colour, along, line.name, line.dash, in_key)
+            colour, in_legend = (own, MUTED) if len(colours) > 1 else (line.colour, line.colour)
+            canvas.reference_line(panel, level, colour, along, line.name, line.dash, in_legend)

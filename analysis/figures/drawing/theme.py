@@ -40,11 +40,11 @@ def nth(choices: Sequence[str], index: int) -> str:
     return choices[index % len(choices)]
 
 
-def plain(text: str) -> str:
+def escaped(text: str) -> str:
     """Text that Plotly shows as it is, and takes for neither markup, a template nor TeX."""
     return html.escape(text, quote=False).replace("%", "&#37;").replace("$", "&#36;")
 
 
 def wrapped(text: str, letters: float) -> list[str]:
     lines = textwrap.wrap(text, max(6, int(letters)), break_on_hyphens=False)
-    return [plain(line) for line in lines]
+    return [escaped(line) for line in lines]
