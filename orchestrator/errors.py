@@ -6,8 +6,7 @@ import traceback
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from search_spaces.errors import SweepError
-from search_spaces.user_code.own_code import describe_error
+from search_spaces.errors import SweepError, describe_error
 
 if TYPE_CHECKING:
     from analysis.store.files import Store

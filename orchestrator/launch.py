@@ -11,9 +11,10 @@ from collections.abc import Mapping, Set
 from typing import Any, Literal, overload
 
 from analysis.store.results import Results, load
-from orchestrator.inline_code import MAIN, InlineCode
 from search_spaces.errors import InputError, SweepError, suggest
-from search_spaces.user_code.own_code import CODE_PATH, write_files
+from search_spaces.user_code.finding import CODE_PATH
+from search_spaces.user_code.importing import write_files
+from search_spaces.user_code.inline import MAIN, InlineCode
 
 _ERROR, _RESULTS = "Error: ", "Results "
 
@@ -63,8 +64,8 @@ def run_sweep(  # type: ignore[misc]
     arguments += [f"--set={key}={_as_yaml(each, code)}" for key, each in (overrides or {}).items()]
     arguments += ["--dry-run"] * dry_run + ["--accept-code"] * accept_code
     with tempfile.TemporaryDirectory(prefix="icl-sweep-code-") as folder:
-        write_files(code.files, folder)
-        printed = _follow([*arguments, "--", named], [folder, *code.folders])
+        write_files(code.code.local, folder)
+        printed = _follow([*arguments, "--", named], [folder])
     if dry_run:
         return None
     chosen = next(line.removeprefix(_RESULTS) for line in printed if line.startswith(_RESULTS))

@@ -1,7 +1,12 @@
-"""The two errors that reach a user, and hints for mending input."""
+"""The two errors that reach a user, what they quote of others, and hints for mending input."""
 
 import difflib
+import os
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
+
+OWN_PACKAGES = ("analysis", "orchestrator", "search_spaces", "trainers")
 
 
 class InputError(ValueError):
@@ -10,6 +15,27 @@ class InputError(ValueError):
 
 class SweepError(RuntimeError):
     """The storage or the cluster failed. What is stored stays valid; commands exit with 1."""
+
+
+def describe_error(error: BaseException) -> str:
+    """The error on one line, with the last line of the user's code that it came through."""
+    ours = tuple(str(Path(__file__).parents[1] / package) + os.sep for package in OWN_PACKAGES)
+    theirs = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not (frame.filename.startswith((*ours, "<")) or is_library(frame.filename))
+    ]
+    where = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""
+    first, *others = str(error).strip().split("\n")
+    if first.endswith("Traceback (most recent call last):") and others:  # JAX quotes a callback's
+        first = others[-1]
+    return f"{type(error).__name__}: {first}{where}"
+
+
+def is_library(file: str) -> bool:
+    """Whether it came with Python or was installed into it, and so is not a user's to edit."""
+    installed = {"site-packages", "dist-packages"}.intersection(Path(file).parts)
+    return bool(installed) or Path(file).is_relative_to(Path(os.__file__).parent)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

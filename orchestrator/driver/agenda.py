@@ -19,7 +19,7 @@ from orchestrator.hosts.placement import Placement
 from orchestrator.worker.job import Assignment, Job
 from search_spaces.search.plan import Run, plan_runs
 from search_spaces.settings.growth import cut_to
-from search_spaces.user_code.stored_code import StoredCode
+from search_spaces.user_code.importing import UserCode
 from trainers.task_data import TaskData
 
 
@@ -116,7 +116,8 @@ class Agenda:
         )
 
     def _store_plan(self, writer: Writer) -> None:
-        self.ledger.count_parameters(self.runs, self._data)
+        with self.plan.code.importable():
+            self.ledger.count_parameters(self.runs, self._data)
         self._count_others_parameters()
         writer.write(layout.MANIFEST, self.manifest.to_bytes())
         copy_parents(writer, self.to_train, self.plan.parent_stores)
@@ -173,7 +174,7 @@ class Agenda:
     def _count_others_parameters(self) -> None:
         """Of runs that were found by their files, and whose modules this command may not name."""
         if rows := [row for row in self.ledger.rows.values() if row["n_params"] is None]:
-            with StoredCode(self.manifest.sources, self.store.location).importable():
+            with UserCode.stored(self.manifest.sources, self.store.location).importable():
                 self.ledger.count_parameters(list(map(self.manifest.run_of, rows)), self._data)
 
     def _sampled(self, runs: list[Run]) -> Run:

@@ -14,6 +14,11 @@ from search_spaces.search.plan import extreme_runs, make_run
 
 
 def check_plan(plan: Plan, store: Store, execution: Execution) -> None:
+    with plan.code.importable():
+        _check(plan, store, execution)
+
+
+def _check(plan: Plan, store: Store, execution: Execution) -> None:
     check_options(execution, plan.runs)
     check_own_tasks(plan)
     check_own_models(plan)

@@ -10,9 +10,8 @@ from orchestrator.reopen.own_data import ARRAYS, OwnData, problems
 from search_spaces.errors import InputError
 from search_spaces.search.plan import Run
 from search_spaces.settings.run import RunSettings, is_custom
-from search_spaces.user_code.own_code import OwnCode
+from search_spaces.user_code.importing import UserCode
 from search_spaces.user_code.own_probes import by_name
-from search_spaces.user_code.stored_code import StoredCode
 from trainers.task_data import TaskData
 
 
@@ -20,7 +19,7 @@ def with_digests(
     manifest: Manifest,
     planned: Sequence[Run],
     data: TaskData,
-    code: OwnCode,
+    code: UserCode,
     store: Store,
     original: Original | None,
 ) -> Manifest:
@@ -34,7 +33,7 @@ def with_digests(
     jax.config.update("jax_platforms", "cpu")  # the accelerators are the workers'
     ours, digests = OwnData(manifest, data, store.location), list(manifest.digests)
     try:
-        with StoredCode(code.local, sweep.file).importable():
+        with code.importable():
             for of in own:
                 if original and original.manifest.data_fingerprint == data.fingerprint:
                     _check_repeat(original, of, runs, data)

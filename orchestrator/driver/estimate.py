@@ -8,7 +8,7 @@ import statistics
 import time
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.packing import pack_size, packs_by_shape, shape_of
@@ -18,7 +18,7 @@ from orchestrator.worker.job import Assignment
 from search_spaces.errors import InputError
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import Schedule
-from search_spaces.user_code import own_code
+from search_spaces.user_code.importing import UserCode
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 
@@ -68,9 +68,12 @@ def estimate(agenda: Agenda, execution: Execution) -> Estimate:
 
     # Cores slow each other down, so as many are timed at once as will train at once.
     timers = min(here.concurrent, len(packs)) if here.device == "cpu" else 1
-    arguments = list(shapes.values()), data, schedule, here, plan.code.local
+    arguments = list(shapes.values()), data, schedule, here
     with _fresh_processes(timers) as pool:
-        timed = [job.result() for job in [pool.submit(_time, *arguments) for _ in range(timers)]]
+        timed = [
+            job.result()
+            for job in [pool.submit(_time_with, plan.code.local, *arguments) for _ in range(timers)]
+        ]
     timings = {
         key: Timing(*map(statistics.fmean, zip(*(each[index] for each in timed), strict=True)))
         for index, key in enumerate(shapes)
@@ -124,19 +127,22 @@ def _devices_here() -> dict[str, float]:
     return {jax.default_backend().upper(): jax.local_device_count(), "CPU": usable_cpus()}
 
 
+def _time_with(sources: Mapping[str, str], *arguments: Any) -> list[Timing]:
+    with UserCode(sources).importable():
+        return _time(*arguments)
+
+
 def _time(
     packs: Sequence[Sequence[RunSettings]],
     data: TaskData,
     schedule: Schedule,
     placement: Placement,
-    sources: Mapping[str, str],
 ) -> list[Timing]:
     from orchestrator.worker.devices import open_devices
     from trainers import memory
     from trainers.pack import Pack
     from trainers.problem import Problem
 
-    own_code.install(sources)
     mesh = open_devices(placement, dry_run=True)
     timings = []
     for runs in packs:

@@ -97,7 +97,7 @@ class _Driver:
         self._publish("starting")
         name, data = self._sweep.caption(), self._agenda.load_data()
         try:
-            with self._display.shown():
+            with self._display.shown(), self._agenda.plan.code.importable():
                 handlers = self._next_job, self._on_event, self._on_tick
                 supervise(name, data, self._execution, *handlers)
         except BaseException as cause:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Self
@@ -21,8 +20,8 @@ from search_spaces.files.writing import as_file
 from search_spaces.search.plan import Run, plan_runs
 from search_spaces.settings.run import is_run_setting
 from search_spaces.settings.sweep import Sweep
-from search_spaces.user_code import own_code
-from search_spaces.user_code.stored_code import is_whole
+from search_spaces.user_code.finding import find_edits, with_edits
+from search_spaces.user_code.importing import UserCode, checked_name, is_whole
 
 SWEEP_FILE = "sweep.yaml"
 
@@ -43,6 +42,7 @@ class Original:
     store: Store
     manifest: Manifest
     rows: list[RunRow]
+    code: UserCode  # the text that runs, which is found before any file of the user's
     changed: frozenset[str]  # the keys of --set
     other_data: bool  # whether the data was named anew
     warnings: Sequence[str] = ()  # on which text of the user's modules is run
@@ -57,18 +57,18 @@ class Original:
             manifest = store.require_manifest()
             rows = held_runs(store, manifest)
         rows = [row for row in rows if not row["confirms"]]  # a repeat confirms its own picks
-        edits = own_code.find_edits(manifest.own_files, manifest.sweep.folder)
-        sources = manifest.own_files | (own_code.read_edits(edits) if accept_code else {})
-        folders = [own_code.unpack(sources), os.environ.get(own_code.CODE_PATH)]
-        os.environ[own_code.CODE_PATH] = os.pathsep.join(filter(None, folders))
-        sweep, changed = reload_sweep(manifest.sweep, store.describe(MANIFEST), data, sets)
+        edits = find_edits(manifest.own_files, manifest.sweep.folder)
+        code = with_edits(manifest.own_files, edits if accept_code else {})
+        with code.importable():
+            sweep, changed = reload_sweep(manifest.sweep, store.describe(MANIFEST), data, sets)
         other_data = data is not None or "data.source" in changed
         warnings = edit_warnings(manifest, edits, accept_code)
-        return cls(store, manifest, rows, frozenset(changed), other_data, warnings), sweep
+        return cls(store, manifest, rows, code, frozenset(changed), other_data, warnings), sweep
 
     def reload(self, data: str | None, sets: Sequence[str], default_labels: str) -> Sweep:
         origin = self.store.describe(MANIFEST)
-        return reload_sweep(self.manifest.sweep, origin, data, sets, default_labels)[0]
+        with self.code.importable():
+            return reload_sweep(self.manifest.sweep, origin, data, sets, default_labels)[0]
 
     def draws_alike(self, sweep: Sweep) -> bool:
         """Whether its draws are those that `sweep` asks for."""
@@ -140,7 +140,7 @@ def write_files(location: str, folder: str) -> list[Path]:
     files = {target / SWEEP_FILE: as_file(manifest.sweep, SWEEP_FILE)}
     versions = {target / "replaced" / str(n): old for n, old in enumerate(manifest.replaced, 1)}
     for place, sources in (_modules(manifest, target) | versions).items():
-        files |= {place / own_code.checked_name(name): text for name, text in sources.items()}
+        files |= {place / checked_name(name): text for name, text in sources.items()}
     try:
         for path, text in files.items():
             if path.exists() and path.read_bytes() != text.encode():

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from orchestrator.driver.planning import Plan
 from search_spaces.errors import InputError
 from search_spaces.settings.run import RunSettings, is_custom
-from search_spaces.user_code import own_code, own_probes
+from search_spaces.user_code import own_probes
 from trainers.tasks import task_of
 
 
@@ -35,13 +35,13 @@ def check_own_probes(plan: Plan) -> None:
 
 @contextlib.contextmanager
 def own_code_of(plan: Plan) -> Iterator[None]:
-    """Makes it importable here from now on, as the text that the workers will get."""
+    """The text that the workers will get."""
     import jax
 
     jax.config.update("jax_platforms", "cpu")  # the accelerators are the workers'
-    own_code.install(plan.code.local)
     try:
-        yield
+        with plan.code.importable():
+            yield
     except InputError as error:
         raise InputError(f"{plan.sweep.file}: {error}") from None
 

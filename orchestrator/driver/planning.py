@@ -23,7 +23,8 @@ from search_spaces.settings.growth import cut_to, forbidden_changes, grow
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import RAREST
-from search_spaces.user_code.own_code import OwnCode, find_code
+from search_spaces.user_code.finding import find_code
+from search_spaces.user_code.importing import UserCode
 from trainers.task_data import TaskData
 from trainers.tasks import data_class
 
@@ -36,7 +37,7 @@ class Plan:
     sweep: Sweep  # as asked for, which may be a subset of the store
     runs: list[Run]
     data: TaskData
-    code: OwnCode
+    code: UserCode
     stored: Manifest | None
     manifest: Manifest  # what the store will hold
     selection: Selection | None = None
@@ -66,7 +67,8 @@ def make_plan(
     stored = _read_stored(store)
     if reload and (labels := _inherited_labels(sweep, stored, original)):
         sweep = reload(labels) if labels != sweep.schedule.eval_labels else sweep
-    code = find_code(sweep, sweep.values_of("model.arch"))
+    with (original.code if original else UserCode({})).importable():
+        code = find_code(sweep, sweep.values_of("model.arch"))
     data = data_class(sweep.task_name).open(sweep.source, dry_run=dry_run)
     known = stored or (original.manifest if original else None)
     fingerprint = data.fingerprint or (known.data_fingerprint if known else "not downloaded")
@@ -139,7 +141,7 @@ def _new_manifest(sweep: Sweep, fingerprint: str, original: Original | None) -> 
     return manifest
 
 
-def _with_code(manifest: Manifest, code: OwnCode, store: Store, accept: bool) -> Manifest:
+def _with_code(manifest: Manifest, code: UserCode, store: Store, accept: bool) -> Manifest:
     replaced = replaced_files(manifest.sources, code.files)
     if replaced and not accept:
         raise refusal(store, replaced, code.files)

@@ -10,8 +10,7 @@ from pathlib import Path
 from analysis.store.files import Store
 from analysis.store.layout import TEMPORARY_SUFFIX
 from analysis.store.lock import read_holder
-from search_spaces.errors import SweepError
-from search_spaces.user_code.own_code import OWN_PACKAGES
+from search_spaces.errors import OWN_PACKAGES, SweepError
 
 Code = Mapping[str, str]
 

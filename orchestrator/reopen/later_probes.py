@@ -21,8 +21,8 @@ from search_spaces.errors import InputError, suggest
 from search_spaces.settings.run import RunSettings, has_attention_heads
 from search_spaces.settings.sweep import Schedule, Sweep
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS, ProbeDescription
+from search_spaces.user_code.importing import UserCode
 from search_spaces.user_code.own_probes import by_name, with_own_probes
-from search_spaces.user_code.stored_code import StoredCode
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 
@@ -53,7 +53,7 @@ def score_checkpoints(
     lock.refuse_if_held(store)
     refuse_lost_checkpoints(store, warn)
     opened = open_stored_data(manifest, runs.values(), data)
-    with StoredCode(manifest.sources, store.location).importable(), lock.hold(store) as token:
+    with UserCode.stored(manifest.sources, store.location).importable(), lock.hold(store) as token:
         OwnData(manifest, opened, store.location).check(ARRAYS, runs.values())
         built_in = [name for name in names if name not in own]
         check_probes(runs.values(), opened, sweep.schedule, built_in, Room.here())
@@ -97,7 +97,7 @@ class _Scorer:
         self._heads_in_training = not OF_HEADS.isdisjoint(schedule.probes)
         self._schedule = schedule.model_copy(update={"probes": ()})
         self._with_own = schedule.model_copy(update={"probes": [p.code for p in own.values()]})
-        self._code = {name: StoredCode(each.sources, "--probe") for name, each in own.items()}
+        self._code = {name: UserCode.stored(each.sources, "--probe") for name, each in own.items()}
         self._problems: dict[object, Problem] = {}  # the latest alone
         self._probes: dict[str, Probe | None] = {}  # of that problem
         self._holders: dict[tuple[object, str], str] = {}

@@ -22,7 +22,7 @@ from search_spaces.errors import InputError
 from search_spaces.files.loading import resolve_source
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import Schedule, Sweep
-from search_spaces.user_code.stored_code import StoredCode
+from search_spaces.user_code.importing import UserCode
 from trainers.checks.probe_memory import Room, check_probes
 from trainers.pack import Pack
 from trainers.problem import Problem
@@ -64,7 +64,7 @@ def score_variations(
     combinations = list(itertools.product(*(each or [None] for each in axes)))
     added, has_scores, left_out = 0, False, dict[str, None]()
     latest: dict[object, RunProbes] = {}
-    with StoredCode(manifest.sources, store.location).importable(), lock.hold(store) as token:
+    with UserCode.stored(manifest.sources, store.location).importable(), lock.hold(store) as token:
         _check_sizes(sweep, list(runs.values()), opened, asked)
         for run_id, run in runs.items():
             stages = source and stages_of(sweep, manifest.data_fingerprint, run)

@@ -12,7 +12,7 @@ from orchestrator.reopen.run_probes import RunProbes
 from orchestrator.reopen.stored_runs import open_stored_data, read_state, step_to_load
 from orchestrator.reopen.trained_model import TrainedModel
 from search_spaces.errors import InputError
-from search_spaces.user_code.stored_code import StoredCode
+from search_spaces.user_code.importing import UserCode
 from trainers.step import Program, state_shapes
 
 
@@ -36,7 +36,7 @@ def load_model(
         raise InputError(f"{store.location}: {error}") from None
     run_id, run = str(row["run_id"]), manifest.run_of(row).settings
     step = step_to_load(store, row, step)
-    code = StoredCode(manifest.sources, store.location)
+    code = UserCode.stored(manifest.sources, store.location)
     with code.importable():
         opened = open_stored_data(manifest, [run], data)
         check = functools.partial(OwnData(manifest, opened, store.location).check, runs=[run])

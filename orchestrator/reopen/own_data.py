@@ -8,10 +8,9 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from analysis.store.manifest import Digest, Manifest
-from search_spaces.errors import InputError
+from search_spaces.errors import InputError, describe_error
 from search_spaces.settings.run import RunSettings, is_custom, is_problem_setting
 from search_spaces.settings.sweep import Sweep
-from search_spaces.user_code.own_code import describe_error
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 

@@ -11,7 +11,7 @@ from orchestrator.reopen.own_data import OwnData, problems
 from search_spaces.errors import InputError
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.task_description import ProbeDescription
-from search_spaces.user_code.stored_code import StoredCode
+from search_spaces.user_code.importing import UserCode
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 
@@ -49,7 +49,7 @@ def take_up_own_probes(
 
 
 def _importable(probe: ProbeDescription) -> contextlib.AbstractContextManager[None]:
-    return StoredCode(probe.sources, "--probe").importable()
+    return UserCode.stored(probe.sources, "--probe").importable()
 
 
 def _check(

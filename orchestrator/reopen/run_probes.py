@@ -19,7 +19,7 @@ from search_spaces.settings.past import bearing_on
 from search_spaces.settings.run import TASK, Past, RunSettings, is_problem_setting
 from search_spaces.settings.sweep import Schedule, Sweep
 from search_spaces.settings.task_description import OF_HEADS, TRAIN
-from search_spaces.user_code.stored_code import StoredCode
+from search_spaces.user_code.importing import UserCode
 from trainers import numerics
 from trainers.checks.probe_memory import Room, check_probes
 from trainers.problem import build_probe, place, probe_inputs
@@ -165,7 +165,7 @@ class RunProbes:
 
         def build(schedule: Schedule) -> Probe | None:
             own = schedule.model_copy(update={"probes": [about.code] if about.code else []})
-            with StoredCode(about.sources, name).importable():
+            with UserCode.stored(about.sources, name).importable():
                 if about.code:
                     self._check_own(about.code)
                 return build_probe(self.task, name, self._arrays, own)

@@ -16,7 +16,7 @@ from orchestrator.reopen.run_probes import OtherData, Ready, RunProbes
 from search_spaces.errors import InputError, suggest
 from search_spaces.settings.run import RunSettings, has_attention_heads
 from search_spaces.settings.task_description import ABLATIONS, HEADS
-from search_spaces.user_code.stored_code import StoredCode
+from search_spaces.user_code.importing import UserCode
 from trainers import numerics
 from trainers.inspection import changes
 from trainers.inspection import heads as by_head
@@ -48,7 +48,7 @@ class TrainedModel:
     """Call it with the arrays that `probe` gives, for its outputs."""
 
     def __init__(
-        self, run: RunSettings, state: State, probes: RunProbes, code: StoredCode, name: str
+        self, run: RunSettings, state: State, probes: RunProbes, code: UserCode, name: str
     ) -> None:
         self._run, self._state, self._probes = run, state, probes
         self._code, self._name = code, name

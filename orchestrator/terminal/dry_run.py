@@ -26,7 +26,8 @@ def print_plan(
         check_plan(plan, store, execution)
         agenda = Agenda(plan, store)
         warnings = notices(agenda)
-    agenda.ledger.count_parameters(agenda.runs, plan.data)
+    with plan.code.importable():
+        agenda.ledger.count_parameters(agenda.runs, plan.data)
     sweep, to_train = plan.sweep, list(filter(awaits_training, agenda.rows))
     schedule = sweep.schedule
     steps_left = sum(row["steps"] - row["last_step"] for row in to_train)

@@ -19,8 +19,7 @@ from orchestrator.hosts.placement import Placement, place
 from orchestrator.supervision.messages import Finished, Start, received
 from orchestrator.tune.ray_runtime import ray_session
 from orchestrator.worker.job import Job
-from search_spaces.errors import InputError, SweepError
-from search_spaces.user_code.own_code import describe_error
+from search_spaces.errors import InputError, SweepError, describe_error
 
 _LOOK_SECONDS = 0.5
 _VITAL = {"gcs_server": "GCS server", "raylet": "raylet"}

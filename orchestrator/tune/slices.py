@@ -19,10 +19,9 @@ from orchestrator.tune.inventory import live_nodes
 from orchestrator.worker.devices import Peers, open_devices
 from orchestrator.worker.job import Job
 from orchestrator.worker.pack_proxy import Action, pack_proxy
-from search_spaces.errors import SweepError
+from search_spaces.errors import SweepError, describe_error
 from search_spaces.settings.run import RunSettings
-from search_spaces.user_code import own_code
-from search_spaces.user_code.own_code import describe_error
+from search_spaces.user_code.importing import UserCode
 from trainers.pack import Pack
 from trainers.problem import Problem
 from trainers.tasks import task_of
@@ -44,20 +43,22 @@ class SliceHost:
 
     def join(self, job: Job, code: Code, placement: Placement, peers: Peers) -> None:
         check_node(job.store, job.lock_token, code)
-        own_code.install(job.sources)
+        self._code = UserCode(job.sources)
         self._job, self._rank = job, peers.rank
         self._problems: dict[object, Problem] = {}
         self._mesh = open_devices(placement, peers)
 
     def open_pack(self, runs: Sequence[RunSettings]) -> None:
         job, run = self._job, runs[0]
-        if run.problem not in self._problems:
-            problem = Problem.build(task_of(run, job.data), job.schedule, self._mesh)
-            self._problems = {run.problem: problem}
-        self._pack = Pack(runs, self._problems[run.problem], self._mesh)
+        with self._code.importable():
+            if run.problem not in self._problems:
+                problem = Problem.build(task_of(run, job.data), job.schedule, self._mesh)
+                self._problems = {run.problem: problem}
+            self._pack = Pack(runs, self._problems[run.problem], self._mesh)
 
     def apply(self, action: Action) -> object:
-        result = action(self._pack)
+        with self._code.importable():
+            result = action(self._pack)
         return result if self._rank == 0 else None  # every host has the same
 
 

@@ -22,7 +22,7 @@ from orchestrator.tune import compat
 from orchestrator.tune.inventory import live_nodes
 from orchestrator.tune.trainable import PackTrainable
 from orchestrator.worker.job import Job, RunReport, TrialReport
-from search_spaces.user_code.own_code import describe_error
+from search_spaces.errors import describe_error
 
 _PULSE_SECONDS = 2
 _NOTICE_SECONDS = 30  # in an outage, every worker has one

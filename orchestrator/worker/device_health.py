@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from search_spaces.user_code.own_code import describe_error
+from search_spaces.errors import describe_error
 
 
 def device_fault() -> str | None:

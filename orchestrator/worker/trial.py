@@ -13,10 +13,9 @@ from orchestrator.worker.device_health import device_fault, may_be_the_devices
 from orchestrator.worker.job import Assignment, Job, RunReport, TrialReport, split_evenly
 from orchestrator.worker.pack_training import PackTraining
 from orchestrator.worker.samples import describe_problem
-from search_spaces.errors import SweepError
+from search_spaces.errors import SweepError, describe_error
 from search_spaces.settings.run import RunSettings
-from search_spaces.user_code import own_code
-from search_spaces.user_code.own_code import describe_error
+from search_spaces.user_code.importing import UserCode
 from trainers import memory
 from trainers.pack import Pack
 from trainers.problem import Problem
@@ -39,8 +38,7 @@ class Trainer:
                 f"{platform.node()}: its device fails even in a new process: {fault.rstrip('.')}. "
                 "Restart or remove that machine, and run the same command again."
             )
-        own_code.install(job.sources)
-        self._job = job
+        self._job, self._code = job, UserCode(job.sources)
         self._mesh = mesh
         self._open_pack = open_pack or functools.partial(Pack, mesh=mesh)
         self._problems: dict[object, Problem] = {}
@@ -56,7 +54,8 @@ class Trainer:
     def advance(self) -> TrialReport:
         report = TrialReport()
         try:
-            self._advance(report)
+            with self._code.importable():
+                self._advance(report)
         except SweepError as error:
             report.fatal = str(error)
             self._training = None
@@ -76,7 +75,8 @@ class Trainer:
 
     def save(self) -> None:
         if self._training:
-            self._training.save()
+            with self._code.importable():
+                self._training.save()
 
     def _advance(self, report: TrialReport) -> None:
         if self._training is None:  # reported on its own, since compiling comes next

@@ -8,7 +8,8 @@ from search_spaces.errors import InputError
 from search_spaces.settings.run import TASK, is_custom
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import Score, TaskDescription, Units
-from search_spaces.user_code.own_code import find_modules, import_class, install
+from search_spaces.user_code.finding import find_modules
+from search_spaces.user_code.importing import import_class
 
 Conflicts = Iterator[tuple[list[str], str]]  # the keys, and what is wrong with them
 
@@ -20,9 +21,10 @@ def describe_built_in(name: str) -> TaskDescription:
 
 def describe_own(name: str, folder: str | None, origin: str) -> TaskDescription:
     """Imports the user's module."""
-    install(find_modules({TASK: [name]}, folder, origin).local)
+    code = find_modules({TASK: [name]}, folder, origin)
     try:
-        description: TaskDescription = import_class(TASK, name, _is_task, "task").description
+        with code.importable():
+            description: TaskDescription = import_class(TASK, name, _is_task, "task").description
     except InputError as error:
         raise InputError(f"{origin}: {error}") from error
     return description

@@ -8,8 +8,8 @@ from typing import Any
 from search_spaces.errors import InputError, suggest
 from search_spaces.settings.run import is_custom
 from search_spaces.settings.task_description import NAME_PATTERN, ProbeDescription, TaskDescription
-from search_spaces.user_code.own_code import OwnCode, find_modules, import_members
-from search_spaces.user_code.stored_code import StoredCode
+from search_spaces.user_code.finding import find_modules
+from search_spaces.user_code.importing import UserCode, import_members
 
 KEY = "probes"
 
@@ -29,7 +29,7 @@ def import_probe(probe: str) -> Callable[..., Any]:
     return function  # type: ignore[no-any-return]
 
 
-def find_probe(probe: str, folder: str | None, origin: str) -> OwnCode:
+def find_probe(probe: str, folder: str | None, origin: str) -> UserCode:
     module, _, name = probe.partition(":")
     if not (all(map(str.isidentifier, module.split("."))) and re.fullmatch(NAME_PATTERN, name)):
         raise InputError(
@@ -49,7 +49,7 @@ def with_own_probes(
         if name in task.optional_probes or (known and known.code != probe):
             raise InputError(f"{origin}: {KEY}: {probe}: the name {name} is taken. Rename yours.")
         try:
-            with StoredCode(code.local, origin).importable():
+            with code.importable():
                 text = inspect.getdoc(import_probe(probe)) or name.replace("_", " ")
         except InputError as error:
             raise InputError(f"{origin}: {error}") from error

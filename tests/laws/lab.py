@@ -7,7 +7,6 @@ import itertools
 import json
 import os
 import shutil
-import sys
 from pathlib import Path
 from unittest import mock
 
@@ -20,7 +19,6 @@ from orchestrator import evaluate, sweep
 from orchestrator.driver import main_loop
 from orchestrator.hosts.placement import Placement
 from orchestrator.worker.trial import Trainer
-from tests.laws.experiments import MODULES
 from tests.laws.reading import SHOTS, Reading
 
 CLEAR_ERRORS = orchestrator.InputError, orchestrator.SweepError
@@ -121,24 +119,19 @@ class Lab:
 
     @contextlib.contextmanager
     def process(self):
-        """As a new one in the lab's folder: it has imported none of the user's modules."""
+        """As a new one in the lab's folder."""
         with contextlib.ExitStack() as stack:
             for each in (
                 contextlib.chdir(self.folder),
                 contextlib.redirect_stdout(io.StringIO()),
                 mock.patch.dict(os.environ),
-                mock.patch.object(sys, "path", list(sys.path)),
                 mock.patch.object(main_loop, "supervise", self._supervise),
                 mock.patch.object(sweep, "exit_statuses", contextlib.nullcontext),
                 mock.patch.object(evaluate, "exit_statuses", contextlib.nullcontext),
                 mock.patch("analysis.report.pages.write_report", return_value=[]),
             ):
                 stack.enter_context(each)
-            try:
-                yield
-            finally:
-                for name in MODULES:
-                    sys.modules.pop(Path(name).stem, None)
+            yield
 
     def _supervise(self, name, data, execution, next_job, on_event, on_tick):
         while job := next_job(Placement("cpu", {}, 1)):

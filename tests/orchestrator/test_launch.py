@@ -56,7 +56,7 @@ CELLS = [
 SCRIPT = """
 import json
 from math import sqrt as root
-from orchestrator.inline_code import InlineCode
+from search_spaces.user_code.inline import InlineCode
 
 SCALE, x, unused = 3, object(), 1
 
@@ -69,7 +69,7 @@ class Net(Base):
         return self.shift(SCALE * root(x))
 
 code = InlineCode()
-print(json.dumps([code.name(Net), code.files]))
+print(json.dumps([code.name(Net), code.code.local]))
 """
 
 

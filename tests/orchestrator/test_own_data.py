@@ -1,7 +1,6 @@
 """A user's task and probe that read files, which then change."""
 
 import json
-import sys
 
 import numpy as np
 import pytest
@@ -14,7 +13,6 @@ from orchestrator.driver.planning import make_plan
 from orchestrator.reopen.later_probes import score_checkpoints
 from search_spaces.errors import InputError
 from search_spaces.files.loading import load_sweep
-from search_spaces.user_code.own_code import CODE_PATH
 from tests.commands import metrics, runs
 from tests.orchestrator.in_process import agenda_from, carry_out
 from tests.trainers.tasks.every_task import SMALL, write_sweep
@@ -60,18 +58,15 @@ def trained(tmp_path_factory):
     (folder / "reading.yaml").write_text(yaml.safe_dump(SMALL | SWEEP))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        patch.setattr(sys, "path", list(sys.path))
         for name, values in FILES.items():
             np.save(f"{name}.npy", values)
         carry_out(planned(folder / "out"))
         evaluate(folder / "out", "reading:later")
         yield folder / "out"
-    del sys.modules["reading"]
 
 
 @pytest.fixture
 def out(trained, monkeypatch):
-    monkeypatch.setenv(CODE_PATH, "")  # so that it is put back
     manifest = (trained / "manifest.json").read_bytes()
     yield trained
     (trained / "manifest.json").write_bytes(manifest)

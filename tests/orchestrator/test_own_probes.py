@@ -1,7 +1,6 @@
 """A user's own probe, in a sweep and after the fact."""
 
 import shutil
-import sys
 
 import pytest
 
@@ -56,13 +55,6 @@ def iwl(probe, random):
     return probe()
 '''
 OTHER_TASKS = [name for name in TASKS if name != "regression"]
-
-
-@pytest.fixture(autouse=True)
-def fresh_imports(monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    yield
-    sys.modules.pop("mine", None)
 
 
 @pytest.fixture

@@ -12,12 +12,11 @@ import analysis
 import orchestrator
 from analysis.report.pages import write_report
 from analysis.store.files import Store
-from search_spaces.errors import InputError
+from search_spaces.errors import OWN_PACKAGES, InputError
 from search_spaces.files.loading import load_sweep
 from search_spaces.search.plan import plan_runs
 from search_spaces.tasks import BUILT_IN_TASKS
 from search_spaces.tasks.lookup import describe_built_in
-from search_spaces.user_code.own_code import OWN_PACKAGES
 from tests.commands import metrics, run, runs
 from tests.orchestrator.in_process import work
 from tests.shared_files import ROOT

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike
 
-from search_spaces.errors import InputError
-from search_spaces.user_code.own_code import describe_error
+from search_spaces.errors import InputError, describe_error
 from trainers.models import custom
 
 _BATCH = 3

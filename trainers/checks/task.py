@@ -10,11 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from search_spaces.errors import InputError
+from search_spaces.errors import InputError, describe_error
 from search_spaces.settings.run import ModelSettings, RunSettings
 from search_spaces.settings.sweep import Schedule
 from search_spaces.settings.task_description import LOSS, TRAIN, TaskDescription
-from search_spaces.user_code.own_code import describe_error
 from search_spaces.user_code.own_probes import by_name
 from trainers import numerics
 from trainers.checks.leaks import find_leak

@@ -8,7 +8,7 @@ import flax.linen as nn
 from jaxtyping import Array
 
 from search_spaces.settings.run import ModelSettings
-from search_spaces.user_code.own_code import import_class
+from search_spaces.user_code.importing import import_class
 
 SHARED_FIELDS = ("depth", "width", "heads")  # filled from model.*, if the class has them
 

@@ -9,9 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from search_spaces.errors import InputError, suggest
+from search_spaces.errors import InputError, describe_error, suggest
 from search_spaces.settings.task_description import TRAIN
-from search_spaces.user_code.own_code import describe_error
 from search_spaces.user_code.own_probes import import_probe
 from trainers.scoring.constant_answer import best_constant_scores
 from trainers.scoring.lineage import Shown, Source, trace

@@ -6,10 +6,10 @@ A task's folder has `task.py` with its `TASK` and, if it reads files, `data.py` 
 import importlib
 from typing import TYPE_CHECKING
 
-from search_spaces.errors import InputError
+from search_spaces.errors import InputError, describe_error
 from search_spaces.settings.run import TASK, RunSettings, is_custom
 from search_spaces.tasks.lookup import describe_built_in
-from search_spaces.user_code.own_code import describe_error, import_class
+from search_spaces.user_code.importing import import_class
 from trainers.task_data import TaskData
 
 if TYPE_CHECKING:

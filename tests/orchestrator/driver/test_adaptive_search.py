@@ -10,7 +10,6 @@ from analysis.store.status import Status
 from analysis.store.writer import Writer
 from orchestrator.worker.job import RunReport
 from search_spaces.errors import InputError
-from search_spaces.user_code.own_code import CODE_PATH
 from tests.commands import metrics, run, runs, sets, write_tiny
 from tests.orchestrator import in_process
 
@@ -117,6 +116,5 @@ def test_a_space_that_could_fail_in_mid_search_is_refused_up_front(space, named,
 
 
 def test_a_repeat_has_its_originals_draws_and_prunings(straight, tmp_path, monkeypatch):
-    monkeypatch.setenv(CODE_PATH, "")
     in_process.carry_out(in_process.agenda_from(straight / "out", tmp_path))
     assert summary(tmp_path) == summary(straight / "out")

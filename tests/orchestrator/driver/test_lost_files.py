@@ -18,7 +18,7 @@ from orchestrator.reopen.later_probes import score_checkpoints
 from orchestrator.reopen.later_shots import Variations, score_variations
 from orchestrator.terminal.watching import Snapshot
 from search_spaces.errors import InputError
-from search_spaces.user_code.own_code import CODE_PATH
+from search_spaces.user_code.finding import CODE_PATH
 from tests.commands import runs, write_tiny
 from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
 from tests.shared_files import ROOT
@@ -51,7 +51,6 @@ def whole(file):
 
 @pytest.fixture
 def out(whole, tmp_path, monkeypatch):
-    monkeypatch.setenv(CODE_PATH, "")
     return shutil.copytree(whole, tmp_path / "out")
 
 

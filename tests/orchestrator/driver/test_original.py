@@ -11,7 +11,6 @@ from orchestrator.driver.original import Original, write_files
 from orchestrator.driver.planning import make_plan
 from search_spaces.errors import InputError
 from search_spaces.files.loading import load_sweep
-from search_spaces.user_code.own_code import CODE_PATH
 from tests.commands import metrics, run, runs, write_tiny
 from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
 from tests.shared_files import ROOT
@@ -24,11 +23,6 @@ class Mean(nn.Module):
     def __call__(self, x):
         return nn.Dense(x.shape[-1])(x).cumsum(axis=1)
 """
-
-
-@pytest.fixture(autouse=True)
-def code_path(monkeypatch):
-    monkeypatch.setenv(CODE_PATH, "")  # so that it is put back
 
 
 @pytest.fixture(scope="module")

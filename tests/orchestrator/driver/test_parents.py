@@ -12,7 +12,6 @@ from flax import serialization
 import analysis
 from analysis.report.overview import settings_held
 from search_spaces.errors import InputError
-from search_spaces.user_code.own_code import CODE_PATH
 from tests.commands import metrics, runs, write_tiny
 from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
 from trainers import checkpoint
@@ -61,7 +60,6 @@ def test_the_new_store_stands_alone(file, parent, tmp_path, monkeypatch):
     shutil.rmtree(copy)
 
     work(file, tmp_path / "out", *changed, "steps=120")
-    monkeypatch.setenv(CODE_PATH, "")
     carry_out(agenda_from(tmp_path / "out", tmp_path / "repeat"))
 
     assert {key[1] for key in metrics(tmp_path / "out")} == {80, 100, 120}

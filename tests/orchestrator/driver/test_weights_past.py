@@ -11,7 +11,6 @@ from orchestrator import InputError, load_model
 from orchestrator.driver import parents, planning
 from orchestrator.reopen.later_probes import score_checkpoints
 from orchestrator.reopen.later_shots import Variations, score_variations
-from search_spaces.user_code.own_code import CODE_PATH
 from tests.commands import metrics, runs, write_tiny
 from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
 from trainers.tasks import task_of
@@ -75,7 +74,6 @@ def test_more_classes_keep_the_whitening(file, parent, tmp_path, monkeypatch):
     assert rows_at(out, 40, "icl_holdout") == rows_at(parent, 40, "icl_holdout")
     assert load_model(out).score("iwl") == pytest.approx(rows_at(out, 60, "iwl"))
     assert planned(file, tmp_path / "third", *stage(out), "data.classes=77")[0][:70] == ours[0]
-    monkeypatch.setenv(CODE_PATH, "")
     carry_out(agenda_from(out, tmp_path / "repeat"))
     assert metrics(tmp_path / "repeat") == metrics(out)
 

@@ -8,7 +8,7 @@ from orchestrator.reopen.run_probes import RunProbes
 from orchestrator.reopen.trained_model import TrainedModel
 from search_spaces.files.loading import load_sweep
 from search_spaces.settings.run import RunSettings
-from search_spaces.user_code.stored_code import StoredCode
+from search_spaces.user_code.importing import UserCode
 from trainers.step import Program, state_shapes
 from trainers.tasks import data_class
 
@@ -26,4 +26,4 @@ def random_model(*sets, task="few_shot"):
     like = state_shapes(Program.of(run, probes.task), run)
     params = jax.tree.map(lambda leaf: np.float32(random.normal(0, 0.5, leaf.shape)), like.params)
     state = jax.tree.map(lambda leaf: np.ones(leaf.shape, leaf.dtype), like)._replace(params=params)
-    return TrainedModel(run, state, probes, StoredCode({}, ""), "a run")
+    return TrainedModel(run, state, probes, UserCode({}), "a run")

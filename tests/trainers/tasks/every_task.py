@@ -6,6 +6,7 @@ import yaml
 
 from search_spaces.files.loading import load_sweep
 from search_spaces.search.plan import plan_runs
+from search_spaces.user_code.finding import find_code
 from tests.shared_files import ROOT
 from trainers.tasks import data_class, task_of
 
@@ -38,4 +39,5 @@ def write_sweep(name, folder):
 def small_task(name, folder):
     sweep = load_sweep(str(write_sweep(name, folder)))
     [run] = plan_runs(sweep, [], "")
-    return task_of(run.settings, data_class(sweep.task_name).open(sweep.source))
+    with find_code(sweep, []).importable():
+        return task_of(run.settings, data_class(sweep.task_name).open(sweep.source))

@@ -3,24 +3,24 @@
 import ast
 import inspect
 import linecache
-import os
 import symtable
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from search_spaces.errors import InputError
+from search_spaces.errors import InputError, is_library
+from search_spaces.user_code.finding import with_module
+from search_spaces.user_code.importing import UserCode
 
 MAIN = "__main__"  # the module of a notebook or a script
 
 
 class InlineCode:
-    """Names objects as MODULE:NAME, and gathers what it takes to import them elsewhere."""
+    """Names objects as MODULE:NAME. A sweep finds those modules while `code` is importable."""
 
     def __init__(self) -> None:
-        self.files: dict[str, str] = {}  # a module each, so that a new class changes no other
-        self.folders: list[str] = []
+        self.code = UserCode({})
 
     def name(self, own: Any) -> str:
         name = own.__name__
@@ -30,8 +30,10 @@ class InlineCode:
                 "at the top level of the notebook or of a file."
             )
         if own.__module__ != MAIN:
-            self.folders += _root_of(own.__module__)
+            if root := _root_of(own.__module__):
+                self.code = with_module(self.code, root, own.__module__)
             return f"{own.__module__}:{name}"
+        # A module each, so that a new class changes no other.
         module, definitions = f"inline_{name.lower()}", dict[str, str]()
         try:
             _define(name, own, definitions, set())
@@ -41,18 +43,19 @@ class InlineCode:
                 f"begin its cell with `%%writefile mine.py`), and give mine:{name}."
             ) from None
         text = "\n\n".join(definitions.values()) + "\n"
-        if self.files.setdefault(f"{module}.py", text) != text:
+        if self.code.local.get(f"{module}.py", text) != text:
             raise InputError(f"{name}: two different definitions have this name. Rename one.")
+        self.code = UserCode({**self.code.local, f"{module}.py": text}, paths=self.code.paths)
         return f"{module}:{name}"
 
 
-def _root_of(module: str) -> list[str]:
+def _root_of(module: str) -> Path | None:
     """The folder that it was imported from, unless it is installed."""
     file = getattr(sys.modules.get(module), "__file__", None)
-    if not file or file.startswith(tuple(p + os.sep for p in (sys.prefix, sys.base_prefix))):
-        return []
+    if not file or is_library(file):
+        return None
     path = Path(file).absolute()
-    return [str(path.parents[module.count(".") + (path.stem == "__init__")])]
+    return path.parents[module.count(".") + (path.stem == "__init__")]
 
 
 def _define(name: str, value: Any, definitions: dict[str, str], seen: set[str]) -> None:

@@ -4,7 +4,7 @@ from search_spaces.errors import InputError
 from search_spaces.files.loading import load_sweep
 from search_spaces.search.plan import plan_runs
 from search_spaces.settings.growth import forbidden_changes
-from search_spaces.user_code.own_code import find_code
+from search_spaces.user_code.finding import find_code
 
 SWEEP = "grid: {model.arch: [lstm, 'nets.mine:Net'], model.options.size: [1, 2]}"
 

@@ -1,0 +1,122 @@
+"""Finding the text of a user's own architectures, tasks and probes. Nothing is run."""
+
+import ast
+import contextlib
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from search_spaces.errors import OWN_PACKAGES, InputError
+from search_spaces.settings.run import TASK, is_custom
+from search_spaces.settings.sweep import Sweep
+from search_spaces.user_code.importing import (
+    UserCode,
+    checked_name,
+    importable_now,
+    installed_text,
+    module_of,
+    read_source,
+)
+
+CODE_PATH = "ICL_SWEEP_CODE_PATH"  # a variable in which a user lists folders to look in first
+
+
+def find_code(sweep: Sweep, architectures: Iterable[str]) -> UserCode:
+    """Of the sweep's task, its probes and these architectures."""
+    names = {TASK: [sweep.task_name], "probes": sweep.schedule.probes, "model.arch": architectures}
+    return find_modules(names, sweep.folder, sweep.file)
+
+
+def find_modules(names: Mapping[str, Iterable[str]], beside: str | None, origin: str) -> UserCode:
+    """Look among the code that is importable now, such as a store's or a notebook's. Then beside
+    the sweep file, in the current folder, and among installed packages."""
+    code, folders = UserCode({}), _folders(beside)
+    places: list[UserCode | Path] = [*importable_now(), *folders]
+    own = [(key, name) for key in names for name in filter(is_custom, names[key])]
+    for key, name in own:
+        module = name.partition(":")[0]
+        file = f"{module.replace('.', '/')}.py"
+        if module.partition(".")[0] in OWN_PACKAGES:
+            raise InputError(f"{origin}: {key}: {module} is a name of ours. Rename yours.")
+        if module == "__main__":
+            raise InputError(
+                f"{origin}: {key}: {name} is in a notebook or script that a sweep file cannot "
+                "name. Give the class itself in run_sweep's overrides, or put it in a file."
+            )
+        if place := next((each for each in places if _file_of(each, module)), None):
+            code = with_module(code, place, module)
+        elif (text := installed_text(module)) is not None:
+            code = UserCode(code.local, {**code.installed, file: text}, code.paths)
+        else:
+            raise InputError(
+                f"{origin}: {key}: found no {file} in {' or '.join(map(str, folders))}. "
+                "Put it there, or install it."
+            )
+    return code
+
+
+def with_module(code: UserCode, place: UserCode | Path, module: str) -> UserCode:
+    """`code` with the module, its packages, and whatever they import from `place`."""
+    parts = module.split(".")
+    if parts[0] in ("", *OWN_PACKAGES):
+        return code
+    for depth in range(1, len(parts) + 1):
+        name = _file_of(place, ".".join(parts[:depth]))
+        if not name or name in code.local:
+            continue
+        if isinstance(place, Path):
+            text, path = read_source(place / name), {name: place / name}
+        else:
+            text, path = place.local[name], {name: place.paths[name]} if name in place.paths else {}
+        code = UserCode({**code.local, name: text}, code.installed, {**code.paths, **path})
+        for imported in _imports(text, path.get(name, name), name.split("/")[:-1]):
+            code = with_module(code, place, imported)
+    return code
+
+
+def find_edits(stored: Mapping[str, str], beside: str | None) -> dict[str, Path]:
+    """Where a user has another text of these files, in the folders that modules are looked for."""
+    edits: dict[str, Path] = {}
+    for folder, (name, text) in itertools.product(_folders(beside), stored.items()):
+        file = folder / checked_name(name)
+        with contextlib.suppress(InputError):  # what cannot be read is no edit
+            if os.path.isfile(file) and read_source(file) != text:
+                edits.setdefault(name, file)
+    return edits
+
+
+def with_edits(stored: Mapping[str, str], edits: Mapping[str, Path]) -> UserCode:
+    """The edited files, and the local files that they import, in the place of the stored ones."""
+    found = UserCode({})
+    for name, file in edits.items():
+        found = with_module(found, file.parents[name.count("/")], module_of(name))
+    edited = {name: read_source(file) for name, file in edits.items()}
+    return UserCode({**stored, **found.local, **edited}, paths={**found.paths, **edits})
+
+
+def _folders(beside: str | None) -> list[Path]:
+    named = [*os.environ.get(CODE_PATH, "").split(os.pathsep), beside, os.getcwd()]
+    return list(dict.fromkeys(Path(each).absolute() for each in named if each))
+
+
+def _file_of(place: UserCode | Path, module: str) -> str | None:
+    base = module.replace(".", "/")
+    for name in (f"{base}/__init__.py", f"{base}.py"):
+        if (place / name).is_file() if isinstance(place, Path) else name in place.local:
+            return name
+    return None
+
+
+def _imports(text: str, file: Path | str, package: list[str]) -> Iterator[str]:
+    try:
+        tree = ast.parse(text)
+    except SyntaxError as error:
+        raise InputError(f"{file}, line {error.lineno}: {error.msg}.") from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) + 1 - node.level] if node.level else []
+            base += [node.module] if node.module else []
+            yield from (".".join([*base, alias.name]) for alias in node.names)
