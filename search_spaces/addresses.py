@@ -4,6 +4,11 @@ import re
 
 from search_spaces.errors import InputError
 
+BUCKET_OPTIONS = {
+    "gs": ("endpoint_override", "scheme"),
+    "s3": ("endpoint_override", "scheme", "region", "tls_ca_file_path", "tls_verify_certificates"),
+}
+
 _SCHEME = r"\b(?!file:)[a-z][a-z0-9+]+:/+"  # a `Path` makes one slash of the two
 _ANONYMOUS = r"gs://anonymous@(?![^\s/?]*@)"
 # A secret may hold / and @, and a bucket's name holds no colon.
@@ -17,6 +22,14 @@ _SECRET_OPTION = re.compile(r"[^=]*(key|secret|token|passw|credential|sig)|.*@",
 def without_options(address: str) -> str:
     """Only a bucket has any. The name of a folder may hold a question mark."""
     return address.partition("?")[0] if re.match(_SCHEME, address, re.IGNORECASE) else address
+
+
+def without_unknown_options(address: str) -> str:
+    scheme, (place, _, query) = address.partition("://")[0], address.partition("?")
+    if scheme not in BUCKET_OPTIONS:
+        return address
+    kept = [each for each in query.split("&") if each.partition("=")[0] in BUCKET_OPTIONS[scheme]]
+    return place + (f"?{'&'.join(kept)}" if kept else "")
 
 
 def within(address: str, folder: str) -> str:

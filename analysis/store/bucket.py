@@ -16,26 +16,17 @@ from obstore.exceptions import AlreadyExistsError, PreconditionError
 from obstore.store import GCSStore, S3Store
 
 from analysis.store.outages import Patience
+from search_spaces.addresses import BUCKET_OPTIONS
 from search_spaces.errors import InputError, suggest
 
 T = TypeVar("T")
 Client = GCSStore | S3Store
 
 _FIRST_ANSWER_SECONDS = 20
-
-_patiences: dict[str, Patience] = {}  # a sweep opens its store again for the report
-
-_OPTIONS = {
-    "gs": ("endpoint_override", "scheme"),
-    "s3": ("endpoint_override", "scheme", "region", "tls_ca_file_path", "tls_verify_certificates"),
-}
-# We make no buckets, and retry in a way of our own.
-_WITHOUT_EFFECT = (
-    *("allow_bucket_creation", "allow_bucket_deletion", "allow_delayed_open", "location"),
-    *("project_id", "retry_limit_seconds", "smart_defaults", "tls_ca_dir_path"),
-)
 _GCS_SCOPE = "https://www.googleapis.com/auth/devstorage.read_write"
 _CREDENTIALS_KEPT = timedelta(minutes=9)  # boto3 renews those with less than ten minutes left
+
+_patiences: dict[str, Patience] = {}  # a sweep opens its store again for the report
 
 
 @dataclass(frozen=True)
@@ -55,9 +46,12 @@ class BucketAddress:
         user, _, bucket = authority.rpartition("@")
         prefix = "/".join(filter(None, path.split("/")))
         parsed = cls(scheme, user, bucket, prefix, dict(parse_qsl(query)))
-        for option in parsed.options.keys() - {*_OPTIONS[scheme], *_WITHOUT_EFFECT}:
-            hint = suggest(option, _OPTIONS[scheme])
-            raise InputError(f"{parsed}: the option {option} is unknown. {hint}")
+        for option in parsed.options:
+            if option not in BUCKET_OPTIONS[scheme]:
+                hint = suggest(option, BUCKET_OPTIONS[scheme])
+                raise InputError(
+                    f"{parsed}: the option {option} is unknown. Remove or correct it. {hint}"
+                )
         return parsed
 
     def __str__(self) -> str:

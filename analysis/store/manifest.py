@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from analysis.store.layout import FORMAT_VERSION, MANIFEST, RunRow, column_value
 from analysis.store.manifest_format import StoredManifest, migrated
-from search_spaces.addresses import without_keys
+from search_spaces.addresses import without_keys, without_unknown_options
 from search_spaces.errors import InputError
 from search_spaces.search.draws import Draw
 from search_spaces.search.plan import Run, cell_key, make_run
@@ -49,7 +49,7 @@ class Manifest(BaseModel):
             version = fields["format_version"]
             if version <= FORMAT_VERSION:
                 fields = migrated(fields).model_dump() | {"format_version": version}
-                sweep = _as_of_today(_without_keys(fields["sweep"]))
+                sweep = _as_of_today(_with_usable_addresses(fields["sweep"]))
                 return cls.model_validate(fields | {"sweep": sweep})
         except (ValueError, KeyError, TypeError):
             raise InputError(
@@ -105,10 +105,14 @@ class Manifest(BaseModel):
         return sum(max(0, asked.get(key, 0) - count) for key, count in made.items())
 
 
-def _without_keys(sweep: dict[str, Any]) -> dict[str, Any]:
-    """Earlier releases stored some addresses with their keys."""
-    start = sweep["start"] and sweep["start"] | {"store": without_keys(sweep["start"]["store"])}
-    overrides = {key: without_keys(text) for key, text in sweep["overrides"].items()}
+def _with_usable_addresses(sweep: dict[str, Any]) -> dict[str, Any]:
+    """Earlier releases stored some addresses with keys, or with options that had no effect."""
+
+    def usable(text: str) -> str:
+        return without_unknown_options(without_keys(text))
+
+    start = sweep["start"] and sweep["start"] | {"store": usable(sweep["start"]["store"])}
+    overrides = {key: usable(text) for key, text in sweep["overrides"].items()}
     return sweep | {"start": start, "overrides": overrides}
 
 

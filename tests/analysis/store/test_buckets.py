@@ -1,6 +1,7 @@
 """A store in a bucket whose server fails."""
 
 import itertools
+import json
 import pickle
 import socket
 import threading
@@ -17,6 +18,7 @@ from analysis.store.files import Store
 from search_spaces.errors import InputError
 from tests.buckets import CREDENTIALS, EXCUSE, LOST_ANSWER
 from tests.commands import PATIENCE
+from tests.shared_files import ROOT
 
 
 @pytest.fixture(params=["gs", "s3"])
@@ -148,6 +150,24 @@ def test_s3_takes_its_server_from_the_environment_and_keys_from_a_profile(
     assert "/eu-west-3/" in signatures[0]
     with pytest.raises(InputError, match="Did you mean region"):
         Store.at("s3://bucket/profile?regoin=eu-west-3").names()
+
+
+@pytest.mark.parametrize("option", ["allow_bucket_creation", "location", "retry_limit_seconds"])
+def test_an_option_that_would_have_no_effect_is_refused(store, option):
+    with pytest.raises(InputError, match=f"the option {option} is unknown. Remove"):
+        Store.at(f"{store.location}&{option}=1").names()
+
+
+def test_a_stored_parent_whose_address_has_such_options_is_still_found(store, tmp_path):
+    store.write("a", b"1")
+    address = store.location.replace("?", "?project_id=mine&") + "&smart_defaults=standard"
+    fields = json.loads((ROOT / "tests/orchestrator/format_2/store/manifest.json").read_bytes())
+    fields["sweep"]["start"] = {"store": address, "run": None, "step": None, "parents": {}}
+    fields["sweep"]["overrides"]["start.store"] = address
+    (tmp_path / "manifest.json").write_text(json.dumps(fields))
+    sweep = Store.at(tmp_path).require_manifest().sweep
+    assert sweep.start.store == sweep.overrides["start.store"] == store.location
+    assert Store.at(sweep.start.store).read("a") == b"1"
 
 
 def test_a_table_that_is_being_replaced_reads_whole(store):
