@@ -6,7 +6,9 @@ import traceback
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from search_spaces.errors import SweepError, describe_error
+from search_spaces.errors import InputError as InputError  # the package exports both from here
+from search_spaces.errors import SweepError as SweepError
+from search_spaces.errors import describe_error
 
 if TYPE_CHECKING:
     from analysis.store.files import Store

@@ -14,7 +14,9 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from search_spaces.errors import InputError
 from search_spaces.settings.run import Past, RunSettings
 from search_spaces.settings.sweep import Schedule
-from search_spaces.settings.task_description import TaskDescription
+from search_spaces.settings.task_description import Metric as Metric  # `trainers` exports these
+from search_spaces.settings.task_description import ProbeDescription as ProbeDescription
+from search_spaces.settings.task_description import TaskDescription as TaskDescription
 from trainers.task_data import TaskData
 
 Arrays = Any  # a tree of the task's fixed arrays, such as a pool to draw from

@@ -22,7 +22,11 @@ _LIBRARIES = ("flax", "jax", "jaxlib", "numpy", "optax")
 def installed_code() -> Code:
     """Everything that decides a run's numbers. Ray itself compares Python's version and its own."""
     root, source = Path(__file__).resolve().parents[2], hashlib.sha256()
-    for path in sorted(path for name in OWN_PACKAGES for path in (root / name).rglob("*.py")):
+    patterns = ("*.py", "*.pyi")  # a package's stub says what its public names stand for
+    files = (
+        path for name in OWN_PACKAGES for each in patterns for path in (root / name).rglob(each)
+    )
+    for path in sorted(files):
         name = path.relative_to(root).as_posix()
         if "/." not in name:  # editors and notebooks leave hidden copies
             source.update(f"{name}\0{path.read_text(encoding='utf-8')}\0".encode())
