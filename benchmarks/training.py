@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks.baseline import Baseline
 from search_spaces.files.loading import load_sweep
 from search_spaces.settings.run import IMAGE_SIDE, RunSettings
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from trainers import memory
 from trainers.pack import Pack
 from trainers.problem import Problem

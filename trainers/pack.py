@@ -97,13 +97,13 @@ class Pack:
             )
         )
 
-    def evaluate(self, eval_every: int, since: Sequence[int] = ()) -> list[list[MetricRow]]:
-        """Each run's rows at its step. `train` covers the steps since the last multiple, or since
-        the run's step in `since` if that is later. At that step itself it has no rows."""
+    def evaluate(self, since: Sequence[int] = ()) -> list[list[MetricRow]]:
+        """Each run's rows at its step. `train` covers the steps since the run's step in `since`,
+        after which its sums began. At that step itself it has no rows."""
         rows: list[list[MetricRow]] = []
         all_sums, since = self._split(self._state.train_sums), since or [0] * self._size
         for step, sums, begun in zip(self.steps, all_sums, since, strict=True):
-            batches = min((step - 1) % eval_every + 1, step - begun)
+            batches = step - begun
             if not batches:
                 rows.append([])
                 continue

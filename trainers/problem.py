@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import TRAIN, TaskDescription
 from search_spaces.user_code import own_probes
 from trainers import numerics

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from search_spaces.errors import InputError
 from search_spaces.settings.run import Past, RunSettings
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import Metric as Metric  # `trainers` exports these
 from search_spaces.settings.task_description import ProbeDescription as ProbeDescription
 from search_spaces.settings.task_description import TaskDescription as TaskDescription

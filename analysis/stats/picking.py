@@ -69,9 +69,9 @@ def budgets(sweep: Sweep, cells: Sequence[Condition]) -> dict[Condition, Budget]
 
 
 def _shared_step(sweep: Sweep, ends: set[int]) -> int:
-    """Longer runs were not scored where a shorter one ended, unless that is on the cadence."""
+    """Longer runs were not scored where a shorter one ended, unless that step was due."""
     step = min(ends)
-    return step if len(ends) == 1 else step - step % sweep.schedule.eval_every or step
+    return step if len(ends) == 1 else sweep.schedule.last_due(step) or step
 
 
 def most_draws(runs: Sequence[ScoredRun]) -> int:

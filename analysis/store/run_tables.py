@@ -19,7 +19,7 @@ from analysis.store.files import Store
 from analysis.store.layout import EVALUATIONS_PER_PART, part_file
 from search_spaces.errors import InputError
 from search_spaces.settings.run import has_attention_heads
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS
 
 Steps = NDArray[np.int64]  # distinct, in rising order

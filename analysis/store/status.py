@@ -10,7 +10,8 @@ from enum import StrEnum
 from analysis.store.layout import RunRow, first_step
 from analysis.store.run_tables import Steps
 from analysis.store.stored_run import StoredRun, has_no_gap
-from search_spaces.settings.sweep import Schedule, Sweep
+from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.sweep import Sweep
 
 
 class Status(StrEnum):

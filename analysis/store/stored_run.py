@@ -1,6 +1,7 @@
 """What a run's stored files say about how far it has come."""
 
 import dataclasses
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,7 @@ from analysis.store.files import Store
 from analysis.store.layout import HEADS, HEADS_SCHEMA, METRICS, METRICS_SCHEMA, RunRow
 from analysis.store.run_tables import Steps, read_run, scores_heads, steps_of
 from search_spaces.search.adaptive import Performance
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import LOSS, TRAIN, TRAIN_LOSS, Score, TaskDescription
 
 
@@ -92,10 +93,8 @@ def _with_heads(scored: Steps, of_heads: Steps, diverged_at: int | None) -> Step
 
 def has_no_gap(scored: Steps, schedule: Schedule, first: int, until: int) -> bool:
     """Whether each step that is due after `first`, and up to `until`, was scored."""
-    every, between = schedule.eval_every, scored[(scored > first) & (scored <= until)]
-    further = [step for step in schedule.further_steps if first < step <= until]
-    on_cadence = np.count_nonzero(between % every == 0)
-    return bool(on_cadence == until // every - first // every and np.isin(further, between).all())
+    found, due = set(scored.tolist()), itertools.chain(*schedule.due_between(first, until))
+    return all(step in found for step in due)
 
 
 def _steps_by_run(table: pa.Table) -> dict[str, Steps]:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import heapq
-import math
 import multiprocessing
 import statistics
 import time
@@ -17,7 +16,7 @@ from orchestrator.hosts.placement import Execution, Hosts, Inventory, Placement,
 from orchestrator.worker.job import Assignment
 from search_spaces.errors import InputError
 from search_spaces.settings.run import RunSettings
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from search_spaces.user_code.importing import UserCode
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
@@ -102,8 +101,7 @@ def finishing_times(
         timing = timings[_key(pack)]
         steps = max(steps - reached[run.run_id] for run, steps in pack)
         first, last = min(reached[run.run_id] for run, _ in pack), max(end for _, end in pack)
-        further = sum(first <= step < last for step in schedule.further_steps)
-        evaluations = math.ceil(steps / schedule.eval_every) + further
+        evaluations = sum(map(len, schedule.due_between(first, last - 1))) + 1  # and at the end
         clock += steps * timing.step + evaluations * timing.evaluation
         clock += 0 if (worker, _key(pack)) in compiled else timing.compiling
         compiled.add((worker, _key(pack)))

@@ -19,7 +19,8 @@ from orchestrator.reopen.stored_runs import (
 )
 from search_spaces.errors import InputError, suggest
 from search_spaces.settings.run import RunSettings, has_attention_heads
-from search_spaces.settings.sweep import Schedule, Sweep
+from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS, ProbeDescription
 from search_spaces.user_code.importing import UserCode
 from search_spaces.user_code.own_probes import by_name, with_own_probes

@@ -21,7 +21,8 @@ from orchestrator.reopen.stored_runs import (
 from search_spaces.errors import InputError
 from search_spaces.files.loading import resolve_source
 from search_spaces.settings.run import RunSettings
-from search_spaces.settings.sweep import Schedule, Sweep
+from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.sweep import Sweep
 from search_spaces.user_code.importing import UserCode
 from trainers.checks.probe_memory import Room, check_probes
 from trainers.pack import Pack

@@ -17,7 +17,8 @@ from search_spaces.files.task_keys import fit_to_task
 from search_spaces.settings.constraints import check_run
 from search_spaces.settings.past import bearing_on
 from search_spaces.settings.run import TASK, Past, RunSettings, is_problem_setting
-from search_spaces.settings.sweep import Schedule, Sweep
+from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import OF_HEADS, TRAIN
 from search_spaces.user_code.importing import UserCode
 from trainers import numerics

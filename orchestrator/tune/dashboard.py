@@ -10,6 +10,7 @@ from analysis.store.status import Status
 from orchestrator.tune.compat import setproctitle
 from orchestrator.worker.job import Assignment, RunReport
 from search_spaces.search.plan import Run
+from search_spaces.settings.schedule import Schedule
 
 _GAUGES = {
     "step": "Steps trained.",
@@ -21,8 +22,8 @@ _GAUGES = {
 
 
 class Dashboard:
-    def __init__(self, eval_every: int) -> None:
-        self._eval_every = eval_every
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule = schedule
         tags = ("run_id", "arch", "depth", "draw")
         self._gauges = {
             name: Gauge(f"icl_sweep_{name}", text, tags) for name, text in _GAUGES.items()
@@ -69,7 +70,7 @@ class Dashboard:
 
     def _describe(self, run: Run, step: int, icl: float | None) -> None:
         # Ray makes a metric label of each title, so it changes only with an evaluation.
-        line = f"{_name(run)}, step {step - step % self._eval_every:,}"
+        line = f"{_name(run)}, step {self._schedule.last_due(step, run.first_step):,}"
         line += "" if icl is None else f", ICL {icl:.3f}"
         if line != self._lines[run.run_id]:
             self._lines[run.run_id] = line

@@ -41,7 +41,7 @@ class PackTrainable(tune.Trainable):
         self._busy = self._terminated = False
         self._job = job
         self._drivers_code = code
-        self._dashboard = Dashboard(job.schedule.eval_every)
+        self._dashboard = Dashboard(job.schedule)
         self._placement: Placement = config["placement"]
         self._trainer: Trainer | None = None
         self._reported_at = psutil.Process().create_time()

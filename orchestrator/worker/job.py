@@ -9,7 +9,7 @@ from analysis.store.files import Store
 from analysis.store.status import Status
 from analysis.store.writer import Writer
 from search_spaces.search.plan import Run
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import TRAIN_LOSS, Score
 from trainers.task_data import TaskData
 

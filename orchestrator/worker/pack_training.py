@@ -8,7 +8,6 @@ from analysis.store.status import Status
 from orchestrator.worker.job import Assignment, Job, RunReport
 from orchestrator.worker.run_files import RunFiles
 from orchestrator.worker.stretches import record_stretch
-from orchestrator.worker.train_sums import summed_since
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS, TRAIN_LOSS, TaskDescription
 from trainers.pack import Pack
 
@@ -100,13 +99,11 @@ class PackTraining:
         return self._schedule.is_due(member.step, member.assignment.run.first_step)
 
     def _train_to_next_stop(self) -> None:
-        eval_every, checkpoint_every = self._schedule.eval_every, self._schedule.checkpoint_every
         start = min(member.step for member in self._active)
         until = min(
             start + self._steps_per_slice,
-            *(start - start % every + every for every in (eval_every, checkpoint_every)),
-            *(step for step in self._schedule.kept_steps if step > start),
-            *(step for step in self._schedule.further_steps if step > start),
+            self._schedule.next_due(start),
+            self._schedule.next_saved(start),
             *(member.assignment.steps for member in self._active),
         )
         began = time.monotonic()
@@ -127,8 +124,7 @@ class PackTraining:
         self._evaluate(moved if self._schedule.is_due(until) else finished)
         if self._schedule.is_due(until):
             self._pack.restart_train_sums([member.index for member in moved])
-        due = until % checkpoint_every == 0 or until in self._schedule.kept_steps
-        self._save(moved if due else finished)
+        self._save(moved if self._schedule.is_saved(until) else finished)
         for member in finished:
             member.status = Status.FINISHED
         self._prune([member for member in moved if member.status == Status.RUNNING])
@@ -148,10 +144,10 @@ class PackTraining:
             return
         began = time.monotonic()
         since = [
-            summed_since(self._schedule, member.assignment.run.first_step, member.step - 1)
+            self._schedule.last_due(member.step - 1, member.assignment.run.first_step)
             for member in self._members
         ]
-        rows = self._pack.evaluate(self._schedule.eval_every, since)
+        rows = self._pack.evaluate(since)
         of_heads = OF_HEADS.intersection(self._schedule.probes)
         heads = self._pack.score_heads(ABLATIONS in of_heads) if of_heads else None
         self._busy_seconds += time.monotonic() - began

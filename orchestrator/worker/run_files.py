@@ -2,6 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from analysis.store.layout import (
     HEADS,
     HEADS_SCHEMA,
@@ -15,10 +19,9 @@ from analysis.store.stored_run import StoredRun
 from orchestrator.errors import storage_errors
 from orchestrator.worker.growing_table import GrowingTable
 from orchestrator.worker.job import Job
-from orchestrator.worker.train_sums import last_on_cadence, summed_since, without_earlier_rows
 from search_spaces.errors import SweepError
 from search_spaces.search.plan import Run
-from search_spaces.settings.task_description import Score
+from search_spaces.settings.task_description import TRAIN, Score
 from trainers import checkpoint
 from trainers.scoring.rows import HeadRow, MetricRow
 from trainers.step import State
@@ -73,7 +76,7 @@ class RunFiles:
 
     def save(self, state: State) -> None:
         step, run_id = int(state.step), self._run_id
-        data = checkpoint.to_bytes(run_id, state, self._off_the_cadence(step))
+        data = checkpoint.to_bytes(run_id, state, self._listed_start_of_sums(step))
         with storage_errors(self._store):
             self._writer.write(checkpoint_file(run_id, step), data)
             stored = self._store.checkpoint_steps(run_id)
@@ -82,17 +85,17 @@ class RunFiles:
                 self._writer.delete(checkpoint_file(run_id, other))
         self.saved_step = step
 
-    def _off_the_cadence(self, step: int) -> int | None:
+    def _listed_start_of_sums(self, step: int) -> int | None:
         """The step after which the sums begin, if it is one of `eval_steps` alone."""
-        place = self._schedule, self._run.first_step, step
-        return since if (since := summed_since(*place)) > last_on_cadence(*place) else None
+        since = self._schedule.last_due(step, self._run.first_step)
+        return since if since > self._schedule.last_multiple(step, self._run.first_step) else None
 
     def _with_own_sums(self, state: State, data: bytes) -> State:
         step = int(state.step)
-        if (since := self._off_the_cadence(step)) is None or checkpoint.summed_since(data):
+        if (since := self._listed_start_of_sums(step)) is None or checkpoint.summed_since(data):
             return state
-        begun = last_on_cadence(self._schedule, self._run.first_step, step)
-        return without_earlier_rows(state, self._metrics.whole, begun, since)
+        begun = self._schedule.last_multiple(step, self._run.first_step)
+        return _without_earlier_rows(state, self._metrics.whole, begun, since)
 
     def _first_state(self, initial: State) -> State:
         if (parent := self._run.parent) is None:
@@ -123,3 +126,20 @@ class RunFiles:
         for problem in problems:
             warn(f"{problem}; resuming from step {state.step}.")
         return state
+
+
+def _without_earlier_rows(state: State, metrics: pa.Table, begun: int, since: int) -> State:
+    """From sums that began after step `begun`, take what the rows up to `since` have reported.
+
+    Checkpoints of formats 1 and 2 have such sums. A score that has no rows, as it only feeds a
+    chance level, keeps its mean.
+    """
+    step, rows = int(state.step), metrics.filter(pc.equal(metrics["probe"], TRAIN))
+    reported = rows.filter(pc.equal(rows["step"], since)).to_pylist()
+    means = {row["metric"]: row["value"] for row in reported}  # these too began after `begun`
+    sums = {
+        name: float(total) - (since - begun) * means.get(name, float(total) / (step - begun))
+        for name, total in state.train_sums.items()
+    }
+    left = {name: np.asarray(total * (step > since), np.float32) for name, total in sums.items()}
+    return state._replace(train_sums=left)  # type: ignore[arg-type]

@@ -29,6 +29,7 @@ from search_spaces.files.yaml_text import MAX_BYTES, parse_yaml
 from search_spaces.settings.claims import check_conditions
 from search_spaces.settings.constraints import check_sweep
 from search_spaces.settings.run import RUN_DEFAULTS, TASK, is_custom, is_run_setting
+from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.start import Start
 from search_spaces.settings.sweep import (
     ARRAYS,
@@ -38,7 +39,6 @@ from search_spaces.settings.sweep import (
     IMAGES,
     OMNIGLOT,
     SCALES,
-    Schedule,
     Search,
     Sweep,
     as_typed,

@@ -7,7 +7,8 @@ from typing import Any
 from search_spaces.errors import InputError, nearest
 from search_spaces.files.yaml_text import parse_yaml
 from search_spaces.settings.run import RUN_DEFAULTS, is_run_setting
-from search_spaces.settings.sweep import Schedule, as_typed
+from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.sweep import as_typed
 
 _GRID, _SPACE = "grid.", "search.space."
 _KEYS = (*RUN_DEFAULTS, *Schedule.model_fields)

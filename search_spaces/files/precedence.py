@@ -21,8 +21,9 @@ from search_spaces.settings.run import (
     is_run_setting,
     types_of,
 )
+from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.start import Start
-from search_spaces.settings.sweep import Range, Schedule, Search, as_typed
+from search_spaces.settings.sweep import Range, Search, as_typed
 
 GRID = "grid."
 SPACE = "search.space."

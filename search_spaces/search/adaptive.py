@@ -10,7 +10,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from search_spaces.search.draws import Draw, distributions, rounded
-from search_spaces.settings.sweep import Schedule, Search
+from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.sweep import Search
 from search_spaces.settings.task_description import Metric
 
 REDUCTION = 2  # at each rung, the better half goes on
@@ -64,7 +65,7 @@ def bars(search: Search, schedule: Schedule, earlier: Sequence[Performance]) -> 
     if search.pruner != "asha":
         return {}
     grace = search.grace_steps or schedule.steps / 4
-    rung = math.ceil(grace / schedule.eval_every) * schedule.eval_every
+    rung = schedule.next_multiple(math.ceil(grace) - 1)
     found = {}
     while rung < schedule.steps:
         scores = sorted((run.best(rung) for run in earlier if rung in run.curve), reverse=True)

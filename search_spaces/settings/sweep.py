@@ -4,7 +4,7 @@ import itertools
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
+from pydantic import Field, model_validator
 
 from search_spaces.settings.claims import Claim
 from search_spaces.settings.kinds import Kind
@@ -19,11 +19,10 @@ from search_spaces.settings.run import (
     Word,
     is_option,
     one_of,
-    read_probe,
 )
+from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.start import Start
-from search_spaces.settings.steps import MAX_STEPS, expanded, in_order, read_series
-from search_spaces.settings.task_description import COMMONEST, RAREST, Score, TaskDescription
+from search_spaces.settings.task_description import Score, TaskDescription
 
 SCALES = ("smoke", "laptop", "desk", "paper")
 GAUSSIAN = "gaussian"
@@ -38,70 +37,10 @@ FRESH_SEEDS_FROM = 100_000
 FIXED_DEFAULTS = {key: value for key, value in RUN_DEFAULTS.items() if key != CLASSES}
 
 
-def _as_list(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [] if value is None else [value]
-
-
-_Probe = Annotated[str, BeforeValidator(read_probe)]
-_SORTED_SET = BeforeValidator(_as_list), AfterValidator(lambda values: tuple(sorted(set(values))))
-
-
-_STEP: TypeAdapter[int] = TypeAdapter(Seed)
-
-
-def _read_step(value: object) -> int | str:
-    if series := read_series(value):
-        return series
-    if isinstance(value, dict) or str(value)[:1].isalpha():
-        raise ValueError("should hold steps, log, or log:N for N steps in each decade")
-    return _STEP.validate_python(value)
-
-
-_Steps = Annotated[
-    tuple[Annotated[int | str, BeforeValidator(_read_step)], ...],
-    BeforeValidator(_as_list),
-    AfterValidator(in_order),
-]
-
-
 def source_kind(source: str) -> str:
     if source in (GAUSSIAN, GENERATED):
         return source
     return ARRAYS if source.lower().endswith((".npy", ".npz")) else IMAGES
-
-
-class Schedule(Frozen):
-    """How long runs train, and when they are scored and saved."""
-
-    steps: Annotated[Count, Field(le=MAX_STEPS), Kind.EXTENT] = 500_000
-    eval_every: Annotated[Count, Kind.MEASUREMENT] = 2500
-    eval_steps: Annotated[_Steps, Kind.MEASUREMENT] = ()
-    eval_sequences: Annotated[Count, Field(ge=2, le=1_000_000), Kind.MEASUREMENT] = 1024
-    eval_ways: Annotated[Count, Field(ge=2, le=512), Kind.MEASUREMENT] = 2
-    # By default, enough to fill the context.
-    eval_shots: Annotated[Annotated[Count, Field(le=256)] | None, Kind.MEASUREMENT] = None
-    # Whose labels the ICL score asks for. Loading chooses the rarest where classes are skewed.
-    eval_labels: Annotated[str, one_of(COMMONEST, RAREST), Kind.MEASUREMENT] = COMMONEST
-    probes: Annotated[tuple[_Probe, ...], *_SORTED_SET, Kind.MEASUREMENT] = ()
-    checkpoint_every: Annotated[Count, Kind.EXECUTION] = 2500
-    keep_checkpoints: Annotated[_Steps, Kind.EXECUTION] = ()
-
-    @property
-    def further_steps(self) -> frozenset[int]:
-        """At which runs are scored, besides the multiples of `eval_every`."""
-        return expanded(self.eval_steps)
-
-    @property
-    def kept_steps(self) -> frozenset[int]:
-        return expanded(self.keep_checkpoints)
-
-    def is_due(self, step: int, first_step: int = 0) -> bool:
-        """Whether a run is scored there. One that has a parent is scored as it begins."""
-        on_cadence = step % self.eval_every == 0 or step == first_step
-        return step in self.further_steps or (step > 0 and on_cadence)
-
-    def shots(self, context: int) -> int:
-        return self.eval_shots or context // self.eval_ways
 
 
 class Range(Frozen):

@@ -1,7 +1,7 @@
 """A few real steps from the start, without a store."""
 
 from search_spaces.settings.run import RunSettings
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from trainers.pack import Pack
 from trainers.problem import Problem
 from trainers.tasks import task_of
@@ -45,4 +45,4 @@ def start(settings, source=None, **schedule):
 
 def scores_after(steps, pack):
     pack.train_until(steps)
-    return {f"{row.probe} {row.metric}": row.value for row in pack.evaluate(steps)[0]}
+    return {f"{row.probe} {row.metric}": row.value for row in pack.evaluate()[0]}

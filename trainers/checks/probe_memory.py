@@ -17,7 +17,7 @@ from jax.extend.core.primitives import dot_general_p
 
 from search_spaces.errors import InputError
 from search_spaces.settings.run import RunSettings, has_attention_heads, is_custom
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS
 from search_spaces.user_code.own_probes import by_name
 from trainers import numerics

@@ -12,7 +12,7 @@ import numpy as np
 
 from search_spaces.errors import InputError, describe_error
 from search_spaces.settings.run import ModelSettings, RunSettings
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import LOSS, TRAIN, TaskDescription
 from search_spaces.user_code.own_probes import by_name
 from trainers import numerics

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from search_spaces.settings.run import Past
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import LOSS
 from search_spaces.tasks.pooled import IWL, distance_to
 from trainers import numerics

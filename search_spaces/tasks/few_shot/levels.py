@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import LOSS, TRAIN, Score, Units
 from search_spaces.tasks.few_shot.description import (
     CIWL,

@@ -4,6 +4,8 @@ import pytest
 
 import analysis
 from analysis import figures
+from analysis.stats.picking import equal_budget
+from analysis.stats.scored_runs import conditions
 from search_spaces.search.plan import cell_key
 from tests.analysis.stats.made_up import DIVERGED, comparisons, made_up, outcomes
 
@@ -123,6 +125,14 @@ def test_cells_with_fewer_steps_limit_all_of_them(given, step):
     assert summary["peak_icl"] == summary["final_icl"] == summary["final_iwl"] == [0.6, 0.6]
     assert (summary["final_step"], summary["emerged"]) == ([step, step], [0, 0])
     assert means(figures.by_condition(results)) == [0.6, 0.6]
+
+
+def test_unequal_steps_are_compared_at_the_last_listed_step_that_all_have():
+    def fate(row):
+        return {"steps": 600, "last_step": 600} if row["data.p_bursty"] else {}
+
+    results = made_up("eval_steps: [600]\n" + BURSTY, lambda *_: 0.5, fate)
+    assert equal_budget(results.manifest.sweep, conditions(results)).steps == 600
 
 
 def test_mid_sweep_both_sides_are_read_where_the_slower_one_is():

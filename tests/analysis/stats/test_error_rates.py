@@ -11,7 +11,7 @@ from analysis.stats.levels import Levels
 from analysis.stats.scored_runs import Condition, Curve, ScoredRun
 from analysis.stats.verdicts import judge
 from search_spaces.settings.run import RunSettings
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from tests.analysis.stats.made_up import BY_LOSS, SEQUENCES, sweep_of
 from tests.shared_files import SHARED, needs_shared
 from tests.trainers.short_runs import few_shot

@@ -15,7 +15,7 @@ from orchestrator.reopen.later_shots import Variations, score_variations
 from search_spaces.errors import InputError
 from search_spaces.files.loading import load_sweep
 from search_spaces.settings.run import RunSettings
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from search_spaces.user_code.finding import CODE_PATH
 from tests.shared_files import ROOT
 from tests.trainers.short_runs import SMALL, few_shot

@@ -13,7 +13,7 @@ from search_spaces.errors import InputError, SweepError
 from search_spaces.files.loading import load_sweep
 from search_spaces.search.draws import draw
 from search_spaces.search.plan import plan_runs
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 
 LAPTOP = Inventory([Hosts({"CPU": 8})])
 GPU_BOX = Inventory([Hosts({"CPU": 32, "GPU": 4})])

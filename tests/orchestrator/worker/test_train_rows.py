@@ -3,11 +3,10 @@
 import pyarrow.parquet as pq
 import pytest
 
-from orchestrator.worker import pack_training, run_files
-from orchestrator.worker.train_sums import last_on_cadence
 from search_spaces.files.loading import load_sweep
 from search_spaces.search.draws import draw
 from search_spaces.search.plan import plan_runs
+from search_spaces.settings.schedule import Schedule
 from tests.commands import metrics, write_tiny
 from tests.orchestrator.worker.test_trial import train
 from trainers.pack import Pack
@@ -65,8 +64,7 @@ def test_sums_of_format_2_lose_the_steps_of_earlier_rows(
 ):
     restart = Pack.restart_train_sums
     with monkeypatch.context() as patch:  # which began its sums on the cadence alone
-        for module in (pack_training, run_files):
-            patch.setattr(module, "summed_since", last_on_cadence)
+        patch.setattr(Schedule, "last_due", Schedule.last_multiple)
         patch.setattr(
             Pack, "restart_train_sums", lambda pack, of: pack.steps[0] % 20 or restart(pack, of)
         )

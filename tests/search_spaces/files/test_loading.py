@@ -122,7 +122,8 @@ def test_numbers_that_only_resemble_grouped_ones_are_read(load):
 
 def test_steps_can_be_log_spaced(load):
     schedule = load("eval_steps: [log:2, 1e3, 0]\nkeep_checkpoints: LOG").schedule
-    assert sorted(schedule.further_steps)[:9] == [0, 1, 3, 10, 32, 100, 316, 1000, 3162]
+    assert [step for step in range(250) if schedule.is_due(step)] == [0, 1, 3, 10, 32, 100]
+    assert schedule.due_between(250, 4000)[1] == [316, 3162]
     assert sorted(schedule.kept_steps)[:7] == [1, 2, 5, 10, 20, 50, 100]
 
 

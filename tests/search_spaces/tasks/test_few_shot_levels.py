@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from search_spaces.settings.run import RunSettings
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import Score
 from search_spaces.tasks.few_shot.levels import best_constant
 from tests.trainers.short_runs import few_shot

@@ -1,7 +1,7 @@
 import pytest
 
 from search_spaces.settings.run import RunSettings
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from tests.trainers.short_runs import SMALL, few_shot
 from trainers.pack import Pack
 from trainers.problem import Problem

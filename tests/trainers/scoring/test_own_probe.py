@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from search_spaces.settings.run import RunSettings
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from tests.trainers.short_runs import SMALL, few_shot
 from tests.trainers.tasks.every_task import small_task
 from trainers.problem import build_probe

@@ -7,7 +7,7 @@ from scipy.special import softmax
 from scipy.stats import entropy
 
 from search_spaces.settings.run import RunSettings
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from trainers.problem import Problem, build_probe
 from trainers.scoring.rows import probe_rows
 from trainers.task_data import TaskData

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from search_spaces.settings.run import DataSettings
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from search_spaces.tasks.few_shot import description as names
 from trainers.task import Probe
 from trainers.tasks.few_shot.dataset import Dataset, class_frequencies

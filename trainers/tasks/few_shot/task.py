@@ -12,7 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 from search_spaces.errors import InputError
 from search_spaces.settings.past import bearing_on, has_same_classes
 from search_spaces.settings.run import DataSettings, Past, RunSettings
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import TRAIN
 from search_spaces.tasks.few_shot import description as names
 from search_spaces.tasks.few_shot.spelling import Spelling

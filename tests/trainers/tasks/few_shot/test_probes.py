@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from search_spaces.settings.run import DataSettings, RunSettings
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from tests.trainers.short_runs import few_shot
 from trainers.problem import Problem
 from trainers.tasks.few_shot.dataset import class_frequencies

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from search_spaces.settings.run import DataSettings
-from search_spaces.settings.sweep import Schedule
+from search_spaces.settings.schedule import Schedule
 from tests.fake_omniglot import CHARACTERS
 from trainers.tasks.few_shot.dataset import build_dataset
 from trainers.tasks.few_shot.probes import build_probe

@@ -66,7 +66,7 @@ def test_the_answer_is_not_shown_so_with_nothing_to_learn_the_loss_stays_high():
     settings = {"data.label_tokens": 2, "data.novel_labels": 4, "model.depth": 1}
     pack = start(settings | {"model.tie_labels": True, "data.p_bursty": 0, "data.classes": 4000})
     pack.train_until(150)
-    rows = {(row.probe, row.metric): row for row in pack.evaluate(150)[0]}
+    rows = {(row.probe, row.metric): row for row in pack.evaluate()[0]}
     assert rows["train", "full_accuracy"].chance == 1 / 25
     assert rows["train", "loss"].value > math.log(16) - 0.05
     assert ("train", "context_rate") not in rows
