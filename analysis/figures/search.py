@@ -23,7 +23,7 @@ from analysis.figures.drawing.references import mark_references
 from analysis.figures.drawing.theme import MUTED, escaped
 from analysis.stats.emergence import emergence, learned_in_weights
 from analysis.stats.picking import last_scored, peak_of
-from analysis.stats.scored_runs import ScoredRun, all_runs, is_adaptive, searched_keys
+from analysis.stats.scored_runs import ScoredRun, all_runs
 from analysis.store.results import Results
 from analysis.store.status import Status, has_ended
 from search_spaces.errors import InputError
@@ -96,7 +96,7 @@ def run_outcome(task: TaskDescription, run: ScoredRun) -> str:
 def expected_best(results: Results, *, colour: Keys = None, panel: Keys = None) -> Plot:
     """The peak ICL to expect from the best of k draws, picked as for verdicts."""
     _space(results)
-    if is_adaptive(results.manifest.sweep):
+    if results.manifest.sweep.sampler.adaptive:
         raise InputError(
             "An adaptive search's draws depend on each other, so it has no such curve."
         )
@@ -151,6 +151,6 @@ def best_of_k(pairs: Sequence[tuple[float, float]]) -> NDArray[np.float64]:
 
 def _space(results: Results) -> dict[str, Range]:
     sweep = results.manifest.sweep
-    if sweep.search is None or not searched_keys(sweep):
+    if sweep.search is None or not sweep.searched_keys:
         raise InputError(f"{sweep.name} searches no setting. This figure needs a search.space.")
-    return {key: sweep.search.space[key] for key in searched_keys(sweep)}
+    return {key: sweep.search.space[key] for key in sweep.searched_keys}

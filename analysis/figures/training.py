@@ -25,7 +25,6 @@ from analysis.figures.drawing.lines import (
     hover,
     mean_and_sd,
     never_scored,
-    picks_draws,
     points,
 )
 from analysis.figures.drawing.plot import Plot
@@ -36,7 +35,7 @@ from analysis.figures.drawing.references import (
     references,
 )
 from analysis.figures.drawing.theme import DASHES, distinct_colours, escaped, nth
-from analysis.stats.scored_runs import ScoredRun, all_runs, searched_keys
+from analysis.stats.scored_runs import ScoredRun, all_runs
 from analysis.stats.wording import condition_name, score_name
 from analysis.store.results import Results
 from search_spaces.settings.task_description import Score, TaskDescription
@@ -62,7 +61,7 @@ def curves(
     y, best = score_axis(sweep.task, score, all_runs(results)), best_runs(results, score)
     for each in placed:
         runs = each.condition.runs
-        if searched_keys(sweep):
+        if sweep.searched_keys:
             _draw_runs(results, canvas, each, score, best[each.condition])
         else:
             draw_mean(canvas, each, runs, mean_and_sd(runs, score), y)
@@ -72,7 +71,7 @@ def curves(
             results, canvas, each, diverged, [r.row["last_step"] for r in diverged], heights
         )
     mark_references(canvas, sweep.task, placed, score)
-    if searched_keys(sweep) and any(len(best[cell]) < len(cell.runs) for cell in best):
+    if sweep.searched_keys and any(len(best[cell]) < len(cell.runs) for cell in best):
         legend = f"{legend} (thick: best draw)" if legend else "Thick: best draw"
     title = score_name(sweep.task, score)
     return canvas.plot(title, [caption(results)], step_axis(results), y, legend)
@@ -188,7 +187,7 @@ def _draw_runs(
         if not len(curve.steps):
             continue
         width, opacity = (2.6, 1.0) if run in best else (1.1, 0.45)
-        if not picks_draws(results.manifest.sweep):
+        if not results.manifest.sweep.picks_draws:
             width, opacity = 1.4, 0.7
         kept = downsample(curve.values, results)
         canvas.add(

@@ -10,7 +10,7 @@ from analysis.figures.drawing.lines import is_stored
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.references import distance_scores
 from analysis.stats.phases import STEP, steps_scored
-from analysis.stats.scored_runs import all_runs, conditions, is_adaptive, searched_keys
+from analysis.stats.scored_runs import all_runs, conditions
 from analysis.stats.wording import score_name
 from analysis.store.results import Results
 from search_spaces.settings.task_description import ABLATIONS, HEADS, TRAIN, TRAIN_LOSS, Score
@@ -41,7 +41,7 @@ def report_plots(results: Results, split: Split) -> dict[str, Plot]:
 
 def main_section(results: Results, split: Split) -> list[Section]:
     sweep, runs = results.manifest.sweep, all_runs(results)
-    task, searched = sweep.task, bool(searched_keys(sweep))
+    task, searched = sweep.task, bool(sweep.searched_keys)
     predicted = any(run.levels(score).predictors for run in runs for score in (task.icl, task.iwl))
     text = _sentences(
         task.explanation,
@@ -67,7 +67,7 @@ def _maps(results: Results, split: Split) -> list[Section]:
         "is halfway from chance to the best that can be had.",
         _has_seeds(results)
         and "It shows the way that most of its seeds went, and their mean score.",
-        set(keys) & set(searched_keys(results.manifest.sweep))
+        set(keys) & set(results.manifest.sweep.searched_keys)
         and "Each dot is a draw, and colours the stretch that is nearest to it.",
     )
     figures = {
@@ -84,13 +84,13 @@ def map_keys(results: Results) -> tuple[str, str] | None:
     values = {key: {cell.settings[key] for cell in cells} for key in sweep.varied_keys}
     numeric = [key for key, each in values.items() if len(each) > 1 and are_numbers(each)]
     numeric.sort(key=lambda key: -len(values[key]))
-    searched = searched_keys(sweep)
+    searched = sweep.searched_keys
     keys = [key for key in searched if not key.startswith("optimizer.")] + numeric
     keys += searched if len(searched) == 1 and searched[0] not in keys else []
     if len(keys) > 1:
         return keys[0], keys[1]
-    if searched and _seeks_boundary(results):
-        return (searched[0], STEP) if steps_scored(results) else None
+    if sweep.threshold_key:
+        return (sweep.threshold_key, STEP) if steps_scored(results) else None
     if not searched and numeric and len(values[numeric[0]]) > 2 and len(steps_scored(results)) > 2:
         return numeric[0], STEP
     return None
@@ -98,12 +98,12 @@ def map_keys(results: Results) -> tuple[str, str] | None:
 
 def _final_scores(results: Results, split: Split) -> list[Section]:
     sweep = results.manifest.sweep
-    if not sweep.varied_keys or _seeks_boundary(results):
+    if not sweep.varied_keys or sweep.threshold_key:
         return []
     text = _sentences(
         "Scores at the last step.",
         _has_seeds(results) and "Means ± one standard deviation, with a small dot for each seed.",
-        searched_keys(sweep) and "In each panel, a seed is represented by its best draw there.",
+        sweep.searched_keys and "In each panel, a seed is represented by its best draw there.",
     )
     return [Section("Where training ends", text, {"by_condition": outcomes.by_condition(results)})]
 
@@ -111,7 +111,7 @@ def _final_scores(results: Results, split: Split) -> list[Section]:
 def _predictors(results: Results, split: Split) -> list[Section]:
     sweep, found = results.manifest.sweep, []
     task = sweep.task
-    if _seeks_boundary(results):
+    if sweep.threshold_key:
         return []
     if any(is_stored(results, each) for each in distance_scores(task, task.icl.probe)):
         figures = {"distances": predictors.distances(results)}
@@ -143,15 +143,15 @@ def _views(results: Results, split: Split) -> list[Section]:
 
 def _search(results: Results, split: Split) -> list[Section]:
     sweep = results.manifest.sweep
-    if not searched_keys(sweep):
+    if not sweep.searched_keys:
         return []
     figures = {"search_map": search.search_map(results)}
-    if not is_adaptive(sweep):
+    if not sweep.sampler.adaptive:
         figures["expected_best"] = search.expected_best(results, **split._asdict())
     text = _sentences(
         "A run has learned when it gets halfway from chance to the best that can be had: for ICL "
         "at two evaluations in a row or at the last, and for IWL at the last.",
-        not is_adaptive(sweep)
+        not sweep.sampler.adaptive
         and "The expected best averages over every subset of the draws; a "
         "curve that still improves at its end calls for more of them.",
     )
@@ -242,15 +242,9 @@ def _curves(results: Results, split: Split, scores: dict[str, Score]) -> dict[st
     }
 
 
-def _seeks_boundary(results: Results) -> bool:
-    """Then a condition's runs differ in the very setting under study, and have no useful mean."""
-    search = results.manifest.sweep.search
-    return search is not None and search.seeks_boundary
-
-
 def _has_seeds(results: Results) -> bool:
     seeds = any(len(cell.draws) > 1 for cell in conditions(results))
-    return seeds and not _seeks_boundary(results)
+    return seeds and not results.manifest.sweep.threshold_key
 
 
 def _sentences(*parts: Any) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from analysis.stats.comparisons import BOTH_AT
 from analysis.stats.phases import panel_title
-from analysis.stats.scored_runs import all_runs, conditions, in_order, searched_keys
+from analysis.stats.scored_runs import all_runs, conditions, in_order
 from analysis.stats.summaries import condition_summary, run_summary
 from analysis.stats.thresholds import threshold_rows
 from analysis.stats.verdicts import Verdict
@@ -92,7 +92,7 @@ def picked_runs(verdicts: Iterable[Verdict], rows: Iterable[dict[str, Any]]) -> 
 def run_columns(results: Results) -> list[Column]:
     sweep, table = results.manifest.sweep, run_summary(results)
     task, picking = sweep.task, sweep.task.picking.probe
-    settings = [*sweep.varied_keys, *searched_keys(sweep)]
+    settings = [*sweep.varied_keys, *sweep.searched_keys]
     headings = {
         "run_id": "Run",
         **{key: setting_name(task, key) for key in settings},

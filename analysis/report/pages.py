@@ -12,7 +12,6 @@ from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
 
 from analysis.figures.drawing.arrangement import shared_task
-from analysis.figures.drawing.lines import picks_draws
 from analysis.figures.drawing.plot import Frame, Plot
 from analysis.figures.outcomes import by_condition
 from analysis.figures.training import overlay
@@ -109,7 +108,7 @@ def _about(results: Results) -> dict[str, Any]:
         "stem": re.sub(r"[^\w.]+", "-", f"{sweep.name} {sweep.scale} {sweep.data_name}").strip(
             "-."
         ),
-        "searched": picks_draws(sweep),
+        "searched": sweep.picks_draws,
         "progress": progress(results),
         "unfinished": not is_complete(sweep, conditions(results)),
         "verdicts": list(zip(rules, verdicts(results), strict=True)),

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from analysis.stats.picking import Pick
-from analysis.stats.scored_runs import ScoredRun, finite, searched_keys
+from analysis.stats.scored_runs import ScoredRun, finite
 from analysis.stats.wording import counted, setting_name
 from analysis.store.layout import first_step
 from search_spaces.search.boundary.axis import Axis
@@ -54,7 +54,7 @@ def at_the_edge(sweep: Sweep, picks: Sequence[Pick], rivals: Sequence[ScoredRun]
     """A better draw may then lie beyond the range, or beyond what was tried of it."""
     if sweep.search is None or len({run.row["draw"] for run in rivals}) < 2:
         return
-    for key in searched_keys(sweep):
+    for key in sweep.searched_keys:
         axis = Axis.of(sweep.search.space[key])
         tried = axis.place([run.row[key] for run in rivals if run.row[key] is not None])
         if len(set(tried)) < 2:  # these runs do not read the setting

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from analysis.stats.scored_runs import Condition, in_order, searched_keys
+from analysis.stats.scored_runs import Condition, in_order
 from analysis.stats.wording import condition_name
 from analysis.store.layout import cell_of, column_value
 from search_spaces.settings.claims import Claim, Side
@@ -63,7 +63,7 @@ def _pair(
     claim: Claim, sweep: Sweep, cells: Sequence[Condition], first: _Settings, second: _Settings
 ) -> Pair:
     label = _label(sweep.task, claim, first, second)
-    if sweep.search and sweep.search.seeks_boundary and searched_keys(sweep):
+    if sweep.threshold_key:
         why = "A boundary search chooses its runs by their results, so they decide no claim."
         return Pair(label, obstacle=why)
     sides = []

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from analysis.stats.emergence import learned_in_weights, learns_in_context
 from analysis.stats.picking import Pick, budgets, pick
-from analysis.stats.scored_runs import ScoredRun, conditions, finite, searched_keys
+from analysis.stats.scored_runs import ScoredRun, conditions, finite
 from analysis.stats.wording import condition_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest
@@ -72,7 +72,7 @@ def map_cells(
     for condition, budget in given.items():
         cells = panels.setdefault(panel_title(sweep, condition.settings, (x, y)), [])
         # Along a searched setting each draw is a cell, so none competes with another.
-        drawn = {x, y} & set(searched_keys(sweep))
+        drawn = {x, y} & set(sweep.searched_keys)
         runs = condition.runs if drawn else budget.runs(condition)
         groups: dict[tuple[Any, Any], list[ScoredRun]] = {}
         for run in runs:
@@ -102,7 +102,7 @@ def steps_scored(results: Results) -> list[int]:
 
 def _check(results: Results, x: str, y: str, at: str | int) -> None:
     sweep = results.manifest.sweep
-    keys = [*sweep.varied_keys, *searched_keys(sweep)]
+    keys = [*sweep.varied_keys, *sweep.searched_keys]
     for role, key, choices in (("x", x, keys), ("y", y, [*keys, STEP])):
         if key not in choices:
             hint = suggest(str(key), choices) if keys else "It varies none."

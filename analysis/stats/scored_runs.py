@@ -106,15 +106,6 @@ def finite(values: Iterable[float]) -> list[float]:
     return [value for value in values if math.isfinite(value)]
 
 
-def is_adaptive(sweep: Sweep) -> bool:
-    return sweep.search is not None and sweep.search.adaptive
-
-
-def searched_keys(sweep: Sweep) -> list[str]:
-    search = sweep.search
-    return [key for key in search.space if key not in search.pinned] if search else []
-
-
 _CONDITIONS: WeakKeyDictionary[Results, list[Condition]] = WeakKeyDictionary()
 
 
@@ -180,8 +171,8 @@ def _draws_given(
     results: Results, runs: Sequence[ScoredRun], proposed: Mapping[int, _Draws]
 ) -> dict[int, int]:
     """A draw that repeats an earlier one has no run of its own, and still counts."""
-    search, keys = results.manifest.sweep.search, searched_keys(results.manifest.sweep)
-    if search and search.seeks_boundary:  # each draw is a seed, and none competes with another
+    search, keys = results.manifest.sweep.search, results.manifest.sweep.searched_keys
+    if search and results.manifest.sweep.sampler.seed_per_draw:
         return {run.row["seed"]: search.draws for run in runs}
     by_seed: dict[int, list[dict[str, Any]]] = defaultdict(list)
     for run in runs:

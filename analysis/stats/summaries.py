@@ -17,7 +17,7 @@ from analysis.stats.picking import (
     peak_step,
     pick,
 )
-from analysis.stats.scored_runs import Condition, all_runs, conditions, finite, searched_keys
+from analysis.stats.scored_runs import Condition, all_runs, conditions, finite
 from analysis.store.results import Results
 from analysis.store.status import has_ended
 from search_spaces.settings.task_description import TaskDescription
@@ -65,7 +65,7 @@ def run_summary(
             "final_picking": final.value(task.picking),
         }
         rows.append(run.row | scores)
-    settings = [*sweep.varied_keys, *searched_keys(sweep), *(["draw"] if sweep.search else [])]
+    settings = [*sweep.varied_keys, *sweep.searched_keys, *(["draw"] if sweep.search else [])]
     stored = ["run_id", *settings, "seed", "confirms", "status", "last_step"]
     return as_table(results, rows, stored, _RUN_COLUMNS)
 

@@ -12,7 +12,7 @@ from scipy.special import betainc, betaln, comb, logsumexp
 
 from analysis.stats.emergence import IN_A_ROW, THRESHOLD, emergence
 from analysis.stats.picking import Budget, equal_budget, last_scored
-from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions, searched_keys
+from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions
 from analysis.stats.summaries import as_table
 from analysis.stats.wording import condition_name, counted, setting_name
 from analysis.store.results import Results
@@ -120,7 +120,7 @@ def thresholds(
     for cell in cells:
         groups.setdefault(tuple(cell.settings[each] for each in others), []).append(cell)
     budget = equal_budget(sweep, cells)
-    if key in searched_keys(sweep):  # then further draws only sharpen the estimate
+    if key in sweep.searched_keys:  # then further draws only sharpen the estimate
         budget = Budget(sweep.run_count, budget.steps)
     rows = [
         dict(zip(others, settings, strict=True))
@@ -133,8 +133,8 @@ def thresholds(
 def threshold_keys(results: Results) -> list[str]:
     """Those that a report shows: a boundary search's, or each with three numbers in the grid."""
     sweep = results.manifest.sweep
-    if sweep.search and sweep.search.seeks_boundary:
-        return searched_keys(sweep)
+    if sweep.threshold_key:
+        return [sweep.threshold_key]
     keys = (key for key in sweep.varied_keys if not key.endswith(".seed"))
     return [key for key in keys if len(_numbers(all_runs(results), key)) > 2]
 
@@ -186,7 +186,7 @@ def _row(
     notes = [_shortcoming(found, values, succeeded), *budget.notes]
     if found.estimate is not None and len({run.row["seed"] for run in runs}) == 1:
         notes.append("One seed: another could cross elsewhere.")
-    if also := [setting_name(task, each) for each in searched_keys(sweep) if each != key]:
+    if also := [setting_name(task, each) for each in sweep.searched_keys if each != key]:
         notes.append(f"The runs also differ in {' and '.join(also)}.")
     failed = [run for run, yes in zip(runs, succeeded, strict=True) if not yes]
     undrawn = sum(cell.draws_to_come for cell in cells)
@@ -253,7 +253,7 @@ def _numbers(runs: Sequence[ScoredRun], key: str) -> set[float]:
 
 def _check(results: Results, key: str) -> None:
     sweep = results.manifest.sweep
-    keys = [*sweep.varied_keys, *searched_keys(sweep)]
+    keys = [*sweep.varied_keys, *sweep.searched_keys]
     if key not in keys:
         hint = suggest(str(key), keys) if keys else "It varies none."
         raise InputError(f"key: {key} is not a setting that the sweep varies. {hint}")

@@ -98,7 +98,7 @@ def _replicating_command(sweep: Sweep, store: str) -> str:
 
     # A seed that begins from its counterpart needs one in the parent's store.
     start = sweep.start if sweep.start and not sweep.start.run else None
-    if sweep.search and sweep.search.seeks_boundary:  # each of its draws is a seed
+    if sweep.search and sweep.sampler.seed_per_draw:
         return command(store, "--set", f"search.draws={max(ENOUGH_SEEDS, sweep.search.draws)}")
     if sweep.search and not start:
         return command(store, "--confirm", str(max(ENOUGH_SEEDS, sweep.search.confirm)))

@@ -106,7 +106,7 @@ def _unequal_draws(agenda: Agenda) -> Iterator[str]:
     sweep, search = agenda.manifest.sweep, agenda.sweep.search
     if search is None or sweep.search is None or search.draws >= sweep.search.draws:
         return
-    if search.seeks_boundary:  # whose seeds have one draw each
+    if sweep.sampler.seed_per_draw:
         return
     last_draws: dict[str, dict[int, int]] = defaultdict(dict)
     for row in (row for row in agenda.ledger.rows.values() if not row["confirms"]):

@@ -29,6 +29,9 @@ class Waves:
         self._sweep, self._search = sweep, sweep.search
         self._store = store
         self._rows = rows
+        self._next_wave = {"tpe": self._by_tpe, "boundary": self._near_boundary}[
+            sweep.search.sampler
+        ]
         # Only runs that have ended are asked about, so their files no longer change.
         self._performance = functools.cache(self._read_performance)
         self._emerged = functools.cache(self._read_emerged)
@@ -38,8 +41,7 @@ class Waves:
         proposals = dict(manifest.proposals)
         for cell, draws, runs in self._cells(manifest):
             if len(draws) < self._search.draws and not any(map(self._is_waiting, runs)):
-                next_wave = self._near_boundary if self._search.seeks_boundary else self._by_tpe
-                wave = next_wave(cell, draws, runs)
+                wave = self._next_wave(cell, draws, runs)
                 proposals[cell_key(cell)] = [*draws[len(manifest.draws) :], *wave]
         return manifest.model_copy(update={"proposals": proposals})
 

@@ -38,7 +38,9 @@ from search_spaces.settings.sweep import (
     GENERATED,
     IMAGES,
     OMNIGLOT,
+    SAMPLERS,
     SCALES,
+    Sampler,
     Search,
     Sweep,
     as_typed,
@@ -52,8 +54,6 @@ _HERE = Path(__file__).parents[1]
 _SOURCE_KINDS = (GAUSSIAN, IMAGES, ARRAYS)
 _SOURCE, _START = "data.source", "start.store"
 _INLINE = "the sweep"  # given as `{key: value}` text, in place of a file in the current folder
-_PLAIN_SEARCH_KEYS = ("search.draws", "search.confirm", "search.sampler")
-_WAVE_KEYS = ("search.startup_draws", "search.draws_at_once")
 
 
 def built_in_sweeps() -> dict[str, Path]:
@@ -299,14 +299,13 @@ def _build(
         raise InputError(f"{file}: {SPACE}{key}: seeds are not drawn. {fix}")
 
     options = {key.removeprefix("search."): values[key] for key in SEARCH_TYPES if key in values}
-    sampler = options.get("sampler")
-    for key in SEARCH_TYPES:
-        if key not in values or key in _PLAIN_SEARCH_KEYS or sampler == "tpe":
-            continue
-        if sampler != "boundary":
-            raise InputError(f"{file}: {key}: only an adaptive search reads it. Set sampler: tpe.")
-        if key not in _WAVE_KEYS:
-            raise InputError(f"{file}: {key}: only tpe reads it, not a boundary search. Remove it.")
+    sampler = SAMPLERS.get(options.get("sampler", ""), Sampler())
+    for name in options:
+        if name in SAMPLERS["tpe"].reads and name not in sampler.reads:
+            problem = "only an adaptive search reads it. Set sampler: tpe."
+            if sampler.adaptive:
+                problem = "only tpe reads it, not a boundary search. Remove it."
+            raise InputError(f"{file}: search.{name}: {problem}")
     if "confirm" in options and not space:
         raise InputError(
             f"{file}: search.confirm: there is no search, so no draw is picked. "

@@ -25,7 +25,8 @@ def draw(sweep: Sweep, stored: Sequence[Draw] = ()) -> list[Draw]:
     if search is None or len(stored) >= search.shared_draws:
         return list(stored)
 
-    fresh = _evenly(search) if search.seeks_boundary else _sampled(search, sweep.fixed["seed"])
+    evenly = sweep.sampler.finds_threshold
+    fresh = _evenly(search) if evenly else _sampled(search, sweep.fixed["seed"])
     cells = sweep.cells()
     return [*stored, *(fitted(rounded(each), sweep, cells) for each in fresh[len(stored) :])]
 

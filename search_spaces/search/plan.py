@@ -48,9 +48,7 @@ def runs_of_cell(
         drawn = [(index, each | search.pinned) for index, each in enumerate(draws[: search.draws])]
     runs = []
     for index, values in drawn:
-        # A boundary is that of all seeds, so its search tries another with each draw.
-        first = cell["seed"] + (index if search and search.seeks_boundary else 0)
-        for seed in range(first, first + sweep.seeds):
+        for seed in sweep.seeds_of(cell["seed"], index):
             dotted = {**cell, **values, "seed": seed}
             check_run(sweep, dotted, {})
             settings = RunSettings.from_dotted(dotted)

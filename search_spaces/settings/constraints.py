@@ -30,11 +30,10 @@ def check_sweep(sweep: Sweep, origins: Mapping[str, str]) -> None:
             f"{sweep.file}: grid × search.draws × seeds makes {sweep.run_count:,} runs; "
             f"the limit is {MAX_RUNS:,}. Split the sweep."
         )
-    seeds = sweep.seeds
-    if sweep.search and sweep.search.seeks_boundary:
-        _check_boundary(sweep, sweep.search)
-        seeds = sweep.search.draws
-    if max(sweep.values_of("seed")) + seeds - 1 > INT32_MAX:
+    if sweep.search:
+        _check_sampler(sweep, sweep.search)
+    last_draw = sweep.search.draws - 1 if sweep.search else None
+    if sweep.seeds_of(max(sweep.values_of("seed")), last_draw)[-1] > INT32_MAX:
         raise InputError(f"{sweep.file}: seed: the last seed exceeds {INT32_MAX}. Start lower.")
     if sweep.search and sweep.search.confirm:
         _check_confirmation(sweep, sweep.search)
@@ -59,13 +58,13 @@ def check_sweep(sweep: Sweep, origins: Mapping[str, str]) -> None:
         check_run(sweep, cell | {k: v for k, v in drawn.items() if k in _searched(sweep)}, origins)
 
 
-def _check_boundary(sweep: Sweep, search: Search) -> None:
-    if len(search.space) > 1:
+def _check_sampler(sweep: Sweep, search: Search) -> None:
+    if sweep.sampler.finds_threshold and len(search.space) > 1:
         raise InputError(
             f"{sweep.file}: search.space: a boundary search follows one setting, not "
             f"{' and '.join(search.space)}. Put the others in the grid."
         )
-    if sweep.seeds > 1 or len(sweep.values_of("seed")) > 1:
+    if sweep.sampler.seed_per_draw and (sweep.seeds > 1 or len(sweep.values_of("seed")) > 1):
         raise InputError(
             f"{sweep.file}: seeds: a boundary search gives each draw a seed of its own. "
             "Raise search.draws instead."
@@ -74,7 +73,7 @@ def _check_boundary(sweep: Sweep, search: Search) -> None:
 
 def _check_confirmation(sweep: Sweep, search: Search) -> None:
     problem, fresh = None, sweep.confirming_seeds
-    if search.seeks_boundary:
+    if sweep.sampler.seed_per_draw:
         problem = "a boundary search picks no draw. Raise search.draws instead."
     elif sweep.start and not sweep.start.run:
         problem = (

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -57,11 +57,29 @@ class Range(Frozen):
         return self
 
 
+class Sampler(NamedTuple):
+    """What sets one kind of search apart. How each chooses its draws is in `search/`."""
+
+    reads: tuple[str, ...] = ()  # the keys of `search` that not every sampler has
+    adaptive: bool = False  # it draws in waves, each from the results of those before
+    seed_per_draw: bool = False  # so its draws are its repeats, and none competes with another
+    finds_threshold: bool = False  # it asks where along one setting ICL emerges
+
+
+_OF_WAVES = ("startup_draws", "draws_at_once")
+SAMPLERS = {
+    "sobol": Sampler(),
+    "random": Sampler(),
+    "tpe": Sampler((*_OF_WAVES, "probe", "metric", "pruner", "grace_steps"), adaptive=True),
+    # A threshold is that of all seeds, so each draw tries another.
+    "boundary": Sampler(_OF_WAVES, adaptive=True, seed_per_draw=True, finds_threshold=True),
+}
+
+
 class Search(Frozen):
     draws: Annotated[Count, Kind.EXTENT] = 15
     confirm: Annotated[Seed, Field(le=1000), Kind.EXTENT] = 0  # fresh seeds for each picked draw
-    sampler: Annotated[str, one_of("sobol", "random", "tpe", "boundary"), Kind.IDENTITY] = "sobol"
-    # An adaptive search reads the first two of these, and tpe the rest too.
+    sampler: Annotated[str, one_of(*SAMPLERS), Kind.IDENTITY] = "sobol"
     startup_draws: Annotated[Count, Kind.IDENTITY] = 5
     draws_at_once: Annotated[Count, Kind.IDENTITY] = 2
     probe: Annotated[Word, Kind.IDENTITY]  # by default, the task's probe for picking
@@ -74,11 +92,7 @@ class Search(Frozen):
 
     @property
     def adaptive(self) -> bool:
-        return self.sampler == "tpe" or self.seeks_boundary
-
-    @property
-    def seeks_boundary(self) -> bool:
-        return self.sampler == "boundary"
+        return SAMPLERS[self.sampler].adaptive
 
     @property
     def shared_draws(self) -> int:
@@ -125,6 +139,28 @@ class Sweep(Frozen):
         return [key for key, values in self.grid.items() if len(values) > 1 and key != "seed"]
 
     @property
+    def sampler(self) -> Sampler:
+        return SAMPLERS[self.search.sampler] if self.search else Sampler()
+
+    @property
+    def searched_keys(self) -> list[str]:
+        """The settings that tell draws apart."""
+        search = self.search
+        return [key for key in search.space if key not in search.pinned] if search else []
+
+    @property
+    def picks_draws(self) -> bool:
+        """Whether a seed has several draws, of which the best stands for it."""
+        return bool(self.searched_keys) and not self.sampler.seed_per_draw
+
+    @property
+    def threshold_key(self) -> str | None:
+        """The setting that a boundary search follows. A condition's runs then differ in the very
+        thing under study, and are chosen by their results: they have no mean and decide no claim.
+        """
+        return next(iter(self.searched_keys), None) if self.sampler.finds_threshold else None
+
+    @property
     def objective(self) -> Score:
         """What an adaptive search optimises."""
         search = self.search
@@ -136,6 +172,11 @@ class Sweep(Frozen):
             _with_defaults(self.fixed | dict(zip(self.grid, values, strict=True)))
             for values in itertools.product(*self.grid.values())
         ]
+
+    def seeds_of(self, first: int, draw: int | None) -> range:
+        """Those of one draw, in a grid cell whose `seed` is `first`."""
+        first += (draw or 0) * self.sampler.seed_per_draw
+        return range(first, first + self.seeds)
 
     def setting_keys(self) -> list[str]:
         """Every run setting that applies, with the task's options and an own architecture's."""

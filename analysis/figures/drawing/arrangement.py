@@ -17,7 +17,6 @@ from analysis.stats.scored_runs import (
     ScoredRun,
     all_runs,
     conditions,
-    searched_keys,
 )
 from analysis.stats.wording import condition_name, setting_name, value_name
 from analysis.store.results import Results
@@ -128,7 +127,7 @@ def arrange(results: Results, coloured: Sequence[str]) -> Arrangement:
 
 def arrange_lines(results: Results, score: Score, colour: Keys, panel: Keys) -> Arrangement:
     sweep, keys = results.manifest.sweep, colour_keys(results, colour, panel)
-    if keys is None and searched_keys(sweep):
+    if keys is None and sweep.searched_keys:
         keys = []
     elif keys is None:
         # Each problem has predictors of its own, too many to share a panel.
@@ -190,7 +189,7 @@ def _panels_of(
 
 def hover_text(results: Results, run: ScoredRun) -> str:
     sweep = results.manifest.sweep
-    keys = ["optimizer.max_lr", "optimizer.warmup_steps", *searched_keys(sweep), "seed"]
+    keys = ["optimizer.max_lr", "optimizer.warmup_steps", *sweep.searched_keys, "seed"]
     lines = [
         f"{setting_name(sweep.task, key)} {short(run.row[key])}" for key in dict.fromkeys(keys)
     ]

@@ -25,11 +25,9 @@ from analysis.stats.scored_runs import (
     all_runs,
     conditions,
     finite,
-    searched_keys,
 )
 from analysis.stats.wording import condition_name, score_name
 from analysis.store.results import Results
-from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import Score, TaskDescription
 
 # Beyond this many points in a figure a browser lags, so lines are thinned.
@@ -70,15 +68,10 @@ def read_at(results: Results, score: Score) -> str:
     return "final" if score in (task.iwl, *parts) else "peak"
 
 
-def picks_draws(sweep: Sweep) -> bool:
-    """A boundary search does not: each of its draws is a question of its own."""
-    return bool(searched_keys(sweep)) and not (sweep.search and sweep.search.seeks_boundary)
-
-
 def best_runs(results: Results, score: Score) -> dict[Condition, list[ScoredRun]]:
     """Each condition's run for each seed: in a search, the draw that verdicts would pick."""
     sweep, cells = results.manifest.sweep, conditions(results)
-    if not picks_draws(sweep):
+    if not sweep.picks_draws:
         return {cell: cell.runs for cell in cells}
     at = read_at(results, score)
     return {

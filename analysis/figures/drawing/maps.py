@@ -13,7 +13,7 @@ from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.theme import INK, MUTED, escaped
 from analysis.stats.phases import STEP, Cell
 from analysis.stats.picking import Pick
-from analysis.stats.scored_runs import finite, searched_keys
+from analysis.stats.scored_runs import finite
 from analysis.stats.wording import counted, metric_name
 from analysis.store.results import Results
 from search_spaces.settings.task_description import Score, TaskDescription
@@ -51,7 +51,7 @@ class Shading(NamedTuple):
 def map_axis(results: Results, key: str, values: Sequence[Any]) -> MapAxis:
     sweep = results.manifest.sweep
     axis: dict[str, Any]
-    if sweep.search and key in searched_keys(sweep):
+    if sweep.search and key in sweep.searched_keys:
         axis = searched_axis(sweep.task, key, sweep.search.space[key]) | {"showgrid": False}
         (low, high), log = axis["range"], "type" in axis
         edges = np.linspace(low, high, _STRIPS + 1)

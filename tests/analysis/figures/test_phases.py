@@ -196,3 +196,11 @@ def test_a_boundary_search_is_mapped_over_steps_and_has_no_best_draw():
     assert step == 1000
     assert estimate == pytest.approx(analysis.thresholds(results, X)["estimate"][0].as_py())
     assert "best draw" not in text_of(render_report(results)) + plots["icl"].legend
+
+
+def test_a_boundary_search_whose_setting_is_fixed_is_shown_as_seeds():
+    search = f"{{sampler: boundary, space: {{{X}: {{log_uniform: [32, 2048]}}}}}}"
+    text = f"grid: {{data.p_bursty: [0.5, 1]}}\nsearch: {search}"
+    results = made_up(text, truth, sets=[f"{X}=100"])
+    assert "by_condition" in report_plots(results, Split())
+    assert "sides of the boundary" not in text_of(render_report(results))

@@ -27,7 +27,7 @@ def load(tmp_path):
 @pytest.mark.parametrize("name", built_in_sweeps())
 def test_built_in_claims_name_conditions_of_their_grid_and_survive_storage(name, scale, data):
     sweep = load_sweep(name, scale, data if load_sweep(name).task.reads_data else None)
-    assert sweep.claims or sweep.search.seeks_boundary
+    assert sweep.claims or sweep.threshold_key
     for claim in sweep.claims:
         for side in filter(None, [claim.of, claim.against]):
             assert all(set(values) <= set(sweep.grid[key]) for key, values in side.where.items())
