@@ -60,17 +60,13 @@ def evaluate(
         if not (names or any(varied)):
             raise InputError("Say what to score, such as --probe flip or --shots 1,2,4.")
         with storage_errors(store):
-            if any(varied):
-                from orchestrator.reopen.later_shots import Variations, score_variations
-
-                added = score_variations(store, Variations(names, *varied), data, warn, replace)
-            else:
-                from orchestrator.reopen.later_probes import score_checkpoints
-
-                added = score_checkpoints(store, names, data, warn, replace)
-
             from analysis.report.pages import write_report
+            from orchestrator.reopen.added_scores import Variations, add_probes, add_variations
 
+            if any(varied):
+                added = add_variations(store, Variations(names, *varied), data, warn, replace)
+            else:
+                added = add_probes(store, names, data, warn, replace)
             write_report(store)
         new = f"{added:,} new pairs of a checkpoint and a probe"
         say(field("Scored", new if added else "nothing new: what can be scored has its scores"))

@@ -1,1 +1,1 @@
-"""Stored runs brought back: `load_model` and later probes."""
+"""Stored runs brought back: for `load_model`, and for the scores that `evaluate` adds."""

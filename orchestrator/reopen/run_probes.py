@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -23,7 +23,8 @@ from search_spaces.settings.task_description import OF_HEADS, TRAIN
 from search_spaces.user_code.importing import UserCode
 from trainers import numerics
 from trainers.checks.probe_memory import Room, check_probes
-from trainers.problem import build_probe, place, probe_inputs
+from trainers.problem import Problem, build_probe, place, probe_inputs
+from trainers.scoring.rows import BaselineRow
 from trainers.step import Program, state_shapes
 from trainers.task import Arrays, Probe, Task
 from trainers.task_data import TaskData
@@ -34,7 +35,7 @@ OtherData = str | os.PathLike[str] | Mapping[str, Any]  # a source, or settings 
 _SOURCE, _CLASSES = "data.source", "data.classes"
 
 
-class Ready(NamedTuple):
+class ReadyProbe(NamedTuple):
     """A probe, with what it takes to show it to the run's model."""
 
     name: str
@@ -42,12 +43,18 @@ class Ready(NamedTuple):
     arrays: Arrays  # on the device
     probe: Probe
 
+    def baselines(self) -> Iterator[BaselineRow]:
+        problem = Problem(self.task, self.arrays, {self.name: self.probe}, self.task.description)
+        return problem.baselines()
+
 
 class TooLittleData(InputError):
     """The run has no such sequences, though others of its sweep may."""
 
 
-class RunProbes:
+class ProblemProbes:
+    """What the runs of one problem share: its task, its arrays and the probes built so far."""
+
     def __init__(
         self,
         sweep: Sweep,
@@ -56,11 +63,61 @@ class RunProbes:
         check_own: Callable[[str], None] = lambda _: None,
     ) -> None:
         """`check_own` refuses a probe, given as MODULE:NAME, that is no longer the stored one."""
-        self._check_own = check_own
-        self.sweep, self.data, self._run = sweep, data, run
-        self.task = task_of(run, data)
-        self._built: dict[tuple[Any, ...], Ready] = {}
-        self._other: dict[str, RunProbes] = {}  # the latest alone
+        self.sweep, self.data, self.task = sweep, data, task_of(run, data)
+        self.on_other_data: dict[object, RunProbes] = {}  # the latest alone
+        self._context, self._check_own = run.data.context, check_own
+        self._built: dict[tuple[str, Schedule], Probe] = {}
+
+    def named(self, name: str, schedule: Schedule) -> ReadyProbe:
+        if (name, schedule) not in self._built:
+            self._built[name, schedule] = self._build(name, schedule)
+        return ReadyProbe(name, self.task, self._placed, self._built[name, schedule])
+
+    def of_inputs(self, inputs: tuple[np.ndarray, ...]) -> ReadyProbe:
+        """A user's own sequences, which have the metrics of the ICL probe."""
+        with numerics.pinned():
+            probe = self.task.probe_of(self._arrays, *inputs)
+        return ReadyProbe(self.sweep.task.icl.probe, self.task, self._placed, probe)
+
+    @functools.cached_property
+    def _arrays(self) -> Arrays:
+        with numerics.pinned():
+            return jax.device_get(self.task.arrays())
+
+    @functools.cached_property
+    def _placed(self) -> Arrays:
+        return place(self._arrays, None)
+
+    def _build(self, name: str, schedule: Schedule) -> Probe:
+        about, usual = self.sweep.task.probes[name], self.sweep.schedule
+
+        def build(schedule: Schedule) -> Probe | None:
+            own = schedule.model_copy(update={"probes": [about.code] if about.code else []})
+            with UserCode.stored(about.sources, name).importable():
+                if about.code:
+                    self._check_own(about.code)
+                return build_probe(self.task, name, self._arrays, own)
+
+        if (probe := build(schedule)) is None:
+            cause = f"needs {about.needs or 'more classes than this run has'}"
+            raise TooLittleData(f"probe: {name} {cause}.")
+        context = self._context
+        if (schedule.shots(context), schedule.eval_ways) != (usual.shots(context), usual.eval_ways):
+            as_many = usual.model_copy(update={"eval_sequences": schedule.eval_sequences})
+            if jax.tree.all(jax.tree.map(np.array_equal, probe, build(as_many))):
+                raise InputError(
+                    f"shots and ways: {name} is the same whatever they are. "
+                    f"Vary them on {self.sweep.task.icl.probe}."
+                )
+        return probe
+
+
+class RunProbes:
+    """Which other shots, ways and data fit depends on a run's model and its past too."""
+
+    def __init__(self, shared: ProblemProbes, run: RunSettings) -> None:
+        self.sweep, self.data, self.task = shared.sweep, shared.data, shared.task
+        self._shared, self._run = shared, run
 
     def named(
         self,
@@ -68,7 +125,7 @@ class RunProbes:
         shots: int | None = None,
         ways: int | None = None,
         data: OtherData | None = None,
-    ) -> Ready:
+    ) -> ReadyProbe:
         """By default the task's probe of ICL."""
         stored = {each.code: key for key, each in self.sweep.task.own_probes.items()}
         name = self.sweep.task.score(stored.get(name, name) or self.sweep.task.icl.probe).probe
@@ -88,24 +145,16 @@ class RunProbes:
                     f"data it would not. Score {self.sweep.task.icl.probe} on it."
                 )
             return ready
-        schedule = self.schedule(shots, ways)
-        if (name, schedule) not in self._built:
-            self._built[name, schedule] = Ready(
-                name, self.task, self._placed, self._build(name, schedule)
-            )
-        return self._built[name, schedule]
+        return self._shared.named(name, self.schedule(shots, ways))
+
+    def of_inputs(self, inputs: tuple[np.ndarray, ...]) -> ReadyProbe:
+        return self._shared.of_inputs(inputs)
 
     def check_size(self, name: str | None, shots: int | None, ways: int | None) -> None:
         """Of a probe with other shots or ways."""
         name, schedule = name or self.sweep.task.icl.probe, self.schedule(shots, ways)
         if name in (*self.task.description.probes, *OF_HEADS) and name != TRAIN:
             check_probes([self._run], self.data, schedule, [name], Room.here())
-
-    def of_inputs(self, inputs: tuple[np.ndarray, ...]) -> Ready:
-        """A user's own sequences, which have the metrics of the ICL probe."""
-        with numerics.pinned():
-            probe = self.task.probe_of(self._arrays, *inputs)
-        return Ready(self.sweep.task.icl.probe, self.task, self._placed, probe)
 
     def schedule(self, shots: int | None, ways: int | None) -> Schedule:
         usual = self.sweep.schedule
@@ -138,9 +187,10 @@ class RunProbes:
     def on(self, data: OtherData) -> "RunProbes":
         """The probes that a further stage on this data would have."""
         given = dict(data) if isinstance(data, Mapping) else {_SOURCE: os.fspath(data)}
-        if (key := repr(given)) not in self._other:
-            self._other = {key: self._with(self._checked_settings(given))}
-        return self._other[key]
+        key = repr(given), self._run.model, self._stages
+        if key not in self._shared.on_other_data:
+            self._shared.on_other_data = {key: self._with(self._checked_settings(given))}
+        return self._shared.on_other_data[key]
 
     @property
     def fingerprint(self) -> str:
@@ -151,38 +201,6 @@ class RunProbes:
     @functools.cached_property
     def _stages(self) -> Past:
         return stages_of(self.sweep, str(self.data.fingerprint), self._run)
-
-    @functools.cached_property
-    def _arrays(self) -> Arrays:
-        with numerics.pinned():
-            return jax.device_get(self.task.arrays())
-
-    @functools.cached_property
-    def _placed(self) -> Arrays:
-        return place(self._arrays, None)
-
-    def _build(self, name: str, schedule: Schedule) -> Probe:
-        about, usual = self.sweep.task.probes[name], self.sweep.schedule
-
-        def build(schedule: Schedule) -> Probe | None:
-            own = schedule.model_copy(update={"probes": [about.code] if about.code else []})
-            with UserCode.stored(about.sources, name).importable():
-                if about.code:
-                    self._check_own(about.code)
-                return build_probe(self.task, name, self._arrays, own)
-
-        if (probe := build(schedule)) is None:
-            cause = f"needs {about.needs or 'more classes than this run has'}"
-            raise TooLittleData(f"probe: {name} {cause}.")
-        context = self._run.data.context
-        if (schedule.shots(context), schedule.eval_ways) != (usual.shots(context), usual.eval_ways):
-            as_many = usual.model_copy(update={"eval_sequences": schedule.eval_sequences})
-            if jax.tree.all(jax.tree.map(np.array_equal, probe, build(as_many))):
-                raise InputError(
-                    f"shots and ways: {name} is the same whatever they are. "
-                    f"Vary them on {self.sweep.task.icl.probe}."
-                )
-        return probe
 
     def _checked_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
         plain = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in given.items()}
@@ -212,9 +230,9 @@ class RunProbes:
             past = bearing_on(run.data, str(opened.fingerprint), self._stages)
             run = run.model_copy(update={"past": past})
         opened.check([run], "data")
-        return RunProbes(sweep, run, opened.for_training([run]))
+        return RunProbes(ProblemProbes(sweep, run, opened.for_training([run])), run)
 
-    def _for_this_model(self, other: Ready) -> Ready:
+    def _for_this_model(self, other: ReadyProbe) -> ReadyProbe:
         """Where the other data would make another model, only its ICL inputs mean anything."""
         ours, theirs = (
             state_shapes(Program.of(self._run, task), self._run).params

@@ -1,28 +1,95 @@
-"""Bringing a stored run back: its settings, its data, its code and its checkpoints."""
+"""The one way to bring a stored run back at a step: its data, its code and its weights."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Mapping
+
+import jax
 
 from analysis.store.files import Store
 from analysis.store.layout import RunRow, checkpoint_file, metrics_file
 from analysis.store.manifest import Manifest
 from analysis.store.missing import checkpoints_of, lost_checkpoint_error, lost_checkpoints
 from analysis.store.status import Status, final_step
+from orchestrator.reopen.own_data import ARRAYS, OwnData
+from orchestrator.reopen.run_probes import ProblemProbes, RunProbes
+from orchestrator.reopen.trained_model import TrainedModel
 from search_spaces.errors import InputError
 from search_spaces.files.loading import resolve_source
 from search_spaces.settings.run import RunSettings
+from search_spaces.settings.task_description import ProbeDescription
+from search_spaces.user_code.importing import UserCode
+from trainers import checkpoint
+from trainers.inspection.passes import Passes
+from trainers.optimizer import Hyper
+from trainers.step import Program, State, state_shapes
 from trainers.task_data import TaskData
 from trainers.tasks import data_class
 
-if TYPE_CHECKING:
-    from trainers.pack import Pack
+
+class UnsoundCheckpoint(InputError):
+    """The file is damaged, or is not this run's at this step."""
 
 
-def open_stored_data(
+class StoredRuns:
+    """Some of a store's runs, by id. Their models share probes and compiled code where they can.
+
+    `data` says where the data is on this machine, if not where it was. Call the methods inside
+    `code.importable()`.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        manifest: Manifest,
+        runs: Mapping[str, RunSettings],
+        data: str | os.PathLike[str] | None,
+    ) -> None:
+        self._store, self.sweep, self.runs = store, manifest.sweep, runs
+        self.code = UserCode.stored(manifest.sources, store.location)
+        with self.code.importable():
+            self.data = _open_data(manifest, runs.values(), data)
+            self._own_data = OwnData(manifest, self.data, store.location)
+            self._own_data.check(ARRAYS, runs.values())
+        self._checked_probes: set[str | None] = set()
+        self._problems: dict[object, ProblemProbes] = {}  # the latest alone
+        self._state_shapes: dict[object, State] = {}
+        self._passes = Passes()
+
+    def use_checked_probes(self, probes: Mapping[str, ProbeDescription]) -> None:
+        """Own probes whose sequences the caller has compared with the store's record."""
+        self.sweep = self.sweep.model_copy(update={"task": self.sweep.task.with_probes(probes)})
+        self._checked_probes = {probe.code for probe in probes.values()}
+        self._problems = {}
+
+    def probes(self, run_id: str) -> RunProbes:
+        run = self.runs[run_id]
+
+        def check_own(code: str) -> None:
+            if code not in self._checked_probes:
+                self._own_data.check(code, [run])
+
+        if run.problem not in self._problems:
+            self._problems = {run.problem: ProblemProbes(self.sweep, run, self.data, check_own)}
+        return RunProbes(self._problems[run.problem], run)
+
+    def model(self, run_id: str, step: int, note: str = "") -> TrainedModel:
+        """`note` follows the run's id in the model's name."""
+        run, probes = self.runs[run_id], self.probes(run_id)
+        program, file = Program.of(run, probes.task), checkpoint_file(run_id, step)
+        if (key := (program, jax.tree.structure(Hyper.of(run)))) not in self._state_shapes:
+            self._state_shapes[key] = state_shapes(program, run)
+        try:
+            stored = self._store.read(file) or b""
+            state = checkpoint.from_bytes(stored, run_id, step, self._state_shapes[key])
+        except checkpoint.CheckpointError as error:
+            raise UnsoundCheckpoint(f"{self._store.describe(file)} {error}.") from None
+        name = f"run {run_id} ({note})" if note else f"run {run_id}"
+        return TrainedModel(run, state, probes, self._passes, self.code, name)
+
+
+def _open_data(
     manifest: Manifest, runs: Collection[RunSettings], data: str | os.PathLike[str] | None
 ) -> TaskData:
-    """`data` says where it is on this machine, if not where it was."""
     where = manifest.sweep.source if data is None else resolve_source(os.fspath(data))
     opened = data_class(manifest.sweep.task_name).open(where)
     if opened.fingerprint != manifest.data_fingerprint:
@@ -40,13 +107,6 @@ def refuse_lost_checkpoints(store: Store, warn: Callable[[str], None]) -> None:
     if without and any(kept.values()):
         others = f" So do {len(without) - 1:,} more." * (len(without) > 1)
         warn(f"{_has_none(store, without[0])} It gets no new scores.{others}")
-
-
-def how_to_get_checkpoints(store: Store) -> str:
-    return (
-        "Run the sweep first. If its checkpoints were deleted, train it afresh with "
-        f"`{store.carry_on_command} --out NEW`."
-    )
 
 
 def step_to_load(store: Store, run: RunRow, asked: int | None) -> int:
@@ -80,26 +140,3 @@ def _has_none(store: Store, run_id: str) -> str:
         f"{store.describe(metrics_file(run_id))} and run `{store.carry_on_command}`. "
         "Or add `--out NEW` and delete nothing, to train all runs afresh."
     )
-
-
-def read_state(store: Store, run_id: str, step: int, like: Any) -> Any:
-    from trainers import checkpoint
-
-    name = checkpoint_file(run_id, step)
-    try:
-        return checkpoint.from_bytes(store.read(name) or b"", run_id, step, like)
-    except checkpoint.CheckpointError as error:
-        raise InputError(f"{store.describe(name)} {error}.") from None
-
-
-def at_checkpoints(
-    pack: "Pack", store: Store, run_id: str, steps: Iterable[int], warn: Callable[[str], None]
-) -> Iterator[int]:
-    """Set a pack of one run to each of these checkpoints that is sound, and yield its step."""
-    for step in sorted(steps):
-        try:
-            pack.states = [read_state(store, run_id, step, pack.states[0])]
-        except InputError as error:
-            warn(f"{error} It is left out.")
-        else:
-            yield step

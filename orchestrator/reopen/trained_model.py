@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict
 
-from orchestrator.reopen.run_probes import OtherData, Ready, RunProbes
+from orchestrator.reopen.run_probes import OtherData, ReadyProbe, RunProbes
 from search_spaces.errors import InputError, suggest
 from search_spaces.settings.run import RunSettings, has_attention_heads
 from search_spaces.settings.task_description import ABLATIONS, HEADS
@@ -23,8 +23,10 @@ from trainers.inspection import heads as by_head
 from trainers.inspection.changes import Change, Shapes, is_traced
 from trainers.inspection.passes import Passes, chosen_activations
 from trainers.problem import joined, probe_inputs
+from trainers.scoring.rows import HeadRow, MetricRow
 from trainers.scoring.scorer import Scorer
 from trainers.step import Program, State
+from trainers.task import Probe
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -48,11 +50,17 @@ class TrainedModel:
     """Call it with the arrays that `probe` gives, for its outputs."""
 
     def __init__(
-        self, run: RunSettings, state: State, probes: RunProbes, code: UserCode, name: str
+        self,
+        run: RunSettings,
+        state: State,
+        probes: RunProbes,
+        passes: Passes,
+        code: UserCode,
+        name: str,
     ) -> None:
         self._run, self._state, self._probes = run, state, probes
         self._code, self._name = code, name
-        self._program, self._passes = Program.of(run, probes.task), Passes()
+        self._program, self._passes = Program.of(run, probes.task), passes
         self._weight_shapes = _shapes(state.params)
         self._changes: tuple[Change, ...] = ()
         self._notes: tuple[str, ...] = ()  # the changes, in words
@@ -99,10 +107,21 @@ class TrainedModel:
         if isinstance(probe, str | None) and not (shots is None and ways is None):
             self._probes.check_size(probe, shots, ways)
         if isinstance(probe, str) and probe in (HEADS, ABLATIONS):
-            return self._score_heads(probe, shots, ways, data)
-        ready = self._ready(probe, shots, ways, data)
-        [rows] = self._scorer(ready).metric_rows(ready.name, ready.probe)
+            scorer, probes = self._for_heads(probe, shots, ways, data)
+            return scorer.head_columns(self._probes.sweep.task, probes, probe == ABLATIONS)
+        rows = self.metric_rows(self._ready(probe, shots, ways, data))
         return {row.metric: row.value for row in rows}
+
+    @_with_stored_code
+    def metric_rows(self, ready: ReadyProbe) -> list[MetricRow]:
+        """`score` in full, as a store holds it."""
+        return self._scorer(ready).metric_rows(ready.name, ready.probe)[0]
+
+    @_with_stored_code
+    def head_rows(self, name: str) -> list[HeadRow]:
+        """`score` of `heads` or `ablations`, as a store holds it."""
+        scorer, probes = self._for_heads(name)
+        return scorer.head_rows(self._probes.sweep.task, probes, name == ABLATIONS)[0]
 
     @_with_stored_code
     def activations(
@@ -186,7 +205,7 @@ class TrainedModel:
         blank = jax.eval_shape(self._probes.task.blank_inputs)
         return self._passes.shapes(self._program, self._current(), blank)
 
-    def _ready(self, probe: Sequences, *variations: Any) -> Ready:
+    def _ready(self, probe: Sequences, *variations: Any) -> ReadyProbe:
         if probe is None or isinstance(probe, str):
             return self._probes.named(probe, *variations)
         if any(each is not None for each in variations):
@@ -194,12 +213,14 @@ class TrainedModel:
         inputs = probe if isinstance(probe, tuple | list) else [probe]
         return self._probes.of_inputs(self._checked(*inputs))
 
-    def _scorer(self, ready: Ready) -> Scorer:
+    def _scorer(self, ready: ReadyProbe) -> Scorer:
         """By the route that scoring takes in training, so that it rounds alike."""
         program = Program.of(self._run, ready.task, for_cpu=jax.default_backend() == "cpu")
         return self._passes.scorer(program, self._current(), ready.arrays, self._changes)
 
-    def _score_heads(self, name: str, shots: Any, ways: Any, data: Any) -> dict[str, Any]:
+    def _for_heads(
+        self, name: str, shots: Any = None, ways: Any = None, data: Any = None
+    ) -> tuple[Scorer, dict[str, Probe]]:
         self._require_heads()
         task = self._probes.sweep.task
         if name not in task.optional_probes:
@@ -208,7 +229,7 @@ class TrainedModel:
         probes = {task.icl.probe: icl.probe}
         if name == ABLATIONS:
             probes[task.iwl.probe] = self._probes.named(task.iwl.probe, data=data).probe
-        return self._scorer(icl).head_columns(task, probes, name == ABLATIONS)
+        return self._scorer(icl), probes
 
     def _require_heads(self) -> None:
         if not has_attention_heads(self._run.model.arch):

@@ -10,7 +10,7 @@ import orchestrator
 from analysis.store.files import Store
 from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.planning import make_plan
-from orchestrator.reopen.later_probes import score_checkpoints
+from orchestrator.reopen.added_scores import add_probes
 from search_spaces.errors import InputError
 from search_spaces.files.loading import load_sweep
 from tests.commands import metrics, runs
@@ -43,7 +43,7 @@ def planned(out, *sets):
 
 
 def evaluate(out, probe="later", **options):
-    return score_checkpoints(Store.at(out), [probe], None, print, **options)
+    return add_probes(Store.at(out), [probe], None, print, **options)
 
 
 def change(name):

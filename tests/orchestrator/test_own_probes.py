@@ -11,7 +11,7 @@ from analysis.store.files import Store
 from orchestrator.driver.original import write_files
 from orchestrator.driver.own_tasks import check_own_probes
 from orchestrator.driver.planning import make_plan
-from orchestrator.reopen.later_probes import score_checkpoints
+from orchestrator.reopen.added_scores import add_probes
 from search_spaces.errors import InputError
 from search_spaces.files.loading import load_sweep
 from search_spaces.settings.task_description import Score
@@ -79,7 +79,7 @@ def test_a_copy_of_a_probe_gets_its_scores_errors_levels_and_predictors(task, fi
         f"{PROBES}\ndef recalled(probe, _):\n    return probe({iwl!r})"
     )
     work(write_sweep(task, tmp_path), out, "probes=[mine:unchanged]")
-    score_checkpoints(Store.at(out), ["mine:recalled"], None, print)
+    add_probes(Store.at(out), ["mine:recalled"], None, print)
 
     (tmp_path / "mine.py").unlink()
     results = analysis.load(out)
@@ -111,7 +111,7 @@ def test_a_later_probe_outlasts_growth_and_edits_and_is_replaced_only_if_asked(f
     out, warnings = tmp_path / "out", []
 
     def evaluate(probe, replace=False):
-        return score_checkpoints(Store.at(out), [probe], None, warnings.append, replace)
+        return add_probes(Store.at(out), [probe], None, warnings.append, replace)
 
     work(file, out)
     assert (evaluate("mine:halved"), evaluate("mine:halved")) == (2, 0)

@@ -14,8 +14,7 @@ from analysis.store.files import Store
 from analysis.store.layout import runs_table
 from orchestrator import load_model
 from orchestrator.driver.notices import notices
-from orchestrator.reopen.later_probes import score_checkpoints
-from orchestrator.reopen.later_shots import Variations, score_variations
+from orchestrator.reopen.added_scores import Variations, add_probes, add_variations
 from orchestrator.terminal.watching import Snapshot
 from search_spaces.errors import InputError
 from search_spaces.user_code.finding import CODE_PATH
@@ -80,7 +79,7 @@ def verdict(out):
 
 
 def evaluate(out, warn=pytest.fail):
-    return score_checkpoints(Store.at(out), ["flip"], None, warn)
+    return add_probes(Store.at(out), ["flip"], None, warn)
 
 
 @pytest.mark.parametrize("lost", ["baselines", "baselines/*", "runs.parquet", "samples.parquet"])
@@ -156,7 +155,7 @@ def test_a_lost_last_checkpoint_is_an_error_until_it_is_trained_again(
     for use in (
         lambda: load_model(out, run_id),
         lambda: evaluate(out),
-        lambda: score_variations(Store.at(out), Variations(shots=[1]), None, pytest.fail),
+        lambda: add_variations(Store.at(out), Variations(shots=[1]), None, pytest.fail),
     ):
         with pytest.raises(InputError, match=f"{run_id}.*--from {out}"):
             use()
@@ -271,10 +270,10 @@ def test_evaluate_restores_the_baselines_of_its_probe(out, tmp_path, monkeypatch
         "def same(inputs_of, random):\n    return inputs_of()\n"
     )
     asked = Store.at(out), ["same_again:same"], None, pytest.fail
-    score_checkpoints(*asked)
+    add_probes(*asked)
     before = contents(out)
     lose(next(out.glob("baselines/*.same.parquet")))
-    assert score_checkpoints(*asked) == 0
+    assert add_probes(*asked) == 0
     assert contents(out) == before
 
     for path in out.glob("baselines/" + "?" * 16 + ".parquet"):

@@ -10,8 +10,7 @@ from orchestrator import load_model
 from orchestrator.driver.checks import check_plan
 from orchestrator.driver.planning import make_plan
 from orchestrator.hosts.placement import Execution
-from orchestrator.reopen.later_probes import score_checkpoints
-from orchestrator.reopen.later_shots import Variations, score_variations
+from orchestrator.reopen.added_scores import Variations, add_probes, add_variations
 from search_spaces.errors import InputError
 from search_spaces.files.loading import load_sweep
 from search_spaces.settings.run import RunSettings
@@ -116,8 +115,8 @@ def test_a_stored_model_is_not_scored_on_what_cannot_fit(small_machine, long_pro
     out = shutil.copytree(ROOT / "tests/orchestrator/format_1/store", tmp_path / "out")
     store, before = Store.at(out), analysis.load(out)
     for score in (
-        lambda: score_variations(store, Variations(shots=[1, 256], ways=[4]), None, pytest.fail),
-        lambda: score_checkpoints(store, [long_probe], None, pytest.fail),
+        lambda: add_variations(store, Variations(shots=[1, 256], ways=[4]), None, pytest.fail),
+        lambda: add_probes(store, [long_probe], None, pytest.fail),
         lambda: load_model(out, {"seed": 0}).score(shots=256, ways=4),
     ):
         with pytest.raises(InputError, match=r"needs at least [\d.]+ GB"):

@@ -9,8 +9,7 @@ import pytest
 from analysis.store.files import Store
 from orchestrator import InputError, load_model
 from orchestrator.driver import parents, planning
-from orchestrator.reopen.later_probes import score_checkpoints
-from orchestrator.reopen.later_shots import Variations, score_variations
+from orchestrator.reopen.added_scores import Variations, add_probes, add_variations
 from tests.commands import metrics, runs, write_tiny
 from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
 from trainers.tasks import task_of
@@ -80,8 +79,8 @@ def test_more_classes_keep_the_whitening(file, parent, tmp_path, monkeypatch):
 
 def test_evaluate_shows_a_child_what_it_trained_on(child, tmp_path):
     out = shutil.copytree(child, tmp_path / "out")
-    score_checkpoints(Store.at(out), ["flip"], None, pytest.fail)
-    score_variations(Store.at(out), Variations(shots=[4]), None, pytest.fail)
+    add_probes(Store.at(out), ["flip"], None, pytest.fail)
+    add_variations(Store.at(out), Variations(shots=[4]), None, pytest.fail)
 
     assert rows_at(out, 60, "flip") == pytest.approx(load_model(out).score("flip"))
     rows = Store.at(out).read_rows(f"shots/{runs(out)[0]['run_id']}.parquet")

@@ -4,11 +4,12 @@ import json
 import jax
 import numpy as np
 
-from orchestrator.reopen.run_probes import RunProbes
+from orchestrator.reopen.run_probes import ProblemProbes, RunProbes
 from orchestrator.reopen.trained_model import TrainedModel
 from search_spaces.files.loading import load_sweep
 from search_spaces.settings.run import RunSettings
 from search_spaces.user_code.importing import UserCode
+from trainers.inspection.passes import Passes
 from trainers.step import Program, state_shapes
 from trainers.tasks import data_class
 
@@ -22,8 +23,8 @@ def random_model(*sets, task="few_shot"):
     given = SMALL | (FEW_SHOT if task == "few_shot" else {"task.name": task})
     sweep = load_sweep(json.dumps(given), sets=sets)
     run, random = RunSettings.from_dotted(sweep.cells()[0]), np.random.RandomState(0)
-    probes = RunProbes(sweep, run, data_class(task).open(sweep.source))
+    probes = RunProbes(ProblemProbes(sweep, run, data_class(task).open(sweep.source)), run)
     like = state_shapes(Program.of(run, probes.task), run)
     params = jax.tree.map(lambda leaf: np.float32(random.normal(0, 0.5, leaf.shape)), like.params)
     state = jax.tree.map(lambda leaf: np.ones(leaf.shape, leaf.dtype), like)._replace(params=params)
-    return TrainedModel(run, state, probes, UserCode({}), "a run")
+    return TrainedModel(run, state, probes, Passes(), UserCode({}), "a run")

@@ -9,14 +9,13 @@ from analysis import figures
 from analysis.report.contents import Split, sections
 from analysis.store.files import Store
 from orchestrator import InputError, load_model
-from orchestrator.reopen.later_probes import score_checkpoints
-from orchestrator.reopen.later_shots import Variations, score_variations
+from orchestrator.reopen.added_scores import Variations, add_probes, add_variations
 from tests.analysis.figures.drawn import panels, traces
 from tests.commands import metrics, run
 
 
 def evaluate(out, *probes, warn=pytest.fail):
-    return score_checkpoints(Store.at(out), probes, None, warn)
+    return add_probes(Store.at(out), probes, None, warn)
 
 
 def test_each_checkpoint_is_scored_once(out):
@@ -76,7 +75,7 @@ def test_ablations_join_the_rows_of_heads_and_equal_a_model_without_each(out):
 
 def test_shots_are_stored_once_and_drawn(out, tmp_path):
     def vary(**asked):
-        return score_variations(Store.at(out), Variations(**asked), None, warnings.append)
+        return add_variations(Store.at(out), Variations(**asked), None, warnings.append)
 
     warnings, before = [], metrics(out)
     with pytest.raises(InputError, match="--shots 1,2,4,8"):
@@ -92,7 +91,7 @@ def test_shots_are_stored_once_and_drawn(out, tmp_path):
     np.save(mine, random.normal(size=(70, 2, 4)))
     with pytest.raises(InputError, match="add --replace"):
         vary(other_data=mine)
-    assert score_variations(Store.at(out), Variations(other_data=mine), None, print, True) == 2
+    assert add_variations(Store.at(out), Variations(other_data=mine), None, print, True) == 2
 
     results = analysis.load(out)
     assert (metrics(out), results.shots.num_rows) == (before, 6 * 4)

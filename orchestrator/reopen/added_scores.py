@@ -1,0 +1,235 @@
+"""What `evaluate` does: scoring stored checkpoints on what their sweep did not ask for."""
+
+import contextlib
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from analysis.store import lock
+from analysis.store.files import Store
+from analysis.store.manifest import Manifest
+from analysis.store.writer import Writer
+from orchestrator.reopen.probe_changes import take_up_own_probes
+from orchestrator.reopen.run_probes import TooLittleData
+from orchestrator.reopen.score_files import HeadFiles, ProbeFiles, ShotsFile
+from orchestrator.reopen.stored_runs import StoredRuns, UnsoundCheckpoint, refuse_lost_checkpoints
+from orchestrator.reopen.trained_model import TrainedModel
+from search_spaces.errors import InputError, suggest
+from search_spaces.files.loading import resolve_source
+from search_spaces.settings.run import RunSettings, has_attention_heads
+from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.task_description import ABLATIONS, OF_HEADS
+from search_spaces.user_code.own_probes import by_name, with_own_probes
+from trainers.checks.probe_memory import Room, check_probes
+
+Warn = Callable[[str], None]
+
+
+class Variations(NamedTuple):
+    """Every combination is scored. What is empty stays as in the sweep."""
+
+    probes: Sequence[str] = ()
+    shots: Sequence[int] = ()
+    ways: Sequence[int] = ()
+    other_data: str | None = None
+
+
+def add_probes(
+    store: Store, probes: Sequence[str], data: str | None, warn: Warn, replace: bool = False
+) -> int:
+    """Returns how many scorings of a checkpoint on a probe were new. Only with `replace` are the
+    scores of an own probe deleted, if its sequences have changed."""
+    manifest = store.require_manifest()
+    sweep, runs = manifest.sweep, _runs_by_problem(store, manifest)
+    task = with_own_probes(sweep.task, probes, sweep.folder, "--probe")
+    names = list(dict.fromkeys(probe.rpartition(":")[2] for probe in probes))
+    own = {name: task.own_probes[name] for name in names if name in task.own_probes}
+    for name in names:
+        _check_probe(name, sweep, runs.values(), name in own)
+    with _reopened(store, manifest, runs, data, warn) as (stored, writer):
+        built_in = [name for name in names if name not in own]
+        check_probes(runs.values(), stored.data, sweep.schedule, built_in, Room.here())
+        if runs:
+            take_up_own_probes(writer, own, runs, stored.data, replace, warn)
+        stored.use_checked_probes(own)
+        scoring = _Scoring(stored, writer, warn)
+        for (run_id, run), name in itertools.product(runs.items(), names):
+            try:
+                if name not in OF_HEADS:
+                    scoring.add_probe(run_id, name)
+                elif has_attention_heads(run.model.arch):
+                    scoring.add_heads(run_id, name)
+            except TooLittleData:
+                warn(f"Run {run_id} has too little data for {name}. It is left out.")
+    for name in names:
+        if name not in scoring.with_scores:
+            raise InputError(
+                f"--probe {name}: scored nothing, since no run that it applies to has a sound "
+                f"checkpoint. {_how_to_get_checkpoints(store)}"
+            )
+    return scoring.added
+
+
+def add_variations(
+    store: Store, asked: Variations, data: str | None, warn: Warn, replace: bool = False
+) -> int:
+    """Returns how many scorings of a checkpoint were new. Only with `replace` are scores deleted
+    that are of other content at the same path."""
+    manifest = store.require_manifest()
+    _check_can_vary(manifest.sweep, asked.probes)
+    source = asked.other_data and resolve_source(asked.other_data)
+    runs, left_out = _runs_by_problem(store, manifest), dict[str, None]()
+    names = asked.probes or [manifest.sweep.task.icl.probe]
+    sizes = list(itertools.product(_or_usual(asked.shots), _or_usual(asked.ways)))
+    with _reopened(store, manifest, runs, data, warn) as (stored, writer):
+        _check_memory(stored, names, sizes)
+        scoring = _Scoring(stored, writer, warn)
+        for run_id in runs:
+            fingerprint = stored.probes(run_id).on(source).fingerprint if source else None
+            file = ShotsFile(writer, run_id, source, fingerprint)
+            if file.is_outdated and not replace:
+                raise InputError(
+                    f"--other-data {source}: is not, or is not prepared, as it was for its scores "
+                    f"in {store.location}. "
+                    "To keep both, give it another name. To delete the earlier scores, add "
+                    "--replace: those of checkpoints that are gone cannot be made again."
+                )
+            for name, (shots, ways) in itertools.product(names, sizes):
+                try:
+                    scoring.add_variation(run_id, name, shots, ways, file)
+                except TooLittleData as error:
+                    left_out[str(error)] = None
+    if not scoring.with_scores:
+        none = f"No run has a sound checkpoint. {_how_to_get_checkpoints(store)}"
+        raise InputError(f"{store.location}: scored nothing. {next(iter(left_out), none)}")
+    for cause in left_out:
+        warn(f"Left out: {cause}")
+    return scoring.added
+
+
+class _Scoring:
+    """Each method scores one run at the checkpoints that lack that score."""
+
+    def __init__(self, stored: StoredRuns, writer: Writer, warn: Warn) -> None:
+        self._stored, self._writer, self._warn = stored, writer, warn
+        self._with_baselines: set[tuple[object, str]] = set()  # a problem and a probe
+        self.with_scores: set[str] = set()  # the probes that have a row, new or not
+        self.added = 0
+
+    def add_probe(self, run_id: str, name: str) -> None:
+        files, probes = ProbeFiles(self._writer, run_id, name), self._stored.probes(run_id)
+        steps = self._unscored(run_id, name, files.steps())
+        # The first run of each problem that is scored holds what the reference predictors score.
+        key = self._stored.runs[run_id].problem, name
+        if (steps or files.steps()) and key not in self._with_baselines:
+            if not files.has_baselines():
+                files.put_baselines(probes.named(name).baselines())
+            self._with_baselines.add(key)
+        if steps:
+            ready = probes.named(name)
+            models = self._models(run_id, name, steps)
+            files.put([row for model in models for row in model.metric_rows(ready)])
+
+    def add_heads(self, run_id: str, name: str) -> None:
+        in_training = not OF_HEADS.isdisjoint(self._stored.sweep.schedule.probes)
+        files = HeadFiles(self._writer, run_id, in_training)
+        for model in self._models(run_id, name, self._unscored(run_id, name, files.steps(name))):
+            files.put(model.step, model.head_rows(name))  # at once, since ablations are slow
+
+    def add_variation(
+        self, run_id: str, name: str, shots: int | None, ways: int | None, file: ShotsFile
+    ) -> None:
+        probes, context = self._stored.probes(run_id), self._stored.runs[run_id].data.context
+        schedule = probes.schedule(shots, ways)
+        about = {"probe": name, "shots": schedule.shots(context), "ways": schedule.eval_ways}
+        if steps := self._unscored(run_id, name, file.steps(about)):
+            ready = probes.named(name, shots, ways, file.source)
+            models = self._models(run_id, name, steps)
+            file.put(about, [row for model in models for row in model.metric_rows(ready)])
+
+    def _unscored(self, run_id: str, name: str, scored: set[int]) -> list[int]:
+        if scored:
+            self.with_scores.add(name)
+        return sorted(set(self._writer.store.checkpoint_steps(run_id)) - scored)
+
+    def _models(self, run_id: str, name: str, steps: list[int]) -> Iterator[TrainedModel]:
+        """At each of these checkpoints that is sound. The caller scores each."""
+        for step in steps:
+            try:
+                model = self._stored.model(run_id, step)
+            except UnsoundCheckpoint as error:
+                self._warn(f"{error} It is left out.")
+            else:
+                yield model
+                self.added += 1
+                self.with_scores.add(name)
+
+
+def _runs_by_problem(store: Store, manifest: Manifest) -> dict[str, RunSettings]:
+    """Those of one problem come together, so that its arrays and probes are built once."""
+    groups: dict[object, dict[str, RunSettings]] = defaultdict(dict)
+    for row in store.read_runs().to_pylist():
+        run = manifest.run_of(row).settings
+        groups[run.problem][row["run_id"]] = run
+    return {run_id: run for group in groups.values() for run_id, run in group.items()}
+
+
+@contextlib.contextmanager
+def _reopened(
+    store: Store, manifest: Manifest, runs: dict[str, RunSettings], data: str | None, warn: Warn
+) -> Iterator[tuple[StoredRuns, Writer]]:
+    lock.refuse_if_held(store)
+    refuse_lost_checkpoints(store, warn)
+    stored = StoredRuns(store, manifest, runs, data)
+    with stored.code.importable(), lock.hold(store) as token:
+        yield stored, Writer(store, token)
+
+
+def _check_probe(probe: str, sweep: Sweep, runs: Collection[RunSettings], own: bool) -> None:
+    optional, listed = sweep.task.optional_probes, sweep.schedule.probes
+    if ABLATIONS in listed:
+        listed = (*listed, *OF_HEADS)
+    if not own and probe not in (*optional, *sweep.task.probes):
+        hint = suggest(probe, optional)
+        raise InputError(f"--probe: {probe} is unknown. {hint} Name your own as MODULE:NAME.")
+    if not (own or probe in optional) or probe in (*listed, *by_name(listed)):
+        raise InputError(f"--probe {probe}: is scored in training, wherever it applies.")
+    if probe in OF_HEADS and not any(has_attention_heads(run.model.arch) for run in runs):
+        raise InputError(f"--probe {probe}: this sweep has no transformer.")
+
+
+def _check_can_vary(sweep: Sweep, names: Sequence[str]) -> None:
+    if not sweep.task.reads_data:
+        raise InputError(
+            f"--shots, --ways and --other-data: the task {sweep.task_name} makes its own "
+            "sequences, and has none of these. Its report shows the scores along the context."
+        )
+    for name in names:
+        if sweep.task.probes[sweep.task.score(name).probe].code:
+            raise InputError(f"--probe {name}: is your own. Vary it in a further function.")
+
+
+def _check_memory(stored: StoredRuns, names: Sequence[str], sizes: list[tuple[Any, Any]]) -> None:
+    """`sizes` are (shots, ways). The longest come first, being the likeliest to be refused."""
+    room = Room.here()
+    one_of_each = {(run.problem, run.model): run_id for run_id, run in stored.runs.items()}
+    for shots, ways in sorted(sizes, reverse=True):
+        able: dict[Schedule, list[RunSettings]] = defaultdict(list)
+        for run_id in one_of_each.values():
+            with contextlib.suppress(TooLittleData):
+                able[stored.probes(run_id).schedule(shots, ways)].append(stored.runs[run_id])
+        for schedule, runs in able.items():
+            check_probes(runs, stored.data, schedule, names, room)
+
+
+def _or_usual(counts: Sequence[int]) -> Sequence[int | None]:
+    return counts or [None]
+
+
+def _how_to_get_checkpoints(store: Store) -> str:
+    return (
+        "Run the sweep first. If its checkpoints were deleted, train it afresh with "
+        f"`{store.carry_on_command} --out NEW`."
+    )
