@@ -75,7 +75,7 @@ def evaluate(
 
 def _counts(flag: str, given: list[str] | None) -> list[int]:
     from search_spaces.errors import InputError
-    from search_spaces.files.precedence import check_value
+    from search_spaces.files.keys import check_value
 
     words = [word for text in given or () for word in text.strip("[]").replace(",", " ").split()]
     try:

@@ -8,7 +8,7 @@ from analysis.stats.picking import Pick
 from analysis.stats.scored_runs import ScoredRun, finite
 from analysis.stats.wording import counted, setting_name
 from analysis.store.layout import first_step
-from search_spaces.search.boundary.axis import Axis
+from search_spaces.search.draws import Axis
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import Score, TaskDescription
 

@@ -19,8 +19,8 @@ from analysis.store.results import Results
 from analysis.store.status import has_ended
 from search_spaces.errors import InputError, suggest
 from search_spaces.printing import one_line
-from search_spaces.search.boundary.axis import Axis
-from search_spaces.search.boundary.crossing import INTERVAL, Crossing, Tally
+from search_spaces.search.boundary import INTERVAL, Crossing, Tally
+from search_spaces.search.draws import Axis
 from search_spaces.settings.sweep import Sweep
 
 _COLUMNS = {

@@ -12,10 +12,9 @@ from search_spaces.addresses import without_keys, without_unknown_options
 from search_spaces.errors import InputError
 from search_spaces.search.draws import Draw
 from search_spaces.search.plan import Run, cell_key, make_run
-from search_spaces.settings.run import TASK, RunSettings, is_option
+from search_spaces.settings.run import BUILT_IN_TASKS, TASK, RunSettings, is_option
 from search_spaces.settings.sweep import FIXED_DEFAULTS, Sweep
 from search_spaces.settings.task_description import ProbeDescription
-from search_spaces.tasks import BUILT_IN_TASKS
 from search_spaces.tasks.lookup import describe_built_in
 
 

@@ -14,12 +14,12 @@ from orchestrator.driver.code_changes import edit_warnings
 from orchestrator.driver.held_runs import held_runs
 from orchestrator.errors import storage_errors
 from search_spaces.errors import InputError
+from search_spaces.files.keys import START_TYPES
 from search_spaces.files.loading import reload_sweep
-from search_spaces.files.precedence import GRID, START_TYPES
 from search_spaces.files.writing import as_file
 from search_spaces.search.plan import Run, plan_runs
 from search_spaces.settings.run import is_run_setting
-from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.sweep import GRID, Sweep
 from search_spaces.user_code.finding import find_edits, with_edits
 from search_spaces.user_code.importing import UserCode, checked_name, is_whole
 

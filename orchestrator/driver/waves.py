@@ -13,9 +13,8 @@ from analysis.store.run_tables import read_all
 from analysis.store.status import awaits_training, has_ended
 from analysis.store.stored_run import StoredRun
 from search_spaces.search import adaptive
-from search_spaces.search.boundary.axis import Axis
-from search_spaces.search.boundary.sampler import next_values
-from search_spaces.search.draws import Draw, fitted, rounded
+from search_spaces.search.boundary import next_values
+from search_spaces.search.draws import Axis, Draw, fitted, rounded
 from search_spaces.search.plan import Run, cell_key, runs_of_cell
 from search_spaces.settings.run import is_problem_setting
 from search_spaces.settings.sweep import Sweep

@@ -9,7 +9,7 @@ from analysis.store.layout import RunRow, column_value
 from orchestrator.reopen.stored_runs import StoredRuns, step_to_load
 from orchestrator.reopen.trained_model import TrainedModel
 from search_spaces.errors import InputError, suggest
-from search_spaces.files.precedence import check_value
+from search_spaces.files.keys import check_value
 from search_spaces.settings.run import is_run_setting
 from search_spaces.settings.sweep import as_typed
 

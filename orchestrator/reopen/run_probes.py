@@ -11,10 +11,10 @@ import numpy as np
 
 from orchestrator.reopen.stages import stages_of
 from search_spaces.errors import InputError, suggest
+from search_spaces.files.keys import check_value, read_layer
 from search_spaces.files.loading import resolve_source
-from search_spaces.files.precedence import check_value, read_layer
 from search_spaces.files.task_keys import fit_to_task
-from search_spaces.settings.constraints import check_run
+from search_spaces.search.plan import check_run
 from search_spaces.settings.past import bearing_on
 from search_spaces.settings.run import TASK, Past, RunSettings, is_problem_setting
 from search_spaces.settings.schedule import Schedule

@@ -8,16 +8,9 @@ from typing import Any
 
 from search_spaces.addresses import refuse_keys
 from search_spaces.errors import InputError, suggest
+from search_spaces.files.claims import check_conditions
+from search_spaces.files.keys import SEARCH_TYPES, START_TYPES, Entry, Layer, read_layer
 from search_spaces.files.other_tools import refuse_other_syntax
-from search_spaces.files.precedence import (
-    GRID,
-    SEARCH_TYPES,
-    SPACE,
-    START_TYPES,
-    Entry,
-    Layer,
-    read_layer,
-)
 from search_spaces.files.task_keys import (
     EVAL_LABELS,
     fit_to_task,
@@ -26,7 +19,7 @@ from search_spaces.files.task_keys import (
 )
 from search_spaces.files.writing import as_document, pins
 from search_spaces.files.yaml_text import MAX_BYTES, parse_yaml
-from search_spaces.settings.claims import check_conditions
+from search_spaces.search.plan import check_cells
 from search_spaces.settings.constraints import check_sweep
 from search_spaces.settings.run import RUN_DEFAULTS, TASK, is_custom, is_run_setting
 from search_spaces.settings.schedule import Schedule
@@ -36,10 +29,12 @@ from search_spaces.settings.sweep import (
     FIXED_DEFAULTS,
     GAUSSIAN,
     GENERATED,
+    GRID,
     IMAGES,
     OMNIGLOT,
     SAMPLERS,
     SCALES,
+    SPACE,
     Sampler,
     Search,
     Sweep,
@@ -173,7 +168,8 @@ def _resolve(
     start = _start(merged | overrides, Path() if _START in overrides else path.parent)
     shown = earlier_overrides | sweep.overrides
     sweep = sweep.model_copy(update={"folder": folder, "overrides": shown, "start": start})
-    check_sweep(sweep, {key: entry.origin for key, entry in (merged | overrides).items()})
+    check_sweep(sweep)
+    check_cells(sweep, {key: entry.origin for key, entry in (merged | overrides).items()})
     _check_claims(merged, [*presets, *written, overrides])
     return sweep
 

@@ -7,9 +7,8 @@ from typing import Any
 from search_spaces.errors import InputError
 from search_spaces.files.yaml_text import parse_yaml
 from search_spaces.settings.run import is_run_setting
-from search_spaces.settings.sweep import as_typed
+from search_spaces.settings.sweep import GRID, SPACE, as_typed
 
-_GRID, _SPACE = "grid.", "search.space."
 _LONGEST_RANGE = 100
 
 Choice = Any  # a value, a list of them, or a range as `search.space` has it
@@ -39,7 +38,7 @@ def our_form(key: str, value: object) -> str | None:
 
 
 def _section(choice: Choice) -> str:
-    return _GRID if isinstance(choice, list) else _SPACE if isinstance(choice, dict) else ""
+    return GRID if isinstance(choice, list) else SPACE if isinstance(choice, dict) else ""
 
 
 def _wandb(spec: object) -> Choice:

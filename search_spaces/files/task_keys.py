@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from search_spaces.errors import InputError, suggest
-from search_spaces.files.precedence import GRID, SPACE, Entry, Layer, check_value
-from search_spaces.settings.claims import read_claims
+from search_spaces.files.claims import read_claims
+from search_spaces.files.keys import Entry, Layer, check_value
 from search_spaces.settings.run import TASK_OPTIONS, is_custom, is_task_option, types_of
-from search_spaces.settings.sweep import Range, Sweep, as_typed
+from search_spaces.settings.sweep import GRID, SPACE, Range, Sweep, as_typed
 from search_spaces.settings.task_description import COMMONEST, RAREST, TaskDescription
 
 EVAL_LABELS, _ZIPF = "eval_labels", "data.zipf"
@@ -56,7 +56,7 @@ def fit_to_task(
         for key, (value, origin) in layer.items():
             try:
                 if key == "claims":
-                    layer[key] = Entry(read_claims(value, check_value, task, staged), origin)
+                    layer[key] = Entry(read_claims(value, task, staged), origin)
                 else:
                     _check(name, task, key, value)
             except InputError as error:

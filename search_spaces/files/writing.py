@@ -4,11 +4,11 @@ import json
 import shlex
 from typing import Any
 
-from search_spaces.files.precedence import GRID, SEARCH_TYPES, SPACE
+from search_spaces.files.keys import SEARCH_TYPES
 from search_spaces.files.task_keys import DATA_KEYS
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.run import READ_WITH, RUN_DEFAULTS, is_custom, is_model_option
-from search_spaces.settings.sweep import Search, Sweep, as_typed
+from search_spaces.settings.sweep import GRID, SPACE, Search, Sweep, as_typed
 
 
 def as_document(sweep: Sweep) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from search_spaces.errors import InputError
+from search_spaces.settings.fields import UnclearNumber, is_unclear
 
 MAX_BYTES = 64 * 1024
 MAX_NESTING = 32
@@ -17,10 +18,6 @@ _DIGITS = r"[0-9][0-9_]*"
 # Where YAML needs spaces, and text that is copied from a web page may have no-break ones.
 _SPACING = re.compile(r"(?:^|[:,-])[ \xa0]+|(?<=\S)[ \xa0]+(?=#|\r|$)", re.MULTILINE)
 _FIXES = {"'\\t'": "Indent with spaces, not tabs.", "'`'": "Leave out Markdown's backticks."}
-
-
-class UnclearNumber(str):
-    """Such as 10.000, which is ten thousand in much of the world. Its setting decides."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -52,10 +49,6 @@ _Loader.add_constructor(_TAG + "float", lambda _, node: _read_float(str(node.val
 
 def _read_float(text: str) -> float | UnclearNumber:
     return UnclearNumber(text) if is_unclear(text) else float(text.replace("_", ""))
-
-
-def is_unclear(number: str) -> bool:
-    return re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]00", number) is not None
 
 
 def parse_yaml(text: bytes | str, origin: str) -> Any:

@@ -1,22 +1,43 @@
-"""Drawing hyperparameters up front, with Optuna."""
+"""The draws that are made up front, and how any draw is rounded to a valid setting."""
 
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from search_spaces.files.precedence import is_integer_setting
-from search_spaces.search.boundary.axis import Axis
 from search_spaces.settings.constraints import WIDTH, width_unit
-from search_spaces.settings.run import TASK_OPTIONS
-from search_spaces.settings.sweep import Search, Sweep
+from search_spaces.settings.run import STORED_TYPES, TASK_OPTIONS
+from search_spaces.settings.sweep import Range, Search, Sweep
 
 if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
 
 Draw = dict[str, float]
+
+
+class Axis(NamedTuple):
+    """A setting's range, as places from 0 to 1."""
+
+    low: float
+    high: float
+    log: bool
+
+    @classmethod
+    def of(cls, span: Range) -> Self:
+        return cls(span.low, span.high, span.kind == "log_uniform")
+
+    def place(self, values: ArrayLike) -> NDArray[np.float64]:
+        scale = np.log if self.log else np.asarray
+        low, high = scale([self.low, self.high])
+        return np.asarray((scale(values) - low) / (high - low), np.float64)
+
+    def value(self, place: float) -> float:
+        if self.log:
+            return float(self.low * (self.high / self.low) ** place)
+        return float(self.low + (self.high - self.low) * place)
 
 
 def draw(sweep: Sweep, stored: Sequence[Draw] = ()) -> list[Draw]:
@@ -82,6 +103,6 @@ def distributions(search: Search) -> dict[str, "BaseDistribution"]:
 
 def rounded(values: Mapping[str, float]) -> Draw:
     return {
-        key: round(value) if is_integer_setting(key) else float(f"{value:.6g}")
+        key: round(value) if STORED_TYPES.get(key) is int else float(f"{value:.6g}")
         for key, value in values.items()
     }

@@ -1,16 +1,26 @@
-"""The list of runs that a sweep stands for."""
+"""The list of runs that a sweep stands for, each checked as it is planned."""
 
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from search_spaces.errors import InputError
 from search_spaces.search.draws import Draw, fitted, rounded
-from search_spaces.settings.constraints import DECAY, HEADS, WARMUP, check_run
+from search_spaces.settings.constraints import (
+    DECAY,
+    HEADS,
+    WARMUP,
+    WIDTH,
+    run_conflicts,
+    width_unit,
+)
+from search_spaces.settings.fields import INT32_MAX
 from search_spaces.settings.past import bearing_on
 from search_spaces.settings.run import MODEL_OPTIONS, Past, RunSettings
 from search_spaces.settings.start import Parent
-from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.sweep import GRID, Sweep, as_typed
+from search_spaces.tasks.lookup import task_conflicts
 
 Proposals = Mapping[str, Sequence[Draw]]  # an adaptive search's draws, by `cell_key`
 
@@ -107,3 +117,25 @@ def extreme_runs(sweep: Sweep) -> list[RunSettings]:
 def cell_key(cell: Mapping[str, Any]) -> str:
     """Names a grid cell in a way that outlasts the growth of the grid."""
     return RunSettings.from_dotted(cell).run_id("")
+
+
+def check_cells(sweep: Sweep, origins: Mapping[str, str]) -> None:
+    """With stand-ins for the values that are yet to be drawn, and are checked again then."""
+    space = sweep.search.space if sweep.search else {}
+    for cell in sweep.cells():
+        stand_ins = {WIDTH: width_unit(cell), WARMUP: 0, DECAY: INT32_MAX}
+        check_run(sweep, cell | {key: stand_ins[key] for key in stand_ins if key in space}, origins)
+
+
+def check_run(sweep: Sweep, run: Mapping[str, Any], origins: Mapping[str, str]) -> None:
+    """Refuse settings that cannot go together. `origins` says where each key was given."""
+    run = {**vars(sweep.schedule), **run}
+    for keys, problem in itertools.chain(run_conflicts(run), task_conflicts(sweep, run)):
+        named = [f"{key}={as_typed(run[key])}{_origin_note(sweep, key, origins)}" for key in keys]
+        raise InputError(f"{sweep.file}: {' with '.join(named)}: {problem}")
+
+
+def _origin_note(sweep: Sweep, key: str, origins: Mapping[str, str]) -> str:
+    pinned = key in sweep.overrides
+    origin = origins.get(GRID + key if key in sweep.grid and not pinned else key, sweep.file)
+    return "" if origin == sweep.file else f" (from {origin})"

@@ -1,19 +1,11 @@
 """What a sweep file expects its runs to show, stated before they are trained."""
 
-from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from search_spaces.errors import InputError, suggest
-from search_spaces.settings.run import RUN_DEFAULTS, Frozen, Real, is_run_setting, one_of
-from search_spaces.settings.task_description import Score, TaskDescription
-
-RELATIONS = ("above", "below", "near")
-_SCORE_KEYS = ("probe", "metric", "at", "predictor")
-_CLAIM_KEYS = ("says", "of", *RELATIONS, "margin")
-
-CheckValue = Callable[[str, object], Any]
+from search_spaces.settings.fields import Frozen, Real, one_of
+from search_spaces.settings.task_description import Score
 
 
 class Side(Frozen):
@@ -53,121 +45,3 @@ class Claim(Frozen):
                 if side and side.probe == old
             }
         )
-
-
-def read_claims(
-    written: object, check_value: CheckValue, task: TaskDescription, staged: bool = False
-) -> list[Claim]:
-    """The value of a file's `claims` key. `check_value` converts a setting to its type."""
-    if not isinstance(written, list | None):
-        raise InputError("claims: should be a list, each item starting with `- says:`.")
-    claims = []
-    for number, fields in enumerate(written or [], start=1):
-        try:
-            claims.append(_read_claim(fields, check_value, task, staged))
-        except InputError as error:
-            raise InputError(f"claims, item {number}: {error}") from None
-        except ValidationError as error:
-            first = error.errors()[0]
-            reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
-            raise InputError(
-                f"claims, item {number}: {first['loc'][0]}: {str(first['input'])[:60]} {reason}"
-            ) from None
-    return claims
-
-
-def check_conditions(
-    claims: list[Claim], written: Mapping[str, Collection[Any]], searched: Collection[str]
-) -> None:
-    """Refuse a condition that no run of the file could meet, at any scale."""
-    for number, claim in enumerate(claims, start=1):
-        for side in claim.sides:
-            for key, values in side.where.items():
-                place = f"claims, item {number}: {key}"
-                if key in searched:
-                    raise InputError(f"{place}: is drawn by the search. Move it to the grid.")
-                for value in values:
-                    if value not in written.get(key, ()):
-                        raise InputError(f"{place}: no run has {value}. Add it to the grid.")
-
-
-def _read_claim(
-    fields: object, check_value: CheckValue, task: TaskDescription, staged: bool
-) -> Claim:
-    if not isinstance(fields, dict):
-        raise InputError(f"should hold the keys {', '.join(_CLAIM_KEYS)}.")
-    for key in fields:
-        if key not in _CLAIM_KEYS:
-            inner = key in _SCORE_KEYS or is_run_setting(key)
-            fix = "Put it inside `of`." if inner else suggest(str(key), _CLAIM_KEYS)
-            raise InputError(f"{key}: unknown key. {fix}")
-    if not fields.get("says"):
-        raise InputError("says: is missing. State the claim in a sentence.")
-    relations = [name for name in RELATIONS if name in fields]
-    if len(relations) != 1:
-        raise InputError("give exactly one of above, below and near.")
-    relation = relations[0]
-
-    score, where = _split("of", fields.get("of") or {}, check_value)
-    score = {"probe": task.icl.probe} | score
-    other, word = fields[relation], str(fields[relation]).lower()
-    with_chance = word == "chance"
-    if with_chance or word in task.predictors:
-        other = {} if with_chance else {"predictor": word}
-    elif isinstance(other, str):
-        hint = suggest(word, ["chance", *task.predictors])
-        raise InputError(f"{relation}: {other[:60]} is neither chance nor a predictor. {hint}")
-    changes, other_where = _split(relation, other, check_value)
-    # Only the ICL probe has a twin probe on which a step can be picked without flattering it.
-    probes = {score["probe"], (score | changes)["probe"], task.icl.probe}
-    has_twin = len(set(map(task.sequences_of, probes))) == 1
-    # A stage's early scores are still mostly its parent's, so its peak says little about it.
-    at = "peak" if has_twin and not staged else "final"
-    of = _side({"at": at} | score, where, task)
-    against = None if with_chance else _side({"at": at} | score | changes, other_where, task)
-    if against and against.model_copy(update={"where": where | other_where}) == of:
-        raise InputError(f"{relation}: is the same as `of`. Name what differs, or write chance.")
-
-    claim = Claim.model_validate(
-        {"says": fields["says"], "of": of, "relation": relation, "against": against}
-        | {"margin": fields.get("margin", 0)}
-    )
-    if relation == "near" and claim.margin <= 0:
-        raise InputError("margin: `near` needs one above 0, such as `margin: 0.05`.")
-    if abs(claim.margin) >= (span := task.metrics[of.metric].span):
-        raise InputError(f"margin: {claim.margin:g} should be less than {span:g} in size.")
-    return claim
-
-
-def _split(
-    name: str, written: object, check_value: CheckValue
-) -> tuple[dict[str, str], dict[str, list[Any]]]:
-    """The keys that choose a score, and those that choose conditions."""
-    if not isinstance(written, dict):
-        chance = "" if name == "of" else "chance, or "
-        raise InputError(f"{name}: should be {chance}pairs such as {{model.arch: lstm}}.")
-    score, where = {}, {}
-    for key, value in written.items():
-        if key in _SCORE_KEYS:
-            score[key] = str(value).lower()
-        elif key == "seed":
-            raise InputError(f"{name}: seed: a claim is about all seeds. Leave it out.")
-        elif not is_run_setting(key):
-            known = [*_SCORE_KEYS, *RUN_DEFAULTS]
-            raise InputError(f"{name}: {key}: unknown key. {suggest(str(key), known)}")
-        elif value == []:
-            raise InputError(f"{name}: {key}: the list is empty. Give at least one value.")
-        else:
-            values = value if isinstance(value, list) else [value]
-            where[key] = list(dict.fromkeys(check_value(key, item) for item in values))
-    return score, where
-
-
-def _side(written: dict[str, str], where: dict[str, list[Any]], task: TaskDescription) -> Side:
-    score = task.score(written["probe"], written.get("metric"))
-    name = written.get("predictor", "none")  # null on the second side goes back to the model
-    if name != "none" and name not in task.predictors:
-        hint = suggest(name, task.predictors) if task.predictors else "The task has none."
-        raise InputError(f"predictor: {name} is unknown. {hint}")
-    chosen = {"where": where, "predictor": None if name == "none" else name}
-    return Side.model_validate(written | score._asdict() | chosen)

@@ -1,30 +1,29 @@
 """Rules that involve more than one setting."""
 
-import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from search_spaces.errors import InputError
-from search_spaces.files.precedence import GRID
+from search_spaces.settings.fields import INT32_MAX
 from search_spaces.settings.run import (
-    INT32_MAX,
     READ_WITH,
     RUN_DEFAULTS,
     has_attention_heads,
     is_custom,
     is_model_option,
 )
-from search_spaces.settings.sweep import Range, Search, Sweep, as_typed
-from search_spaces.tasks.lookup import Conflicts, task_conflicts
+from search_spaces.settings.sweep import Search, Sweep
 
 MAX_RUNS = 20_000
 WIDTH, HEADS = "model.width", "model.heads"
 WARMUP, DECAY = "optimizer.warmup_steps", "optimizer.decay_steps"
 
+Conflicts = Iterator[tuple[list[str], str]]  # the keys, and what is wrong with them
 
-def check_sweep(sweep: Sweep, origins: Mapping[str, str]) -> None:
-    """Refuse a sweep that is too large or has an impossible grid cell."""
+
+def check_sweep(sweep: Sweep) -> None:
+    """Refuse a sweep that is too large, or whose parts do not go together."""
     if sweep.run_count > MAX_RUNS:
         raise InputError(
             f"{sweep.file}: grid × search.draws × seeds makes {sweep.run_count:,} runs; "
@@ -52,10 +51,6 @@ def check_sweep(sweep: Sweep, origins: Mapping[str, str]) -> None:
                 f"{sweep.file}: start.store: the runs of an adaptive search are not known in "
                 "advance, so they have no counterparts. Name one parent for all in start.run."
             )
-    for cell in sweep.cells():
-        # Stand-ins for values that are yet to be drawn, and are checked again then.
-        drawn = {WIDTH: width_unit(cell), WARMUP: 0, DECAY: INT32_MAX}
-        check_run(sweep, cell | {k: v for k, v in drawn.items() if k in _searched(sweep)}, origins)
 
 
 def _check_sampler(sweep: Sweep, search: Search) -> None:
@@ -87,15 +82,12 @@ def _check_confirmation(sweep: Sweep, search: Search) -> None:
 
 
 def _check_all_are_read(sweep: Sweep) -> None:
+    drawn = sweep.search.space if sweep.search else {}
     for key, (other, value) in READ_WITH.items():
-        given = sweep.values_of(key) != [RUN_DEFAULTS[key]] or key in _searched(sweep)
+        given = sweep.values_of(key) != [RUN_DEFAULTS[key]] or key in drawn
         picked = other in sweep.overrides and key not in sweep.overrides  # a part of a mixed sweep
         if given and not picked and value not in sweep.values_of(other):
             raise InputError(f"{sweep.file}: {key}: has no effect unless {other} is {value}.")
-
-
-def _searched(sweep: Sweep) -> Mapping[str, Range]:
-    return sweep.search.space if sweep.search else {}
 
 
 def _check_objective(sweep: Sweep) -> None:
@@ -112,18 +104,10 @@ def _check_objective(sweep: Sweep) -> None:
         raise InputError(f"{sweep.file}: search.probe: {name} is not scored. {fix}")
 
 
-def check_run(sweep: Sweep, run: Mapping[str, Any], origins: Mapping[str, str]) -> None:
-    run = {**vars(sweep.schedule), **run}
-    conflicts = _model_conflicts(run), _optimizer_conflicts(run), task_conflicts(sweep, run)
-    for keys, problem in itertools.chain(*conflicts):
-        named = [f"{key}={as_typed(run[key])}{_origin_note(sweep, key, origins)}" for key in keys]
-        raise InputError(f"{sweep.file}: {' with '.join(named)}: {problem}")
-
-
-def _origin_note(sweep: Sweep, key: str, origins: Mapping[str, str]) -> str:
-    pinned = key in sweep.overrides
-    origin = origins.get(GRID + key if key in sweep.grid and not pinned else key, sweep.file)
-    return "" if origin == sweep.file else f" (from {origin})"
+def run_conflicts(run: Mapping[str, Any]) -> Conflicts:
+    """Those that hold for every task."""
+    yield from _model_conflicts(run)
+    yield from _optimizer_conflicts(run)
 
 
 def width_unit(run: Mapping[str, Any]) -> int:

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from search_spaces.files.precedence import GRID, SPACE
-from search_spaces.settings.kinds import Kind, fields_of
+from search_spaces.settings.fields import Kind, fields_of
 from search_spaces.settings.run import TASK_OPTIONS, is_option, is_run_setting, types_of
 from search_spaces.settings.schedule import Schedule, in_order
 from search_spaces.settings.start import Start
-from search_spaces.settings.sweep import AUGMENT, CLASSES, Search, Sweep, as_typed
+from search_spaces.settings.sweep import AUGMENT, CLASSES, GRID, SPACE, Search, Sweep, as_typed
 
 _UNCHANGEABLE = Kind.IDENTITY, Kind.MEASUREMENT
 

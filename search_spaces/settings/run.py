@@ -4,56 +4,36 @@ The defaults are the paper's and must never change: an id leaves out every setti
 default, so that a release can add a setting without renaming stored runs.
 """
 
-import contextlib
 import hashlib
 import json
-import math
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from search_spaces.errors import suggest
-from search_spaces.files.yaml_text import UnclearNumber, is_unclear
-from search_spaces.settings.kinds import stored_type
-from search_spaces.tasks import BUILT_IN_TASKS, DEFAULT_TASK
+from search_spaces.settings.fields import (
+    AS_COUNT,
+    INT32_MAX,
+    Count,
+    Frozen,
+    Option,
+    Real,
+    Seed,
+    one_of,
+    stored_type,
+)
 
-INT32_MAX = 2**31 - 1
 IMAGE_SIDE = 105  # at which images are read: Omniglot's
 VARIANTS = 8  # of an augmented character: four rotations by two flips
 ARCHITECTURES = ("transformer", "lstm", "rnn", "gru", "ssm")
+DEFAULT_TASK = "few_shot"
+BUILT_IN_TASKS = (DEFAULT_TASK, "regression", "markov")
 TASK = "task.name"
 MODEL_OPTIONS = "model.options."  # the keys under it are the fields of a user's own architecture
 TASK_OPTIONS = "task.options."
 _OPTIONS = (MODEL_OPTIONS, TASK_OPTIONS)
-
-
-def _read_number(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    if isinstance(value, str):  # a quoted 5e5 is a whole number too
-        with contextlib.suppress(ValueError):
-            return float(value)
-    return value
-
-
-def _read_count(value: object) -> object:
-    if isinstance(value, str) and is_unclear(value):
-        raise ValueError(f"is unclear. Write {value.replace('.', '')} or {float(value):g}.")
-    return _read_number(value)
-
-
-def one_of(*choices: str) -> BeforeValidator:
-    """Accept one of these words in any case."""
-
-    def check(value: object) -> str:
-        word = str(value).strip().lower()
-        if word not in choices:
-            raise ValueError(f"is unknown. {suggest(word, choices)}")
-        return word
-
-    return BeforeValidator(check)
 
 
 def _read_variation(value: object) -> object:
@@ -103,35 +83,12 @@ def read_probe(value: object) -> str:
     return name.replace(".py:", ":") if is_custom(name) else name.lower()
 
 
-def _read_option(value: object) -> object:
-    value = float(value) if isinstance(value, UnclearNumber) else value
-    if not isinstance(value, bool | int | float | str | None):
-        raise ValueError("should be a number, a word, true, false or null")
-    if isinstance(value, int | float) and not (abs(value) < 2**53 and math.isfinite(value)):
-        raise ValueError("should be a finite number below 9e15")
-    # 16 and 1.6e1 are one value, and so one run id.
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-_NUMBER, _COUNT = BeforeValidator(_read_number), BeforeValidator(_read_count)
-# Adding zero turns -0.0 into 0.0, which would otherwise hash differently.
-Real = Annotated[float, Field(allow_inf_nan=False), _NUMBER, AfterValidator(lambda x: x + 0.0)]
-Count = Annotated[int, Field(ge=1, le=INT32_MAX), _COUNT]
-Seed = Annotated[int, Field(ge=0, le=INT32_MAX), _COUNT]
 Fraction = Annotated[Real, Field(ge=0, le=0.9999999)]  # below 1 in float32 too
-Size = Annotated[int, Field(ge=1, le=65_536), _COUNT]
-ClassCount = Annotated[int, Field(ge=2, le=1_000_000), _COUNT]
+Size = Annotated[int, Field(ge=1, le=65_536), AS_COUNT]
+ClassCount = Annotated[int, Field(ge=2, le=1_000_000), AS_COUNT]
 Arch = Annotated[str, _built_in_or_own(ARCHITECTURES, "my_models:Mixer")]
 TaskName = Annotated[str, _built_in_or_own(BUILT_IN_TASKS, "my_tasks:Recall")]
-Word = Annotated[str, BeforeValidator(lambda value: str(value).strip().lower())]
-Option = Annotated[Any, BeforeValidator(_read_option)]
 Variation = Annotated[Literal["single", "all"] | float, BeforeValidator(_read_variation)]
-
-
-class Frozen(BaseModel):
-    """Immutable, hashable and strict about unknown keys."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class TaskSettings(Frozen):
@@ -192,7 +149,7 @@ class OptimizerSettings(Frozen):
     schedule: Annotated[str, one_of("inverse_root", "constant", "cosine")] = "inverse_root"
     decay_steps: Count | None = None
     max_lr: Annotated[Real, Field(gt=0, le=1e38)] = 3e-4
-    warmup_steps: Annotated[Real, Field(ge=0, le=INT32_MAX), _COUNT] = 4000.0
+    warmup_steps: Annotated[Real, Field(ge=0, le=INT32_MAX), AS_COUNT] = 4000.0
     weight_decay: Annotated[Real, Field(ge=0, le=1e38)] = 0.0
     clip_norm: Annotated[Real, Field(gt=0, le=1e38)] | None = None
 

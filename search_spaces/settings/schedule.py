@@ -10,8 +10,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
 
-from search_spaces.settings.kinds import Kind
-from search_spaces.settings.run import Count, Frozen, Seed, one_of, read_probe
+from search_spaces.settings.fields import Count, Frozen, Kind, Seed, one_of
+from search_spaces.settings.run import read_probe
 from search_spaces.settings.task_description import COMMONEST, RAREST
 
 MAX_STEPS = 10**9

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from search_spaces.settings.kinds import Kind
-from search_spaces.settings.run import Frozen, Past, RunSettings, Seed
+from search_spaces.settings.fields import Frozen, Kind, Seed
+from search_spaces.settings.run import Past, RunSettings
 
 EVERY_RUN = "*"  # in `parents`, where `start.run` names one for all
 

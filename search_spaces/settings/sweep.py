@@ -7,19 +7,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from search_spaces.settings.claims import Claim
-from search_spaces.settings.kinds import Kind
-from search_spaces.settings.run import (
-    RUN_DEFAULTS,
-    TASK,
-    VARIANTS,
-    Count,
-    Frozen,
-    Real,
-    Seed,
-    Word,
-    is_option,
-    one_of,
-)
+from search_spaces.settings.fields import Count, Frozen, Kind, Real, Seed, Word, one_of
+from search_spaces.settings.run import RUN_DEFAULTS, TASK, VARIANTS, is_option
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.start import Start
 from search_spaces.settings.task_description import Score, TaskDescription
@@ -30,6 +19,7 @@ OMNIGLOT = "omniglot"
 IMAGES = "images"
 ARRAYS = "arrays"
 GENERATED = "generated"  # the source of a task that reads no data
+GRID, SPACE = "grid.", "search.space."  # what the keys of swept settings begin with
 CLASSES, AUGMENT = "data.classes", "data.augment"
 # How far above `seed` the confirming seeds begin: further than `seeds` can ever grow.
 FRESH_SEEDS_FROM = 100_000

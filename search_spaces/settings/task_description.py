@@ -7,8 +7,8 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from search_spaces.errors import InputError, suggest
-from search_spaces.settings.run import Frozen, Option
-from search_spaces.tasks import DEFAULT_TASK
+from search_spaces.settings.fields import Frozen, Option
+from search_spaces.settings.run import DEFAULT_TASK
 
 TRAIN = "train"  # every task's probe of its latest training batches
 LOSS = "loss"  # every task's metric that training lowers

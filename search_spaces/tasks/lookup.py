@@ -1,22 +1,35 @@
 """From a task's name to its description and its rules."""
 
-import importlib
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from search_spaces.errors import InputError
+from search_spaces.settings.constraints import Conflicts
 from search_spaces.settings.run import TASK, is_custom
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import Score, TaskDescription, Units
+from search_spaces.tasks import markov, regression
+from search_spaces.tasks.few_shot import levels
+from search_spaces.tasks.few_shot.constraints import conflicts as few_shot_conflicts
+from search_spaces.tasks.few_shot.description import DESCRIPTION as FEW_SHOT
 from search_spaces.user_code.finding import find_modules
 from search_spaces.user_code.importing import import_class
 
-Conflicts = Iterator[tuple[list[str], str]]  # the keys, and what is wrong with them
+
+class _BuiltIn(NamedTuple):
+    description: TaskDescription
+    conflicts: Callable[[Sweep, Mapping[str, Any]], Conflicts]
+
+
+_BUILT_IN = {
+    "few_shot": _BuiltIn(FEW_SHOT, few_shot_conflicts),
+    "regression": _BuiltIn(regression.DESCRIPTION, regression.conflicts),
+    "markov": _BuiltIn(markov.DESCRIPTION, markov.conflicts),
+}
 
 
 def describe_built_in(name: str) -> TaskDescription:
-    description: TaskDescription = _part_of(name, "description").DESCRIPTION
-    return description
+    return _BUILT_IN[name].description
 
 
 def describe_own(name: str, folder: str | None, origin: str) -> TaskDescription:
@@ -33,28 +46,18 @@ def describe_own(name: str, folder: str | None, origin: str) -> TaskDescription:
 def task_conflicts(sweep: Sweep, run: Mapping[str, Any]) -> Conflicts:
     """`run` holds the schedule's keys too."""
     if not is_custom(run[TASK]):
-        yield from _part_of(run[TASK], "constraints").conflicts(sweep, run)
+        yield from _BUILT_IN[run[TASK]].conflicts(sweep, run)
 
 
 def best_constant(sweep: Sweep, run: Mapping[str, Any], score: Score) -> float | None:
     """What the best answer that ignores its sequence scores. None leaves it at stored chance."""
-    if not (task := sweep.task.levels_from):
-        return None
-    level: float | None = _part_of(task, "levels").best_constant(sweep.schedule, run, score)
-    return level
+    return levels.best_constant(sweep.schedule, run, score) if sweep.task.levels_from else None
 
 
 def sampled_units(sweep: Sweep, run: Mapping[str, Any], probe: str) -> Units | None:
     """For rows without `units`. None if the probe's sequences are independent."""
-    if not (task := sweep.task.levels_from):
-        return None
-    units: Units | None = _part_of(task, "levels").sampled_units(run, probe)
-    return units
+    return levels.sampled_units(run, probe) if sweep.task.levels_from else None
 
 
 def _is_task(candidate: type) -> bool:
     return isinstance(getattr(candidate, "description", None), TaskDescription)
-
-
-def _part_of(task: str, part: str) -> Any:
-    return importlib.import_module(f"{__package__}.{task}.{part}")

@@ -1,9 +1,11 @@
 """What tasks have in common that train on a fixed pool of functions or chains."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from search_spaces.settings.run import INT32_MAX, TASK, TASK_OPTIONS
+from search_spaces.settings.constraints import Conflicts
+from search_spaces.settings.fields import INT32_MAX
+from search_spaces.settings.run import TASK, TASK_OPTIONS
 from search_spaces.settings.task_description import (
     LOSS,
     TRAIN,
@@ -57,9 +59,7 @@ def describe_pooled(
     )
 
 
-def pool_conflicts(
-    run: Mapping[str, Any], **ranges: tuple[float, float]
-) -> Iterator[tuple[list[str], str]]:
+def pool_conflicts(run: Mapping[str, Any], **ranges: tuple[float, float]) -> Conflicts:
     """`ranges` has the lowest and the highest value of the task's other options."""
     for option, (low, high) in (ranges | {"pool": (1, MAX_POOL), "seed": (0, INT32_MAX)}).items():
         if not low <= run[TASK_OPTIONS + option] <= high:

@@ -6,8 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from search_spaces.settings.run import ARCHITECTURES, RunSettings
-from search_spaces.tasks import BUILT_IN_TASKS, DEFAULT_TASK
+from search_spaces.settings.run import ARCHITECTURES, BUILT_IN_TASKS, DEFAULT_TASK, RunSettings
 from tests.trainers.short_runs import ON_IMAGES, SMALL, few_shot
 from trainers.optimizer import Hyper
 from trainers.step import Program, state_shapes, train_until

@@ -9,8 +9,7 @@ import analysis
 import orchestrator
 from analysis.report.pages import write_report
 from analysis.store.files import Store
-from search_spaces.settings.run import ARCHITECTURES
-from search_spaces.tasks import BUILT_IN_TASKS
+from search_spaces.settings.run import ARCHITECTURES, BUILT_IN_TASKS
 from tests.commands import metrics, run, runs, sets
 from tests.orchestrator.in_process import work
 from tests.shared_files import ROOT

@@ -15,7 +15,7 @@ from analysis.store.files import Store
 from search_spaces.errors import OWN_PACKAGES, InputError
 from search_spaces.files.loading import load_sweep
 from search_spaces.search.plan import plan_runs
-from search_spaces.tasks import BUILT_IN_TASKS
+from search_spaces.settings.run import BUILT_IN_TASKS
 from search_spaces.tasks.lookup import describe_built_in
 from tests.commands import metrics, run, runs
 from tests.orchestrator.in_process import work
@@ -108,7 +108,8 @@ def test_only_the_tasks_folders_name_a_task_or_its_scores():
     assert {
         str(path): each for path, each in found.items() if each and "tasks" not in path.parts
     } == {
-        "analysis/store/manifest_format.py": {"few_shot"}  # what format 1 left unsaid
+        "analysis/store/manifest_format.py": {"few_shot"},  # what format 1 left unsaid
+        "search_spaces/settings/run.py": set(BUILT_IN_TASKS),  # the values of task.name
     }
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from search_spaces.settings.constraints import Conflicts
 from search_spaces.settings.run import IMAGE_SIDE, VARIANTS, DataSettings, RunSettings
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.sweep import GAUSSIAN, IMAGES, Sweep, source_kind
 from search_spaces.tasks.few_shot.description import CIWL
 from search_spaces.tasks.few_shot.spelling import Spelling
-from search_spaces.tasks.lookup import Conflicts
 
 MAX_OUTPUTS = 10_000_000
 THUMBNAIL_SIDE = 14

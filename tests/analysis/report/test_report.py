@@ -11,8 +11,8 @@ from nbclient import NotebookClient
 import analysis
 from analysis.report.contents import Split, report_plots
 from analysis.report.pages import render_comparison, render_report, write_report
+from search_spaces.settings.run import BUILT_IN_TASKS
 from search_spaces.settings.task_description import LOSS, TRAIN
-from search_spaces.tasks import BUILT_IN_TASKS
 from search_spaces.tasks.lookup import describe_built_in
 from tests.analysis.report.commands import MARKUP, run, text_of
 from tests.analysis.simulated import write_store

@@ -11,11 +11,10 @@ import yaml
 import analysis
 from analysis.store import layout
 from analysis.store.manifest import Manifest
+from search_spaces.files.claims import read_claims
 from search_spaces.files.loading import load_sweep
-from search_spaces.files.precedence import check_value
 from search_spaces.search.draws import draw
 from search_spaces.search.plan import make_run, plan_runs
-from search_spaces.settings.claims import read_claims
 from search_spaces.settings.task_description import ProbeDescription, Score, TaskDescription
 
 SEQUENCES = 1024
@@ -43,7 +42,7 @@ def sweep_of(text, sets=(), task=None):
     if task:
         fixed = sweep.fixed | {"task.name": "mine:Task"}
         sweep = sweep.model_copy(update={"task": task, "fixed": fixed})
-    claims = read_claims([{"says": "x"} | claim for claim in claims], check_value, sweep.task)
+    claims = read_claims([{"says": "x"} | claim for claim in claims], sweep.task)
     return sweep.model_copy(update={"claims": claims})
 
 

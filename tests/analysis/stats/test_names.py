@@ -2,8 +2,8 @@ import ast
 from pathlib import Path
 
 import analysis.stats
+from search_spaces.settings.run import BUILT_IN_TASKS
 from search_spaces.settings.task_description import LOSS, TRAIN
-from search_spaces.tasks import BUILT_IN_TASKS
 from search_spaces.tasks.lookup import describe_built_in
 
 

@@ -8,8 +8,8 @@ import pytest
 from scipy.special import expit
 
 from analysis.stats.thresholds import estimate
-from search_spaces.search.boundary.axis import Axis
-from search_spaces.search.boundary.sampler import next_values
+from search_spaces.search.boundary import next_values
+from search_spaces.search.draws import Axis
 
 AXIS = Axis(0, 1, log=False)
 

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from search_spaces.errors import InputError
 from search_spaces.settings.task_description import LOSS
-from search_spaces.tasks.markov import description as names
+from search_spaces.tasks import markov as names
 from trainers.models.network import Network
 from trainers.task import Inputs, Scores
 from trainers.tasks.pooled import Pool, PoolTask, Sequences

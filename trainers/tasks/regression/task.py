@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from search_spaces.errors import InputError
 from search_spaces.settings.task_description import LOSS
-from search_spaces.tasks.regression.description import DESCRIPTION, DMMSE, RIDGE
+from search_spaces.tasks.regression import DESCRIPTION, DMMSE, RIDGE
 from trainers.models.network import Network
 from trainers.task import Inputs, Scores
 from trainers.tasks.pooled import Pool, PoolTask, Sequences

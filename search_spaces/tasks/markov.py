@@ -1,7 +1,12 @@
-"""The options, probes and predictors of the Markov task."""
+"""A finite mixture of Markov chains, after Park et al. (2024)."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from search_spaces.settings.constraints import Conflicts
+from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import Metric, ProbeDescription
-from search_spaces.tasks.pooled import describe_pooled
+from search_spaces.tasks.pooled import describe_pooled, pool_conflicts
 
 UNIGRAM_RETRIEVAL, BIGRAM_RETRIEVAL = "unigram_retrieval", "bigram_retrieval"
 UNIGRAM_INFERENCE, BIGRAM_INFERENCE = "unigram_inference", "bigram_inference"
@@ -37,3 +42,7 @@ DESCRIPTION = describe_pooled(
     },
     metrics={KL_TO_CHAIN: Metric(title="KL divergence to the true chain")},
 )
+
+
+def conflicts(sweep: Sweep, run: Mapping[str, Any]) -> Conflicts:
+    yield from pool_conflicts(run, states=(2, 256), length=(2, 4096))

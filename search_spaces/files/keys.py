@@ -1,4 +1,5 @@
-"""One layer of settings (a scale, a file, a block or a flag) as checked values by dotted key."""
+"""Every key's type, and one layer of settings (a scale, a file, a block or a flag) as checked
+values by dotted key."""
 
 import functools
 from collections.abc import Iterator, Mapping
@@ -8,13 +9,12 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from search_spaces.errors import InputError, suggest
 from search_spaces.files.other_tools import our_form
+from search_spaces.settings.fields import Count, Option
 from search_spaces.settings.run import (
     MODEL_OPTIONS,
     RUN_DEFAULTS,
     TASK,
     TASK_OPTIONS,
-    Count,
-    Option,
     RunSettings,
     field_types,
     is_option,
@@ -23,10 +23,8 @@ from search_spaces.settings.run import (
 )
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.start import Start
-from search_spaces.settings.sweep import Range, Search, as_typed
+from search_spaces.settings.sweep import GRID, SPACE, Range, Search, as_typed
 
-GRID = "grid."
-SPACE = "search.space."
 SEARCH_TYPES = {
     key: kind
     for key, kind in field_types(Search, "search.").items()
@@ -83,11 +81,6 @@ def check_value(key: str, value: object) -> Any:
         return _adapter(key).validate_python(value)
     except ValidationError as error:
         raise _refusal(key, value, error) from None
-
-
-def is_integer_setting(key: str) -> bool:
-    schema = _adapter(key).json_schema()
-    return any(option.get("type") == "integer" for option in schema.get("anyOf", [schema]))
 
 
 @functools.cache

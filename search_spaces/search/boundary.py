@@ -1,16 +1,19 @@
-"""The posterior of the place at which half of the runs succeed.
+"""Boundary search: the posterior of the place at which half of the runs succeed, and the draws
+that would narrow its interval most.
 
 The chance of success is a logistic curve that may rise or fall. Runs on the two sides often
 separate perfectly, where maximum likelihood has no answer, so this sums over a grid of curves.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logsumexp
+
+from search_spaces.search.draws import Axis
 
 Floats = NDArray[np.float64]
 
@@ -22,6 +25,9 @@ _SCALES = np.geomspace(1 / 400, 1 / 5, 9)
 _BEYOND = 0.25  # how far outside the range a crossing may lie
 _EVEN_CELLS, _CELLS_AMONG_RUNS = 60, 80
 _STRAY = 0.005  # the share of runs that go the other way, however far from the crossing
+
+_CANDIDATES = 21  # evenly over the range, and as many again where the crossing may be
+_FUTURES = 8  # how many outcomes of a wave's earlier draws are weighed
 
 
 class Tally(NamedTuple):
@@ -79,3 +85,39 @@ class Crossing:
     def _below_edges(self, weights: Floats) -> Floats:
         by_centre = weights.reshape(*weights.shape[:-1], -1, len(self._centres)).sum(axis=-2)
         return np.insert(np.cumsum(by_centre, axis=-1), 0, 0, axis=-1)
+
+
+def next_values(
+    axis: Axis,
+    values: Sequence[float],
+    succeeded: Sequence[bool],
+    count: int,
+    rounded: Callable[[float], float] = float,
+) -> list[float]:
+    """`count` values, each with the least expected width over how those before it could end."""
+    if not values:
+        return [rounded(axis.value((index + 0.5) / count)) for index in range(count)]
+    crossing = Crossing(Tally.of(axis.place(values), succeeded))
+    even = np.linspace(0, 1, _CANDIDATES)
+    likely = np.clip(crossing.quantiles(0.005 + 0.99 * even), 0, 1)
+    candidates = sorted({rounded(axis.value(place)) for place in [*even, *likely]})
+    chances = crossing.chances(axis.place(candidates)).T
+    results = np.stack([chances, 1 - chances])  # by result, candidate and curve
+
+    chosen, futures = [], crossing.weights[None]  # a future's weights sum to its probability
+    for _ in range(count):
+        widths = sum(crossing.weighted_widths(results * future).sum(axis=0) for future in futures)
+        # Symmetric results give ties, which rounding errors must not settle.
+        best = int(np.argmax(widths <= np.min(widths) * (1 + 1e-6)))
+        chosen.append(candidates[best])
+        futures = _thinned(np.concatenate([futures * each for each in results[:, best]]))
+    return chosen
+
+
+def _thinned(futures: Floats) -> Floats:
+    """At most `_FUTURES` of them, at even steps of their cumulative probability."""
+    if len(futures) <= _FUTURES:
+        return futures
+    ends = np.cumsum(futures.sum(axis=1))
+    kept = futures[np.searchsorted(ends, ends[-1] * (np.arange(_FUTURES) + 0.5) / _FUTURES)]
+    return np.asarray(kept / kept.sum(axis=1, keepdims=True) / _FUTURES)

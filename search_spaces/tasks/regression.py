@@ -1,6 +1,11 @@
-"""The options, probes and predictors of the regression task."""
+"""Linear regression in context, after Raventós et al. (2023)."""
 
-from search_spaces.tasks.pooled import describe_pooled
+from collections.abc import Mapping
+from typing import Any
+
+from search_spaces.settings.constraints import Conflicts
+from search_spaces.settings.sweep import Sweep
+from search_spaces.tasks.pooled import describe_pooled, pool_conflicts
 
 RIDGE, DMMSE = "ridge", "dmmse"
 
@@ -20,3 +25,7 @@ DESCRIPTION = describe_pooled(
     "over the pool, for the pool's. Only a loss below ridge's on the pool's functions shows "
     "memory.",
 )
+
+
+def conflicts(sweep: Sweep, run: Mapping[str, Any]) -> Conflicts:
+    yield from pool_conflicts(run, dimensions=(1, 1024), context=(1, 1024), noise=(0, 1000))

@@ -1,1 +1,0 @@
-"""Where along one setting an all-or-nothing result turns, and where to look for it next."""
