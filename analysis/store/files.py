@@ -3,9 +3,11 @@
 import os
 import re
 import shlex
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -24,6 +26,9 @@ from search_spaces.errors import InputError
 
 if TYPE_CHECKING:
     from analysis.store.bucket import Bucket
+
+_Item = TypeVar("_Item")
+_Answer = TypeVar("_Answer")
 
 
 @dataclass(frozen=True)
@@ -146,3 +151,9 @@ class Store:
         names = self.names(checkpoint_folder(run_id))
         matches = (re.fullmatch(r"(\d{10})\.ckpt", name) for name in names)
         return sorted((int(match[1]) for match in matches if match), reverse=True)
+
+
+def concurrently(request: Callable[[_Item], _Answer], items: Iterable[_Item]) -> list[_Answer]:
+    """`request` of each item, in threads, since one to object storage is mostly waiting."""
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(request, items))

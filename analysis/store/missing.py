@@ -1,10 +1,9 @@
 """Telling which files a store has lost, from those that it still has."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from analysis.store.files import Store
+from analysis.store.files import Store, concurrently
 from analysis.store.layout import (
     BASELINES,
     CHECKPOINTS,
@@ -52,8 +51,7 @@ def unknown_stretches(runs: Iterable[RunRow], recorded: Collection[str]) -> list
 
 def checkpoints_of(store: Store, runs: Iterable[RunRow]) -> dict[str, list[int]]:
     ids = [run["run_id"] for run in runs]
-    with ThreadPoolExecutor() as pool:  # a request to object storage is mostly waiting
-        return dict(zip(ids, pool.map(store.checkpoint_steps, ids), strict=True))
+    return dict(zip(ids, concurrently(store.checkpoint_steps, ids), strict=True))
 
 
 def lost_checkpoints(

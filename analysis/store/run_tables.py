@@ -6,7 +6,6 @@ A file counts only if its rows are those that its name says. Any other is a stra
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from analysis.store import layout
-from analysis.store.files import Store
+from analysis.store.files import Store, concurrently
 from analysis.store.layout import EVALUATIONS_PER_PART, part_file
 from search_spaces.errors import InputError
 from search_spaces.settings.run import has_attention_heads
@@ -141,8 +140,7 @@ def _listed(store: Store, folder: str) -> list[_File]:
 
 def _sifted(store: Store, files: Iterable[_File]) -> dict[str, pa.Table]:
     files = sorted(files)
-    with ThreadPoolExecutor() as pool:  # on object storage each file is a round trip
-        tables = list(pool.map(lambda f: _read(store, f.name, _FOLDERS[f.folder][0]), files))
+    tables = concurrently(lambda f: _read(store, f.name, _FOLDERS[f.folder][0]), files)
     own: dict[str, pa.Table] = {}
     earlier: dict[str, list[pa.Table]] = defaultdict(list)
     for file, table in zip(files, tables, strict=True):

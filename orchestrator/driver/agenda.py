@@ -7,18 +7,22 @@ from analysis.store.missing import lacking_baselines
 from analysis.store.results import Results, read_results
 from analysis.store.status import awaits_training, has_ended, needs_more_steps
 from analysis.store.writer import Writer
-from orchestrator.driver.confirming import confirming_runs, held_confirming_runs, stand_ins
+from orchestrator.driver.confirming import (
+    confirming_runs,
+    expected_confirming_runs,
+    held_confirming_runs,
+)
 from orchestrator.driver.held_runs import held_runs
 from orchestrator.driver.ledger import Ledger
 from orchestrator.driver.lost_files import LostFiles
 from orchestrator.driver.packing import make_packs, pack_size, step_cost
-from orchestrator.driver.parents import copy_parents
+from orchestrator.driver.parent_checkpoints import copy_parents
 from orchestrator.driver.planning import Plan
 from orchestrator.driver.waves import Waves
 from orchestrator.hosts.placement import Placement
 from orchestrator.worker.job import Assignment, Job
 from search_spaces.search.plan import Run, plan_runs
-from search_spaces.settings.growth import cut_to
+from search_spaces.settings.growth import with_extent
 from search_spaces.user_code.importing import UserCode
 from trainers.task_data import TaskData
 
@@ -41,10 +45,10 @@ class Agenda:
         self._admit(plan.runs)
         # An earlier command may have asked for more steps than any run got, or now will.
         steps = max(row["steps"] for row in self.ledger.rows.values())
-        held = cut_to(self.manifest.sweep, self.sweep, "steps", steps)
+        held = with_extent(self.manifest.sweep, self.sweep, "steps", steps)
         if search:
             fresh = {row["seed"] for row in self.ledger.rows.values() if row["confirms"]}
-            held = cut_to(held, self.sweep, "search.confirm", max(search.confirm, len(fresh)))
+            held = with_extent(held, self.sweep, "search.confirm", max(search.confirm, len(fresh)))
         self.manifest = self.manifest.model_copy(update={"sweep": held})
         self._admit_confirming()
         if self.sweep.confirming_seeds and not self._has_searched:
@@ -105,7 +109,9 @@ class Agenda:
             self.sweep.schedule.model_copy(update=kept),
             self.load_data(),
             packs,
-            samples_from=None if layout.SAMPLES in self.store.names() else self._sampled(runs),
+            samples_from=None
+            if layout.SAMPLES in self.store.names()
+            else self._run_for_samples(runs),
             baselines_from=[self.manifest.run_of(first) for first, *_ in lacking],
             sources=self.plan.code.local,
             fit_to_memory=runs_per_trial is None,
@@ -156,7 +162,7 @@ class Agenda:
             return row is not None and has_ended(row) and not needs_more_steps(row, steps)
 
         searching = (run for run in self.runs if cells[run] in going)
-        return stand_ins(self.sweep, whole, searching, rows) + [
+        return expected_confirming_runs(self.sweep, whole, searching, rows) + [
             each for each in known if not is_done(rows.get(each.run.run_id), each.steps)
         ]
 
@@ -177,7 +183,7 @@ class Agenda:
             with UserCode.stored(self.manifest.sources, self.store.location).importable():
                 self.ledger.count_parameters(list(map(self.manifest.run_of, rows)), self._data)
 
-    def _sampled(self, runs: list[Run]) -> Run:
+    def _run_for_samples(self, runs: list[Run]) -> Run:
         """The store's first run, as when they are restored, if a worker will build its problem."""
         first = self.manifest.run_of(next(iter(self.ledger.rows.values())))
         return first if any(r.settings.problem == first.settings.problem for r in runs) else runs[0]

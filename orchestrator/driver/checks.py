@@ -6,7 +6,7 @@ from orchestrator.driver.held_runs import held_runs
 from orchestrator.driver.options import check_options
 from orchestrator.driver.own_models import check_own_models
 from orchestrator.driver.own_tasks import check_own_probes, check_own_tasks
-from orchestrator.driver.parents import check_weights_fit
+from orchestrator.driver.parent_checkpoints import check_weights_fit
 from orchestrator.driver.planning import Plan
 from orchestrator.driver.sizes import check_probe_sizes, check_size
 from orchestrator.hosts.placement import Execution

@@ -41,7 +41,7 @@ def held_confirming_runs(
     ]
 
 
-def stand_ins(
+def expected_confirming_runs(
     asked: Sweep, whole: Sweep, searching: Iterable[Run], rows: Mapping[str, RunRow]
 ) -> list[Assignment]:
     """Until its search ends, a condition's own runs stand for the most that can confirm it."""

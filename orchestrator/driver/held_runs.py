@@ -1,9 +1,8 @@
 """The runs that a store holds: from runs.parquet, or from their own files if that is lost."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from analysis.store.files import Store
+from analysis.store.files import Store, concurrently
 from analysis.store.layout import METRICS, RunRow, runs_table
 from analysis.store.manifest import Manifest
 from analysis.store.run_tables import runs_with_files
@@ -43,5 +42,4 @@ def held_runs(store: Store, manifest: Manifest | None) -> list[RunRow]:
         stored, checkpoints = StoredRun.read(store, run.run_id), store.checkpoint_steps(run.run_id)
         return as_rebuilt(new_row(run) | run.settings.dotted(), stored, checkpoints, sweep)
 
-    with ThreadPoolExecutor() as pool:  # a request to object storage is mostly waiting
-        return list(runs_table(pool.map(rebuilt, found.values())).to_pylist())
+    return list(runs_table(concurrently(rebuilt, found.values())).to_pylist())

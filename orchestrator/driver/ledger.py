@@ -2,12 +2,11 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
-from analysis.store.files import Store
+from analysis.store.files import Store, concurrently
 from analysis.store.layout import CHECKPOINTS, METRICS, RUNS, RunRow, first_step, runs_table
 from analysis.store.missing import checkpoints_of, lost_checkpoints
 from analysis.store.run_tables import runs_with_files
@@ -39,10 +38,10 @@ class Ledger:
         self._rows: dict[str, RunRow] = {row["run_id"]: MappingProxyType(row) for row in held}
         self._icl: dict[str, float | None] = {}
         # The rows with which runs had ended that now train again, for lack of scores or weights.
-        self.incomplete: dict[str, RunRow] = {}
-        self.unsaved: dict[str, RunRow] = {}
+        self.lacking_scores: dict[str, RunRow] = {}
+        self.lacking_checkpoint: dict[str, RunRow] = {}
         self._extended: set[str] = set()
-        _each(self._verify, (run_id for run_id, row in self._rows.items() if has_ended(row)))
+        concurrently(self._verify, [run_id for run_id, row in self._rows.items() if has_ended(row)])
 
     @property
     def rows(self) -> Mapping[str, RunRow]:
@@ -64,15 +63,15 @@ class Ledger:
         """The bars that stop a run which trains again at the step where it was pruned."""
         return {
             run_id: {row["last_step"]: math.inf}
-            for run_id, row in (self.incomplete | self.unsaved).items()
+            for run_id, row in (self.lacking_scores | self.lacking_checkpoint).items()
             if row["status"] == Status.PRUNED
         }
 
     def admit(self, asked: Sequence[Assignment]) -> list[Run]:
         """Add the runs that are asked for, and return those with work left."""
         for run_id in self._lost_checkpoints.keys() & {run.run_id for run, _ in asked}:
-            self._reopen(run_id, self.unsaved)
-        reopened = self.incomplete | self.unsaved
+            self._reopen(run_id, self.lacking_checkpoint)
+        reopened = self.lacking_scores | self.lacking_checkpoint
         for run, steps in asked:
             row = self._rows.setdefault(run.run_id, new_row(run))
             if run.run_id in reopened:  # asking for fewer steps than it has had deletes nothing
@@ -108,7 +107,7 @@ class Ledger:
             if row["status"] == Status.RUNNING
             or (row["status"] == Status.PENDING and run_id in started)
         ]
-        _each(self._reconcile, unended)
+        concurrently(self._reconcile, unended)
 
     def record(self, report: RunReport) -> None:
         self._set(report.run_id, status=report.status, error=report.error)
@@ -139,13 +138,8 @@ class Ledger:
 
     def _verify(self, run_id: str) -> None:
         if lacks_scores(self._rows[run_id], self._read(run_id).scored, self._schedule):
-            self._reopen(run_id, self.incomplete)
+            self._reopen(run_id, self.lacking_scores)
 
     def _reconcile(self, run_id: str) -> None:
         stored, checkpoints = self._read(run_id), self._store.checkpoint_steps(run_id)
         self._set(run_id, **as_resumed(self._rows[run_id], stored, checkpoints, self._schedule))
-
-
-def _each(action: Callable[[str], None], run_ids: Iterable[str]) -> None:
-    with ThreadPoolExecutor() as pool:  # a request to object storage is mostly waiting
-        list(pool.map(action, list(run_ids)))

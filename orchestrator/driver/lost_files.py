@@ -11,7 +11,7 @@ from analysis.store.run_tables import runs_with_files
 from analysis.store.status import has_trained
 from analysis.store.writer import Writer
 from orchestrator.driver.own_tasks import own_code_of
-from orchestrator.driver.parents import copy_parents
+from orchestrator.driver.parent_checkpoints import copy_parents
 from orchestrator.driver.planning import Plan
 from search_spaces.errors import InputError
 from trainers.tasks import task_of

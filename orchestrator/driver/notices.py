@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 from analysis.store import layout
+from analysis.store.files import concurrently
 from analysis.store.layout import RunRow, cell_of, first_step
 from analysis.store.run_tables import later_files, stray_files
 from orchestrator.driver.agenda import Agenda
@@ -14,7 +14,12 @@ _SHOWN = 3
 
 
 def notices(agenda: Agenda) -> list[str]:
-    return [*_damage(agenda), *_losses(agenda), *_steps_missed(agenda), *_unequal_draws(agenda)]
+    return [
+        *_retraining_and_strays(agenda),
+        *_lost_files(agenda),
+        *_steps_missed(agenda),
+        *_unequal_draws(agenda),
+    ]
 
 
 def _listed(items: list[str]) -> str:
@@ -22,15 +27,15 @@ def _listed(items: list[str]) -> str:
     return ", ".join(items[:_SHOWN]) + more
 
 
-def _damage(agenda: Agenda) -> Iterator[str]:
-    if incomplete := sorted(agenda.ledger.incomplete):
+def _retraining_and_strays(agenda: Agenda) -> Iterator[str]:
+    if lacking_scores := sorted(agenda.ledger.lacking_scores):
         yield (
-            f"Run {_listed(incomplete)} had ended, but lacks some of its scores, as in a store "
+            f"Run {_listed(lacking_scores)} had ended, but lacks some of its scores, as in a store "
             "that was copied mid-sweep. It trains again from where they stop."
         )
-    if unsaved := sorted(agenda.ledger.unsaved):
+    if lacking_checkpoint := sorted(agenda.ledger.lacking_checkpoint):
         yield (
-            f"Run {_listed(unsaved)} had ended, but has lost its last checkpoint. "
+            f"Run {_listed(lacking_checkpoint)} had ended, but has lost its last checkpoint. "
             "It trains again from the one before, or from its start."
         )
     if restarted := agenda.ledger.restarted:
@@ -38,7 +43,7 @@ def _damage(agenda: Agenda) -> Iterator[str]:
             f"Run {_listed(restarted)} had finished, but has no checkpoint, so more steps train it "
             "from its start. Its stored scores are replaced as it goes."
         )
-    again = {*incomplete, *unsaved, *restarted}
+    again = {*lacking_scores, *lacking_checkpoint, *restarted}
     if again and (later := later_files(agenda.store, agenda.sweep.schedule, again)):
         yield (
             f"{agenda.store.describe(_listed(later))}: stays as `evaluate` scored the earlier "
@@ -52,7 +57,7 @@ def _damage(agenda: Agenda) -> Iterator[str]:
         )
 
 
-def _losses(agenda: Agenda) -> Iterator[str]:
+def _lost_files(agenda: Agenda) -> Iterator[str]:
     lost, describe = agenda.lost, agenda.store.describe
     if lost.runs_table:
         yield (
@@ -91,8 +96,7 @@ def _steps_missed(agenda: Agenda) -> Iterator[str]:
         kept = passed and set(agenda.store.checkpoint_steps(row["run_id"]))
         return kept and passed - kept  # a run without any has given them up
 
-    with ThreadPoolExecutor() as pool:
-        missing = list(filter(None, pool.map(lost, rows)))
+    missing = list(filter(None, concurrently(lost, rows)))
     if missing:
         steps = _listed([str(step) for step in sorted(set().union(*missing))])
         yield (

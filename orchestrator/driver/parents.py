@@ -1,16 +1,15 @@
-"""`start.*`: finding each run's parent, and taking its checkpoint into the new store."""
+"""`start.*`: finding each run's parent, and refusing parents that cannot be compared."""
 
 import functools
-import hashlib
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from analysis.store.files import Store
-from analysis.store.layout import STARTS, RunRow, checkpoint_file, start_file
+from analysis.store.layout import RunRow, checkpoint_file
 from analysis.store.manifest import Manifest
 from analysis.store.status import Status, has_ended
-from analysis.store.writer import Writer
 from orchestrator.driver.held_runs import held_runs
+from orchestrator.driver.parent_checkpoints import adam_steps_of, digest_of
 from orchestrator.errors import storage_errors
 from orchestrator.reopen.stages import stages_of
 from search_spaces.errors import InputError
@@ -18,8 +17,6 @@ from search_spaces.search.plan import Run, run_from
 from search_spaces.settings.run import Past, RunSettings
 from search_spaces.settings.start import Parent, Start
 from search_spaces.settings.sweep import Sweep, as_typed
-from trainers.task_data import TaskData
-from trainers.tasks import task_of
 
 _NO_PART_OF_THE_WEIGHTS = ("model.dropout",)
 
@@ -35,7 +32,7 @@ def with_parents(
     assert start is not None
     known = known if known and (known.run, known.step) == (start.run, start.step) else None
     parents = dict(known.parents) if known else {}
-    finder = _Finder(start, parents.values())
+    finder = _ParentFinder(start, parents.values())
     moved, count = known is not None and known.store != start.store, len(parents)
     by_key = {start.key_of(run, sweep.task.options): run for run in runs}
     for key, run in by_key.items():
@@ -97,7 +94,7 @@ def check_beside_format_2(
             parent = start.parents.get(start.key_of(settings, sweep.task.options))
             if parent and parent.past is None:
                 problems.add((settings.task, settings.data, manifest.data_fingerprint))
-    finder = _Finder(start, start.parents.values())
+    finder = _ParentFinder(start, start.parents.values())
     for run in runs:
         if run.run_id in held or run.parent is None:
             continue
@@ -120,7 +117,7 @@ def check_beside_format_2(
             )
 
 
-class _Finder:
+class _ParentFinder:
     def __init__(self, start: Start, known: Iterable[Parent]) -> None:
         self._start, self._store = start, Store.at(start.store)
         self._known = {parent.run_id: parent for parent in known}
@@ -138,8 +135,8 @@ class _Finder:
     def with_its_past(self, parent: Parent) -> Parent | None:
         """None if its store no longer has it."""
         with storage_errors(self._store):
-            offered = self._offered if self._store.read_manifest() else []
-            rows = [row for row, _ in offered if row["run_id"] == parent.run_id]
+            candidates = self._candidates if self._store.read_manifest() else []
+            rows = [row for row, _ in candidates if row["run_id"] == parent.run_id]
             if rows and parent.run_id not in self._found:
                 data = self._store.read(checkpoint_file(parent.run_id, parent.step))
                 self._found[parent.run_id] = self._described(rows[0], parent, data)
@@ -167,12 +164,12 @@ class _Finder:
         return manifest
 
     @functools.cached_property
-    def _offered(self) -> list[tuple[RunRow, dict[str, Any]]]:
+    def _candidates(self) -> list[tuple[RunRow, dict[str, Any]]]:
         rows = self._store.read_runs().to_pylist() if self._manifest else []
         return [(row, RunSettings.of_row(row).dotted()) for row in rows]
 
     def _named(self, prefix: str) -> RunRow:
-        rows = [row for row, _ in self._offered if row["run_id"].startswith(prefix)]
+        rows = [row for row, _ in self._candidates if row["run_id"].startswith(prefix)]
         if len(rows) != 1:
             raise InputError(
                 f"start.run: {len(rows) or 'no'} runs of {self._start.store} have an id that "
@@ -183,10 +180,15 @@ class _Finder:
     def _counterpart(self, run: RunSettings) -> RunRow:
         """Of the same model and seed. Among several, the one like it wherever those differ."""
         ours = run.dotted()
-        alike = [each for each in self._offered if _origin(each[1]) == _origin(ours)]
+        alike = [
+            each for each in self._candidates if _model_and_seed(each[1]) == _model_and_seed(ours)
+        ]
         if not alike:
             nearest = min(
-                (_differences(_origin(theirs), _origin(ours)) for _, theirs in self._offered),
+                (
+                    _differences(_model_and_seed(theirs), _model_and_seed(ours))
+                    for _, theirs in self._candidates
+                ),
                 key=len,
                 default=[],
             )
@@ -197,7 +199,7 @@ class _Finder:
             )
         varied = {key for _, theirs in alike for key in _differences(theirs, alike[0][1])}
         # A grid that grew unevenly may have this seed in some other condition alone.
-        models = [theirs for _, theirs in self._offered if _model(theirs) == _model(ours)]
+        models = [theirs for _, theirs in self._candidates if _model(theirs) == _model(ours)]
         in_grid = self._manifest.sweep.varied_keys
         varied |= {
             key for each in models for key in _differences(each, models[0]) if key in in_grid
@@ -236,29 +238,14 @@ class _Finder:
                 f"start.store: run {run_id} of {self._start.store} {problem}. Give start.step one "
                 f"of the steps that it has kept: {sorted(self._store.checkpoint_steps(run_id))}."
             )
-        return self._described(row, Parent(run_id=run_id, step=step, digest=_digest(data)), data)
+        return self._described(row, Parent(run_id=run_id, step=step, digest=digest_of(data)), data)
 
     def _described(self, row: RunRow, parent: Parent, data: bytes | None) -> Parent:
         manifest, settings = self._manifest, RunSettings.of_row(row)
         past = stages_of(manifest.sweep, manifest.data_fingerprint, settings)
-        count = _adam_steps(parent, data) if data and row["start_run"] else None
+        count = adam_steps_of(parent, data) if data and row["start_run"] else None
         count = None if count == parent.step else count
         return parent.model_copy(update={"past": past, "adam_steps": count})
-
-
-def _adam_steps(parent: Parent, data: bytes) -> int | None:
-    from trainers import checkpoint, warm_start
-
-    try:
-        return warm_start.adam_steps(checkpoint.unpacked(data, parent.run_id, parent.step))
-    except checkpoint.CheckpointError as error:
-        raise _unusable(parent, error) from None
-
-
-def _unusable(parent: Parent, error: Exception) -> InputError:
-    return InputError(
-        f"start.store: the checkpoint of run {parent.run_id} at step {parent.step:,} {error}."
-    )
 
 
 def _model(settings: dict[str, Any]) -> dict[str, Any]:
@@ -269,46 +256,9 @@ def _model(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _origin(settings: dict[str, Any]) -> dict[str, Any]:
+def _model_and_seed(settings: dict[str, Any]) -> dict[str, Any]:
     return _model(settings) | {"seed": settings["seed"]}
 
 
 def _differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
     return [key for key in one | other if one.get(key) != other.get(key)]
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
-
-
-def _read(parent: Parent, stores: Sequence[Store]) -> bytes:
-    for store in stores:
-        for name in (start_file(parent.digest), checkpoint_file(parent.run_id, parent.step)):
-            if (data := store.read(name)) and _digest(data) == parent.digest:
-                return data
-    raise InputError(
-        f"start.store: {stores[-1].location} no longer has the checkpoint of run {parent.run_id} "
-        f"at step {parent.step:,}. Restore it, or say where the store is now."
-    )
-
-
-def check_weights_fit(runs: Iterable[Run], data: TaskData, stores: Sequence[Store]) -> None:
-    pairs = {(r.parent, r.settings.problem, r.settings.model): r for r in runs if r.parent}
-    for (parent, *_), run in pairs.items():
-        from trainers import checkpoint, warm_start
-        from trainers.step import Program, state_shapes
-
-        like = state_shapes(Program.of(run.settings, task_of(run.settings, data)), run.settings)
-        try:
-            stored = checkpoint.unpacked(_read(parent, stores), parent.run_id, parent.step)
-            warm_start.check_fit(stored, like)
-        except checkpoint.CheckpointError as error:
-            raise _unusable(parent, error) from None
-
-
-def copy_parents(writer: Writer, runs: Iterable[Run], stores: Sequence[Store]) -> None:
-    if parents := {run.parent for run in runs if run.parent}:
-        there = {f"{STARTS}/{name}" for name in writer.store.names(STARTS)}
-        for parent in parents:
-            if (name := start_file(parent.digest)) not in there:
-                writer.write(name, _read(parent, stores))

@@ -19,7 +19,7 @@ from search_spaces.addresses import refuse_keys, within
 from search_spaces.errors import InputError
 from search_spaces.search.draws import draw
 from search_spaces.search.plan import Run, cell_key, extreme_runs, make_run, plan_runs
-from search_spaces.settings.growth import cut_to, forbidden_changes, grow
+from search_spaces.settings.growth import forbidden_changes, grow, with_extent
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import RAREST
@@ -109,7 +109,7 @@ def make_plan(
     whole = grow(stored.sweep, sweep) if stored else sweep
     asked = known.draws_asked if known and selection else _draws_asked(stored, sweep)
     if asked:
-        whole = cut_to(whole, sweep, "search.draws", max(asked.values()))
+        whole = with_extent(whole, sweep, "search.draws", max(asked.values()))
     manifest = manifest.model_copy(update={"sweep": whole, "draws": draws, "draws_asked": asked})
     manifest = with_digests(manifest, runs, data, code, store, original)
     holders = [store, *([original.store] if original else [])]

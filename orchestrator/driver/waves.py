@@ -14,7 +14,7 @@ from analysis.store.status import awaits_training, has_ended
 from analysis.store.stored_run import StoredRun
 from search_spaces.search import adaptive
 from search_spaces.search.boundary import next_values
-from search_spaces.search.draws import Axis, Draw, fitted, rounded
+from search_spaces.search.draws import Axis, Draw, nearest_valid, rounded
 from search_spaces.search.plan import Run, cell_key, runs_of_cell
 from search_spaces.settings.run import is_problem_setting
 from search_spaces.settings.sweep import Sweep
@@ -65,7 +65,7 @@ class Waves:
             for index in range(len(draws))
         ]
         wave = adaptive.propose(self._search, cell["seed"], draws, performances)
-        return [fitted(each, self._sweep, [cell]) for each in wave]
+        return [nearest_valid(each, self._sweep, [cell]) for each in wave]
 
     def _near_boundary(self, cell: Cell, draws: list[Draw], runs: list[Run]) -> list[Draw]:
         [(key, span)] = self._search.space.items()
@@ -75,7 +75,7 @@ class Waves:
             [draws[run.draw or 0][key] for run in ended],
             [self._emerged(run) for run in ended],
             self._search.draws_at_once,
-            lambda value: fitted(rounded({key: value}), self._sweep, [cell])[key],
+            lambda value: nearest_valid(rounded({key: value}), self._sweep, [cell])[key],
         )
         return [{key: value} for value in values]
 

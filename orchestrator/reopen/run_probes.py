@@ -15,7 +15,7 @@ from search_spaces.files.keys import check_value, read_layer
 from search_spaces.files.loading import resolve_source
 from search_spaces.files.task_keys import fit_to_task
 from search_spaces.search.plan import check_run
-from search_spaces.settings.past import bearing_on
+from search_spaces.settings.past import relevant_stages
 from search_spaces.settings.run import TASK, Past, RunSettings, is_problem_setting
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.sweep import Sweep
@@ -227,7 +227,7 @@ class RunProbes:
         check_run(sweep, settings, {})
         run = RunSettings.from_dotted(settings)
         if sweep.task.reads_data:
-            past = bearing_on(run.data, str(opened.fingerprint), self._stages)
+            past = relevant_stages(run.data, str(opened.fingerprint), self._stages)
             run = run.model_copy(update={"past": past})
         opened.check([run], "data")
         return RunProbes(ProblemProbes(sweep, run, opened.for_training([run])), run)

@@ -1,6 +1,7 @@
 """A worker's reading and writing of one run's metrics and checkpoints."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +13,13 @@ from analysis.store.layout import (
     METRICS,
     METRICS_SCHEMA,
     checkpoint_file,
+    part_file,
     start_file,
 )
-from analysis.store.run_tables import scores_heads
+from analysis.store.run_tables import is_full, read_parts, scores_heads
 from analysis.store.stored_run import StoredRun
+from analysis.store.writer import Writer
 from orchestrator.errors import storage_errors
-from orchestrator.worker.growing_table import GrowingTable
 from orchestrator.worker.job import Job
 from search_spaces.errors import SweepError
 from search_spaces.search.plan import Run
@@ -31,15 +33,51 @@ from trainers.warm_start import continued
 KEPT_CHECKPOINTS = 2
 
 
+class _GrowingTable:
+    """One run's rows of a table, stored as they come.
+
+    Only the last part is ever rewritten, so an evaluation costs the same however late it is.
+    """
+
+    def __init__(self, writer: Writer, folder: str, run_id: str, schema: pa.Schema) -> None:
+        self._writer, self._folder, self._run_id, self._schema = writer, folder, run_id, schema
+        self._parts = read_parts(writer.store, folder, run_id, schema)
+
+    @property
+    def whole(self) -> pa.Table:
+        return pa.concat_tables(self._parts)
+
+    def add(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        """The rows of one evaluation, less the run's id."""
+        new = pa.Table.from_pylist([{"run_id": self._run_id, **row} for row in rows], self._schema)
+        if is_full(self._parts[-1]):
+            self._parts.append(self._schema.empty_table())
+        self._replace(len(self._parts) - 1, pa.concat_tables([self._parts[-1], new]))
+
+    def keep(self, steps: Sequence[int]) -> None:
+        """From the last part back, so that a kill leaves no gap. A part that loses all its rows
+        stays as an empty file, since a reader may have listed it."""
+        for index, part in reversed(list(enumerate(self._parts))):
+            kept = part.filter(pc.is_in(part["step"], pa.array(steps, pa.int64())))
+            if len(kept) < len(part):
+                self._replace(index, kept)
+        while len(self._parts) > 1 and not len(self._parts[-1]):
+            self._parts.pop()
+
+    def _replace(self, index: int, part: pa.Table) -> None:
+        self._parts[index] = part = part.combine_chunks()
+        self._writer.write_table(part_file(self._folder, self._run_id, index), part)
+
+
 class RunFiles:
     def __init__(self, job: Job, run: Run) -> None:
         self._schedule, self._writer, self._store = job.schedule, job.writer, job.store
         self._run, self._run_id = run, run.run_id
-        self._heads: GrowingTable | None = None
+        self._heads: _GrowingTable | None = None
         with storage_errors(self._store):
-            self._metrics = GrowingTable(job.writer, METRICS, run.run_id, METRICS_SCHEMA)
+            self._metrics = _GrowingTable(job.writer, METRICS, run.run_id, METRICS_SCHEMA)
             if scores_heads(job.schedule, run.settings.model.arch):
-                self._heads = GrowingTable(job.writer, HEADS, run.run_id, HEADS_SCHEMA)
+                self._heads = _GrowingTable(job.writer, HEADS, run.run_id, HEADS_SCHEMA)
         self._latest: dict[Score, float | None] = {}
         self.saved_step = 0
 

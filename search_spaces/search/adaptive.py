@@ -14,7 +14,7 @@ from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.sweep import Search
 from search_spaces.settings.task_description import Metric
 
-REDUCTION = 2  # at each rung, the better half goes on
+REDUCTION_FACTOR = 2  # at each rung, the better half goes on
 
 
 class Performance(NamedTuple):
@@ -70,6 +70,6 @@ def bars(search: Search, schedule: Schedule, earlier: Sequence[Performance]) -> 
     while rung < schedule.steps:
         scores = sorted((run.best(rung) for run in earlier if rung in run.curve), reverse=True)
         if scores:
-            found[rung] = scores[max(1, (len(scores) + 1) // REDUCTION) - 1]
-        rung *= REDUCTION
+            found[rung] = scores[max(1, (len(scores) + 1) // REDUCTION_FACTOR) - 1]
+        rung *= REDUCTION_FACTOR
     return found

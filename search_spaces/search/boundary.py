@@ -24,10 +24,10 @@ INTERVAL = 0.025, 0.975
 _SCALES = np.geomspace(1 / 400, 1 / 5, 9)
 _BEYOND = 0.25  # how far outside the range a crossing may lie
 _EVEN_CELLS, _CELLS_AMONG_RUNS = 60, 80
-_STRAY = 0.005  # the share of runs that go the other way, however far from the crossing
+_LAPSE_RATE = 0.005  # the share of runs that go the other way, however far from the crossing
 
 _CANDIDATES = 21  # evenly over the range, and as many again where the crossing may be
-_FUTURES = 8  # how many outcomes of a wave's earlier draws are weighed
+_SCENARIOS = 8  # how many outcomes of a wave's earlier draws are weighed
 
 
 class Tally(NamedTuple):
@@ -64,7 +64,7 @@ class Crossing:
     def chances(self, places: Floats) -> Floats:
         """Of success, by curve and place."""
         distances = (places - self._centres[:, None]) / _SCALES[:, None, None]
-        rising = _STRAY + (1 - 2 * _STRAY) * expit(distances).reshape(-1, len(places))
+        rising = _LAPSE_RATE + (1 - 2 * _LAPSE_RATE) * expit(distances).reshape(-1, len(places))
         return np.concatenate([rising, 1 - rising])
 
     @property
@@ -104,20 +104,22 @@ def next_values(
     chances = crossing.chances(axis.place(candidates)).T
     results = np.stack([chances, 1 - chances])  # by result, candidate and curve
 
-    chosen, futures = [], crossing.weights[None]  # a future's weights sum to its probability
+    chosen, scenarios = [], crossing.weights[None]  # a scenario's weights sum to its probability
     for _ in range(count):
-        widths = sum(crossing.weighted_widths(results * future).sum(axis=0) for future in futures)
+        widths = sum(
+            crossing.weighted_widths(results * scenario).sum(axis=0) for scenario in scenarios
+        )
         # Symmetric results give ties, which rounding errors must not settle.
         best = int(np.argmax(widths <= np.min(widths) * (1 + 1e-6)))
         chosen.append(candidates[best])
-        futures = _thinned(np.concatenate([futures * each for each in results[:, best]]))
+        scenarios = _thinned(np.concatenate([scenarios * each for each in results[:, best]]))
     return chosen
 
 
-def _thinned(futures: Floats) -> Floats:
-    """At most `_FUTURES` of them, at even steps of their cumulative probability."""
-    if len(futures) <= _FUTURES:
-        return futures
-    ends = np.cumsum(futures.sum(axis=1))
-    kept = futures[np.searchsorted(ends, ends[-1] * (np.arange(_FUTURES) + 0.5) / _FUTURES)]
-    return np.asarray(kept / kept.sum(axis=1, keepdims=True) / _FUTURES)
+def _thinned(scenarios: Floats) -> Floats:
+    """At most `_SCENARIOS` of them, at even steps of their cumulative probability."""
+    if len(scenarios) <= _SCENARIOS:
+        return scenarios
+    ends = np.cumsum(scenarios.sum(axis=1))
+    kept = scenarios[np.searchsorted(ends, ends[-1] * (np.arange(_SCENARIOS) + 0.5) / _SCENARIOS)]
+    return np.asarray(kept / kept.sum(axis=1, keepdims=True) / _SCENARIOS)

@@ -47,12 +47,12 @@ def draw(sweep: Sweep, stored: Sequence[Draw] = ()) -> list[Draw]:
         return list(stored)
 
     evenly = sweep.sampler.finds_threshold
-    fresh = _evenly(search) if evenly else _sampled(search, sweep.fixed["seed"])
+    fresh = _evenly_spaced(search) if evenly else _sampled(search, sweep.fixed["seed"])
     cells = sweep.cells()
-    return [*stored, *(fitted(rounded(each), sweep, cells) for each in fresh[len(stored) :])]
+    return [*stored, *(nearest_valid(rounded(each), sweep, cells) for each in fresh[len(stored) :])]
 
 
-def _evenly(search: Search) -> list[Draw]:
+def _evenly_spaced(search: Search) -> list[Draw]:
     """From end to end, since a crossing can only be found between two draws."""
     [(key, span)] = search.space.items()
     places = np.linspace(0, 1, search.startup_draws)[: search.shared_draws]
@@ -76,7 +76,7 @@ def _sampled(search: Search, seed: int) -> list[Draw]:
     return [study.ask(space).params for _ in range(search.shared_draws)]
 
 
-def fitted(values: Draw, sweep: Sweep, cells: Sequence[Mapping[str, Any]]) -> Draw:
+def nearest_valid(values: Draw, sweep: Sweep, cells: Sequence[Mapping[str, Any]]) -> Draw:
     """A task's counts become whole, and a width the nearest in its range that suits these cells."""
     search, counts = sweep.search, {TASK_OPTIONS + name for name in sweep.task.counts}
     values = values | {key: round(values[key]) for key in counts & values.keys()}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from search_spaces.errors import InputError
-from search_spaces.search.draws import Draw, fitted, rounded
+from search_spaces.search.draws import Draw, nearest_valid, rounded
 from search_spaces.settings.constraints import (
     DECAY,
     HEADS,
@@ -16,7 +16,7 @@ from search_spaces.settings.constraints import (
     width_unit,
 )
 from search_spaces.settings.fields import INT32_MAX
-from search_spaces.settings.past import bearing_on
+from search_spaces.settings.past import relevant_stages
 from search_spaces.settings.run import MODEL_OPTIONS, Past, RunSettings
 from search_spaces.settings.start import Parent
 from search_spaces.settings.sweep import GRID, Sweep, as_typed
@@ -81,7 +81,7 @@ def run_from(
     if parent:
         content += f" from {parent.digest}"
         if parent.past and sweep.task.reads_data:
-            past = bearing_on(settings.data, fingerprint, parent.past)
+            past = relevant_stages(settings.data, fingerprint, parent.past)
         if past:
             content += f" after {len(past)} stages"
         if parent.adam_steps is not None and settings.optimizer.name == "adam":
@@ -107,7 +107,7 @@ def extreme_runs(sweep: Sweep) -> list[RunSettings]:
     }
     found = []
     for cell, corner in itertools.product(sweep.cells(), itertools.product(*ends.values())):
-        drawn = fitted(rounded(dict(zip(ends, corner, strict=True))), sweep, [cell])
+        drawn = nearest_valid(rounded(dict(zip(ends, corner, strict=True))), sweep, [cell])
         dotted = cell | drawn | search.pinned
         check_run(sweep, dotted, dict.fromkeys(ends, "search.space"))
         found.append(RunSettings.from_dotted(dotted))

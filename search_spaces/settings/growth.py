@@ -87,7 +87,7 @@ def grow(stored: Sweep, asked: Sweep) -> Sweep:
     return grown.model_copy(update={"overrides": overrides})
 
 
-def cut_to(grown: Sweep, asked: Sweep, key: str, held: int) -> Sweep:
+def with_extent(grown: Sweep, asked: Sweep, key: str, held: int) -> Sweep:
     """`grown` with `held` as its `steps` or an extent of its search, if more was only planned."""
     if _extent(grown, key) == held:
         return grown

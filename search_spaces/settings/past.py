@@ -4,7 +4,7 @@ from search_spaces.settings.run import DataSettings, Past, Stage
 from search_spaces.settings.sweep import GAUSSIAN, GENERATED
 
 
-def bearing_on(data: DataSettings, fingerprint: str, past: Past) -> Past:
+def relevant_stages(data: DataSettings, fingerprint: str, past: Past) -> Past:
     """Empty where the data would be prepared as for new weights."""
     related = tuple(
         stage for stage in past if stage.after_unknown or _may_overlap(stage, data, fingerprint)

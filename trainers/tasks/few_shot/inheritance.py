@@ -25,7 +25,7 @@ class _Trained(NamedTuple):
 def inherit(
     source: Source, data: DataSettings, past: Past, source_of: Callable[[Stage], Source]
 ) -> Inherited:
-    """`past` is from `bearing_on`. Raises `InputError` if such weights cannot have this data."""
+    """`past` is from `relevant_stages`. Raises `InputError` if it rules this data out."""
     if not past:
         return Inherited()
     lost = [stage for stage in past if stage.after_unknown]

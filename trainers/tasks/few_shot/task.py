@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from search_spaces.errors import InputError
-from search_spaces.settings.past import bearing_on, has_same_classes
+from search_spaces.settings.past import has_same_classes, relevant_stages
 from search_spaces.settings.run import DataSettings, Past, RunSettings
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import TRAIN
@@ -91,7 +91,7 @@ class FewShot(Task):
         source, stages = self._source, []
         for index, stage in enumerate(past):
             if has_same_classes(stage, self.settings, source.fingerprint):
-                before = bearing_on(stage.data, stage.fingerprint, past[:index])
+                before = relevant_stages(stage.data, stage.fingerprint, past[:index])
                 seen = self.classes.inherited(stage.data, () if stage.afresh else before).seen
                 stages.append(Split(stage.data, *split_classes(source, stage.data, seen)))
         return asks_of_untrained(self.description.sequences_of(probe), self._split, stages)

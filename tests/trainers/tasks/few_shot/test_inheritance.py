@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from search_spaces.errors import InputError
-from search_spaces.settings.past import bearing_on
+from search_spaces.settings.past import relevant_stages
 from search_spaces.settings.run import DataSettings, Stage, TaskSettings
 from trainers.tasks.few_shot.dataset import build_dataset
 from trainers.tasks.few_shot.inheritance import inherit
@@ -18,7 +18,7 @@ def after(images, source, first, **changes):
     """A second stage's settings, and what it inherits."""
     before, data = DataSettings(**first), DataSettings(**first | changes)
     stage = Stage(task=TaskSettings(), data=before, source="first", fingerprint=images.fingerprint)
-    past = bearing_on(data, source.fingerprint, (stage,))
+    past = relevant_stages(data, source.fingerprint, (stage,))
     return data, inherit(source, data, past, lambda stage: images)
 
 

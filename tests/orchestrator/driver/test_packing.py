@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.driver.order import makespan, training_order
+from orchestrator.driver.packing import makespan, training_order
 
 
 @given(st.lists(st.tuples(st.floats(0, 100), st.integers(0, 5)), min_size=1), st.integers(1, 9))
