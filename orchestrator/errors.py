@@ -12,6 +12,7 @@ from search_spaces.errors import describe_error
 
 if TYPE_CHECKING:
     from analysis.store.files import Store
+    from analysis.store.layout import RunRow
 
 
 class RayLost(SweepError):
@@ -30,6 +31,11 @@ def in_full(error: BaseException) -> str:
     """A traceback whose last line names the error, since that line is shown. JAX adds notes."""
     text, summary = "".join(traceback.format_exception(error)).rstrip(), describe_error(error)
     return text if text.endswith(summary) else f"{text}\n{summary}"
+
+
+def describe_failure(row: "RunRow") -> str:
+    last_line = row["error"].strip().rpartition("\n")[2]
+    return f"run {row['run_id']}: {last_line}"
 
 
 @contextlib.contextmanager

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.terminal.commands import run_alone
-from orchestrator.terminal.exits import exit_statuses
+from orchestrator.terminal.commands import exit_statuses, run_alone
 
 
 def evaluate(

@@ -3,73 +3,87 @@
 import inspect
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Set
-from typing import Any, Literal, overload
+from typing import IO, Any
 
 from analysis.store.results import Results, load
+from orchestrator.driver.main_loop import Outcome
+from orchestrator.running import Request, run_request
+from orchestrator.terminal.commands import exit_statuses
+from orchestrator.terminal.display import make_console
 from search_spaces.errors import InputError, SweepError, suggest
-from search_spaces.user_code.finding import CODE_PATH
-from search_spaces.user_code.importing import write_files
+from search_spaces.user_code.importing import UserCode
 from search_spaces.user_code.inline import MAIN, InlineCode
 
-_ERROR, _RESULTS = "Error: ", "Results "
-
-SweepSource = str | os.PathLike[str] | Mapping[str, Any]
+Location = str | os.PathLike[str]
 
 
-@overload
-def run_sweep(sweep: SweepSource, *, dry_run: Literal[True], **options: Any) -> None: ...
-@overload
-def run_sweep(sweep: SweepSource, **options: Any) -> Results: ...
-def run_sweep(  # type: ignore[misc]
-    sweep: SweepSource,
+def run_sweep(
+    sweep: Location | Mapping[str, Any] | None = None,
     *,
+    from_store: Location | None = None,
+    write_files: Location | None = None,
     scale: str | None = None,
-    data: str | os.PathLike[str] | None = None,
+    data: Location | None = None,
     overrides: Mapping[str, Any] | None = None,
     confirm: int | None = None,
-    out: str | os.PathLike[str] | None = None,
-    dry_run: bool = False,
+    out: Location | None = None,
     accept_code: bool = False,
+    dry_run: bool = False,
+    estimate: bool = False,
+    list_sweeps: bool = False,
+    local: bool = False,
     address: str | None = None,
     device: str | None = None,
     devices_per_run: int | None = None,
     runs_per_trial: int | None = None,
     max_concurrent: int | None = None,
-) -> Results | None:
-    """Run, resume or extend a sweep as the command does, and return its results.
+    no_dashboard: bool = False,
+) -> Results | Any:  # not `| None`, which every typed caller would have to rule out
+    """Run, resume or extend a sweep as `icl-sweep run` does, and return its results.
 
     `sweep` is a built-in name, a file, or a dict of what a file would hold. `overrides` are
-    `--set`. Either may hold a class itself, where a file has MODULE:CLASS. A dry run prints the
-    plan and returns None. Bad input raises `InputError`; a failed run or store, `SweepError`.
+    `--set`. Either may hold a class itself, where a file has MODULE:CLASS. `from_store` is `--from`
+    and `list_sweeps` is `--list`. What trains nothing, such as a dry run, returns None.
+
+    Bad input raises `InputError`; a failed run or store, `SweepError`. With `local`, the runs train
+    in this process, and an error in one is raised as it is.
     """
-    code = InlineCode()
-    named = _as_yaml(sweep, code) if isinstance(sweep, Mapping) else os.fspath(sweep)
-    flags = {
-        "scale": scale,
-        "data": data,
-        "confirm": confirm,
-        "out": out,
-        "address": address,
-        "device": device,
-        "devices-per-run": devices_per_run,
-        "runs-per-trial": runs_per_trial,
-        "max-concurrent": max_concurrent,
-    }
-    arguments = [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
-    arguments += [f"--set={key}={_as_yaml(each, code)}" for key, each in (overrides or {}).items()]
-    arguments += ["--dry-run"] * dry_run + ["--accept-code"] * accept_code
-    with tempfile.TemporaryDirectory(prefix="icl-sweep-code-") as folder:
-        write_files(code.code.local, folder)
-        printed = _follow([*arguments, "--", named], [folder])
-    if dry_run:
-        return None
-    chosen = next(line.removeprefix(_RESULTS) for line in printed if line.startswith(_RESULTS))
-    return load(chosen.strip() if out is None else out)
+    inline = InlineCode()
+    request = Request(
+        sweep=_as_yaml(sweep, inline) if isinstance(sweep, Mapping) else _text(sweep),
+        from_store=_text(from_store),
+        write_files=_text(write_files),
+        scale=scale,
+        data=_text(data),
+        sets=[f"{key}={_as_yaml(value, inline)}" for key, value in (overrides or {}).items()],
+        confirm=confirm,
+        out=_text(out),
+        accept_code=accept_code,
+        dry_run=dry_run,
+        estimate=estimate,
+        list_sweeps=list_sweeps,
+        local=local,
+        address=address,
+        device=device,
+        devices_per_run=1 if devices_per_run is None else devices_per_run,
+        runs_per_trial=runs_per_trial,
+        max_concurrent=max_concurrent,
+        no_dashboard=no_dashboard,
+    )
+    outcome = (_run_here if local else _run_apart)(request, inline.code)
+    if outcome and outcome.failures:
+        raise SweepError("\n".join(f"Failed {failure}" for failure in outcome.failures))
+    return load(outcome.location) if outcome else None
+
+
+def _text(location: Location | None) -> str | None:
+    return None if location is None else os.fspath(location)
 
 
 def _as_yaml(value: object, code: InlineCode) -> str:
@@ -106,34 +120,56 @@ def _plain(value: Any, code: InlineCode) -> Any:
     )
 
 
-def _follow(arguments: list[str], code_folders: list[str]) -> list[str]:
-    """A process of its own keeps Ray's settings, signals and devices out of the caller's."""
-    environment = os.environ | {
-        CODE_PATH: os.pathsep.join([*code_folders, os.environ.get(CODE_PATH, "")]),
-        "PYTHONIOENCODING": "utf-8",
-        "TTY_COMPATIBLE": "0",  # Jupyter asks for colour, which Rich takes for a terminal
-    }
-    with subprocess.Popen(
-        [sys.executable, "-P", "-u", "-m", "orchestrator.sweep", *arguments],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        env=environment,
-    ) as process:
-        assert process.stdout is not None
-        lines = []
+def _run_here(request: Request, code: UserCode, owns_process: bool = False) -> Outcome | None:
+    with code.importable():
+        return run_request(request, make_console(plain=True), owns_process=owns_process)
+
+
+def _run_apart(request: Request, code: UserCode) -> Outcome | None:
+    """In a process of its own, because checking a sweep starts JAX, which cannot be undone. Here it
+    would either take the workers' accelerators, or leave the caller with the CPU for good."""
+    with tempfile.TemporaryFile(buffering=0) as exchange:
+        pickle.dump((request, code), exchange)
+        with subprocess.Popen(
+            [sys.executable, "-P", "-u", "-m", __name__, str(exchange.fileno())],
+            stdout=subprocess.PIPE,  # a notebook shows only what goes through `sys.stdout`
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+            pass_fds=[exchange.fileno()],
+        ) as process:
+            assert process.stdout is not None
+            try:
+                for line in process.stdout:
+                    print(line, end="", flush=True)
+            except KeyboardInterrupt:
+                process.send_signal(signal.SIGINT)
+                print(process.communicate()[0], end="")  # while the workers save their runs
+                raise
+        if process.returncode:
+            raise SweepError(f"The sweep ended with status {process.returncode}.")
+        exchange.seek(0)
+        answer: Outcome | Exception | None = pickle.load(exchange)
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def _answer(exchange: IO[bytes]) -> None:
+    """The other side of `_run_apart`, which finds the answer in the place of its request."""
+    exchange.seek(0)
+    request, code = pickle.load(exchange)
+    answer: Outcome | Exception | None
+    with exit_statuses():
         try:
-            for line in process.stdout:
-                print(line, end="", flush=True)
-                lines.append(line)
-        except KeyboardInterrupt:
-            process.send_signal(signal.SIGINT)
-            print(process.communicate()[0], end="")  # while the workers save their runs
-            raise
-    if process.returncode:
-        _, found, error = "".join(["\n", *lines]).rpartition(f"\n{_ERROR}")
-        message = error if found else "".join(line for line in lines if line.startswith("Failed"))
-        kind = InputError if process.returncode == 2 else SweepError
-        raise kind(message.strip() or f"The sweep ended with status {process.returncode}.")
-    return lines
+            answer = _run_here(request, code, owns_process=True)
+        except (InputError, SweepError) as error:
+            answer = error
+    exchange.seek(0)
+    pickle.dump(answer, exchange)
+
+
+if __name__ == "__main__":
+    with open(int(sys.argv[1]), "r+b") as inherited:
+        _answer(inherited)

@@ -14,7 +14,9 @@ from typing import IO
 
 from orchestrator.errors import RayLost
 from orchestrator.hosts.machine import usable_cpus
-from orchestrator.terminal.exits import STOPPING_SIGNALS, exit_statuses
+from orchestrator.hosts.placement import wants_dashboard
+from orchestrator.signals import STOPPING_SIGNALS
+from orchestrator.terminal.commands import exit_statuses
 from orchestrator.tune.ray_runtime import open_head, worker_python
 from search_spaces.errors import SweepError
 
@@ -35,7 +37,7 @@ def main(arguments: list[str]) -> int:
 
 def _lead(arguments: list[str]) -> int:
     """On the first node. Leaving the head ends all that was started here."""
-    dashboard = not ("--no-dashboard" in arguments or os.environ.get("ICL_SWEEP_NO_DASHBOARD"))
+    dashboard = wants_dashboard("--no-dashboard" in arguments)
     # SLURM signals every process at once, but runs can be saved only while Ray lives. Its daemons
     # inherit the mask, whatever handlers they then set.
     signal.pthread_sigmask(signal.SIG_BLOCK, STOPPING_SIGNALS)

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.terminal.commands import run_alone
-from orchestrator.terminal.exits import exit_statuses
+from orchestrator.terminal.commands import exit_statuses, run_alone
 
 
 def status(
@@ -18,15 +17,16 @@ def status(
     """Show a sweep's progress and failures. Exits with 1 if a run has failed."""
     with exit_statuses():
         from analysis.store.files import Store
+        from orchestrator.driver.snapshots import Snapshot, follow
         from orchestrator.errors import storage_errors
         from orchestrator.terminal.display import make_console
-        from orchestrator.terminal.watching import Snapshot, describe, follow
+        from orchestrator.terminal.watching import describe, show
 
         store, console = Store.at(out), make_console()
         try:
             with storage_errors(store):
                 if watch:
-                    follow(store, console)
+                    show(follow(store), console)
                 now = Snapshot.read(store)
         except KeyboardInterrupt as stop:  # the sweep goes on, so there is nothing to say
             raise typer.Exit(128 + getattr(stop, "number", signal.SIGINT)) from None

@@ -1,15 +1,10 @@
 """`python -m orchestrator.sweep`. Heavy imports wait until needed, to keep --help quick."""
 
-import functools
-import os
 from typing import Annotated
 
 import typer
 
-from orchestrator.terminal.commands import run_alone
-from orchestrator.terminal.exits import exit_statuses
-
-_SCALE = "ICL_SWEEP_SCALE"
+from orchestrator.terminal.commands import exit_statuses, run_alone
 
 
 def run(
@@ -34,8 +29,7 @@ def run(
         str | None,
         typer.Option(
             metavar="smoke|laptop|desk|paper",
-            envvar=_SCALE,
-            help="The size of the experiment. Default: laptop.",
+            help="The size of the experiment. Default: $ICL_SWEEP_SCALE, or else laptop.",
         ),
     ] = None,
     data: Annotated[
@@ -83,12 +77,19 @@ def run(
         ),
     ] = False,
     list_sweeps: Annotated[bool, typer.Option("--list", help="List the built-in sweeps.")] = False,
+    local: Annotated[
+        bool,
+        typer.Option(
+            "--local",
+            help="Train in this process, without Ray, one run after another. It starts sooner, "
+            "and breakpoint() and JAX's debugging flags work.",
+        ),
+    ] = False,
     address: Annotated[
         str | None,
         typer.Option(
             metavar="auto|HOST:PORT",
-            envvar="RAY_ADDRESS",
-            help="Join a Ray cluster instead of starting one.",
+            help="Join a Ray cluster instead of starting one. Default: $RAY_ADDRESS.",
         ),
     ] = None,
     device: Annotated[
@@ -112,78 +113,39 @@ def run(
         bool,
         typer.Option(
             "--no-dashboard",
-            envvar="ICL_SWEEP_NO_DASHBOARD",
-            help="Start Ray without its dashboard, which is quicker.",
+            help="Start Ray without its dashboard, which is quicker. Or $ICL_SWEEP_NO_DASHBOARD=1.",
         ),
     ] = False,
 ) -> None:
     """Run, resume or extend a sweep, then write its report."""
     with exit_statuses():
-        from search_spaces.errors import InputError
-        from search_spaces.files.loading import built_in_sweeps, load_sweep
+        from orchestrator.running import Request, run_request
+        from orchestrator.terminal.display import make_console
 
-        if confirm is not None:
-            sets = [f"search.confirm={confirm}", *(sets or ())]
-        if list_sweeps:
-            for name in built_in_sweeps():
-                print(f"{name:<20}{load_sweep(name).description}")
-            return
-        if write_files is not None:
-            _write_files(from_store, write_files, sweep or data or sets or out)
-            return
-        if from_store is not None:
-            if sweep is not None or scale not in (None, os.environ.get(_SCALE)):
-                raise InputError("--from: the store has its own sweep and scale. Name neither.")
-            from orchestrator.driver.original import Original
-
-            original, resolved = Original.open(from_store, data, sets or (), accept_code)
-            load = functools.partial(original.reload, data, sets or ())
-        elif sweep is None:
-            raise InputError(
-                "Name a sweep, such as arch_compare, or a file. --list shows them all."
-            )
-        else:
-            load = functools.partial(load_sweep, sweep, scale or "laptop", data, sets or ())
-            original, resolved = None, load()
-
-        from analysis.store.files import Store
-        from orchestrator.driver.main_loop import drive
-        from orchestrator.driver.planning import default_out, make_plan
-        from orchestrator.hosts.placement import SIMULATE, Execution
-        from orchestrator.terminal.display import field, make_console
-        from orchestrator.terminal.dry_run import print_plan
-
-        place = from_store or default_out(resolved)
-        store = Store.at(place if out is None else out)
-        planner = functools.partial(
-            make_plan, resolved, original=original, accept_code=accept_code, reload=load
+        request = Request(
+            sweep=sweep,
+            from_store=from_store,
+            write_files=write_files,
+            scale=scale,
+            data=data,
+            sets=sets or (),
+            confirm=confirm,
+            out=out,
+            accept_code=accept_code,
+            dry_run=dry_run,
+            estimate=estimate,
+            list_sweeps=list_sweeps,
+            local=local,
+            address=address,
+            device=device,
+            devices_per_run=devices_per_run,
+            runs_per_trial=runs_per_trial,
+            max_concurrent=max_concurrent,
+            no_dashboard=no_dashboard,
         )
-        execution = Execution(
-            address,
-            device and device.lower(),
-            runs_per_trial,
-            max_concurrent,
-            devices_per_run,
-            dashboard=not no_dashboard,
-            simulate=os.environ.get(SIMULATE) == "1",
-        )
-        for warning in original.warnings if original else ():
-            make_console().print(field("Warning", warning))
-        if dry_run or estimate:
-            print_plan(planner, store, execution, make_console(), estimate)
-        elif drive(planner, store, execution, make_console()):
+        outcome = run_request(request, make_console(), owns_process=True)
+        if outcome and outcome.failures:
             raise typer.Exit(1)
-
-
-def _write_files(store: str | None, folder: str, other_arguments: object) -> None:
-    from orchestrator.driver.original import write_files
-    from orchestrator.terminal.display import field
-    from search_spaces.errors import InputError
-
-    if store is None or other_arguments:
-        raise InputError("--write-files: goes with --from STORE, and with nothing else.")
-    for path in write_files(store, folder):
-        print(field("Wrote", path))
 
 
 if __name__ == "__main__":

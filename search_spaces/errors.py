@@ -19,17 +19,23 @@ class SweepError(RuntimeError):
 
 def describe_error(error: BaseException) -> str:
     """The error on one line, with the last line of the user's code that it came through."""
-    ours = tuple(str(Path(__file__).parents[1] / package) + os.sep for package in OWN_PACKAGES)
-    theirs = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not (frame.filename.startswith((*ours, "<")) or is_library(frame.filename))
-    ]
+    theirs = user_frames(error)
     where = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""
     first, *others = str(error).strip().split("\n")
     if first.endswith("Traceback (most recent call last):") and others:  # JAX quotes a callback's
         first = others[-1]
     return f"{type(error).__name__}: {first}{where}"
+
+
+def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    """The lines of the user's code that it came through, the innermost last."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return [frame for frame in frames if is_users_file(frame.filename)]
+
+
+def is_users_file(file: str) -> bool:
+    ours = tuple(str(Path(__file__).parents[1] / package) + os.sep for package in OWN_PACKAGES)
+    return not (file.startswith((*ours, "<")) or is_library(file))
 
 
 def is_library(file: str) -> bool:

@@ -1,11 +1,14 @@
 """JAX's settings that change results, pinned, so that a run id means one computation."""
 
 import contextlib
+import contextvars
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
+
+DISABLE_JIT, DEBUG_NANS = "jax_disable_jit", "jax_debug_nans"
 
 FLAGS: dict[str, Any] = {
     "jax_enable_x64": False,
@@ -15,9 +18,9 @@ FLAGS: dict[str, Any] = {
     "jax_random_seed_offset": 0,
     "jax_high_dynamic_range_gumbel": False,
     "jax_softmax_custom_jvp": False,
-    "jax_disable_jit": False,
+    DISABLE_JIT: False,
     # These would turn a divergence, or code that is right, into a failure.
-    "jax_debug_nans": False,
+    DEBUG_NANS: False,
     "jax_debug_infs": False,
     "jax_legacy_prng_key": "allow",
     "jax_numpy_dtype_promotion": "standard",
@@ -36,24 +39,51 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_llvm_disable_expensive_passes": True,
 }
 
+_debugging = contextvars.ContextVar("debugging", default=frozenset[str]())
+
 
 @contextlib.contextmanager
 def pinned() -> Iterator[None]:
     """Only for the block, since a notebook that loads a model keeps its own settings."""
-    theirs = {name: now for name in FLAGS if (now := getattr(jax.config, name)) != FLAGS[name]}
-    for name in theirs:
-        jax.config.update(name, FLAGS[name])
-    try:
+    with contextlib.ExitStack() as stack:
+        for name, value in (FLAGS | dict.fromkeys(_debugging.get(), True)).items():
+            if (theirs := getattr(jax.config, name)) == value:
+                continue
+            # Only such a block overrides a caller's, as in `with jax.disable_jit():`.
+            if block := getattr(jax, name.removeprefix("jax_"), None):
+                stack.enter_context(block(value))
+            else:
+                stack.callback(jax.config.update, name, theirs)
+                jax.config.update(name, value)
         yield
+
+
+def debugging_flags() -> set[str]:
+    """Those that the caller has turned on, and that `debugging` can let through."""
+    return {name for name in (DISABLE_JIT, DEBUG_NANS) if getattr(jax.config, name)}
+
+
+@contextlib.contextmanager
+def debugging(flags: Iterable[str]) -> Iterator[None]:
+    """Pins these flags on for the block, in the place of off."""
+    token = _debugging.set(frozenset(flags))
+    try:
+        with pinned():
+            yield
     finally:
-        for name, value in theirs.items():
-            jax.config.update(name, value)
+        _debugging.reset(token)
+
+
+def platform() -> str:
+    """Of the device that computes now, which `jax.default_device` may have chosen."""
+    chosen = jax.config.jax_default_device
+    return str(getattr(chosen, "platform", chosen) or jax.default_backend())
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """`jax.jit` under the pinned settings. It opens the default device."""
     tuned = None
-    if jax.default_backend() == "cpu":
+    if platform() == "cpu":
         theirs = os.environ.get("XLA_FLAGS", "")
         tuned = {name: value for name, value in _CPU_OPTIONS.items() if name not in theirs}
         tuned["xla_cpu_enable_fast_math"] = False  # it would optimise the test for divergence away

@@ -28,6 +28,11 @@ def stop_waiting() -> None:
     _stopping.set()
 
 
+def wait_again() -> None:
+    """For a process that outlives the sweep that was stopped."""
+    _stopping.clear()
+
+
 def also_tell(listener: Callable[[str], None]) -> None:
     """For a process whose output nobody watches."""
     _listeners.append(listener)

@@ -1,1 +1,1 @@
-"""What is left to do: planning, waves, packing, estimates and the runs table."""
+"""The main loop and what is left to do. It takes an executor: Ray, or this process."""

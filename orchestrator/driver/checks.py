@@ -3,7 +3,6 @@
 from analysis.store.files import Store
 from orchestrator.driver.decay import check_rates
 from orchestrator.driver.held_runs import held_runs
-from orchestrator.driver.options import check_options
 from orchestrator.driver.own_models import check_own_models
 from orchestrator.driver.own_tasks import check_own_probes, check_own_tasks
 from orchestrator.driver.parent_checkpoints import check_weights_fit
@@ -19,7 +18,7 @@ def check_plan(plan: Plan, store: Store, execution: Execution) -> None:
 
 
 def _check(plan: Plan, store: Store, execution: Execution) -> None:
-    check_options(execution, plan.runs)
+    execution.check_batch_sizes(run.settings.batch_size for run in plan.runs)
     check_own_tasks(plan)
     check_own_models(plan)
     check_own_probes(plan)

@@ -1,25 +1,32 @@
 """Predicting a sweep's duration from a few real steps of each shape, on this machine."""
 
 import dataclasses
+import functools
 import heapq
 import multiprocessing
 import statistics
 import time
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.packing import pack_size, packs_by_shape, shape_of
 from orchestrator.hosts.machine import usable_cpus
 from orchestrator.hosts.placement import Execution, Hosts, Inventory, Placement, place
 from orchestrator.worker.job import Assignment
+from orchestrator.worker.user_output import intercepted
 from search_spaces.errors import InputError
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.schedule import Schedule
 from search_spaces.user_code.importing import UserCode
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
+
+if TYPE_CHECKING:
+    from jax.sharding import Mesh
+
+    from orchestrator.worker.local import LocalExecutor
 
 _TIMED_SECONDS = 2.0
 # Ray's start, the workers' and the report take about this many times as long as starting the
@@ -42,8 +49,13 @@ class Estimate(NamedTuple):
     device_hours: float
 
 
-def estimate(agenda: Agenda, execution: Execution) -> Estimate:
+def estimate(
+    agenda: Agenda, execution: Execution, local: "LocalExecutor | None" = None
+) -> Estimate | None:
+    """None if nothing is left to train. Ray's workers are stood in for by fresh processes."""
     plan, left = agenda.plan, agenda.to_train
+    if not left:
+        return None
     if plan.data.fingerprint is None:
         raise InputError("--estimate: needs the data, and downloads nothing. Give --data PATH.")
     data = plan.data.for_training(
@@ -52,11 +64,7 @@ def estimate(agenda: Agenda, execution: Execution) -> Estimate:
     schedule = plan.sweep.schedule
     reached = {row["run_id"]: row["last_step"] for row in agenda.rows}
 
-    began = time.monotonic()
-    with _fresh_processes(1) as pool:
-        resources = pool.submit(_devices_here).result()
-    overhead = _OVERHEAD_IN_STARTS * (time.monotonic() - began)
-    here = place(dataclasses.replace(execution, address=None), Inventory([Hosts(resources)]))
+    here, overhead = (local.placement, 0.0) if local else _workers_here(execution)
     # --max-concurrent may describe a larger cluster of such devices.
     slots = execution.max_concurrent or here.concurrent
     size = pack_size(execution.runs_per_trial, here.device, len(left), slots)
@@ -65,14 +73,16 @@ def estimate(agenda: Agenda, execution: Execution) -> Estimate:
     then = packs_by_shape(agenda.to_confirm, size)
     shapes = {_key(pack): [run.settings for run, _ in pack] for pack in packs + then}
 
-    # Cores slow each other down, so as many are timed at once as will train at once.
-    timers = min(here.concurrent, len(packs)) if here.device == "cpu" else 1
-    arguments = list(shapes.values()), data, schedule, here
-    with _fresh_processes(timers) as pool:
-        timed = [
-            job.result()
-            for job in [pool.submit(_time_with, plan.code.local, *arguments) for _ in range(timers)]
-        ]
+    arguments = list(shapes.values()), data, schedule
+    if local:
+        with plan.code.importable(), local.on_its_device():
+            timed = [_time(*arguments, local.mesh)]
+    else:
+        # Cores slow each other down, so as many are timed at once as will train at once.
+        timers = min(here.concurrent, len(packs)) if here.device == "cpu" else 1
+        timer = functools.partial(_time_as_a_worker, *arguments, here, plan.code.local)
+        with _fresh_processes(timers) as pool:
+            timed = [job.result() for job in [pool.submit(timer) for _ in range(timers)]]
     timings = {
         key: Timing(*map(statistics.fmean, zip(*(each[index] for each in timed), strict=True)))
         for index, key in enumerate(shapes)
@@ -117,6 +127,15 @@ def _fresh_processes(count: int) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
 
 
+def _workers_here(execution: Execution) -> tuple[Placement, float]:
+    """What Ray would give them on this machine, and the seconds that it costs beside training."""
+    began = time.monotonic()
+    with _fresh_processes(1) as pool:
+        resources = pool.submit(_devices_here).result()
+    here = place(dataclasses.replace(execution, address=None), Inventory([Hosts(resources)]))
+    return here, _OVERHEAD_IN_STARTS * (time.monotonic() - began)
+
+
 def _devices_here() -> dict[str, float]:
     import jax
 
@@ -125,23 +144,26 @@ def _devices_here() -> dict[str, float]:
     return {jax.default_backend().upper(): jax.local_device_count(), "CPU": usable_cpus()}
 
 
-def _time_with(sources: Mapping[str, str], *arguments: Any) -> list[Timing]:
-    with UserCode(sources).importable():
-        return _time(*arguments)
-
-
-def _time(
+def _time_as_a_worker(
     packs: Sequence[Sequence[RunSettings]],
     data: TaskData,
     schedule: Schedule,
     placement: Placement,
+    sources: Mapping[str, str],
 ) -> list[Timing]:
     from orchestrator.worker.devices import open_devices
+
+    with UserCode(sources).importable(), intercepted([]):  # the checks' prints are the ones shown
+        return _time(packs, data, schedule, open_devices(placement, dry_run=True))
+
+
+def _time(
+    packs: Sequence[Sequence[RunSettings]], data: TaskData, schedule: Schedule, mesh: "Mesh | None"
+) -> list[Timing]:
     from trainers import memory
     from trainers.pack import Pack
     from trainers.problem import Problem
 
-    mesh = open_devices(placement, dry_run=True)
     timings = []
     for runs in packs:
         began = time.monotonic()

@@ -1,19 +1,26 @@
-"""Fitting Ray to the machine that it is started on, which may be shared or oddly set up."""
+"""This machine, which may be shared or oddly set up: its CPUs, plugins, folders and proxy."""
 
 import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib import metadata
+from pathlib import Path
 
 from search_spaces.errors import SweepError
 
 # Ray adds up to 75 bytes to this folder's path, and a Unix socket's may have 103 on macOS.
 _LONGEST_FOLDER = 28
 _LEAST_FREE_BYTES = 16 * 2**20
+# A container's time on the CPU in each period, under each version of cgroups.
+_CPU_QUOTAS = (
+    ["/sys/fs/cgroup/cpu.max"],
+    ["/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"],
+)
 _JAX_PLUGINS = {"gpu": ("jax-cuda13-plugin", "jax-cuda12-plugin"), "tpu": ("libtpu",)}
 
+BUSY_CHIP_SECONDS = 30  # that a killed process may take to let go of a TPU
 HOW_TO_INSTALL = {
     "gpu": "For an NVIDIA card, `pip install '.[cuda]'`, or '.[cuda12]' if it or its driver is old",
     "tpu": "For a TPU, `pip install '.[tpu]'`",
@@ -22,9 +29,12 @@ HOW_TO_INSTALL = {
 
 def usable_cpus() -> int:
     """Ray rounds a container's 0.9 CPUs down to none, and ignores SLURM's and `taskset`'s share."""
-    from orchestrator.tune.compat import get_num_cpus
-
-    limits = [get_num_cpus(override_docker_cpu_warning=True, truncate=True)]
+    limits: list[float] = [os.cpu_count() or 1]
+    for files in _CPU_QUOTAS:
+        with contextlib.suppress(OSError, ValueError):  # no such file, or a quota of "max"
+            quota, period = " ".join(Path(file).read_text() for file in files).split()
+            if int(quota) >= 0:
+                limits.append(int(quota) / int(period))
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
     if share := os.environ.get("SLURM_CPUS_ON_NODE"):
@@ -36,6 +46,25 @@ def jax_supports(device: str) -> bool:
     """By what is installed, since the driver opens no accelerator."""
     plugins = _JAX_PLUGINS.get(device)
     return plugins is None or any(list(metadata.distributions(name=name)) for name in plugins)
+
+
+@contextlib.contextmanager
+def environment(settings: Mapping[str, str]) -> Iterator[None]:
+    """These variables, for the block."""
+    before = {name: os.environ.get(name) for name in settings}
+    os.environ.update(settings)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def is_on(variable: str) -> bool:
+    return os.environ.get(variable, "").strip().lower() in ("1", "true", "t", "yes", "y", "on")
 
 
 def ray_folder() -> str:

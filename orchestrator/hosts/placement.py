@@ -1,10 +1,14 @@
-"""From the execution options and the cluster to the resources that each trial gets."""
+"""The execution options, and the resources that they give each trial of a cluster."""
 
-from collections.abc import Mapping, Sequence
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
+from typing import Self
 
-from orchestrator.hosts.machine import HOW_TO_INSTALL
-from search_spaces.errors import InputError
+from orchestrator.hosts.machine import HOW_TO_INSTALL, is_on
+from search_spaces.errors import InputError, suggest
 
 SIMULATE = "ICL_SWEEP_SIMULATE"
 RESOURCES = {"cpu": "CPU", "gpu": "GPU", "tpu": "TPU"}  # the last that a cluster has is its default
@@ -24,6 +28,65 @@ class Execution:
     devices_per_run: int = 1
     dashboard: bool = True
     simulate: bool = False  # reserve accelerators, but compute on CPUs
+
+    @classmethod
+    def of_options(
+        cls,
+        *,
+        local: bool,
+        address: str | None,
+        device: str | None,
+        devices_per_run: int,
+        runs_per_trial: int | None,
+        max_concurrent: int | None,
+        no_dashboard: bool,
+    ) -> Self:
+        """With the environment's defaults. Refuses options that no sweep could run under."""
+        counts = {
+            "--devices-per-run": devices_per_run,
+            "--runs-per-trial": runs_per_trial,
+            "--max-concurrent": max_concurrent,
+        }
+        for flag, count in counts.items():
+            if count is not None and not (isinstance(count, Integral) and count >= 1):
+                raise InputError(f"{flag} {count}: should be a whole number from 1 up.")
+        device = device and device.lower()
+        if device is not None and device not in RESOURCES:
+            hint = "Did you mean gpu?" if device == "cuda" else suggest(device, RESOURCES)
+            raise InputError(f"--device: {device} is unknown. {hint}")
+        if local and address is not None:
+            raise InputError(
+                "--address: --local trains in this process and joins no cluster. Leave one out."
+            )
+        if local and max_concurrent not in (None, 1):
+            raise InputError(
+                f"--max-concurrent {max_concurrent}: --local trains one trial after another, in "
+                "this process. Leave one out."
+            )
+        if address is None and not local:
+            address = os.environ.get("RAY_ADDRESS") or None
+        if address is not None and not re.fullmatch(r"auto|[^/\s]+:\d+", address):
+            raise InputError(
+                f"--address (or RAY_ADDRESS) {address}: give auto or the head's HOST:PORT, such as "
+                "10.0.0.2:6379, on a machine of the cluster."
+            )
+        dashboard, simulate = wants_dashboard(no_dashboard), os.environ.get(SIMULATE) == "1"
+        return cls(
+            address, device, runs_per_trial, max_concurrent, devices_per_run, dashboard, simulate
+        )
+
+    def check_batch_sizes(self, sizes: Iterable[int]) -> None:
+        for size in sorted(set(sizes)):
+            if size % self.devices_per_run:
+                raise InputError(
+                    f"--devices-per-run {self.devices_per_run}: does not divide batch_size, which "
+                    f"is {size}. Each device takes an equal share of the batch; change one of the "
+                    "two."
+                )
+
+
+def wants_dashboard(no_dashboard: bool) -> bool:
+    return not (no_dashboard or is_on("ICL_SWEEP_NO_DASHBOARD"))
 
 
 @dataclass(frozen=True)
@@ -55,6 +118,7 @@ class Placement:
     hosts: int = 1
     simulated: bool = False
     passed_over: str | None = None  # the device that would be the default if JAX could use it
+    local: bool = False
 
     @property
     def devices_per_host(self) -> int:
@@ -67,7 +131,7 @@ class Placement:
             where = f" on {self.hosts} hosts" if self.hosts > 1 else ""
             parts.append(f"each run over {self.devices} {kind}{where}")
         trials = "one trial" if self.concurrent == 1 else f"up to {self.concurrent} trials"
-        text = ", ".join([*parts, f"{trials} at a time"])
+        text = ", ".join([*parts, "in this process" if self.local else f"{trials} at a time"])
         return f"{text}. {_unsupported(self.passed_over)}" if self.passed_over else text
 
 

@@ -1,1 +1,1 @@
-"""Hangs, lost workers and restarts."""
+"""Ray as an executor: hangs, lost workers and restarts."""

@@ -10,9 +10,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from orchestrator.hosts.placement import Execution
-from orchestrator.worker.job import TrialReport
-
-Event = TrialReport | tuple[str, object]  # the latter is a heading and a fact to print
 
 
 class Start(NamedTuple):

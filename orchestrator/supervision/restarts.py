@@ -1,4 +1,4 @@
-"""Following jobs while Ray runs them, and starting Ray again when it dies.
+"""The executor that has Ray run the jobs, and starts Ray again when it dies.
 
 Ray ends any process whose daemons it has lost, from C++ and with a page of its log. So the driver
 never joins Ray: a child process does, the controller.
@@ -14,50 +14,72 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from analysis.store.status import Status
 from orchestrator.errors import RayLost
+from orchestrator.hosts.machine import is_on
 from orchestrator.hosts.placement import Execution, Placement
 from orchestrator.supervision.hangs import hang_seconds
-from orchestrator.supervision.messages import Event, Finished, Pulse, Start, received
-from orchestrator.worker.job import Job, RunReport, TrialReport
+from orchestrator.supervision.messages import Finished, Pulse, Start, received
+from orchestrator.worker.executor import Event, Work
+from orchestrator.worker.job import RunReport, TrialReport
+from orchestrator.worker.user_output import FirstPrints, intercepted
 from search_spaces.errors import InputError, SweepError
-from trainers.task_data import TaskData
 
-__all__ = ["Event", "supervise"]
-
-NextJob = Callable[[Placement], Job | None]
+T = TypeVar("T")
 
 RAY_LOSSES_WITHOUT_PROGRESS = 5
 
+_DEBUGGING_FLAGS = ("JAX_DISABLE_JIT", "JAX_DEBUG_NANS")
 _TICK_SECONDS = 0.5
 _STOP_SECONDS = 30
 _SILENCE_MARGIN_SECONDS = 60  # Tune itself waits for a frozen worker when it stops one
 
 
-def supervise(
-    name: str,
-    data: TaskData,
-    execution: Execution,
-    next_job: NextJob,
-    on_event: Callable[[Event], None],
-    on_tick: Callable[[], None],
-) -> None:
-    """Call the handlers on this thread until no job is left. If they raise, the job is stopped."""
-    start = Start(name, data.nbytes, execution, hang_seconds())
-    progress, has_joined = _Progress(), False
+@contextlib.contextmanager
+def ray_executor(execution: Execution, show: Callable[[str], None]) -> Iterator["RayExecutor"]:
+    """The checks run the user's code too. `show` gets its prints only if no worker has run it."""
+    executor, printed = RayExecutor(execution), list[str]()
+    try:
+        with intercepted(printed):
+            yield executor
+    finally:
+        for text in () if executor.has_started else dict.fromkeys(printed):
+            show(text)
+
+
+class RayExecutor:
+    def __init__(self, execution: Execution) -> None:
+        self.execution = execution
+        self.has_started = False
+
+    def check(self, checks: Callable[[], T]) -> T:
+        return checks()
+
+    def train(self, work: Work) -> None:
+        self.has_started = True
+        if flags := [name for name in _DEBUGGING_FLAGS if is_on(name)]:
+            work.on_event(("Warning", f"Only --local heeds {' and '.join(flags)}."))
+        _supervise(self.execution, work)
+
+
+def _supervise(execution: Execution, work: Work) -> None:
+    start = Start(work.name, work.data_bytes, execution, hang_seconds())
+    progress, prints, has_joined = _Progress(), FirstPrints(), False
 
     def hear(event: Event) -> None:
         if isinstance(event, TrialReport):
             progress.note(event)
-        on_event(event)
+            event.printed = prints.among(event.printed)
+        work.on_event(event)
 
     while True:
         with contextlib.closing(_Controller(start)) as controller:
             try:
-                controller.follow(next_job, hear, on_tick)
+                controller.follow(work._replace(on_event=hear))
                 return
             except (RayLost, InputError) as lost:
                 if execution.address and has_joined and not controller.has_joined:
@@ -117,14 +139,12 @@ class _Controller:
         threading.Thread(target=self._listen, daemon=True).start()
         self._send(start)
 
-    def follow(
-        self, next_job: NextJob, on_event: Callable[[Event], None], on_tick: Callable[[], None]
-    ) -> None:
+    def follow(self, work: Work) -> None:
         # Silence is counted in ticks, which a suspended or sleeping driver does not have.
         next_tick, silent_ticks, expects_pulses = 0.0, 0, False
         while not (expects_pulses and silent_ticks > self._patience):
             if time.monotonic() >= next_tick:
-                on_tick()
+                work.on_tick()
                 next_tick = time.monotonic() + _TICK_SECONDS
             try:
                 message = self._inbox.get(timeout=_TICK_SECONDS)
@@ -139,11 +159,11 @@ class _Controller:
                     expects_pulses = True
                 case Placement():
                     self.has_joined = True
-                    self._send(next_job(message))
+                    self._send(work.next_job(message))
                 case BaseException():
                     raise message
                 case TrialReport() | tuple():
-                    on_event(message)
+                    work.on_event(message)
         self._process.kill()
         raise RayLost("Ray stopped answering")
 

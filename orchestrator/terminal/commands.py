@@ -1,9 +1,16 @@
-"""The look that all commands share."""
+"""What all commands share: their look, and one message and exit status for each way to end."""
 
+import bdb
+import contextlib
+import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import typer
+
+from orchestrator.signals import Stopped, stop_on_signals
+from search_spaces.errors import InputError, SweepError
+from search_spaces.printing import printable
 
 
 def make_app(description: str | None = None) -> typer.Typer:
@@ -21,3 +28,19 @@ def run_alone(command: Callable[..., None]) -> None:
     app = make_app()
     app.command()(command)
     app()
+
+
+@contextlib.contextmanager
+def exit_statuses() -> Iterator[None]:
+    stop_on_signals()
+    try:
+        yield
+    except (InputError, SweepError) as error:
+        print(f"Error: {printable(error)}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except bdb.BdbQuit:
+        print("Stopped in the debugger. Run the same command to carry on.", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt as error:
+        print("Stopped. Run the same command to carry on.", file=sys.stderr)
+        sys.exit(128 + (error.number if isinstance(error, Stopped) else signal.SIGINT))

@@ -1,6 +1,7 @@
 """The terminal: a live table on a screen, plain lines in a pipe."""
 
 import contextlib
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,23 +14,22 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from analysis.store.layout import RunRow
-from analysis.store.live import LiveRun
+from analysis.store.layout import REPORT, RunRow
 from analysis.store.status import Status
-from orchestrator.driver.agenda import Agenda
-from orchestrator.driver.packing import step_cost
+from orchestrator.driver.progress import Progress
 from orchestrator.terminal.progress import (
-    Countdown,
     Group,
-    cell_label,
+    confirmation_plan,
     count_done,
     duration,
     group_runs,
+    run_label,
 )
 from orchestrator.worker.job import TrialReport
 from search_spaces.printing import printable
 
 _PLAIN_HEARTBEAT_SECONDS = 60
+_SCORE_SECONDS = 10  # between the scores of a run that trains in this process
 
 
 class _Console(Console):
@@ -41,9 +41,18 @@ class _Console(Console):
         self.quiet = True  # a reader that went away is no reason to stop training
 
 
-def make_console() -> Console:
-    """Users' names and paths are printed as they are, on one line."""
-    console = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+def make_console(*, plain: bool = False) -> Console:
+    """Users' names and paths are printed as they are, on one line. A `plain` one is never taken for
+    a terminal, as Jupyter's output would be for asking for colour."""
+    console = _Console(
+        file=sys.stdout,  # the present one, since a user's prints may be intercepted later
+        force_terminal=False if plain else None,
+        force_jupyter=False,
+        markup=False,
+        emoji=False,
+        highlight=False,
+        soft_wrap=True,
+    )
     if not console.is_terminal:
         console.width = 1000
     return console
@@ -51,10 +60,6 @@ def make_console() -> Console:
 
 def field(name: str, value: object) -> str:
     return f"{name:<10} {printable(value)}"
-
-
-def last_line(error: str) -> str:
-    return error.strip().rpartition("\n")[2]
 
 
 def groups_table(groups: Sequence[Group], running: str = "running") -> Table:
@@ -69,74 +74,102 @@ def groups_table(groups: Sequence[Group], running: str = "running") -> Table:
 
 
 class Display:
-    """What the terminal shows of a running sweep, and what it tells those who watch the store."""
+    """The main loop's `View`. A `local` sweep has plain lines, since a table that is redrawn would
+    write over the user's prints and debugger."""
 
-    def __init__(self, console: Console, agenda: Agenda) -> None:
-        self._console = console
-        self._agenda = agenda
-        self._countdown = Countdown()
-        self._screen = Screen(console=console, auto_refresh=False, transient=True)
+    def __init__(self, console: Console, progress: Progress, *, local: bool = False) -> None:
+        self._console, self._progress, self._agenda = console, progress, progress.agenda
+        self._local = local
+        self._screen: Screen | None = None
+        if console.is_interactive and not local:
+            self._screen = Screen(
+                console=console, auto_refresh=False, transient=True, redirect_stdout=False
+            )
         self._started = self._last_printed = time.monotonic()
-        self.starting = True  # until a worker is heard
-        self.running: dict[str, LiveRun] = {}
+        self._has_heard = local
+        self._shown_scores: dict[str, float] = {}
+
+    def say(self, heading: str, fact: object) -> None:
+        self._console.print(field(heading, fact))
+
+    def begin(self, warnings: Sequence[str]) -> None:
+        agenda = self._agenda
+        if data := agenda.plan.data.summary(agenda.sweep):
+            self.say("Data", data)
+        self.say("Runs", f"{len(agenda.runs):,}, of which {len(agenda.to_train):,} to train")
+        if agenda.to_confirm:
+            self.say("Then", confirmation_plan(agenda.sweep, agenda.to_confirm))
+        self.say("Results", agenda.store.location)
+        for warning in warnings:
+            self.say("Warning", warning)
+        if agenda.to_train:
+            self.say("Report", f"{agenda.store.describe(REPORT)} (as conditions complete)")
 
     @contextlib.contextmanager
-    def shown(self) -> Iterator[None]:
-        with self._screen if self._console.is_interactive else contextlib.nullcontext():
-            self._note()
+    def training(self) -> Iterator[None]:
+        self._started = time.monotonic()
+        with self._screen or contextlib.nullcontext():
+            if not self._has_heard:
+                self._note()
             yield
+        if total := self._progress.worker_seconds:
+            use = f"{self._progress.busy_seconds / total:.0%} of it training and evaluating"
+            self.say("Time" if self._local else "Workers", f"{duration(total)} in all, {use}")
 
-    @property
-    def seconds_left(self) -> float | None:
-        return None if self._agenda.undrawn else self._countdown.seconds_left
+    def hear(self, report: TrialReport) -> None:
+        for text in report.printed:
+            self._console.print(text)
+        for warning in report.warnings:
+            self.say("Warning", warning)
+        if report.runs and not self._has_heard:
+            self._has_heard = True
+            self._note()
+        for run in report.runs if self._local else ():
+            if run.status == Status.RUNNING and run.icl is not None:
+                self._show_score(run.run_id, run.step or 0, run.icl)
+
+    def run_ended(self, row: RunRow) -> None:
+        icl = self._agenda.ledger.icl.get(row["run_id"])
+        score = f", ICL {icl:.3f}" if icl is not None and row["status"] == Status.FINISHED else ""
+        name = run_label(self._agenda.sweep, row)
+        self._note(f" | {name}: {row['status']} at step {row['last_step']:,}{score}")
 
     def refresh(self) -> None:
-        agenda = self._agenda
-        to_come = sum(
-            step_cost(run.settings) * (steps - run.first_step) for run, steps in agenda.to_confirm
-        )
-        self._countdown.mark(agenda.rows, agenda.costs, to_come)
-        if self._console.is_interactive:
-            bar = ProgressBar(1, self._countdown.share_done, width=60)
-            self._screen.update(Stack("", self.table(), "", bar, "", self._summary()), refresh=True)
+        if self._screen:
+            bar = ProgressBar(1, self._progress.share_done, width=60)
+            parts = Stack("", self._table(), "", bar, "", self._summary())
+            self._screen.update(parts, refresh=True)
         elif time.monotonic() - self._last_printed > _PLAIN_HEARTBEAT_SECONDS:
             self._note()
 
-    def hear(self, report: TrialReport) -> None:
-        for run in report.runs:
-            self.running.pop(run.run_id, None)
-            if run.status == Status.RUNNING:
-                self.running[run.run_id] = LiveRun(
-                    phase="compiling" if report.compiling else "training",
-                    step=run.step or 0,
-                    loss=run.loss,
-                    icl=run.icl,
-                    iwl=run.iwl,
-                )
-        if self.starting and report.runs:
-            self.starting = False
-            self._note()
+    def end(self, failures: Sequence[str], verdicts: Sequence[str]) -> None:
+        self._console.print("", self._table(), "", sep="\n")
+        for failure in failures:
+            self.say("Failed", failure)
+        for verdict in verdicts:
+            self._console.print(verdict)
+        self.say("Report", self._agenda.store.describe(REPORT))
 
-    def run_ended(self, row: RunRow) -> None:
-        draw = "" if row["draw"] is None else f", draw {row['draw']}"
-        icl = self._agenda.ledger.icl.get(row["run_id"])
-        score = f", ICL {icl:.3f}" if icl is not None and row["status"] == Status.FINISHED else ""
-        self._note(
-            f" | {cell_label(self._agenda.sweep, row)}{draw}, seed {row['seed']}: "
-            f"{row['status']} at step {row['last_step']:,}{score}"
-        )
+    def _show_score(self, run_id: str, step: int, icl: float) -> None:
+        """A run's first at once, and then a new one now and then."""
+        shown = self._shown_scores.get(run_id)
+        is_due = time.monotonic() - self._last_printed > _SCORE_SECONDS
+        if shown is None or (is_due and icl != shown):
+            self._shown_scores[run_id] = icl
+            name = run_label(self._agenda.sweep, self._agenda.ledger.rows[run_id])
+            self._note(f" | {name}: at step {step:,}, latest ICL {icl:.3f}")
 
-    def table(self) -> Table:
+    def _table(self) -> Table:
         agenda = self._agenda
         return groups_table(group_runs(agenda.sweep, agenda.rows, agenda.ledger.icl))
 
     def _summary(self) -> str:
-        rows, left = self._agenda.rows, self.seconds_left
-        compiling = sum(run.phase == "compiling" for run in self.running.values())
+        rows, left = self._agenda.rows, self._progress.seconds_left
+        compiling = sum(run.phase == "compiling" for run in self._progress.running.values())
         total = len(rows) + self._agenda.undrawn + len(self._agenda.to_confirm)
         parts = [
             f"{count_done(rows)}/{total} runs done",
-            "starting Ray and its workers" if self.starting else "",
+            "" if self._has_heard else "starting Ray and its workers",
             f"{compiling} compiling" if compiling else "",
             f"{duration(time.monotonic() - self._started)} so far",
             f"about {duration(left)} left" if left else "",
@@ -144,7 +177,7 @@ class Display:
         return ", ".join(filter(None, parts))
 
     def _note(self, event: str = "") -> None:
-        """A line in a pipe. A screen has the live table instead."""
-        if not self._console.is_interactive:
+        """A plain line, where there is no live table."""
+        if not self._screen:
             self._console.print(self._summary() + event)
             self._last_printed = time.monotonic()

@@ -1,33 +1,22 @@
 """Printing what a sweep would do."""
 
+from collections.abc import Sequence
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from analysis.store.files import Store
 from analysis.store.layout import RunRow
 from analysis.store.status import awaits_training
 from orchestrator.driver.agenda import Agenda
-from orchestrator.driver.checks import check_plan
-from orchestrator.driver.notices import notices
-from orchestrator.driver.planning import Planner
-from orchestrator.errors import storage_errors
-from orchestrator.hosts.placement import Execution
+from orchestrator.driver.estimate import Estimate
 from orchestrator.terminal.display import field
 from orchestrator.terminal.progress import cell_label, confirmation_plan, duration
 from search_spaces.settings.sweep import as_typed
 
 
-def print_plan(
-    planner: Planner, store: Store, execution: Execution, console: Console, estimate: bool
-) -> None:
-    with storage_errors(store):
-        plan = planner(store, dry_run=True)
-        check_plan(plan, store, execution)
-        agenda = Agenda(plan, store)
-        warnings = notices(agenda)
-    with plan.code.importable():
-        agenda.ledger.count_parameters(agenda.runs, plan.data)
+def print_plan(agenda: Agenda, warnings: Sequence[str], console: Console) -> None:
+    plan, store = agenda.plan, agenda.store
     sweep, to_train = plan.sweep, list(filter(awaits_training, agenda.rows))
     schedule = sweep.schedule
     steps_left = sum(row["steps"] - row["last_step"] for row in to_train)
@@ -76,18 +65,18 @@ def print_plan(
             pinned = values | search.pinned
             table.add_row(str(index), *(as_typed(pinned[key]) for key in search.space))
         say("", table, sep="\n")
-    if estimate:
-        say("", *_estimate_lines(agenda, execution), sep="\n")
 
 
-def _estimate_lines(agenda: Agenda, execution: Execution) -> list[str]:
-    from orchestrator.driver.estimate import estimate
+def print_estimate(agenda: Agenda, estimate: Estimate | None, console: Console) -> None:
+    console.print("", *_estimate_lines(agenda, estimate), sep="\n")
 
-    if not agenda.to_train and agenda.undrawn:
+
+def _estimate_lines(agenda: Agenda, estimate: Estimate | None) -> list[str]:
+    if estimate is None and agenda.undrawn:
         return [field("Estimate", "not known until the search has drawn its next runs")]
-    if not agenda.to_train:
+    if estimate is None:
         return [field("Estimate", "nothing is left to train")]
-    seconds, slots, device, hours = estimate(agenda, execution)
+    seconds, slots, device, hours = estimate
     return [
         field("Estimate", f"{duration(seconds)} with {slots} trial(s) at a time"),
         field("", f"{hours:,.2f} {device} hours, timed on this machine; no run ending early"),

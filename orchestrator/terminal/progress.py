@@ -1,18 +1,15 @@
-"""The numbers behind the progress display and the status command."""
+"""Runs by grid cell, and durations, in the words that the display and `status` share."""
 
 import collections
-import time
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from analysis.stats.wording import counted
-from analysis.store.layout import RunRow, cell_of
-from analysis.store.status import Status, awaits_training, has_ended
+from analysis.store.layout import RunRow
+from analysis.store.status import Status, has_ended
 from orchestrator.worker.job import Assignment
 from search_spaces.settings.run import is_option
 from search_spaces.settings.sweep import Sweep, as_typed
-
-_RATE_WINDOW_SECONDS = 1800
 
 
 class Group(NamedTuple):
@@ -33,6 +30,11 @@ def cell_label(sweep: Sweep, row: RunRow) -> str:
     others = [key for key in swept if key not in ("model.arch", *unused)]
     words = [f"{key.rpartition('.')[2]} {as_typed(row.get(key))}" for key in others]
     return ", ".join([row["model.arch"], *words])
+
+
+def run_label(sweep: Sweep, row: RunRow) -> str:
+    draw = "" if row["draw"] is None else f", draw {row['draw']}"
+    return f"{cell_label(sweep, row)}{draw}, seed {row['seed']}"
 
 
 def confirmation_plan(sweep: Sweep, to_confirm: Sequence[Assignment]) -> str:
@@ -68,43 +70,8 @@ def group_runs(
     return groups
 
 
-def complete_cells(sweep: Sweep, rows: Iterable[RunRow]) -> int:
-    """How many grid cells have no run left to train."""
-    waiting: dict[tuple[Any, ...], bool] = collections.defaultdict(bool)
-    for row in rows:
-        waiting[tuple(cell_of(sweep, row).values())] |= awaits_training(row)
-    return len(waiting) - sum(waiting.values())
-
-
 def count_done(rows: Iterable[RunRow]) -> int:
     return sum(map(has_ended, rows))
-
-
-class Countdown:
-    """Time left, from the recent rate of work."""
-
-    def __init__(self) -> None:
-        self.share_done = 0.0
-        self.seconds_left: float | None = None
-        self._marks: collections.deque[tuple[float, float]] = collections.deque()
-
-    def mark(self, rows: Sequence[RunRow], costs: Mapping[str, float], to_come: float) -> None:
-        """`costs` weighs each run's steps. `to_come` is the work of runs that have no row yet."""
-        now, total, done, left = time.monotonic(), to_come, 0.0, to_come
-        for row in rows:
-            cost = costs[row["run_id"]]
-            total += row["steps"] * cost
-            done += row["last_step"] * cost
-            left += (row["steps"] - row["last_step"]) * cost * awaits_training(row)
-        if len(self._marks) == 1 and done <= self._marks[0][1]:
-            self._marks.clear()  # starting up and compiling say nothing about the rate
-        self._marks.append((now, done))
-        while now - self._marks[0][0] > _RATE_WINDOW_SECONDS:
-            self._marks.popleft()
-        then, before = self._marks[0]
-        has_rate = done > before and now - then >= 10
-        self.share_done = 1 - left / total
-        self.seconds_left = left * (now - then) / (done - before) if has_rate else None
 
 
 def duration(seconds: float) -> str:

@@ -1,10 +1,8 @@
-"""A sweep's progress as its store tells it, once or for as long as it runs."""
+"""What `status` shows."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -12,74 +10,15 @@ from rich.console import Group as Stack
 from rich.live import Live as Screen
 from rich.table import Table
 
-from analysis.store.files import Store
-from analysis.store.layout import RunRow
-from analysis.store.live import Live, read_live
-from analysis.store.lock import Holder, live_holder
-from analysis.store.manifest import Manifest
-from analysis.store.status import Status, as_found, awaits_training, has_ended, has_trained
-from analysis.store.stored_run import StoredRun
-from orchestrator.terminal.display import field, groups_table, last_line
-from orchestrator.terminal.progress import cell_label, count_done, duration, group_runs
-from search_spaces.settings.sweep import Sweep
+from analysis.store.status import awaits_training
+from orchestrator.driver.snapshots import Snapshot
+from orchestrator.errors import describe_failure
+from orchestrator.terminal.display import field, groups_table
+from orchestrator.terminal.progress import count_done, duration, group_runs, run_label
 
-POLL_SECONDS = 2.0
 _PLAIN_SECONDS = 30  # between lines in a pipe, unless a run changes its phase
 _SILENCE_SECONDS = 120  # after which it is worth saying how old the news is
 _PHASES = {"starting": "starting", "training": "running", "reporting": "writing the report"}
-
-
-class Snapshot(NamedTuple):
-    manifest: Manifest
-    holder: Holder | None
-    live: Live | None
-    rows: Sequence[RunRow]
-    icl: Mapping[str, float | None]
-
-    @classmethod
-    def read(cls, store: Store) -> "Snapshot":
-        holder, manifest = live_holder(store), store.require_manifest()
-        rows, icl = _read_runs(store, manifest.sweep, store.read_runs().to_pylist(), bool(holder))
-        return cls(manifest, holder, read_live(store), rows, icl)
-
-    def renewed(self, store: Store) -> "Snapshot":
-        """Reads the metrics only of runs that have moved, and that no worker reports on."""
-        holder, live, manifest = live_holder(store), read_live(store), store.require_manifest()
-        rows, told = store.read_runs().to_pylist(), live.runs if live else {}
-        before = {row["run_id"]: row for row in self.rows}
-        moved = [r for r in rows if r != before.get(r["run_id"]) and r["run_id"] not in told]
-        icl = {**self.icl, **_read_runs(store, manifest.sweep, moved, bool(holder))[1]}
-        return Snapshot(manifest, holder, live, rows, icl | {id: told[id].icl for id in told})
-
-    @property
-    def failed(self) -> list[RunRow]:
-        return [row for row in self.rows if row["status"] == Status.FAILED]
-
-    @property
-    def total(self) -> int:
-        to_confirm = self.live.to_confirm if self.live else 0
-        return len(self.rows) + self.manifest.runs_to_come(self.manifest.sweep) + to_confirm
-
-    @property
-    def steps_left(self) -> int:
-        return sum(row["steps"] - row["last_step"] for row in self.rows if not has_ended(row))
-
-
-def _read_runs(
-    store: Store, sweep: Sweep, rows: Sequence[RunRow], is_live: bool
-) -> tuple[list[RunRow], dict[str, float | None]]:
-    """Their rows as their files bear them out, and their latest ICL scores."""
-    icl: dict[str, float | None] = {}
-
-    def read(row: RunRow) -> RunRow:
-        if row["status"] == Status.PENDING and not has_trained(row):
-            return row
-        stored = StoredRun.of_row(store, row, sweep.schedule)
-        icl[row["run_id"]] = stored.latest(sweep.task.icl)
-        return as_found(row, stored.scored, sweep.schedule, is_live)
-
-    with ThreadPoolExecutor() as pool:  # a request to object storage is mostly waiting
-        return list(pool.map(read, rows)), icl
 
 
 def describe(now: Snapshot) -> Iterator[RenderableType]:
@@ -94,18 +33,14 @@ def describe(now: Snapshot) -> Iterator[RenderableType]:
     if now.live and now.live.runs:
         yield from ("", _running_table(now))
     for row in now.failed:
-        yield field("Failed", f"run {row['run_id']}: {last_line(row['error'])}")
+        yield field("Failed", describe_failure(row))
 
 
-def follow(store: Store, console: Console) -> None:
-    """Returns when no sweep runs there any more."""
-    while live_holder(store) and store.read_manifest() is None:  # it is about to store its plan
-        time.sleep(POLL_SECONDS)
-    if not live_holder(store):
-        return
-    now, phases, printed_at = Snapshot.read(store), None, 0.0
+def show(snapshots: Iterable[Snapshot], console: Console) -> None:
+    """Each in the place of the last on a screen. In a pipe, those with news."""
+    phases, printed_at = None, 0.0
     with Screen(console=console, auto_refresh=False, transient=True) as screen:
-        while now.holder:
+        for now in snapshots:
             before, phases = phases, _phases(now)
             if console.is_interactive:
                 screen.update(Stack(*describe(now)), refresh=True)
@@ -114,8 +49,6 @@ def follow(store: Store, console: Console) -> None:
                 if now.live and now.live.runs:
                     console.print(_running_table(now))
                 printed_at = time.monotonic()
-            time.sleep(POLL_SECONDS)
-            now = now.renewed(store)
 
 
 def _phases(now: Snapshot) -> tuple[str, dict[str, str]]:
@@ -149,8 +82,7 @@ def _running_table(now: Snapshot) -> Table:
         table.add_column(heading, justify="right", no_wrap=True)
     for row in now.rows:
         if now.live and (run := now.live.runs.get(row["run_id"])):
-            draw = "" if row["draw"] is None else f", draw {row['draw']}"
-            label = f"{cell_label(now.manifest.sweep, row)}{draw}, seed {row['seed']}"
+            label = run_label(now.manifest.sweep, row)
             step = run.phase if run.phase != "training" else f"{run.step:,}/{row['steps']:,}"
             scores = (
                 "" if each is None else f"{each:.3f}" for each in (run.loss, run.icl, run.iwl)

@@ -10,11 +10,13 @@ from ray._private.accelerators.tpu import (
     get_total_chips_from_accelerator_type,
     wait_for_tpu_vfio_ready,
 )
-from ray._private.utils import get_num_cpus
 from ray._raylet import persist_port, setproctitle  # type: ignore[attr-defined]
 from ray.autoscaler.v2.schema import ClusterStatus
 from ray.autoscaler.v2.sdk import get_cluster_status
 from ray.experimental import internal_kv
+
+from orchestrator.hosts.machine import BUSY_CHIP_SECONDS
+from orchestrator.hosts.placement import Placement
 
 if TYPE_CHECKING:  # Tune is slow to import, and a dry run has no use for it
     from ray.tune.experiment import Trial
@@ -24,7 +26,6 @@ __all__ = [
     "ClusterStatus",
     "disown_daemons",
     "get_cluster_status",
-    "get_num_cpus",
     "get_total_chips_from_accelerator_type",
     "last_error",
     "leave_out_monitoring",
@@ -34,7 +35,7 @@ __all__ = [
     "posted_notice",
     "set_failures",
     "setproctitle",
-    "wait_for_tpu_vfio_ready",
+    "wait_for_free_chips",
 ]
 
 HEAD_RESOURCE = "node:__internal_head__"
@@ -72,6 +73,12 @@ def disown_daemons() -> None:
     """Keep `ray.shutdown` from waiting on each for a SIGTERM that it has blocked."""
     node: Any = ray._private.worker.global_worker.node
     node.all_processes = {}
+
+
+def wait_for_free_chips(placement: Placement) -> None:
+    """Ray hands on a killed worker's chip some seconds before the kernel frees it."""
+    if placement.device == "tpu" and not placement.simulated:
+        wait_for_tpu_vfio_ready(BUSY_CHIP_SECONDS)
 
 
 def post_notice(text: str) -> None:

@@ -16,6 +16,7 @@ import psutil
 from orchestrator.errors import RayLost
 from orchestrator.hosts.node_checks import installed_code
 from orchestrator.hosts.placement import Placement, place
+from orchestrator.signals import STOPPING_SIGNALS
 from orchestrator.supervision.messages import Finished, Start, received
 from orchestrator.tune.ray_runtime import ray_session
 from orchestrator.worker.job import Job
@@ -97,8 +98,7 @@ class _Driver:
 def main(connection: socket.socket) -> None:
     # A terminal or a scheduler signals every process, but the driver alone must act: workers can
     # save only while Ray lives. Its daemons inherit the mask, whatever handlers they then set.
-    stopping = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1
-    signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOPPING_SIGNALS)
     driver = _Driver(connection)
     try:
         _run(driver)

@@ -87,12 +87,12 @@ def _prepared(settings: Mapping[str, str], *, own_head: bool) -> Iterator[None]:
     """All that comes before `ray.init`, and after Ray's work."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(machine.temporary_space())
-        stack.enter_context(_environment({**_ALWAYS, **machine.without_proxy(), **settings}))
+        stack.enter_context(machine.environment({**_ALWAYS, **machine.without_proxy(), **settings}))
         if not os.path.isdir(os.path.expanduser("~")):  # Tune cannot even be imported without one
-            stack.enter_context(_environment({"HOME": _private_home().name}))
+            stack.enter_context(machine.environment({"HOME": _private_home().name}))
         if own_head:
             own = _token_settings() | {"RAY_TMPDIR": machine.ray_folder()}
-            stack.enter_context(_environment(own))
+            stack.enter_context(machine.environment(own))
             stack.enter_context(_watchdog())
         import ray
 
@@ -134,7 +134,7 @@ def _start_head(options: Mapping[str, Any]) -> Any:
         from orchestrator.tune.compat import leave_out_monitoring
 
         leave_out_monitoring()
-    with _environment(daemon_environment):
+    with machine.environment(daemon_environment):
         try:
             return ray.init("local", dashboard_host="127.0.0.1", runtime_env=runtime_env, **options)
         except Exception as error:
@@ -166,20 +166,6 @@ def _dashboard_line(address: str | None) -> str:
         return f"http://{address}"
     token = "$RAY_AUTH_TOKEN" if os.environ.get("RAY_AUTH_TOKEN") else _token_file()
     return f"http://{address} (log in with the token in {token})"
-
-
-@contextlib.contextmanager
-def _environment(settings: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in settings}
-    os.environ.update(settings)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
 
 
 def _watchdog() -> subprocess.Popen[bytes]:

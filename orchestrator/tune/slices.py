@@ -15,10 +15,12 @@ from orchestrator.errors import WorkerLost
 from orchestrator.hosts.node_checks import Code, check_node, installed_code
 from orchestrator.hosts.placement import Placement
 from orchestrator.supervision.hangs import HangWatch
+from orchestrator.tune.compat import wait_for_free_chips
 from orchestrator.tune.inventory import live_nodes
 from orchestrator.worker.devices import Peers, open_devices
 from orchestrator.worker.job import Job
 from orchestrator.worker.pack_proxy import Action, pack_proxy
+from orchestrator.worker.user_output import intercepted
 from search_spaces.errors import SweepError, describe_error
 from search_spaces.settings.run import RunSettings
 from search_spaces.user_code.importing import UserCode
@@ -43,23 +45,27 @@ class SliceHost:
 
     def join(self, job: Job, code: Code, placement: Placement, peers: Peers) -> None:
         check_node(job.store, job.lock_token, code)
+        self._printed: list[str] = []
         self._code = UserCode(job.sources)
         self._job, self._rank = job, peers.rank
         self._problems: dict[object, Problem] = {}
+        wait_for_free_chips(placement)
         self._mesh = open_devices(placement, peers)
 
     def open_pack(self, runs: Sequence[RunSettings]) -> None:
         job, run = self._job, runs[0]
-        with self._code.importable():
+        with self._code.importable(), intercepted(self._printed):
             if run.problem not in self._problems:
                 problem = Problem.build(task_of(run, job.data), job.schedule, self._mesh)
                 self._problems = {run.problem: problem}
             self._pack = Pack(runs, self._problems[run.problem], self._mesh)
 
-    def apply(self, action: Action) -> object:
-        with self._code.importable():
+    def apply(self, action: Action) -> tuple[object, list[str]] | None:
+        """The result, and what the user's code has printed since the last."""
+        with self._code.importable(), intercepted(self._printed):
             result = action(self._pack)
-        return result if self._rank == 0 else None  # every host has the same
+        printed, self._printed = self._printed, []
+        return (result, printed) if self._rank == 0 else None  # every host has the same
 
 
 class Slice:
@@ -96,7 +102,10 @@ class Slice:
         return pack_proxy(self._apply)
 
     def _apply(self, name: str, action: Action) -> Any:
-        return self._gather([host.apply.remote(action) for host in self._hosts])
+        result, printed = self._gather([host.apply.remote(action) for host in self._hosts])
+        for text in printed:
+            print(text)
+        return result
 
     def _gather(self, calls: list[Any], timeout: float | None = None) -> Any:
         """The first host's answer. After a failure the others wait for ever, so all must go."""

@@ -16,9 +16,10 @@ from analysis.store import outages
 from orchestrator.hosts.node_checks import Code, check_node
 from orchestrator.hosts.placement import Placement
 from orchestrator.supervision.hangs import HangWatch
-from orchestrator.tune.compat import post_notice
+from orchestrator.tune.compat import post_notice, wait_for_free_chips
 from orchestrator.tune.dashboard import Dashboard
 from orchestrator.worker.job import Job, TrialReport
+from orchestrator.worker.user_output import intercepted
 from search_spaces.errors import SweepError
 
 if TYPE_CHECKING:
@@ -58,11 +59,16 @@ class PackTrainable(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         self._dashboard.show_title()
+        printed: list[str] = []
         try:
-            with self._undisturbed():
+            with self._undisturbed(), intercepted(printed):
                 report = (self._trainer or self._start_trainer()).advance()
         except SweepError as error:
             report = TrialReport(fatal=str(error), done=True)
+        finally:
+            for text in printed:  # the worker's own log has them all
+                print(text, flush=True)
+        report.printed = list(dict.fromkeys(printed))
         self._dashboard.record(report.runs)
         now = time.time()
         report.worker_seconds, self._reported_at = now - self._reported_at, now
@@ -111,6 +117,7 @@ class PackTrainable(tune.Trainable):
                 keep_off_accelerators()
                 mesh, open_pack = None, Slice(job, placement, self._hang_seconds).open_pack
             else:
+                wait_for_free_chips(placement)
                 mesh = open_devices(placement)
                 open_pack = functools.partial(Pack, mesh=mesh)
             self._trainer = Trainer(job, mesh, functools.partial(self._open_timed, open_pack))

@@ -1,1 +1,1 @@
-"""Training, scoring and saving one pack."""
+"""Training, scoring and saving one pack, on a worker or in this process."""

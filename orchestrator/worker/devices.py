@@ -1,32 +1,36 @@
-"""Preparing a worker process before JAX opens a device."""
+"""Opening the devices that a worker, or this process under `--local`, trains on."""
 
+import contextlib
 import fcntl
+import functools
 import os
 import platform
 import re
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import jax
 import numpy as np
 import psutil
+from jax.experimental.compilation_cache.compilation_cache import reset_cache
 from jax.sharding import Mesh
+from jaxlib.xla_client import make_cpu_client
 
 from orchestrator.errors import WorkerLost
-from orchestrator.hosts.machine import HOW_TO_INSTALL
-from orchestrator.hosts.placement import Placement
-from orchestrator.tune.compat import wait_for_tpu_vfio_ready
-from search_spaces.errors import SweepError
+from orchestrator.hosts.machine import BUSY_CHIP_SECONDS, HOW_TO_INSTALL, environment
+from orchestrator.hosts.placement import Execution, Placement
+from search_spaces.errors import InputError, SweepError
 from trainers.cache import cache_folder
 from trainers.memory import reuse_host_memory
 from trainers.step import BATCH_AXIS
 
 _COMPILATION_CACHE_BYTES = 2**30
-_BUSY_CHIP_SECONDS = 30
 # A pack has its GPU to itself, but the worker that it replaces may not have let go of it yet.
 _GPU_MEMORY = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.95"}
+_CAN_PIN = hasattr(os, "sched_setaffinity")  # macOS cannot
 _PLATFORMS = {"cpu": "cpu", "gpu": "cuda", "tpu": "tpu"}
 
 
@@ -42,13 +46,13 @@ def open_devices(
 ) -> Mesh | None:
     """Start JAX on the devices that were asked for, and on no others. Ray has hidden the rest."""
     device = "cpu" if placement.simulated else placement.device
-    _prepare(device, placement)
-    # Compiled CPU code suits only its own processor, and home folders are often shared.
-    cache = cache_folder() / "compiled" / platform.node()
-    if cache.exists() or not dry_run:
-        jax.config.update("jax_compilation_cache_dir", str(cache))
-        jax.config.update("jax_compilation_cache_max_size", _COMPILATION_CACHE_BYTES)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 1e9 if dry_run else 0.2)
+    if device == "cpu":
+        _pin_to_free_cores(placement.devices_per_host)
+        reuse_host_memory()
+        jax.config.update("jax_num_cpu_devices", placement.devices_per_host)
+    _prepare(device)
+    for name, value in _cache_settings(dry_run).items():
+        jax.config.update(name, value)
     if peers:
         jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
         jax.distributed.initialize(
@@ -67,6 +71,43 @@ def open_devices(
             f"{platform.node()}: JAX sees {len(devices)} {device} devices, but the trial holds "
             f"{placement.devices}. Let Ray choose them: unset RAY_EXPERIMENTAL_NOSET_*."
         )
+    return mesh_of(devices)
+
+
+def local_devices(execution: Execution, owns_process: bool) -> Sequence[jax.Device]:
+    """Those of `--local`. JAX may have started already, and stays as it is in another's process."""
+    device, count = execution.device, execution.devices_per_run
+    if owns_process:
+        _prepare(device)
+    device = device or jax.default_backend()
+    if device == "cpu":
+        if owns_process:
+            reuse_host_memory()
+        return cpus_of_a_worker(count)
+    try:
+        found = _devices(device)
+    except WorkerLost as busy:
+        raise SweepError(f"{busy} Stop the process that holds it.") from None
+    if len(found) < count:
+        raise InputError(
+            f"--devices-per-run {count}: --local has only this machine's {len(found)} {device} "
+            f"device(s). Give {len(found)} or fewer."
+        )
+    return found[:count]
+
+
+@functools.cache
+def cpus_of_a_worker(count: int) -> Sequence[jax.Device]:
+    """CPU devices apart from JAX's own, with a thread each, as a pinned worker has.
+
+    XLA splits a product's sum among its threads, so with more of them it would round otherwise.
+    """
+    with environment({"PJRT_NPROC": "1"} if _CAN_PIN else {}):
+        devices: list[jax.Device] = make_cpu_client(asynchronous=False, num_devices=count).devices()
+    return devices
+
+
+def mesh_of(devices: Sequence[jax.Device]) -> Mesh | None:
     return Mesh(np.array(devices), (BATCH_AXIS,)) if len(devices) > 1 else None
 
 
@@ -74,18 +115,45 @@ def keep_off_accelerators() -> None:
     jax.config.update("jax_platforms", "cpu")
 
 
-def _prepare(device: str, placement: Placement) -> None:
-    # The first is the default. `jax.debug.print` and callbacks need the CPU beside it.
-    jax.config.update("jax_platforms", "cpu" if device == "cpu" else f"{_PLATFORMS[device]},cpu")
+@contextlib.contextmanager
+def compilation_cache(*, dry_run: bool) -> Iterator[None]:
+    """The workers' cache, for the block."""
+    ours = _cache_settings(dry_run)
+    theirs = {name: getattr(jax.config, name) for name in ours}
+
+    def use(settings: dict[str, object]) -> None:
+        for name, value in settings.items():
+            jax.config.update(name, value)
+        reset_cache()  # JAX reads the settings once
+
+    use(ours)
+    try:
+        yield
+    finally:
+        use(theirs)
+
+
+def _cache_settings(dry_run: bool) -> dict[str, object]:
+    # Compiled CPU code suits only its own processor, and home folders are often shared.
+    cache = cache_folder() / "compiled" / platform.node()
+    if dry_run and not cache.exists():
+        return {}
+    return {
+        "jax_compilation_cache_dir": str(cache),
+        "jax_compilation_cache_max_size": _COMPILATION_CACHE_BYTES,
+        "jax_persistent_cache_min_compile_time_secs": 1e9 if dry_run else 0.2,
+    }
+
+
+def _prepare(device: str | None) -> None:
+    """A process of our own, before JAX starts. Without a `device`, JAX chooses."""
     if device == "cpu":
-        _pin_to_free_cores(placement.devices_per_host)
-        reuse_host_memory()
-        jax.config.update("jax_num_cpu_devices", placement.devices_per_host)
-    elif device == "gpu":
-        for name, value in _GPU_MEMORY.items():
-            os.environ.setdefault(name, value)
-    else:  # Ray hands on a killed worker's chip some seconds before the kernel frees it
-        wait_for_tpu_vfio_ready(_BUSY_CHIP_SECONDS)
+        keep_off_accelerators()
+        return
+    if device:  # the first is the default. `jax.debug.print` and callbacks need the CPU beside it
+        jax.config.update("jax_platforms", f"{_PLATFORMS[device]},cpu")
+    for name, value in _GPU_MEMORY.items():
+        os.environ.setdefault(name, value)
 
 
 def _devices(device: str) -> list[jax.Device]:
@@ -98,7 +166,7 @@ def _devices(device: str) -> list[jax.Device]:
         cause = "it finds none" if cause.startswith("Unknown backend") else cause
         problem = f"{platform.node()}: JAX cannot open a {device}: {cause.rstrip('.')}."
         if re.search("busy|already in use", cause):
-            time.sleep(_BUSY_CHIP_SECONDS)
+            time.sleep(BUSY_CHIP_SECONDS)
             raise WorkerLost(problem) from None  # only a fresh process can start libtpu again
         if device in HOW_TO_INSTALL:
             problem += f" {HOW_TO_INSTALL[device]}. Or give --device cpu."
@@ -110,7 +178,7 @@ def _pin_to_free_cores(count: int) -> None:
 
     Ray counts CPUs but does not name them, so workers claim cores through lock files.
     """
-    if not hasattr(os, "sched_setaffinity"):  # macOS
+    if not _CAN_PIN:
         return
     # The idlest first, since other users' sweeps have claims of their own.
     load = dict(enumerate(psutil.cpu_percent(interval=0.1, percpu=True)))

@@ -63,6 +63,7 @@ class RunReport:
 class TrialReport:
     runs: list[RunReport] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    printed: list[str] = field(default_factory=list)  # by the user's code, on a worker
     fatal: str | None = None  # why the whole sweep must stop
     done: bool = False
     compiling: bool = False  # the pack has been opened, and its next report may be long in coming

@@ -5,11 +5,12 @@ import functools
 import platform
 from collections.abc import Callable, Sequence
 
+import jax
+import numpy as np
 from jax.sharding import Mesh
 
 from analysis.store.status import Status
 from orchestrator.errors import WorkerLost, in_full
-from orchestrator.worker.device_health import device_fault, may_be_the_devices
 from orchestrator.worker.job import Assignment, Job, RunReport, TrialReport, split_evenly
 from orchestrator.worker.pack_training import PackTraining
 from orchestrator.worker.samples import describe_problem
@@ -25,21 +26,26 @@ ATTEMPTS = 3
 
 
 class Trainer:
-    """Lives as long as its worker, and keeps the last problem on the device for the next pack."""
+    """Lives as long as its worker, and keeps the last problem on the device for the next pack.
+
+    Without `retries` an error is raised, unless halving the pack may mend it.
+    """
 
     def __init__(
         self,
         job: Job,
         mesh: Mesh | None = None,
         open_pack: Callable[[Sequence[RunSettings], Problem], Pack] | None = None,
+        retries: bool = True,
     ) -> None:
-        if fault := device_fault():  # and another process would fare no better
+        if retries and (fault := _device_fault()):  # and another process would fare no better
             raise SweepError(
                 f"{platform.node()}: its device fails even in a new process: {fault.rstrip('.')}. "
                 "Restart or remove that machine, and run the same command again."
             )
         self._job, self._code = job, UserCode(job.sources)
         self._mesh = mesh
+        self._retries = retries
         self._open_pack = open_pack or functools.partial(Pack, mesh=mesh)
         self._problems: dict[object, Problem] = {}
         self._queue: collections.deque[list[Assignment]] = collections.deque()
@@ -64,9 +70,11 @@ class Trainer:
             self._training = None
             raise
         except Exception as error:
+            if not (self._retries or (len(self._queue[0]) > 1 and _is_out_of_memory(error))):
+                raise
             # A broken device would fail every queued pack. So a worker that used to get on leaves
             # the verdict to a new one.
-            if (self._has_saved and may_be_the_devices(error)) or device_fault():
+            if (self._has_saved and _may_be_the_devices(error)) or _device_fault():
                 self._training = None
                 raise WorkerLost(f"its device raised {describe_error(error)}") from error
             self._retry_or_fail(report, error)
@@ -136,3 +144,23 @@ class Trainer:
     def _next_pack(self) -> None:
         self._queue.popleft()
         self._training, self._failures = None, 0
+
+
+def _device_fault() -> str | None:
+    """What the simplest sum raises on this process's devices, if anything."""
+    try:
+        for device in jax.local_devices():
+            one = jax.device_put(np.int32(1), device)
+            np.asarray(one + one)
+    except Exception as error:
+        return describe_error(error)
+    return None
+
+
+def _may_be_the_devices(error: Exception) -> bool:
+    """Whether it came from running a program, and not from tracing one or from its size."""
+    return isinstance(error, jax.errors.JaxRuntimeError) and not _is_out_of_memory(error)
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    return "RESOURCE_EXHAUSTED" in str(error)

@@ -1,10 +1,9 @@
-"""A user's folder, and the real commands run in it, with this process in the place of Ray."""
+"""A user's folder, and the real commands run in it, in this process."""
 
 import contextlib
 import copy
 import io
 import itertools
-import json
 import os
 import shutil
 from pathlib import Path
@@ -15,9 +14,7 @@ import yaml
 import analysis
 import orchestrator
 from analysis.store.writer import Writer
-from orchestrator import evaluate, sweep
-from orchestrator.driver import main_loop
-from orchestrator.hosts.placement import Placement
+from orchestrator import evaluate, launch
 from orchestrator.worker.trial import Trainer
 from tests.laws.reading import SHOTS, Reading
 
@@ -51,12 +48,11 @@ class Lab:
         return other
 
     def run(self, sets=(), file="sweep.yaml", **options):
-        """`icl-sweep run`, on the lab's sweep and store unless the options say otherwise."""
-        sets = [f"{key}={json.dumps(value)}" for key, value in dict(sets).items()]
+        """`run_sweep`, on the lab's sweep and store unless the options say otherwise."""
         file = None if "from_store" in options else file
-        usual = {"sets": sets, "out": str(self.out), "accept_code": bool(self.edited)}
+        usual = {"overrides": dict(sets), "out": str(self.out), "accept_code": bool(self.edited)}
         with self.process():
-            sweep.run(file, **usual | options)
+            orchestrator.run_sweep(file, local=True, **usual | options)
 
     def train(self, sets=(), **options):
         """On the lab's store, which takes up any edits."""
@@ -120,26 +116,21 @@ class Lab:
     @contextlib.contextmanager
     def process(self):
         """As a new one in the lab's folder."""
+        usual = Trainer.assign
+
+        def assign(trainer, pack):
+            self.packed |= len(pack) > 1
+            usual(trainer, pack)
+
         with contextlib.ExitStack() as stack:
             for each in (
                 contextlib.chdir(self.folder),
                 contextlib.redirect_stdout(io.StringIO()),
                 mock.patch.dict(os.environ),
-                mock.patch.object(main_loop, "supervise", self._supervise),
-                mock.patch.object(sweep, "exit_statuses", contextlib.nullcontext),
+                mock.patch.object(Trainer, "assign", assign),
+                mock.patch.object(launch, "load"),  # the laws read the store when they choose
                 mock.patch.object(evaluate, "exit_statuses", contextlib.nullcontext),
                 mock.patch("analysis.report.pages.write_report", return_value=[]),
             ):
                 stack.enter_context(each)
             yield
-
-    def _supervise(self, name, data, execution, next_job, on_event, on_tick):
-        while job := next_job(Placement("cpu", {}, 1)):
-            trainer = Trainer(job)
-            for pack in job.packs:
-                self.packed |= len(pack) > 1
-                trainer.assign(pack)
-                while not (report := trainer.advance()).done:
-                    on_event(report)
-                assert not any(run.error for run in report.runs), report.runs
-                on_event(report)

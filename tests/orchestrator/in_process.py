@@ -1,5 +1,6 @@
-"""What a driver and one worker do, on a real store but without Ray."""
+"""An agenda and the local executor, with no report, and a driver that a test can have die."""
 
+import dataclasses
 from functools import partial
 
 from analysis.store import lock
@@ -9,8 +10,10 @@ from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.checks import check_plan
 from orchestrator.driver.original import Original
 from orchestrator.driver.planning import make_plan
-from orchestrator.hosts.placement import Execution, Placement
-from orchestrator.worker.trial import Trainer
+from orchestrator.hosts.placement import Execution
+from orchestrator.worker.executor import Work
+from orchestrator.worker.job import TrialReport
+from orchestrator.worker.local import local_executor
 from search_spaces.files.loading import load_sweep
 
 
@@ -35,19 +38,22 @@ def work(file, out, *sets, **options):
 
 def carry_out(agenda, packs=None, heard=True):
     """Unless `heard`, the driver dies after this many packs, and before any report."""
-    with lock.hold(agenda.store) as token:
-        writer = Writer(agenda.store, token)
+    jobs = []
+
+    def next_job(placement):
+        if jobs and not heard:
+            return None
         agenda.update(writer)
-        while job := agenda.next_job(writer, Placement("cpu", {}, 1), None):
-            trainer = Trainer(job)
-            for pack in job.packs[:packs]:
-                trainer.assign(pack)
-                while not (report := trainer.advance()).done:
-                    pass
-                assert report.fatal is None
-                if heard:
-                    agenda.ledger.record(*report.runs)
-            if not heard:
-                break
-            agenda.update(writer)
+        jobs.append(job := agenda.next_job(writer, placement, None))
+        return job and dataclasses.replace(job, packs=job.packs[:packs])
+
+    def on_event(event):
+        if isinstance(event, TrialReport):
+            assert event.fatal is None
+            for run in event.runs if heard else ():
+                agenda.ledger.record(run)
+
+    with lock.hold(agenda.store) as token, local_executor(Execution(device="cpu")) as executor:
+        writer = Writer(agenda.store, token)
+        executor.train(Work("", 0, next_job, on_event, lambda: None))
     return agenda

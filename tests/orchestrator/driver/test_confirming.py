@@ -14,6 +14,7 @@ from analysis.store.layout import checkpoint_file
 from analysis.store.status import Status
 from orchestrator import sweep
 from orchestrator.driver import estimate
+from orchestrator.driver.progress import Progress
 from orchestrator.hosts.placement import Execution
 from orchestrator.terminal import display
 from orchestrator.worker.job import RunReport
@@ -154,15 +155,16 @@ def test_each_way_of_picking_may_add_its_own_fresh_seeds(tmp_path):
 
 def test_the_time_left_and_the_runs_done_include_the_fresh_seeds(file, tmp_path):
     agenda, screen = agenda_for(file, tmp_path, "search.confirm=3"), io.StringIO()
-    shown = display.Display(Console(file=screen, width=200), agenda)
+    progress = Progress(agenda)
+    shown = display.Display(Console(file=screen, width=200), progress)
     with mock.patch("time.monotonic", return_value=0) as clock:
-        shown.refresh()
+        progress.measure()
         for run in agenda.runs[:3]:
             agenda.ledger.record(RunReport(run.run_id, Status.FINISHED, step=20))
         clock.return_value = 30
-        shown.refresh()
+        progress.measure()
         shown.run_ended(agenda.rows[0])
-    assert shown.seconds_left == pytest.approx(90)
+    assert progress.seconds_left == pytest.approx(90)
     assert "3/12 runs done" in screen.getvalue()
 
 
@@ -174,7 +176,7 @@ def test_the_estimate_includes_the_fresh_seeds(file, tmp_path):
         estimate,
         _fresh_processes=ThreadPoolExecutor,
         _devices_here=lambda: {"CPU": 2},
-        _time=lambda packs, *_: [estimate.Timing(0, 36, 0)] * len(packs),
+        _time_as_a_worker=lambda packs, *_: [estimate.Timing(0, 36, 0)] * len(packs),
     ):
         assert (hours(), hours("search.confirm=3")) == pytest.approx((1.2, 2.4))
 

@@ -14,8 +14,8 @@ from analysis.store.files import Store
 from analysis.store.layout import runs_table
 from orchestrator import load_model
 from orchestrator.driver.notices import notices
+from orchestrator.driver.snapshots import Snapshot
 from orchestrator.reopen.added_scores import Variations, add_probes, add_variations
-from orchestrator.terminal.watching import Snapshot
 from search_spaces.errors import InputError
 from search_spaces.user_code.finding import CODE_PATH
 from tests.commands import runs, write_tiny

@@ -14,12 +14,11 @@ from typer.testing import CliRunner
 import analysis
 from analysis.cli import report
 from analysis.store.files import Store
-from orchestrator import load_model
+from orchestrator import load_model, signals
 from orchestrator.driver.planning import default_out
 from orchestrator.evaluate import evaluate
 from orchestrator.status import status
 from orchestrator.sweep import run
-from orchestrator.terminal import exits
 from orchestrator.terminal.display import groups_table, make_console
 from orchestrator.terminal.progress import Group
 from search_spaces.addresses import without_keys
@@ -47,7 +46,7 @@ WITH_KEYS = {
 @pytest.fixture
 def call(monkeypatch, tmp_path):
     """A command, in this process."""
-    monkeypatch.setattr(exits, "STOPPING_SIGNALS", ())
+    monkeypatch.setattr(signals, "STOPPING_SIGNALS", ())
     monkeypatch.chdir(tmp_path)
 
     def call(command, *arguments, expect):

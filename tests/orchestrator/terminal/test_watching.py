@@ -10,6 +10,7 @@ from rich.console import Console
 from analysis.store import layout, lock
 from analysis.store.files import Store
 from analysis.store.live import Live, LiveRun
+from orchestrator.driver import snapshots
 from orchestrator.terminal import watching
 from tests.commands import Command
 from tests.shared_files import ROOT
@@ -47,9 +48,10 @@ def test_a_screen_is_redrawn_and_old_news_is_dated(tmp_path, monkeypatch):
     store, screen = copy_of_a_store(tmp_path), io.StringIO()
     holding = lock.hold(store)
     publish(store, holding.__enter__(), "training", ago=600, runs={RUN: TRAINING}, to_confirm=3)
-    monkeypatch.setattr(watching.time, "sleep", lambda _: holding.__exit__(None, None, None))
+    monkeypatch.setattr(snapshots.time, "sleep", lambda _: holding.__exit__(None, None, None))
 
-    watching.follow(store, Console(file=screen, force_terminal=True, color_system=None))
+    console = Console(file=screen, force_terminal=True, color_system=None)
+    watching.show(snapshots.follow(store), console)
 
     for shown in (
         "last heard 10 min ago",

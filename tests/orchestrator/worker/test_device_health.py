@@ -4,11 +4,14 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from orchestrator.errors import WorkerLost
-from orchestrator.terminal.display import last_line
+from analysis.store import lock
+from analysis.store.writer import Writer
+from orchestrator.errors import WorkerLost, describe_failure
+from orchestrator.hosts.placement import Placement
+from orchestrator.worker.trial import Trainer
 from search_spaces.errors import SweepError
 from tests.commands import write_tiny
-from tests.orchestrator.in_process import work
+from tests.orchestrator.in_process import agenda_for
 from trainers.pack import Pack
 
 
@@ -23,7 +26,20 @@ def fail_at(step, fault, monkeypatch):
 
 @pytest.fixture
 def train(tmp_path):
-    return lambda: work(write_tiny(tmp_path), tmp_path / "out", "search.draws=1").rows[0]
+    """As a worker of Ray's does, which unlike `--local` tries again."""
+
+    def train():
+        agenda = agenda_for(write_tiny(tmp_path), tmp_path / "out", "search.draws=1")
+        with lock.hold(agenda.store) as token:
+            agenda.update(writer := Writer(agenda.store, token))
+            job = agenda.next_job(writer, Placement("cpu", {}, 1), None)
+            (trainer := Trainer(job)).assign(*job.packs)
+            while not (report := trainer.advance()).done:
+                pass
+        agenda.ledger.record(*report.runs)
+        return agenda.rows[0]
+
+    return train
 
 
 def test_an_error_while_running_fails_a_run_only_on_a_second_worker(train, monkeypatch):
@@ -32,7 +48,7 @@ def test_an_error_while_running_fails_a_run_only_on_a_second_worker(train, monke
         train()
     row = train()
     assert row["status"] == "failed"
-    assert "the chip has halted" in last_line(row["error"])
+    assert "the chip has halted" in describe_failure(row)
 
 
 def test_a_device_that_cannot_add_costs_the_worker_and_then_the_sweep(train, monkeypatch):
@@ -52,6 +68,6 @@ def test_a_device_that_cannot_add_costs_the_worker_and_then_the_sweep(train, mon
 )
 def test_an_error_while_tracing_is_shown_itself(train, monkeypatch, traced, words):
     fail_at(0, lambda: jax.jit(traced)(jnp.ones(3)), monkeypatch)
-    shown = last_line(train()["error"])
+    shown = describe_failure(train()).split(": ", 1)[1]
     assert shown.startswith(words)
     assert "test_device_health.py, line" in shown

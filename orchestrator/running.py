@@ -1,0 +1,123 @@
+"""`run_request`: the one function behind `icl-sweep run` and `run_sweep`."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from rich.console import Console
+
+from analysis.store.files import Store
+from orchestrator.driver.estimate import estimate
+from orchestrator.driver.main_loop import Outcome, drive, rehearse
+from orchestrator.driver.original import Original, write_files
+from orchestrator.driver.planning import default_out, make_plan
+from orchestrator.hosts.placement import Execution
+from orchestrator.supervision.restarts import RayExecutor, ray_executor
+from orchestrator.terminal.display import Display, field
+from orchestrator.terminal.dry_run import print_estimate, print_plan
+from search_spaces.errors import InputError
+from search_spaces.files.loading import built_in_sweeps, load_sweep
+from search_spaces.settings.sweep import Sweep
+
+if TYPE_CHECKING:
+    from orchestrator.worker.local import LocalExecutor
+
+_SCALE = "ICL_SWEEP_SCALE"
+
+
+class Request(NamedTuple):
+    """The options of `icl-sweep run`. None has a default, so that no caller can lack one."""
+
+    sweep: str | None
+    from_store: str | None
+    write_files: str | None
+    scale: str | None
+    data: str | None
+    sets: Sequence[str]
+    confirm: int | None
+    out: str | None
+    accept_code: bool
+    dry_run: bool
+    estimate: bool
+    list_sweeps: bool
+    local: bool
+    address: str | None
+    device: str | None
+    devices_per_run: int
+    runs_per_trial: int | None
+    max_concurrent: int | None
+    no_dashboard: bool
+
+
+def run_request(request: Request, console: Console, *, owns_process: bool) -> Outcome | None:
+    """Returns None unless the request is to train. `owns_process` says that nothing else runs in
+    this process, which may then be set up for training."""
+    if request.confirm is not None:
+        request = request._replace(sets=[f"search.confirm={request.confirm}", *request.sets])
+    if request.list_sweeps:
+        for name in built_in_sweeps():
+            console.print(f"{name:<20}{load_sweep(name).description}")
+        return None
+    if request.write_files is not None:
+        others = request.sweep or request.data or request.sets or request.out
+        if request.from_store is None or others:
+            raise InputError("--write-files: goes with --from STORE, and with nothing else.")
+        for path in write_files(request.from_store, request.write_files):
+            console.print(field("Wrote", path))
+        return None
+
+    with _executor(request, console, owns_process) as executor:
+        sweep, original, reload = _load(request)
+        place = request.from_store or default_out(sweep)
+        store = Store.at(place if request.out is None else request.out)
+        planner = functools.partial(
+            make_plan, sweep, original=original, accept_code=request.accept_code, reload=reload
+        )
+        for warning in original.warnings if original else ():
+            console.print(field("Warning", warning))
+        if not (request.dry_run or request.estimate):
+            display = functools.partial(Display, console, local=request.local)
+            return drive(planner, store, executor, display)
+        agenda, warnings = rehearse(planner, store, executor)
+        print_plan(agenda, warnings, console)
+        if request.estimate:
+            local = None if isinstance(executor, RayExecutor) else executor
+            print_estimate(agenda, estimate(agenda, executor.execution, local), console)
+        return None
+
+
+def _executor(
+    request: Request, console: Console, owns_process: bool
+) -> contextlib.AbstractContextManager["RayExecutor | LocalExecutor"]:
+    execution = Execution.of_options(
+        local=request.local,
+        address=request.address,
+        device=request.device,
+        devices_per_run=request.devices_per_run,
+        runs_per_trial=request.runs_per_trial,
+        max_concurrent=request.max_concurrent,
+        no_dashboard=request.no_dashboard,
+    )
+    if not request.local:
+        return ray_executor(execution, console.print)
+    from orchestrator.worker.local import local_executor  # under Ray, JAX may never be needed
+
+    dry_run = request.dry_run or request.estimate
+    return local_executor(execution, owns_process=owns_process, dry_run=dry_run)
+
+
+def _load(request: Request) -> tuple[Sweep, Original | None, Callable[[str], Sweep]]:
+    """The sweep, the store that it is from, and a way to read it again."""
+    data, sets, usual_scale = request.data, request.sets, os.environ.get(_SCALE)
+    if request.from_store is not None:
+        if request.sweep is not None or request.scale not in (None, usual_scale):
+            raise InputError("--from: the store has its own sweep and scale. Name neither.")
+        original, sweep = Original.open(request.from_store, data, sets, request.accept_code)
+        return sweep, original, functools.partial(original.reload, data, sets)
+    if request.sweep is None:
+        raise InputError("Name a sweep, such as arch_compare, or a file. --list shows them all.")
+    scale = request.scale or usual_scale or "laptop"
+    load = functools.partial(load_sweep, request.sweep, scale, data, sets)
+    return load(), None, load

@@ -1,0 +1,154 @@
+"""`--local`: the executor that trains in this process, which may be a notebook's."""
+
+import bdb
+import contextlib
+import functools
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TypeVar
+
+import jax
+
+from analysis.store import outages
+from orchestrator.hosts.placement import Execution, Placement
+from orchestrator.signals import DeferredStop
+from orchestrator.worker.debugging import DebuggedPack
+from orchestrator.worker.devices import compilation_cache, cpus_of_a_worker, local_devices, mesh_of
+from orchestrator.worker.executor import Work
+from orchestrator.worker.job import Assignment, TrialReport
+from orchestrator.worker.trial import Trainer
+from search_spaces.errors import InputError, user_frames
+from trainers import numerics
+from trainers.pack import Pack
+
+T = TypeVar("T")
+
+
+class _RunRaised(Exception):
+    """Carries an error past the main loop, which takes any `OSError` for the store's."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+@contextlib.contextmanager
+def local_executor(
+    execution: Execution, *, owns_process: bool = False, dry_run: bool = False
+) -> Iterator["LocalExecutor"]:
+    """Afterwards JAX's settings are as before. Unless it `owns_process`, so is all else."""
+    debugging, platforms = numerics.debugging_flags(), jax.config.jax_platforms
+    try:
+        with compilation_cache(dry_run=dry_run), numerics.pinned():
+            executor = LocalExecutor(execution, debugging, owns_process)
+            with jax.default_device(cpus_of_a_worker(1)[0]):  # for all but training
+                yield executor
+        return
+    except _RunRaised as raised:
+        error = raised.error
+    except InputError as refusal:
+        error = refusal
+    finally:
+        jax.config.update("jax_platforms", platforms)  # the checks narrow it
+        outages.wait_again()
+    causes = list(_chain(error))
+    if any(isinstance(cause, bdb.BdbQuit) for cause in causes):
+        raise bdb.BdbQuit
+    if isinstance(error, InputError) and (theirs := list(filter(user_frames, causes[1:]))):
+        traceback.print_exception(theirs[0])  # of which a check's message has only one line
+    raise error
+
+
+class LocalExecutor:
+    """Trains one pack after another. An error ends the sweep, and is the caller's to see."""
+
+    def __init__(self, execution: Execution, debugging: set[str], owns_process: bool) -> None:
+        if debugging and (size := execution.runs_per_trial or 1) > 1:
+            raise InputError(
+                f"--runs-per-trial {size}: {min(debugging).upper()} follows one run, and the runs "
+                "of a pack have no values of their own to show. Leave one out."
+            )
+        self.execution = replace(execution, runs_per_trial=1) if debugging else execution
+        self._debugging = debugging
+        self._stop = DeferredStop()
+        self._devices = local_devices(execution, owns_process)
+        self.mesh = mesh_of(self._devices)
+        kind = self._devices[0].platform
+        self.placement = Placement(kind, {}, 1, execution.devices_per_run, local=True)
+
+    def check(self, checks: Callable[[], T]) -> T:
+        """Compiled, so that no debugging flag decides what passes."""
+        try:
+            with self._without_breakpoints():
+                return checks()
+        except InputError:
+            if not self._debugging:
+                raise
+            with numerics.debugging(self._debugging):  # which may show where the fault lies
+                checks()
+            raise
+
+    def train(self, work: Work) -> None:
+        work.on_event(("Device", self.placement))
+        if numerics.DISABLE_JIT in self._debugging:
+            rounding = "JAX_DISABLE_JIT is set: steps are slow, and are stored with other rounding."
+            work.on_event(("Warning", rounding))
+        open_pack = functools.partial(Pack, mesh=self.mesh)
+        if self._debugging:
+            open_pack = functools.partial(DebuggedPack, mesh=self.mesh, flags=self._debugging)
+        while job := work.next_job(self.placement):
+            with self.on_its_device():
+                trainer = Trainer(job, self.mesh, open_pack, retries=False)
+            for pack in job.packs:
+                self._train_pack(trainer, pack, work)
+
+    def on_its_device(self) -> contextlib.AbstractContextManager[object]:
+        context: contextlib.AbstractContextManager[object] = jax.default_device(self._devices[0])
+        return context
+
+    def _train_pack(self, trainer: Trainer, pack: list[Assignment], work: Work) -> None:
+        trainer.assign(pack)
+        report: TrialReport | None = TrialReport()
+        try:
+            while report and not report.done:
+                with self._stop.block():
+                    report = None  # in the middle of a slice, weights may be ahead of the metrics
+                    report = self._advance(trainer)
+                work.on_event(report)
+                work.on_tick()
+        except KeyboardInterrupt:
+            if report:
+                with self.on_its_device():
+                    trainer.save()
+            raise
+
+    def _advance(self, trainer: Trainer) -> TrialReport:
+        began = time.monotonic()
+        try:
+            with self.on_its_device():
+                report = trainer.advance()
+                jax.effects_barrier()  # so that `jax.debug.print` comes before our own lines
+        except Exception as error:
+            raise _RunRaised(error) from None
+        report.worker_seconds = time.monotonic() - began
+        return report
+
+    @contextlib.contextmanager
+    def _without_breakpoints(self) -> Iterator[None]:
+        """Whoever turns jit off wants to stop at values, and the checks have only shapes."""
+        theirs = sys.breakpointhook
+        if numerics.DISABLE_JIT in self._debugging:
+            sys.breakpointhook = lambda *_, **__: None
+        try:
+            yield
+        finally:
+            sys.breakpointhook = theirs
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    """It, and all that led to it."""
+    while error is not None:
+        yield error
+        error = error.__context__
