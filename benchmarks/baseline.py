@@ -15,8 +15,8 @@ import optax
 
 from search_spaces.settings.run import ModelSettings, RunSettings
 from trainers.models.network import sinusoids
+from trainers.models.resnet import ResNet
 from trainers.tasks.few_shot.dataset import Dataset, class_frequencies
-from trainers.tasks.few_shot.encoders import ResNet
 from trainers.tasks.few_shot.sequences import Sequences
 from trainers.tasks.few_shot.split import orient
 

@@ -1,40 +1,51 @@
 """Training speed on this machine's device, beside the baseline. It needs no Ray.
 
 python -m benchmarks.training [--data OMNIGLOT_FOLDER]
+python -m benchmarks.training --beside CHECKOUT|plain [--only CASE...]
 """
 
 import argparse
+import contextlib
+import json
 import multiprocessing
 import os
 import resource
 import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from benchmarks import timed_pack
 from benchmarks.baseline import Baseline
 from search_spaces.files.loading import load_sweep
-from search_spaces.settings.run import IMAGE_SIDE, RunSettings
-from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.run import ARCHITECTURES, RunSettings
 from trainers import memory
 from trainers.pack import Pack
-from trainers.problem import Problem
-from trainers.tasks import task_of
-from trainers.tasks.few_shot.data import Classes
 from trainers.tasks.few_shot.dataset import build_dataset
-from trainers.tasks.few_shot.sources import omniglot
-from trainers.tasks.few_shot.sources.loading import open_source
-from trainers.tasks.few_shot.sources.source import Gaussian, Images, Source
 
 PAPER = RunSettings.from_dotted({"data.classes": 12_800, "data.augment": True})
 DESK = RunSettings.from_dotted(load_sweep("arch_compare", "desk").cells()[0])
 LAPTOP = RunSettings.from_dotted(load_sweep("arch_compare").cells()[1])  # the 12-layer transformer
 DRAWS = 15
 REPEATS = 5
+TURNS = 9  # that each of two sides takes
+
+
+def _laptop(arch: str) -> dict[str, Any]:
+    return LAPTOP.dotted() | {"model.arch": arch}
+
+
+# What `--beside` times: the settings, and the size of the pack.
+CASES = {"paper": (PAPER.dotted(), 1), "desk": (DESK.dotted(), 1)}
+CASES |= {arch: (_laptop(arch), 1) for arch in ARCHITECTURES}
+CASES |= {f"{arch}-packed": (_laptop(arch), 4) for arch in ("transformer", "lstm", "rnn")}
 
 
 class Speed(NamedTuple):
@@ -47,18 +58,6 @@ class Speed(NamedTuple):
     def __str__(self) -> str:
         step = f"{1000 * self.seconds:,.1f} ms a run-step, {self.kernel:.0%} in the kernel"
         return f"{step}, {self.compiling:.0f} s to compile, {self.gigabytes:.1f} GB"
-
-
-def _source(run: RunSettings, data: str | None) -> Source:
-    if run.data.features:
-        return Gaussian()
-    if data:
-        return open_source(data, pixels=True)
-    shape = (omniglot.CHARACTERS * omniglot.DRAWINGS, IMAGE_SIDE, IMAGE_SIDE, 1)
-    pixels = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
-    return Images(
-        "noise", np.full(omniglot.CHARACTERS, omniglot.DRAWINGS), pixels[:, :14, :14], pixels
-    )
 
 
 def _measure(advance: Callable[[int], object], began: float, runs: int = 1) -> Speed:
@@ -82,21 +81,18 @@ def _measure(advance: Callable[[int], object], began: float, runs: int = 1) -> S
 def ours(run: RunSettings, data: str | None, size: int, on_cpu: bool) -> Speed:
     if on_cpu:
         memory.reuse_host_memory()
-    problem = Problem.build(task_of(run, Classes(_source(run, data))), Schedule())
+    problem = timed_pack.problem_for(run, data)
     if free := memory.free_device_bytes():
         size = min(size, memory.runs_that_fit(run, problem.task, free))
     began = time.perf_counter()
     pack = Pack([run] * size, problem)
-    speed = _measure(lambda steps: pack.train_until(pack.steps[0] + steps), began, size)
-    if any(pack.diverged):
-        raise RuntimeError("The run diverged, so it took fewer steps than were timed.")
-    return speed
+    return _measure(lambda steps: timed_pack.advance(pack, steps), began, size)
 
 
 def baseline(run: RunSettings, data: str | None, reuse_memory: bool) -> Speed:
     if reuse_memory:
         memory.reuse_host_memory()
-    dataset = build_dataset(_source(run, data), run.data)
+    dataset = build_dataset(timed_pack.source_for(run, data), run.data)
     began = time.perf_counter()
     trainer = Baseline(run, dataset)
     trainer.update = compiled = trainer.update.lower(trainer.state, *trainer.sample()).compile()
@@ -145,7 +141,59 @@ def main(data: str | None) -> None:
             )
 
 
+@contextlib.contextmanager
+def _side(checkout: Path, *arguments: object) -> Iterator[Callable[[int], float]]:
+    """Gives the seconds that a number of steps take with that checkout's code."""
+    if not (checkout / "trainers").is_dir():  # or the installed code would be timed in its place
+        raise SystemExit(f"--beside {checkout}: is no checkout of icl-sweep.")
+    with subprocess.Popen(
+        [sys.executable, timed_pack.__file__, json.dumps(arguments)],
+        # On an accelerator, neither side may take all its memory.
+        env=os.environ | {"PYTHONPATH": str(checkout), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+
+        def seconds(steps: int) -> float:
+            print(steps, file=process.stdin, flush=True)
+            return float(process.stdout.readline() or sys.exit(f"{checkout} failed to train."))
+
+        yield seconds
+
+
+def compare(other: str, cases: list[str], data: str | None) -> None:
+    """The two sides take turns on one core, so that both meet the same load."""
+    if apart(jax.default_backend, one_core=False) == "cpu":
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-1:])
+    here, plain = Path(__file__).parents[1], other == "plain"
+    there = here if plain else Path(other).absolute()
+    print(f"This checkout, then {other}. The ratio is the median of {TURNS} turns, with its range.")
+    for case in cases:
+        settings, size = CASES[case]
+        with (
+            _side(here, settings, data, size, False) as first,
+            _side(there, settings, data, size, plain) as second,
+        ):
+            compiling = first(0), second(0)
+            steps = max(1, round(0.5 / max(first(1), second(1))))
+            turns = np.array([(first(steps), second(steps)) for _ in range(TURNS)])
+        times, ratios = 1000 * np.median(turns, axis=0) / steps / size, turns[:, 0] / turns[:, 1]
+        print(
+            f"  {case:<18} {times[0]:7,.1f} and {times[1]:7,.1f} ms a run-step: "
+            f"{np.median(ratios):.2f}x the time ({ratios.min():.2f} to {ratios.max():.2f}); "
+            f"{compiling[0]:.0f} and {compiling[1]:.0f} s to compile",
+            flush=True,
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", help="Omniglot; without it, random images of its size")
-    main(parser.parse_args().data)
+    parser.add_argument("--beside", help="another checkout, or plain for ours without its kernels")
+    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES), help="of --beside")
+    given = parser.parse_args()
+    if given.beside:
+        compare(given.beside, given.only, given.data)
+    else:
+        main(given.data)

@@ -58,8 +58,7 @@ class Pack:
         self._size = len(runs)
         self._problem = problem
         self._has_compiled = False
-        one_cpu = mesh is None and jax.default_backend() == "cpu"
-        self._program = Program.of(runs[0], problem.task, mesh, for_cpu=one_cpu)
+        self._program = Program.of(runs[0], problem.task, mesh).with_kernels()
         self._compiled = _compile(self._program, packed=self._size > 1)
         self._hyper = self._join([Hyper.of(run) for run in runs])
         self._state: State = self._compiled.initial_state(self._hyper)

@@ -1,7 +1,7 @@
 """Training as pure functions. All randomness comes from (seed, step)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from search_spaces.settings.run import ModelSettings, RunSettings
 from search_spaces.settings.task_description import LOSS, TRAIN
-from trainers import numerics
+from trainers import kernels, numerics
 from trainers.models.network import Network
 from trainers.models.taps import CLOSED, Edits, OpenTaps, Taps, sown_by_name
 from trainers.optimizer import Hyper, highest_moments, make_optimizer
@@ -34,16 +34,20 @@ class Program:
     batch_size: int
     precision: str
     mesh: Mesh | None = None  # the devices that share each batch
-    for_cpu: bool = False
+    kernels: str = kernels.PLAIN
 
     @classmethod
-    def of(
-        cls, run: RunSettings, task: Task, mesh: Mesh | None = None, for_cpu: bool = False
-    ) -> "Program":
-        return cls(task, run.model, run.batch_size, run.precision, mesh, for_cpu)
+    def of(cls, run: RunSettings, task: Task, mesh: Mesh | None = None) -> "Program":
+        """With the plain model, which takes every JAX transformation."""
+        return cls(task, run.model, run.batch_size, run.precision, mesh)
+
+    def with_kernels(self) -> "Program":
+        """As runs are trained and scored on this process's device, which it opens."""
+        return replace(self, kernels=kernels.choose(self.mesh))
 
     def network(self, training: bool = False, taps: Taps = CLOSED) -> Network:
-        return Network(self.model, self.task.token_count, training, self.for_cpu, taps)
+        substitutes = kernels.SUBSTITUTES[self.kernels]
+        return Network(self.model, self.task.token_count, training, taps, substitutes)
 
     def apply(
         self,

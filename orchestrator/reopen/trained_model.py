@@ -215,7 +215,7 @@ class TrainedModel:
 
     def _scorer(self, ready: ReadyProbe) -> Scorer:
         """By the route that scoring takes in training, so that it rounds alike."""
-        program = Program.of(self._run, ready.task, for_cpu=jax.default_backend() == "cpu")
+        program = Program.of(self._run, ready.task).with_kernels()
         return self._passes.scorer(program, self._current(), ready.arrays, self._changes)
 
     def _for_heads(

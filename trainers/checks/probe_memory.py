@@ -131,7 +131,7 @@ def _check(
     room: Room,
 ) -> None:
     """`function` takes the arguments of `score_batch`."""
-    program = Program.of(run, task, for_cpu=jax.default_backend() == "cpu")
+    program = Program.of(run, task).with_kernels()
     sequences, key, needed = batch.sequences, np.zeros(2, np.uint32), batch.besides
     score, state = jax.jit(functools.partial(function, program)), state_shapes(program, run)
     if needed <= room.size:

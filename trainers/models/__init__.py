@@ -1,1 +1,1 @@
-"""Backbones, from (batch, time, width) to the same shape."""
+"""The plain models: backbones from (batch, time, width) to the same shape, and the ResNet."""

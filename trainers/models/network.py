@@ -1,23 +1,34 @@
 """The frame of every model: a task's own layers around any backbone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import TypeVar, cast
 
 import flax.linen as nn
 import numpy as np
+from flax.core import FrozenDict
 from jaxtyping import Array, Float
 
 from search_spaces.errors import InputError
 from search_spaces.settings.run import ModelSettings, is_custom
 from trainers.models import custom
+from trainers.models.layers import Layer, dropout, layer_norm, residual_variance
 from trainers.models.recurrent import GRULayer, LSTMLayer, RecurrentStack, RNNLayer
 from trainers.models.state_space import StateSpaceLayer
 from trainers.models.taps import CLOSED, OpenTaps, Taps
-from trainers.models.transformer import Transformer, dropout, layer_norm, residual_variance
+from trainers.models.transformer import Transformer
 
 BACKBONE = "backbone"  # its name among the variables
 
 _POSITION_BASE = 30.0  # the authors' value, in place of the usual 10,000
-_CELLS: dict[str, type[nn.Module]] = {"lstm": LSTMLayer, "rnn": RNNLayer, "gru": GRULayer}
+_RECURRENT_LAYERS: dict[str, type[Layer]] = {
+    "lstm": LSTMLayer,
+    "rnn": RNNLayer,
+    "gru": GRULayer,
+    "ssm": StateSpaceLayer,
+}
+
+Module = TypeVar("Module", bound=nn.Module)
+Substitutes = Mapping[type[nn.Module], type[nn.Module]]  # each a subclass of its key
 
 
 def sinusoids(length: int, width: int) -> Float[np.ndarray, "length width"]:
@@ -31,8 +42,8 @@ class Network(nn.Module):
     settings: ModelSettings
     length: int  # of a training sequence, where learned positions end
     training: bool = False
-    for_cpu: bool = False  # the same weights and results, by a route that suits one CPU
     taps: Taps = CLOSED
+    substitutes: Substitutes = FrozenDict()
 
     @nn.compact
     def __call__(self, predict: Callable[..., Array], *inputs: Array) -> Array:
@@ -41,6 +52,10 @@ class Network(nn.Module):
     @property
     def width(self) -> int:
         return self.settings.width
+
+    def class_for(self, plain: type[Module]) -> type[Module]:
+        """`plain`, or the subclass that computes the same values in its place."""
+        return cast(type[Module], self.substitutes.get(plain, plain))
 
     def embedding(self, name: str, rows: int) -> Float[Array, "rows width"]:
         init = nn.initializers.truncated_normal(self.settings.embedding_std)
@@ -78,12 +93,11 @@ class Network(nn.Module):
             return custom.call(custom.build(model, BACKBONE, self.training), tokens, self.training)
         stack: Transformer | RecurrentStack
         if model.arch == "transformer":
-            stack = Transformer(model, last_only, rate, name=BACKBONE)
-        elif model.arch == "ssm":
-            arguments = rate, residual_variance(model)
-            stack = RecurrentStack(StateSpaceLayer, model.depth, arguments, name=BACKBONE)
+            stack = self.class_for(Transformer)(model, last_only, rate, name=BACKBONE)
         else:
-            stack = RecurrentStack(_CELLS[model.arch], model.depth, (rate,), name=BACKBONE)
+            layer = self.class_for(_RECURRENT_LAYERS[model.arch])
+            arguments = (rate, residual_variance(model)) if model.arch == "ssm" else (rate,)
+            stack = RecurrentStack(layer, model.depth, arguments, name=BACKBONE)
         if isinstance(self.taps, OpenTaps):
             return _layer_by_layer(stack, model.depth, tokens, self.taps)
         return stack(tokens)

@@ -7,10 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from trainers.kernels.cpu.dense import dense
+from trainers.models.layers import Layer, dropout, layer_norm
 from trainers.models.recurrent import Steps
 from trainers.models.taps import CLOSED, Taps
-from trainers.models.transformer import dropout, layer_norm
 
 EXPANSION = 2
 STATES = 8  # per channel
@@ -36,8 +35,7 @@ def selective_scan(
 
     zeros = jnp.zeros((x.shape[1], *rates.shape), x.dtype)
     # Recomputing the decay is cheaper than storing it for every state.
-    outputs: Array = taps.scan(step, zeros, (x, step_size, write, read), recompute=True)
-    return outputs
+    return taps.scan(step, zeros, (x, step_size, write, read), recompute=True)
 
 
 def _initial_step_size(key: Array, channels: int) -> Array:
@@ -52,25 +50,26 @@ def _initial_log_rates(key: Array, channels: int) -> Array:
     return jnp.log(jnp.arange(1.0, STATES + 1))[:, None] * jnp.ones(channels)
 
 
-class StateSpaceLayer(nn.Module):
+class StateSpaceLayer(Layer):
     dropout: float
     residual_variance: float
 
     @nn.compact
-    def __call__(self, x: Steps, _: None, taps: Taps = CLOSED) -> tuple[Steps, None]:
+    def __call__(self, x: Steps, taps: Taps = CLOSED) -> Steps:
         time, width = len(x), x.shape[-1]
         inner, rank = EXPANSION * width, math.ceil(width / 16)
-        signal, gate = jnp.split(dense(layer_norm("norm")(x), 2 * inner, "in"), 2, axis=-1)
+        signal, gate = jnp.split(self.dense(layer_norm("norm")(x), 2 * inner, "in"), 2, axis=-1)
 
         kernel = self.param("convolution", nn.initializers.lecun_normal(), (CONVOLUTION, inner))
         past = jnp.pad(signal, ((CONVOLUTION - 1, 0), (0, 0), (0, 0)))
-        signal = nn.silu(sum(past[tap : tap + time] * kernel[tap] for tap in range(CONVOLUTION)))
+        signal = nn.silu(sum(past[i : i + time] * kernel[i] for i in range(CONVOLUTION)))
 
-        selected = dense(signal, rank + 2 * STATES, "select")
+        selected = self.dense(signal, rank + 2 * STATES, "select")
         timing, write, read = jnp.split(selected, [rank, rank + STATES], axis=-1)
-        timing = dense(timing, inner, "timing") + self.param("step", _initial_step_size, inner)
+        timing = self.dense(timing, inner, "timing")
+        step_size = nn.softplus(timing + self.param("step", _initial_step_size, inner))
         rates = jnp.exp(self.param("log_rates", _initial_log_rates, inner))
-        y = selective_scan(signal, nn.softplus(timing), rates, write, read, taps)
+        y = selective_scan(signal, step_size, rates, write, read, taps)
         y += signal * self.param("skip", nn.initializers.ones, (inner,))
-        branch = dense(y * nn.silu(gate), width, "out", self.residual_variance)
-        return x + dropout(branch, self.dropout), None
+        branch = self.dense(y * nn.silu(gate), width, "out", self.residual_variance)
+        return x + dropout(branch, self.dropout)

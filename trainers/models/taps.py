@@ -18,17 +18,16 @@ class Edit(NamedTuple):
 
 
 Edits = Mapping[str, Sequence[Edit]]  # by activation, in the order in which they apply
-Step = Callable[["Taps", Any, Any], tuple[Any, Any]]
+Step = Callable[["Taps", Any, Any], tuple[Any, Array]]
 
 
 class Taps:
     """Closed, as in training: they add nothing to what is compiled."""
 
-    def __call__(self, name: str, x: Array, *leading: int) -> Array:
-        """`leading` unfolds all axes but the last, for a layer that has merged some."""
+    def __call__(self, name: str, x: Array) -> Array:
         return x
 
-    def scan(self, step: Step, carry: Any, inputs: Any, *, recompute: bool = False) -> Any:
+    def scan(self, step: Step, carry: Any, inputs: Any, *, recompute: bool = False) -> Array:
         """The outputs of a scan over time. What `step` taps is replaced before it is carried on."""
         closed = functools.partial(step, self)
         return jax.lax.scan(jax.checkpoint(closed) if recompute else closed, carry, inputs)[1]
@@ -42,19 +41,18 @@ class OpenTaps(Taps):
         self._edits, self._prefix = edits, prefix
         self.seen: dict[str, Array] = {}  # after any edits
 
-    def __call__(self, name: str, x: Array, *leading: int) -> Array:
-        shown = x.reshape(*leading, x.shape[-1]) if leading else x
+    def __call__(self, name: str, x: Array) -> Array:
         for where, value in self._edits.get(self._prefix + name, ()):
-            shown = jnp.where(where, jnp.asarray(value, x.dtype), shown)
-        self.seen[self._prefix + name] = shown
-        return shown.reshape(x.shape)
+            x = jnp.where(where, jnp.asarray(value, x.dtype), x)
+        self.seen[self._prefix + name] = x
+        return x
 
     def of_layer(self, index: int) -> "OpenTaps":
         inner = OpenTaps(self._edits, layer_name(index, ""))
         inner.seen = self.seen
         return inner
 
-    def scan(self, step: Step, carry: Any, inputs: Any, *, recompute: bool = False) -> Any:
+    def scan(self, step: Step, carry: Any, inputs: Any, *, recompute: bool = False) -> Array:
         def opened(carry: Any, timed: tuple[Array, Any]) -> tuple[Any, Any]:
             now = jax.tree.map(functools.partial(_at_position, timed[0]), dict(self._edits))
             taps = OpenTaps(now, self._prefix)
@@ -62,6 +60,7 @@ class OpenTaps(Taps):
             return carry, (outputs, taps.seen)
 
         times = jnp.arange(len(jax.tree.leaves(inputs)[0]))
+        outputs: Array
         outputs, seen = jax.lax.scan(opened, carry, (times, inputs))[1]
         self.seen.update({name: steps.swapaxes(0, 1) for name, steps in seen.items()})
         return outputs

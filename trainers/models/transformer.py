@@ -1,165 +1,114 @@
-"""A causal pre-norm transformer."""
+"""A causal pre-norm transformer.
+
+`tap(name, x)` is `x`. It marks an activation that a loaded model can show or replace.
+"""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from search_spaces.settings.run import ModelSettings
-from trainers.kernels.cpu.dense import Weights, affine, dense, materialise
+from trainers.models.layers import (
+    Layer,
+    Weights,
+    apply_one,
+    dropout,
+    layer_norm,
+    repeat,
+    residual_variance,
+)
 from trainers.models.taps import CLOSED, Taps
+
+Tokens = Float[Array, "batch time width"]
+Heads = Float[Array, "batch heads time size"]
 
 _ROTARY_BASE = 10_000.0
 
 
-def layer_norm(name: str) -> nn.LayerNorm:
-    return nn.LayerNorm(epsilon=1e-5, use_fast_variance=False, name=name)
-
-
-def dropout(x: Array, rate: float) -> Array:
-    return nn.Dropout(rate, deterministic=False)(x) if rate else x
-
-
-def residual_variance(model: ModelSettings) -> float:
-    return 1 / (2 * model.depth) if model.scale_residuals else 1.0
-
-
-@jax.custom_jvp
-def gelu(x: Array) -> Array:
-    """The tanh form. Its slope is one saved array, where autodiff would keep five."""
-    return jax.nn.gelu(x)
-
-
-@gelu.defjvp
-def _gelu_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    value, slope = jax.jvp(jax.nn.gelu, primals, (jnp.ones_like(primals[0]),))
-    return value, slope * tangents[0]
-
-
-@jax.custom_vjp
-def attend(query: Float[Array, "n asking size"], key: Array, value: Array) -> Array:
-    """Causal attention for each of n heads. The queries are scaled, and of the last positions."""
-    return _attend_forward(query, key, value)[0]
-
-
-def _products(a: Array, b: Array) -> Float[Array, "time asking n"]:
-    """With the heads last, a CPU vectorises a softmax over them rather than over 17 positions."""
-    return materialise((a @ b.mT).T)
-
-
-def _attend_forward(query: Array, key: Array, value: Array) -> tuple[Array, tuple[Array, ...]]:
-    asking, time = query.shape[1], key.shape[1]
-    visible = np.tri(asking, time, time - asking, dtype=bool).T[..., None]
-    scores = jnp.where(visible, _products(query, key).astype(jnp.float32), -jnp.inf)
-    weights = jax.nn.softmax(scores, axis=0).astype(value.dtype)
-    return materialise(materialise(weights.T) @ value), (query, key, value, weights)
-
-
-def _attend_backward(saved: tuple[Array, ...], upstream: Array) -> tuple[Array, ...]:
-    query, key, value, weights = saved
-    weighted = weights * _products(upstream, value)
-    by_score = weighted - weights * weighted.sum(axis=0)
-    factors = [
-        (by_score.T, key),
-        (by_score.transpose(2, 0, 1), query),
-        (weights.transpose(2, 0, 1), upstream),
-    ]
-    return tuple(materialise(materialise(a) @ b) for a, b in factors)
-
-
-attend.defvjp(_attend_forward, _attend_backward)
-
-
-def outputs_by_head(
-    tap: Taps, query: Float[Array, "batch heads time size"], key: Array, value: Array, out: Array
-) -> Float[Array, "batch heads time width"]:
-    """`attend` and the kernel after it, with every step in the open."""
-    query, key, value = tap("queries", query), tap("keys", key), tap("values", value)
-    _, heads, time, size = query.shape
-    scores = (query * size**-0.5 @ key.mT).astype(jnp.float32)
-    weights = jax.nn.softmax(jnp.where(np.tri(time, dtype=bool), scores, -jnp.inf))
-    mixed = tap("pattern", weights.astype(value.dtype)) @ value
-    return tap("heads", mixed @ out.reshape(heads, size, -1))
-
-
-def rotate(x: Float[Array, "n positions size"], time: int) -> Array:
-    """Rotary positions, for the last of `time` positions."""
-    size = x.shape[-1]
-    angles = np.arange(time)[-x.shape[1] :, None] / _ROTARY_BASE ** (np.arange(0, size, 2) / size)
-    cos, sin = (jnp.asarray(wave(angles), x.dtype) for wave in (np.cos, np.sin))
-    a, b = jnp.split(x, 2, axis=-1)
-    return jnp.concatenate([a * cos - b * sin, a * sin + b * cos], axis=-1)
-
-
-class Layer(nn.Module):
-    """Takes all positions of all sequences as the rows of one matrix, which suits a CPU best."""
-
+class TransformerLayer(Layer):
     settings: ModelSettings
-    batch: int
-    dropout: float
-    query_only: bool = False
+    dropout: float = 0
+    last_only: bool = False  # give the last position's output alone
 
     @nn.compact
-    def __call__(
-        self, x: Float[Array, "rows width"], _: None = None, tap: Taps = CLOSED
-    ) -> tuple[Array, None]:
-        batch, heads, width = self.batch, self.settings.heads, x.shape[-1]
-        size = width // heads
-        variance = residual_variance(self.settings)
-        attended = asking = layer_norm("attention_norm")(x)
-        if self.query_only:
-            x, asking = (rows.reshape(batch, -1, width)[:, -1] for rows in (x, attended))
-
-        def by_head(inputs: Array, name: str) -> Array:
-            split = dense(inputs, width, name).reshape(batch, -1, heads, size)
-            return materialise(split.swapaxes(1, 2).reshape(batch * heads, -1, size))
-
-        query = by_head(asking, "query") * (size**-0.5 if tap is CLOSED else 1)
-        key, value = by_head(attended, "key"), by_head(attended, "value")
-        if self.settings.positions == "rotary":
-            query, key = rotate(query, key.shape[1]), rotate(key, key.shape[1])
-        out, bias = Weights(variance, name="out")(width, width)
-        if tap is CLOSED:
-            mixed = attend(query, key, value).reshape(batch, heads, -1, size)
-            update = affine(mixed.swapaxes(1, 2).reshape(x.shape), out, bias)
-        else:
-            query, key, value = (a.reshape(batch, heads, -1, size) for a in (query, key, value))
-            update = outputs_by_head(tap, query, key, value, out).sum(1).reshape(x.shape) + bias
-        x += dropout(tap("attention", update, batch, -1), self.dropout)
+    def __call__(self, x: Tokens, tap: Taps = CLOSED) -> Tokens:
+        update = self.self_attention(layer_norm("attention_norm")(x), tap)
+        x = self.wanted_positions(x) + dropout(tap("attention", update), self.dropout)
         if self.settings.attention_only:
-            return x, None
-        x = tap("middle", x, batch, -1)
-        hidden = gelu(dense(layer_norm("mlp_norm")(x), 4 * width, "mlp_up"))
-        update = dense(tap("neurons", hidden, batch, -1), width, "mlp_down", variance)
-        return x + dropout(tap("mlp", update, batch, -1), self.dropout), None
+            return x
+        x = tap("middle", x)
+        update = self.mlp(layer_norm("mlp_norm")(x), tap)
+        return x + dropout(tap("mlp", update), self.dropout)
+
+    def self_attention(self, x: Tokens, tap: Taps) -> Tokens:
+        width = x.shape[-1]
+        query = self.split_heads(self.dense(self.wanted_positions(x), width, "query"))
+        key = self.split_heads(self.dense(x, width, "key"))
+        value = self.split_heads(self.dense(x, width, "value"))
+        if self.settings.positions == "rotary":
+            query, key = rotate(query, key.shape[2]), rotate(key, key.shape[2])
+        mixed = self.attend(tap("queries", query), tap("keys", key), tap("values", value), tap)
+
+        kernel, bias = Weights(residual_variance(self.settings), name="out")(width, width)
+        if tap is CLOSED:
+            return self.affine(self.join_heads(mixed), kernel, bias)
+        # The same sum, by way of what each head adds to it.
+        by_head = mixed @ kernel.reshape(self.settings.heads, -1, width)
+        return tap("heads", by_head).sum(axis=1) + bias
+
+    def attend(self, query: Heads, key: Heads, value: Heads, tap: Taps) -> Heads:
+        """Softmax attention. With fewer queries than keys, they are of the last positions."""
+        queries, keys = query.shape[2], key.shape[2]
+        causal = jnp.tri(queries, keys, keys - queries, dtype=bool)
+        pattern = nn.dot_product_attention_weights(
+            query.swapaxes(1, 2), key.swapaxes(1, 2), mask=causal, force_fp32_for_softmax=True
+        )
+        return tap("pattern", pattern.astype(value.dtype)) @ value
+
+    def mlp(self, x: Tokens, tap: Taps) -> Tokens:
+        width = x.shape[-1]
+        neurons = tap("neurons", self.activation(self.dense(x, 4 * width, "mlp_up")))
+        return self.dense(neurons, width, "mlp_down", residual_variance(self.settings))
+
+    def activation(self, x: Array) -> Array:
+        return nn.gelu(x)
+
+    def wanted_positions(self, x: Tokens) -> Tokens:
+        return x[:, -1:] if self.last_only else x
+
+    def split_heads(self, x: Tokens) -> Heads:
+        return x.reshape(*x.shape[:2], self.settings.heads, -1).swapaxes(1, 2)
+
+    def join_heads(self, x: Heads) -> Tokens:
+        return x.swapaxes(1, 2).reshape(len(x), x.shape[2], -1)
 
 
 class Transformer(nn.Module):
     settings: ModelSettings
     last_only: bool = False  # compute no more than the last position's output needs
     dropout: float = 0
+    layer: type[TransformerLayer] = TransformerLayer
 
     @nn.compact
-    def __call__(self, x: Float[Array, "batch time width"]) -> Float[Array, "batch _ width"]:
-        shared = self.settings, len(x), self.dropout
-        rows = x.reshape(-1, x.shape[-1])
-        if self.settings.depth > 1:
-            stack = nn.scan(
-                Layer,
-                variable_axes={"params": 0},
-                split_rngs={"params": True, "dropout": True},
-                length=self.settings.depth - 1,
-            )
-            rows, _ = stack(*shared, name="layers")(rows, None)
-        rows, _ = Layer(*shared, self.last_only, name="last_layer")(rows)
-        return rows.reshape(len(x), -1, x.shape[-1])
+    def __call__(self, x: Tokens) -> Tokens:
+        model = self.settings
+        if model.depth > 1:
+            x = repeat(self.layer(model, self.dropout, name="layers"), model.depth - 1, x)
+        return self.layer(model, self.dropout, self.last_only, name="last_layer")(x)
 
-    def one_layer(self, index: int, x: Float[Array, "batch time width"], taps: Taps) -> Array:
-        stored = self.variables["params"]
-        weights = stored["last_layer"]
+    def one_layer(self, index: int, x: Tokens, tap: Taps) -> Tokens:
+        layer = self.layer(self.settings, self.dropout, parent=None)
+        weights = self.variables["params"]
         if index < self.settings.depth - 1:
-            weights = jax.tree.map(lambda stacked: stacked[index], stored["layers"])
-        alone = Layer(self.settings, len(x), self.dropout, parent=None)
-        rows, _ = alone.apply({"params": weights}, x.reshape(-1, x.shape[-1]), None, taps)
-        return jnp.reshape(rows, x.shape)
+            return apply_one(layer, weights["layers"], index, x, tap)
+        return jnp.asarray(layer.apply({"params": weights["last_layer"]}, x, tap))
+
+
+def rotate(x: Float[Array, "*heads positions size"], time: int) -> Array:
+    """Rotary positions, for the last of `time` positions."""
+    positions, size = x.shape[-2:]
+    angles = np.arange(time)[-positions:, None] / _ROTARY_BASE ** (np.arange(0, size, 2) / size)
+    cos, sin = (jnp.asarray(wave(angles), x.dtype) for wave in (np.cos, np.sin))
+    a, b = jnp.split(x, 2, axis=-1)
+    return jnp.concatenate([a * cos - b * sin, a * sin + b * cos], axis=-1)

@@ -1,14 +1,18 @@
+import dataclasses
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from search_spaces.settings.run import ARCHITECTURES, RunSettings
+from search_spaces.settings.run import ARCHITECTURES, ModelSettings, RunSettings
 from tests.trainers.short_runs import few_shot
+from trainers import kernels
 from trainers.models.recurrent import GRULayer
 from trainers.models.state_space import selective_scan
-from trainers.models.transformer import rotate
+from trainers.models.taps import OpenTaps
+from trainers.models.transformer import Transformer, TransformerLayer, rotate
 from trainers.step import Program, count_parameters, loss_and_gradients, state_shapes
 from trainers.tasks.few_shot.sequences import Sequences
 
@@ -50,9 +54,11 @@ def one_step(program, state):
     return STEP(program, state, (), BATCH)
 
 
+@pytest.mark.parametrize("name", kernels.SUBSTITUTES)
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_every_product_is_in_bfloat16_if_asked(arch):
+def test_every_product_is_in_bfloat16_if_asked(arch, name):
     program, state = with_random_weights({"model.arch": arch}, "bfloat16")
+    program = dataclasses.replace(program, kernels=name)
     text = STEP.lower(program, state, (), BATCH).as_text()
     products = [line for line in text.splitlines() if "dot_general" in line]
     assert products
@@ -69,6 +75,7 @@ def test_bfloat16_gives_nearly_the_same_gradients_in_float32():
 
 def test_a_pack_has_the_loss_and_gradients_of_its_runs_alone():
     program, first = with_random_weights({})
+    program = program.with_kernels()
     states = [first, first._replace(params=jax.tree.map(np.negative, first.params))]
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *states)
     packed = jax.jit(jax.vmap(lambda state: loss_and_gradients(program, state, (), BATCH)))(stacked)
@@ -109,6 +116,23 @@ def test_rotary_scores_depend_on_distance_alone():
     np.testing.assert_allclose(rotate(query[:, -1:], 6), rotate(query, 6)[:, -1:], atol=1e-6)
 
 
+class OwnValueOnly(TransformerLayer):
+    def attend(self, query, key, value, tap):
+        return value
+
+
+def test_a_subclass_replaces_the_attention_function_in_every_layer():
+    model = Transformer(ModelSettings(depth=2, width=4, heads=2), layer=OwnValueOnly)
+    x, taps = RANDOM.standard_normal((1, 3, 4)).astype(np.float32), OpenTaps({})
+    shapes = jax.eval_shape(model.init, jax.random.key(0), x)
+    weights = jax.tree.map(lambda s: RANDOM.normal(0, 0.5, s.shape).astype(s.dtype), shapes)
+    apply = jax.jit(model.apply)
+    np.testing.assert_allclose(apply(weights, x[:, ::-1])[:, ::-1], apply(weights, x), atol=1e-5)
+    jax.eval_shape(lambda: model.apply(weights, 0, x, taps, method="one_layer"))
+    assert "heads" in taps.seen
+    assert "pattern" not in taps.seen
+
+
 def test_the_gru_is_flaxs():
     x = RANDOM.standard_normal((5, 2, 4)).astype(np.float32)
     inner, outer = (RANDOM.normal(0, 0.5, (3, 4, 4)).astype(np.float32) for _ in "io")
@@ -121,7 +145,7 @@ def test_the_gru_is_flaxs():
     theirs |= {f"h{gate}": {"kernel": k} for gate, k in zip("rzn", inner, strict=True)}
     theirs["hn"]["bias"] = bias
     expected = nn.RNN(nn.GRUCell(4), time_major=True).apply({"params": {"cell": theirs}}, x)
-    np.testing.assert_allclose(GRULayer().apply({"params": ours}, x, None)[0], expected, atol=1e-5)
+    np.testing.assert_allclose(GRULayer().apply({"params": ours}, x), expected, atol=1e-5)
 
 
 def test_the_selective_scan_equals_its_closed_form():

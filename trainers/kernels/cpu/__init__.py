@@ -1,1 +1,19 @@
-"""Layers tuned for one CPU core. Each has the weights and results of a plain one."""
+"""Kernels for one CPU core."""
+
+from trainers.kernels.cpu import recurrent
+from trainers.kernels.cpu.resnet import CpuResNet
+from trainers.kernels.cpu.transformer import CpuTransformer
+from trainers.models.network import Substitutes
+from trainers.models.recurrent import GRULayer, LSTMLayer, RNNLayer
+from trainers.models.resnet import ResNet
+from trainers.models.state_space import StateSpaceLayer
+from trainers.models.transformer import Transformer
+
+SUBSTITUTES: Substitutes = {
+    Transformer: CpuTransformer,
+    LSTMLayer: recurrent.CpuLSTMLayer,
+    RNNLayer: recurrent.CpuRNNLayer,
+    GRULayer: recurrent.CpuGRULayer,
+    StateSpaceLayer: recurrent.CpuStateSpaceLayer,
+    ResNet: CpuResNet,
+}

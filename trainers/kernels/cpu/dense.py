@@ -4,17 +4,16 @@ On a CPU, XLA folds a transposed left operand into the product and then runs it 
 slower than a copy followed by a plain product. Every weight gradient has such an operand.
 """
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from trainers.models.layers import Layer
+
 
 def materialise(x: Array) -> Array:
-    """Have a CPU really lay `x` out as written. Other devices choose their own layout."""
-    kept: Array = jax.lax.platform_dependent(
-        x, cpu=jax.lax.optimization_barrier, default=lambda x: x
-    )
+    """Have XLA really lay `x` out as written."""
+    kept: Array = jax.lax.optimization_barrier(x)
     return kept
 
 
@@ -37,21 +36,6 @@ def _matmul_backward(operands: tuple[Array, Array], upstream: Array) -> tuple[Ar
 matmul.defvjp(lambda a, b: (a @ b, (a, b)), _matmul_backward)
 
 
-class Weights(nn.Module):
-    """A dense layer's kernel and bias, for layers that join or split them."""
-
-    variance: float = 1.0  # times 1 / fan-in
-
-    @nn.compact
-    def __call__(self, inputs: int, outputs: int) -> tuple[Array, Array]:
-        init = nn.initializers.variance_scaling(self.variance, "fan_in", "truncated_normal")
-        kernel = self.param("kernel", init, (inputs, outputs))
-        return kernel, self.param("bias", nn.initializers.zeros, (outputs,))
-
-
-def affine(x: Float[Array, "*rows inputs"], kernel: Array, bias: Array) -> Array:
-    return (matmul(x.reshape(-1, x.shape[-1]), kernel) + bias).reshape(*x.shape[:-1], -1)
-
-
-def dense(x: Float[Array, "*rows inputs"], outputs: int, name: str, variance: float = 1.0) -> Array:
-    return affine(x, *Weights(variance, name=name)(x.shape[-1], outputs))
+class CpuLayer(Layer):
+    def affine(self, x: Float[Array, "*rows inputs"], kernel: Array, bias: Array) -> Array:
+        return (matmul(x.reshape(-1, x.shape[-1]), kernel) + bias).reshape(*x.shape[:-1], -1)

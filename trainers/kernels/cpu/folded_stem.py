@@ -1,4 +1,4 @@
-"""The ResNet's stem, arranged for a CPU. It computes what `encoders.Stem` does.
+"""The ResNet's stem, arranged for a CPU. It computes what `Stem` does.
 
 A convolution's batch statistics follow from the mean and covariance of its patches, so the norm
 folds into the kernel. The batch is then convolved and pooled one window at a time, which fits in
@@ -16,9 +16,11 @@ from jaxtyping import Array, Float, Int
 
 from trainers.kernels.cpu.dense import materialise, take_rows
 from trainers.kernels.cpu.planar_conv import Planes
-from trainers.kernels.cpu.planar_norm import EPSILON, NormWeights
+from trainers.kernels.cpu.planar_norm import NormWeights
+from trainers.models.resnet import EPSILON
+from trainers.models.resnet import STEM_CHANNELS as CHANNELS
+from trainers.models.resnet import STEM_KERNEL as KERNEL
 
-CHANNELS, KERNEL = 64, 7
 _NO_WINNER = 3  # of a window whose ReLU is off, so that none of its three rows has a gradient
 
 Arrays = Any  # a tuple of arrays, as a scan carries or cuts them

@@ -10,8 +10,7 @@ from jaxtyping import Array, Float
 
 from trainers.kernels.cpu.dense import materialise
 from trainers.kernels.cpu.planar_conv import Planes
-
-MOMENTUM, EPSILON = 0.9, 1e-5
+from trainers.models.resnet import EPSILON, MOMENTUM
 
 ByChannel = Float[Array, "channels 1 1 1"]
 

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, Int
 
 from search_spaces.tasks.few_shot.spelling import Spelling
 from trainers.models.network import Network
-from trainers.tasks.few_shot.encoders import ResNet
+from trainers.models.resnet import ResNet
 
 _RULED_OUT = -1e9
 
@@ -51,7 +51,7 @@ def _encode(net: Network, items: Array) -> Float[Array, "batch items width"]:
     if flat.ndim == 2:
         encoded = nn.Dense(net.width, name="encoder")(flat)
     else:
-        encoded = ResNet(net.width, net.for_cpu, name="encoder")(flat, net.training)
+        encoded = net.class_for(ResNet)(net.width, name="encoder")(flat, net.training)
     return encoded.reshape(*items.shape[:2], net.width)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from trainers.kernels.cpu.folded_stem import FoldedStem
-from trainers.tasks.few_shot.encoders import Stem
+from trainers.models.resnet import Stem
 
 
 @pytest.mark.parametrize("side", [12, 13, 14, 15])  # SAME pads each remainder of 4 differently

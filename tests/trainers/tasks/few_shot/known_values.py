@@ -16,6 +16,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from search_spaces.settings.run import RunSettings
 from tests.trainers.short_runs import few_shot
+from trainers.kernels import PLAIN
 from trainers.optimizer import Hyper
 from trainers.step import Program, initial_state, loss_and_gradients
 from trainers.tasks.few_shot.sequences import Sequences
@@ -43,10 +44,10 @@ def weight_shapes(run):
     return {name: leaf.shape for name, leaf in flatten_dict(params, sep="/").items()}
 
 
-def forward_and_backward(run, weights, items, labels, for_cpu, dtype):
+def forward_and_backward(run, weights, items, labels, kernels, dtype):
     """The logits, the loss and the gradients by name, in training mode."""
-    program = Program.of(run, few_shot(run), for_cpu=for_cpu)
-    program = dataclasses.replace(program, precision=dtype.__name__)
+    program = Program.of(run, few_shot(run))
+    program = dataclasses.replace(program, precision=dtype.__name__, kernels=kernels)
     shapes = _shapes(program, run)
     state = shapes._replace(
         batch_stats=jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes.batch_stats)
@@ -64,13 +65,13 @@ def forward_and_backward(run, weights, items, labels, for_cpu, dtype):
     return logits, scores["loss"].mean(), flatten_dict(gradients, sep="/")
 
 
-def on_seeded_inputs(arch, for_cpu, dtype):
+def on_seeded_inputs(arch, kernels, dtype):
     """For each gradient: its length, and its component along a seeded direction."""
     run = two_layers(arch, ITEMS[arch] | {"data.labels": 5})
     weights = {name: _weights(name, shape) for name, shape in weight_shapes(run).items()}
     items = _random("items").uniform(size=(2, 9, *few_shot(run).item_shape))
     labels = _random("labels").randint(5, size=(2, 9))
-    logits, loss, gradients = forward_and_backward(run, weights, items, labels, for_cpu, dtype)
+    logits, loss, gradients = forward_and_backward(run, weights, items, labels, kernels, dtype)
     found = {"logits": logits.ravel(), "loss": [loss]}
     for name, gradient in gradients.items():
         direction = _random(f"along {name}").normal(size=gradient.shape)
@@ -93,7 +94,7 @@ def _weights(name, shape):
 
 if __name__ == "__main__":
     with jax.enable_x64():
-        known = {arch: on_seeded_inputs(arch, False, np.float64) for arch in ITEMS}
+        known = {arch: on_seeded_inputs(arch, PLAIN, np.float64) for arch in ITEMS}
     blocks = (
         f' "{arch}": {{\n' + ",\n".join(f'  "{k}": {json.dumps(v)}' for k, v in values.items())
         for arch, values in known.items()

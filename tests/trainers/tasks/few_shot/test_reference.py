@@ -17,6 +17,7 @@ from tests.trainers.tasks.few_shot.known_values import (
     two_layers,
     weight_shapes,
 )
+from trainers.kernels import CPU, PLAIN
 from trainers.step import count_parameters
 
 
@@ -46,11 +47,11 @@ def gradient_tolerance(name):
     return 5e-4 if name.startswith("encoder") else 5e-5
 
 
-def assert_matches_reference(arch, for_cpu, dtype, share_of_bounds):
+def assert_matches_reference(arch, kernels, dtype, share_of_bounds):
     reference = dict(np.load(SHARED / "reference" / f"{arch}.npz"))
     run, weights = two_layers(arch), in_our_layout(reference, "weights", arch)
     inputs = reference["images"][..., None], reference["labels"]
-    logits, loss, ours = forward_and_backward(run, weights, *inputs, for_cpu, dtype)
+    logits, loss, ours = forward_and_backward(run, weights, *inputs, kernels, dtype)
 
     bound = 2e-5 * share_of_bounds
     np.testing.assert_allclose(logits, reference["logits"], rtol=0, atol=bound)
@@ -68,7 +69,7 @@ def assert_matches_reference(arch, for_cpu, dtype, share_of_bounds):
 @pytest.mark.slow
 @pytest.mark.parametrize("arch", ["transformer", "lstm", "rnn"])
 def test_the_cpu_layers_match_in_float32(arch):
-    assert_matches_reference(arch, for_cpu=True, dtype=np.float32, share_of_bounds=1)
+    assert_matches_reference(arch, kernels=CPU, dtype=np.float32, share_of_bounds=1)
 
 
 @needs_shared
@@ -79,11 +80,11 @@ def test_the_plain_layers_match_in_float64(arch):
     """One ReLU's input is 5e-7 here. In float32 these layers round it to either side of zero,
     by processor and compiler options, and the wrong side moves gradients past their bounds."""
     with jax.enable_x64():
-        assert_matches_reference(arch, for_cpu=False, dtype=np.float64, share_of_bounds=0.05)
+        assert_matches_reference(arch, kernels=PLAIN, dtype=np.float64, share_of_bounds=0.05)
 
 
-def assert_has_known_values(arch, for_cpu, dtype, share_of_bounds):
-    known, found = json.loads(FILE.read_text())[arch], on_seeded_inputs(arch, for_cpu, dtype)
+def assert_has_known_values(arch, kernels, dtype, share_of_bounds):
+    known, found = json.loads(FILE.read_text())[arch], on_seeded_inputs(arch, kernels, dtype)
     assert found.keys() == known.keys()
     for name, values in known.items():
         bound = 2e-5 if name in ("logits", "loss") else gradient_tolerance(name) * values[0] + 1e-6
@@ -92,14 +93,14 @@ def assert_has_known_values(arch, for_cpu, dtype, share_of_bounds):
 
 @pytest.mark.parametrize("arch", ["transformer", "lstm", "rnn"])
 def test_the_cpu_layers_have_our_known_values(arch):
-    assert_has_known_values(arch, for_cpu=True, dtype=np.float32, share_of_bounds=1)
+    assert_has_known_values(arch, kernels=CPU, dtype=np.float32, share_of_bounds=1)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("arch", ["transformer", "lstm", "rnn"])
 def test_our_known_values_are_those_of_the_plain_layers_in_float64(arch):
     with jax.enable_x64():
-        assert_has_known_values(arch, for_cpu=False, dtype=np.float64, share_of_bounds=0.05)
+        assert_has_known_values(arch, kernels=PLAIN, dtype=np.float64, share_of_bounds=0.05)
 
 
 @pytest.mark.parametrize(

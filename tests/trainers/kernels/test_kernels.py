@@ -1,0 +1,100 @@
+"""Each set of kernels against the plain model, and where each is chosen."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from flax.traverse_util import flatten_dict
+from jax.sharding import Mesh
+
+from search_spaces.settings.run import ARCHITECTURES, RunSettings
+from tests.trainers.short_runs import ON_IMAGES, SMALL, few_shot
+from trainers import kernels, numerics
+from trainers.optimizer import Hyper
+from trainers.step import BATCH_AXIS, Program, initial_state, loss_and_gradients, state_shapes
+from trainers.tasks.few_shot.sequences import Sequences
+
+FASTER = sorted(kernels.SUBSTITUTES.keys() - {kernels.PLAIN})
+IMAGES = ON_IMAGES | {"data.features": None, "data.image_size": 19, "model.arch": "rnn"}
+# With dropout, since both routes have to drop the same units.
+MODELS = {arch: {"model.arch": arch, "model.dropout": 0.2} for arch in ARCHITECTURES}
+MODELS["outputs at every position"] = {
+    "data.label_tokens": 2,
+    "model.depth": 1,
+    "model.positions": "rotary",
+    "model.attention_only": True,
+}
+
+
+def programs(settings, name):
+    run = RunSettings.from_dotted(SMALL | settings)
+    task = few_shot(run)
+    if run.data.features is None:
+        task = dataclasses.replace(task, item_shape=(run.data.image_size,) * 2 + (1,))
+    plain = Program.of(run, task)
+    return run, plain, dataclasses.replace(plain, kernels=name)
+
+
+def assert_same_values_and_gradients(settings, name, tolerance):
+    run, plain, faster = programs(settings, name)
+    random, shapes = np.random.RandomState(0), state_shapes(plain, run)
+    state = jax.tree.map(lambda s: random.uniform(0.5, 1, s.shape).astype(s.dtype), shapes)
+    params = jax.tree.map(lambda s: np.float32(random.normal(0, 0.4, s.shape)), shapes.params)
+    items = np.float32(random.uniform(size=(4, 5, *plain.task.item_shape)))
+    labels = random.randint(6, size=(4, 5))
+
+    def step(program):
+        def compute(state, items):
+            batch = (items, labels), Sequences(labels, labels, labels)
+            found = loss_and_gradients(program, state, (), batch, jax.random.key(0))
+            return {"loss": found[0]["loss"], "gradients": found[1], "statistics": found[2]}
+
+        traced = numerics.jit(compute)(state._replace(params=params), items)
+        return flatten_dict(traced, sep="/")
+
+    ours, theirs = step(faster), step(plain)
+    assert ours.keys() == theirs.keys()
+    for key, expected in theirs.items():
+        bound = tolerance * np.abs(expected).max() + 1e-6
+        np.testing.assert_allclose(ours[key], expected, rtol=0, atol=bound, err_msg=key)
+
+
+@pytest.mark.parametrize("name", FASTER)
+@pytest.mark.parametrize("model", MODELS)
+def test_a_backbone_has_the_plain_values_and_gradients(model, name):
+    assert_same_values_and_gradients(MODELS[model], name, 2e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FASTER)
+def test_the_resnet_has_the_plain_values_gradients_and_statistics(name):
+    assert_same_values_and_gradients(IMAGES, name, 5e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FASTER)
+def test_a_seed_gives_the_plain_initial_weights(name):
+    run, *both = programs(IMAGES | {"model.arch": "transformer"}, name)
+    initial = jax.jit(initial_state, static_argnums=0)
+    jax.tree.map(np.testing.assert_array_equal, *(initial(each, Hyper.of(run)) for each in both))
+
+
+@pytest.mark.parametrize("settings", [*({"model.arch": a} for a in ARCHITECTURES), IMAGES], ids=str)
+def test_a_cpu_gets_kernels_and_an_accelerator_none(settings, monkeypatch):
+    run, plain, _ = programs(settings | {"model.depth": 1}, kernels.PLAIN)
+    state = state_shapes(plain, run)
+
+    def traced(backend):
+        monkeypatch.setattr(jax, "default_backend", lambda: backend)
+        return str(jax.make_jaxpr(plain.with_kernels().apply)(state, *plain.task.blank_inputs()))
+
+    on_cpu, on_gpu = traced("cpu"), traced("gpu")
+    assert "custom_vjp" in on_cpu
+    assert "conv_general_dilated" not in on_cpu
+    assert "custom_vjp" not in on_gpu
+    assert "optimization_barrier" not in on_gpu
+
+
+def test_a_run_over_several_devices_gets_the_plain_model():
+    assert kernels.choose(Mesh(np.array(jax.devices()), (BATCH_AXIS,))) == kernels.PLAIN

@@ -1,0 +1,62 @@
+"""What the built-in backbones are made of."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+from jaxtyping import Array, Float
+
+from search_spaces.settings.run import ModelSettings
+from trainers.models.taps import Taps
+
+
+class Weights(nn.Module):
+    """A dense layer's kernel and bias, apart from their use, since some layers split them."""
+
+    variance: float = 1.0  # times 1 / fan-in
+
+    @nn.compact
+    def __call__(self, inputs: int, outputs: int) -> tuple[Array, Array]:
+        init = nn.initializers.variance_scaling(self.variance, "fan_in", "truncated_normal")
+        kernel = self.param("kernel", init, (inputs, outputs))
+        return kernel, self.param("bias", nn.initializers.zeros, (outputs,))
+
+
+class Layer(nn.Module):
+    """One of a backbone's layers. A subclass is called with its input and its `Taps`."""
+
+    def dense(self, x: Array, outputs: int, name: str, variance: float = 1.0) -> Array:
+        return self.affine(x, *Weights(variance, name=name)(x.shape[-1], outputs))
+
+    def affine(self, x: Float[Array, "*rows inputs"], kernel: Array, bias: Array) -> Array:
+        return x @ kernel + bias
+
+
+def layer_norm(name: str) -> nn.LayerNorm:
+    return nn.LayerNorm(epsilon=1e-5, use_fast_variance=False, name=name)
+
+
+def dropout(x: Array, rate: float) -> Array:
+    return nn.Dropout(rate, deterministic=False)(x) if rate else x
+
+
+def residual_variance(model: ModelSettings) -> float:
+    return 1 / (2 * model.depth) if model.scale_residuals else 1.0
+
+
+def repeat(layer: Layer, depth: int, x: Array) -> Array:
+    """`depth` such layers in turn. They compile as one, and their weights are stored stacked."""
+    scanned = nn.scan(
+        lambda each, x: (each(x), None),
+        variable_axes={"params": 0},
+        split_rngs={"params": True, "dropout": True},
+        length=depth,
+    )
+    x, _ = scanned(layer, x)
+    return x
+
+
+def apply_one(layer: Layer, stacked: Any, index: int, x: Array, taps: Taps) -> Array:
+    """One of the layers whose weights `repeat` has stacked."""
+    x = layer.apply({"params": jax.tree.map(lambda weights: weights[index], stacked)}, x, taps)
+    return x
