@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console
@@ -18,8 +18,8 @@ from orchestrator.supervision.restarts import RayExecutor, ray_executor
 from orchestrator.terminal.display import Display, field
 from orchestrator.terminal.dry_run import print_estimate, print_plan
 from search_spaces.errors import InputError
-from search_spaces.files.loading import built_in_sweeps, load_sweep
-from search_spaces.settings.sweep import Sweep
+from search_spaces.files.loading import built_in_sweeps, load_sweep, read_sweep
+from search_spaces.files.precedence import Draft
 
 if TYPE_CHECKING:
     from orchestrator.worker.local import LocalExecutor
@@ -69,11 +69,11 @@ def run_request(request: Request, console: Console, *, owns_process: bool) -> Ou
         return None
 
     with _executor(request, console, owns_process) as executor:
-        sweep, original, reload = _load(request)
-        place = request.from_store or default_out(sweep)
+        original, draft = _read(request)
+        place = request.from_store or default_out(draft)
         store = Store.at(place if request.out is None else request.out)
         planner = functools.partial(
-            make_plan, sweep, original=original, accept_code=request.accept_code, reload=reload
+            make_plan, draft, original=original, accept_code=request.accept_code
         )
         for warning in original.warnings if original else ():
             console.print(field("Warning", warning))
@@ -108,16 +108,14 @@ def _executor(
     return local_executor(execution, owns_process=owns_process, dry_run=dry_run)
 
 
-def _load(request: Request) -> tuple[Sweep, Original | None, Callable[[str], Sweep]]:
-    """The sweep, the store that it is from, and a way to read it again."""
+def _read(request: Request) -> tuple[Original | None, Draft]:
+    """The store that the sweep is from, if one, and the sweep."""
     data, sets, usual_scale = request.data, request.sets, os.environ.get(_SCALE)
     if request.from_store is not None:
         if request.sweep is not None or request.scale not in (None, usual_scale):
             raise InputError("--from: the store has its own sweep and scale. Name neither.")
-        original, sweep = Original.open(request.from_store, data, sets, request.accept_code)
-        return sweep, original, functools.partial(original.reload, data, sets)
+        return Original.open(request.from_store, data, sets, request.accept_code)
     if request.sweep is None:
         raise InputError("Name a sweep, such as arch_compare, or a file. --list shows them all.")
     scale = request.scale or usual_scale or "laptop"
-    load = functools.partial(load_sweep, request.sweep, scale, data, sets)
-    return load(), None, load
+    return None, read_sweep(request.sweep, scale, data, sets)

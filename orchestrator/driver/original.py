@@ -15,7 +15,7 @@ from orchestrator.driver.held_runs import held_runs
 from orchestrator.errors import storage_errors
 from search_spaces.errors import InputError
 from search_spaces.files.keys import START_TYPES
-from search_spaces.files.loading import reload_sweep
+from search_spaces.files.loading import Repeat
 from search_spaces.files.writing import as_file
 from search_spaces.search.plan import Run, plan_runs
 from search_spaces.settings.run import is_run_setting
@@ -50,7 +50,7 @@ class Original:
     @classmethod
     def open(
         cls, location: str, data: str | None, sets: Sequence[str], accept_code: bool = False
-    ) -> tuple[Self, Sweep]:
+    ) -> tuple[Self, Repeat]:
         """Runs the code of the store's own task, if it has one. With `accept_code`, the user's
         edits take the place of the stored text."""
         with storage_errors(store := Store.at(location)):
@@ -60,15 +60,10 @@ class Original:
         edits = find_edits(manifest.own_files, manifest.sweep.folder)
         code = with_edits(manifest.own_files, edits if accept_code else {})
         with code.importable():
-            sweep, changed = reload_sweep(manifest.sweep, store.describe(MANIFEST), data, sets)
-        other_data = data is not None or "data.source" in changed
+            draft = Repeat(manifest.sweep, store.describe(MANIFEST), data, sets)
+        other_data = data is not None or "data.source" in draft.changed
         warnings = edit_warnings(manifest, edits, accept_code)
-        return cls(store, manifest, rows, code, frozenset(changed), other_data, warnings), sweep
-
-    def reload(self, data: str | None, sets: Sequence[str], default_labels: str) -> Sweep:
-        origin = self.store.describe(MANIFEST)
-        with self.code.importable():
-            return reload_sweep(self.manifest.sweep, origin, data, sets, default_labels)[0]
+        return cls(store, manifest, rows, code, draft.changed, other_data, warnings), draft
 
     def draws_alike(self, sweep: Sweep) -> bool:
         """Whether its draws are those that `sweep` asks for."""

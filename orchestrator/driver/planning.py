@@ -17,6 +17,7 @@ from orchestrator.errors import storage_errors
 from orchestrator.worker.stretches import versions
 from search_spaces.addresses import refuse_keys, within
 from search_spaces.errors import InputError
+from search_spaces.files.precedence import Draft
 from search_spaces.search.draws import draw
 from search_spaces.search.plan import Run, cell_key, extreme_runs, make_run, plan_runs
 from search_spaces.settings.growth import forbidden_changes, grow, with_extent
@@ -47,28 +48,24 @@ class Plan:
 Planner = Callable[..., Plan]  # `make_plan`, still to be given the store
 
 
-def default_out(sweep: Sweep) -> str:
-    folder = re.sub(r"[/\\]", "_", f"{sweep.name}-{sweep.scale}-{sweep.data_name}")
+def default_out(draft: Draft) -> str:
+    folder = re.sub(r"[/\\]", "_", f"{draft.name}-{draft.scale}-{draft.data_name}")
     root = os.environ.get(_OUT_ROOT) or "results"
     refuse_keys(root, _OUT_ROOT)
     return within(root, folder)
 
 
 def make_plan(
-    sweep: Sweep,
+    draft: Draft,
     store: Store,
     *,
     dry_run: bool = False,
     original: Original | None = None,
     accept_code: bool = False,
-    reload: Callable[[str], Sweep] | None = None,
 ) -> Plan:
-    """`reload` reads the sweep again, with a store's `eval_labels` as the default."""
     stored = _read_stored(store)
-    if reload and (labels := _inherited_labels(sweep, stored, original)):
-        sweep = reload(labels) if labels != sweep.schedule.eval_labels else sweep
-    with (original.code if original else UserCode({})).importable():
-        code = find_code(sweep, sweep.values_of("model.arch"))
+    sweep = draft.resolve(_inherited_labels(draft, stored, original))
+    code = find_code(sweep, sweep.values_of("model.arch"))
     data = data_class(sweep.task_name).open(sweep.source, dry_run=dry_run)
     known = stored or (original.manifest if original else None)
     fingerprint = data.fingerprint or (known.data_fingerprint if known else "not downloaded")
@@ -118,15 +115,15 @@ def make_plan(
 
 
 def _inherited_labels(
-    sweep: Sweep, stored: Manifest | None, original: Original | None
+    draft: Draft, stored: Manifest | None, original: Original | None
 ) -> str | None:
     """A store keeps its own. A new stage takes its parent's rarest labels, since the weights still
     know the commonest by heart."""
     if stored:
         return stored.sweep.schedule.eval_labels
-    if not sweep.start or (original and "start.store" not in original.changed):
+    if not draft.start or (original and "start.store" not in original.changed):
         return None
-    with storage_errors(parents := Store.at(sweep.start.store)):
+    with storage_errors(parents := Store.at(draft.start.store)):
         parent = parents.read_manifest()
     return RAREST if parent and parent.sweep.schedule.eval_labels == RAREST else None
 

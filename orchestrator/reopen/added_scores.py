@@ -16,7 +16,7 @@ from orchestrator.reopen.score_files import HeadFiles, ProbeFiles, ShotsFile
 from orchestrator.reopen.stored_runs import StoredRuns, UnsoundCheckpoint, refuse_lost_checkpoints
 from orchestrator.reopen.trained_model import TrainedModel
 from search_spaces.errors import InputError, suggest
-from search_spaces.files.loading import resolve_source
+from search_spaces.files.precedence import resolve_source
 from search_spaces.settings.run import RunSettings, has_attention_heads
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.sweep import Sweep

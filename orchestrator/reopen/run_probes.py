@@ -12,8 +12,8 @@ import numpy as np
 from orchestrator.reopen.stages import stages_of
 from search_spaces.errors import InputError, suggest
 from search_spaces.files.keys import check_value, read_layer
-from search_spaces.files.loading import resolve_source
-from search_spaces.files.task_keys import fit_to_task
+from search_spaces.files.precedence import resolve_source
+from search_spaces.files.task_keys import check_against_task
 from search_spaces.search.plan import check_run
 from search_spaces.settings.past import relevant_stages
 from search_spaces.settings.run import TASK, Past, RunSettings, is_problem_setting
@@ -209,7 +209,7 @@ class RunProbes:
             if key == TASK or not is_problem_setting(key):
                 known = filter(is_problem_setting, set(self.sweep.setting_keys()) - {TASK})
                 raise InputError(f"data: {key} is not a setting of the data. {suggest('', known)}")
-        fit_to_task(self.sweep.task_name, self.sweep.task, [], [layer], staged=False)
+        check_against_task(self.sweep.task_name, self.sweep.task, [layer])
         return {key: entry.value for key, entry in layer.items()}
 
     def _with(self, changes: dict[str, Any]) -> "RunProbes":

@@ -14,7 +14,7 @@ from orchestrator.reopen.own_data import ARRAYS, OwnData
 from orchestrator.reopen.run_probes import ProblemProbes, RunProbes
 from orchestrator.reopen.trained_model import TrainedModel
 from search_spaces.errors import InputError
-from search_spaces.files.loading import resolve_source
+from search_spaces.files.precedence import resolve_source
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.task_description import ProbeDescription
 from search_spaces.user_code.importing import UserCode

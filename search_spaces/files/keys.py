@@ -1,6 +1,7 @@
 """Every key's type, and one layer of settings (a scale, a file, a block or a flag) as checked
 values by dotted key."""
 
+import contextlib
 import functools
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, NamedTuple
@@ -65,14 +66,21 @@ Layer = dict[str, Entry]
 def read_layer(mapping: Mapping[Any, Any], origin: str) -> Layer:
     """Flatten and check `mapping`, whose keys may be nested, dotted or both."""
     layer: Layer = {}
-    try:
+    with errors_from(origin):
         for key, value in _leaves(mapping):
             if key in layer:
                 raise InputError(f"{key} is given twice. Keep one.")
             layer[key] = Entry(_check_entry(key, value), origin)
+    return layer
+
+
+@contextlib.contextmanager
+def errors_from(origin: str) -> Iterator[None]:
+    """Says in an error where the mistake was written."""
+    try:
+        yield
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
-    return layer
 
 
 def check_value(key: str, value: object) -> Any:

@@ -1,53 +1,28 @@
-"""From a sweep's name or file, a scale and overrides to a checked `Sweep`."""
+"""Finding and reading a sweep: a built-in one, a file, or the one that a store holds."""
 
-import itertools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from search_spaces.addresses import refuse_keys
 from search_spaces.errors import InputError, suggest
-from search_spaces.files.claims import check_conditions
-from search_spaces.files.keys import SEARCH_TYPES, START_TYPES, Entry, Layer, read_layer
+from search_spaces.files.keys import Entry, Layer, read_layer
 from search_spaces.files.other_tools import refuse_other_syntax
+from search_spaces.files.precedence import SOURCE, Draft
 from search_spaces.files.task_keys import (
     EVAL_LABELS,
-    fit_to_task,
-    labels_for_icl,
     never_chose_labels,
 )
 from search_spaces.files.writing import as_document, pins
 from search_spaces.files.yaml_text import MAX_BYTES, parse_yaml
-from search_spaces.search.plan import check_cells
-from search_spaces.settings.constraints import check_sweep
-from search_spaces.settings.run import RUN_DEFAULTS, TASK, is_custom, is_run_setting
-from search_spaces.settings.schedule import Schedule
-from search_spaces.settings.start import Start
+from search_spaces.settings.run import is_run_setting
 from search_spaces.settings.sweep import (
-    ARRAYS,
-    FIXED_DEFAULTS,
-    GAUSSIAN,
-    GENERATED,
     GRID,
-    IMAGES,
-    OMNIGLOT,
-    SAMPLERS,
     SCALES,
-    SPACE,
-    Sampler,
-    Search,
     Sweep,
-    as_typed,
-    source_kind,
 )
-from search_spaces.settings.task_description import TaskDescription
-from search_spaces.tasks.lookup import describe_built_in, describe_own
-from search_spaces.user_code.own_probes import with_own_probes
 
 _HERE = Path(__file__).parents[1]
-_SOURCE_KINDS = (GAUSSIAN, IMAGES, ARRAYS)
-_SOURCE, _START = "data.source", "start.store"
 _INLINE = "the sweep"  # given as `{key: value}` text, in place of a file in the current folder
 
 
@@ -56,137 +31,64 @@ def built_in_sweeps() -> dict[str, Path]:
 
 
 def load_sweep(
-    name_or_file: str,
-    scale: str = "laptop",
-    data: str | None = None,
-    sets: Sequence[str] = (),
-    default_labels: str | None = None,
+    name_or_file: str, scale: str = "laptop", data: str | None = None, sets: Sequence[str] = ()
 ) -> Sweep:
-    """Merge defaults, the scale, the file, its blocks, `--data` and `--set`, in that order.
+    """As a new store would have it, if it has no parents."""
+    return read_sweep(name_or_file, scale, data, sets).resolve()
 
-    `default_labels` is the `eval_labels` of a store that the sweep is to carry on or start from.
-    """
+
+def read_sweep(
+    name_or_file: str, scale: str = "laptop", data: str | None = None, sets: Sequence[str] = ()
+) -> Draft:
+    """Imports the user's task and probes, if it names any."""
     scale = scale.lower()
     if scale not in SCALES:
         raise InputError(f"--scale: {scale} is unknown. {suggest(scale, SCALES)}")
     if name_or_file.startswith("{") and not os.path.exists(name_or_file):
-        path, document = Path("sweep"), parse_yaml(name_or_file, _INLINE)
-        name_or_file = _INLINE
+        path, origin, document = Path("sweep"), _INLINE, parse_yaml(name_or_file, _INLINE)
     else:
-        path = _find(name_or_file)
-        document = _read_mapping(path, name_or_file)
-    refuse_other_syntax(document, name_or_file)
-    preset = _read_mapping(_HERE / "scales.yaml", "the scales")[scale]
-    given = _read_assignments(sets)
-    return _resolve(document, preset, path, name_or_file, scale, data, given, {}, default_labels)
-
-
-def reload_sweep(
-    stored: Sweep,
-    origin: str,
-    data: str | None,
-    sets: Sequence[str],
-    default_labels: str | None = None,
-) -> tuple[Sweep, set[str]]:
-    """A store's sweep with `--data` and `--set` applied, and the keys that `--set` gave."""
-    given = _read_assignments(sets)
-    changed = {key.removeprefix(GRID) for key in given}
-    shown = {k: v for k, v in stored.overrides.items() if k.removeprefix(GRID) not in changed}
-    overrides = _read_assignments(pins(stored)) | given
-    path = Path(stored.folder or "", "sweep")
-    document = as_document(stored)
-    if never_chose_labels(stored) and any(key.endswith(("data.zipf", _START)) for key in given):
-        document.pop(EVAL_LABELS, None)
-    sweep = _resolve(
-        document, {}, path, origin, stored.scale, data, overrides, shown, default_labels
+        path, origin = _find(name_or_file), name_or_file
+        document = _read_mapping(path, origin)
+    refuse_other_syntax(document, origin)
+    return Draft(
+        document,
+        _read_mapping(_HERE / "scales.yaml", "the scales")[scale],
+        _with_data(_read_assignments(sets), data),
+        scale=scale,
+        origin=origin,
+        path=path,
+        is_built_in=origin in built_in_sweeps(),
     )
-    claims = stored.claims
-    if sweep.schedule.eval_labels != stored.schedule.eval_labels:
-        claims = [claim.moved(stored.task.icl.probe, sweep.task.icl.probe) for claim in claims]
-    kept = {"claims": claims, "file": stored.file, "folder": stored.folder}
-    return sweep.model_copy(update=kept), set(given)
 
 
-def _resolve(
-    document: dict[Any, Any],
-    preset: Mapping[Any, Any],
-    path: Path,
-    name_or_file: str,
-    scale: str,
-    data: str | None,
-    overrides: Layer,
-    earlier_overrides: dict[str, str],
-    default_labels: str | None = None,
-) -> Sweep:
-    scale_blocks = _pop_blocks(document, "scales", SCALES, name_or_file)
+class Repeat(Draft):
+    """A store's sweep, with `--data` and `--set` applied."""
 
-    # Blocks that do not apply are read too, so that a typo shows before the costly run.
-    by_scale = {
-        name: _layers_by_source(block, f"{name_or_file}, scales.{name}")
-        for name, block in scale_blocks.items()
-    }
-    stack = [
-        _layers_by_source(preset, f"the {scale} scale"),
-        _layers_by_source(document, name_or_file),
-        by_scale.get(scale, {}),
-    ]
-    if data is not None:
-        overrides.setdefault(_SOURCE, Entry(data, "--data"))
+    def __init__(self, stored: Sweep, origin: str, data: str | None, sets: Sequence[str]) -> None:
+        given = _read_assignments(sets)
+        self._stored, self.changed = stored, frozenset(given)  # the keys of --set
+        settings = {key.removeprefix(GRID) for key in given}
+        kept = {k: v for k, v in stored.overrides.items() if k.removeprefix(GRID) not in settings}
+        document = as_document(stored)
+        if never_chose_labels(stored):  # so they are as open as they were in its file
+            document.pop(EVAL_LABELS, None)
+        super().__init__(
+            document,
+            {},
+            _with_data(_read_assignments(pins(stored)) | given, data),
+            scale=stored.scale,
+            origin=origin,
+            path=Path(stored.folder or "", "sweep"),
+            earlier_overrides=kept,
+        )
 
-    def last_written(key: str, default: Any = None) -> Any:
-        plain = (layers.get("", {}) for layers in reversed(stack))
-        return next((layer[key].value for layer in plain if key in layer), default)
-
-    folder = None if name_or_file in built_in_sweeps() else os.path.abspath(path.parent)
-    name = overrides[TASK].value if TASK in overrides else last_written(TASK, RUN_DEFAULTS[TASK])
-    task = describe_own(name, folder, name_or_file) if is_custom(name) else describe_built_in(name)
-    presets = list(stack[0].values())
-    written = [layer for layers in (stack[1], *by_scale.values()) for layer in layers.values()]
-    listed = (each["probes"].value for each in (*written, overrides) if "probes" in each)
-    task = with_own_probes(task, itertools.chain(*listed), folder, name_or_file)
-
-    if not task.reads_data:
-        source = GENERATED
-    elif _SOURCE in overrides:
-        source = resolve_source(overrides.pop(_SOURCE).value)
-    else:
-        source = resolve_source(last_written(_SOURCE), path.parent)
-    applied = [layers.get(kind, {}) for layers in stack for kind in ("", source_kind(source))]
-
-    labels = labels_for_icl(task, [*applied, overrides], default_labels)
-    task = task.under_labels(labels)
-    staged = any(_START in layer for layer in (*stack[1].values(), *stack[2].values(), overrides))
-    fit_to_task(name, task, presets, [*written, overrides], staged)
-
-    merged: Layer = {
-        "name": Entry(path.stem, name_or_file),
-        EVAL_LABELS: Entry(labels, name_or_file),
-    }
-    for layer in applied:
-        merged |= layer
-    sweep = _build(merged, overrides, task, name_or_file, scale, source)
-    start = _start(merged | overrides, Path() if _START in overrides else path.parent)
-    shown = earlier_overrides | sweep.overrides
-    sweep = sweep.model_copy(update={"folder": folder, "overrides": shown, "start": start})
-    check_sweep(sweep)
-    check_cells(sweep, {key: entry.origin for key, entry in (merged | overrides).items()})
-    _check_claims(merged, [*presets, *written, overrides])
-    return sweep
-
-
-def _check_claims(merged: Layer, layers: Sequence[Layer]) -> None:
-    """A condition that only this scale or `--set` leaves out is no error; a mistyped one is."""
-    if "claims" not in merged:
-        return
-    written = {key: [default] for key, default in RUN_DEFAULTS.items()}
-    for layer in layers:
-        for key, entry in layer.items():
-            values = entry.value if key.startswith(GRID) else [entry.value]
-            written.setdefault(key.removeprefix(GRID), []).extend(values)
-    try:
-        check_conditions(merged["claims"].value, written, _under(merged, SPACE))
-    except InputError as error:
-        raise InputError(f"{merged['claims'].origin}: {error}") from None
+    def resolve(self, inherited_labels: str | None = None) -> Sweep:
+        stored, sweep = self._stored, super().resolve(inherited_labels)
+        claims = stored.claims
+        if sweep.schedule.eval_labels != stored.schedule.eval_labels:
+            claims = [claim.moved(stored.task.icl.probe, sweep.task.icl.probe) for claim in claims]
+        kept = {"claims": claims, "file": stored.file, "folder": stored.folder}
+        return sweep.model_copy(update=kept)
 
 
 def _find(name_or_file: str) -> Path:
@@ -213,31 +115,10 @@ def _read_mapping(path: Path, origin: str) -> dict[Any, Any]:
     return document
 
 
-def _pop_blocks(
-    mapping: dict[Any, Any], key: str, names: Sequence[str], origin: str
-) -> dict[str, dict[Any, Any]]:
-    blocks = mapping.pop(key, None) or {}
-    if not isinstance(blocks, dict):
-        raise InputError(f"{origin}: {key}: should hold a block for any of {', '.join(names)}.")
-    for name, block in blocks.items():
-        if name not in names:
-            raise InputError(f"{origin}: {key}.{name}: unknown key. {suggest(str(name), names)}")
-        if not isinstance(block, dict | None):
-            raise InputError(f"{origin}: {key}.{name}: should hold `key: value` pairs.")
-    return {name: block or {} for name, block in blocks.items()}
-
-
-def _layers_by_source(mapping: Mapping[Any, Any], origin: str) -> dict[str, Layer]:
-    """The mapping's own layer, under "", and that of each of its `sources` blocks."""
-    mapping = dict(mapping)
-    layers = {
-        kind: read_layer(block, f"{origin}, sources.{kind}")
-        for kind, block in _pop_blocks(mapping, "sources", _SOURCE_KINDS, origin).items()
-    }
-    for layer in layers.values():
-        for key in layer.keys() & {_SOURCE, TASK}:
-            raise InputError(f"{layer[key].origin}: {key}: move it out of this block.")
-    return layers | {"": read_layer(mapping, origin)}
+def _with_data(overrides: Layer, data: str | None) -> Layer:
+    if data is None or SOURCE in overrides:
+        return overrides
+    return overrides | {SOURCE: Entry(data, "--data")}
 
 
 def _read_assignments(sets: Sequence[str]) -> Layer:
@@ -254,82 +135,3 @@ def _read_assignment(assignment: str) -> Layer:
     if is_run_setting(key) and isinstance(value, list):
         key = GRID + key
     return read_layer({key: value}, "--set")
-
-
-def resolve_source(source: str, folder: Path = Path()) -> str:
-    if source.lower() in (GAUSSIAN, OMNIGLOT):
-        return source.lower()
-    if not source:
-        raise InputError("--data: is empty. Give gaussian, omniglot or a path.")
-    return os.path.abspath(folder / os.path.expanduser(source))
-
-
-def _start(layer: Layer, folder: Path) -> Start | None:
-    given = {key: entry for key, entry in layer.items() if key in START_TYPES}
-    if _START not in given:
-        for key, entry in given.items():
-            raise InputError(f"{entry.origin}: {key}: needs {_START}, the results to start from.")
-        return None
-    values = {key.removeprefix("start."): entry.value for key, entry in given.items()}
-    refuse_keys(values["store"], _START)
-    if "://" not in values["store"]:
-        values["store"] = os.path.abspath(folder / os.path.expanduser(values["store"]))
-    return Start(**values)
-
-
-def _build(
-    merged: Layer, overrides: Layer, task: TaskDescription, file: str, scale: str, source: str
-) -> Sweep:
-    values = {key: entry.value for key, entry in (merged | overrides).items()}
-    grid, space = _under(values, GRID), _under(values, SPACE)
-    given = {key: values[key] for key in overrides if is_run_setting(key)}
-    grid |= {key: [value] for key, value in given.items() if key in grid}
-    for key in grid.keys() & space.keys():
-        raise InputError(f"{file}: {key} is in both grid and search.space. Keep it in one.")
-    for key in space.keys() & {
-        "seed",
-        "data.seed",
-        "task.options.seed",
-    }:  # a search would pick the luckiest
-        fix = "Set `seeds` instead." if key == "seed" else "Put it in the grid instead."
-        raise InputError(f"{file}: {SPACE}{key}: seeds are not drawn. {fix}")
-
-    options = {key.removeprefix("search."): values[key] for key in SEARCH_TYPES if key in values}
-    sampler = SAMPLERS.get(options.get("sampler", ""), Sampler())
-    for name in options:
-        if name in SAMPLERS["tpe"].reads and name not in sampler.reads:
-            problem = "only an adaptive search reads it. Set sampler: tpe."
-            if sampler.adaptive:
-                problem = "only tpe reads it, not a boundary search. Remove it."
-            raise InputError(f"{file}: search.{name}: {problem}")
-    if "confirm" in options and not space:
-        raise InputError(
-            f"{file}: search.confirm: there is no search, so no draw is picked. "
-            "Repeat every run with --set seeds=3 instead."
-        )
-    if options and not space:
-        raise InputError(
-            f"{file}: search.space: is empty. Give a range to draw from, or no search."
-        )
-    options.setdefault("probe", task.picking.probe)
-    pinned = {key: value for key, value in given.items() if key in space}
-    return Sweep(
-        name=values["name"],
-        description=values.get("description", ""),
-        scale=scale,
-        task=task,
-        source=source,
-        data_name=Path(source).stem if task.reads_data else values[TASK].rpartition(":")[2],
-        file=file,
-        overrides={key: as_typed(values[key]) for key in overrides},
-        schedule=Schedule(**{key: values[key] for key in Schedule.model_fields if key in values}),
-        seeds=values.get("seeds", 1),
-        fixed=FIXED_DEFAULTS | {key: value for key, value in values.items() if is_run_setting(key)},
-        grid=grid,
-        search=Search(space=space, pinned=pinned, **options) if space else None,
-        claims=values.get("claims", []),
-    )
-
-
-def _under(values: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-    return {k.removeprefix(prefix): value for k, value in values.items() if k.startswith(prefix)}

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from search_spaces.errors import InputError, suggest
-from search_spaces.files.claims import read_claims
-from search_spaces.files.keys import Entry, Layer, check_value
+from search_spaces.files.keys import Entry, Layer, check_value, errors_from
 from search_spaces.settings.run import TASK_OPTIONS, is_custom, is_task_option, types_of
 from search_spaces.settings.sweep import GRID, SPACE, Range, Sweep, as_typed
 from search_spaces.settings.task_description import COMMONEST, RAREST, TaskDescription
@@ -34,33 +33,25 @@ def labels_for_icl(task: TaskDescription, layers: Sequence[Layer], default: str 
 def never_chose_labels(sweep: Sweep) -> bool:
     """Whether it has the commonest labels only because its classes are uniform."""
     searched = sweep.search and _ZIPF in sweep.search.space
-    return sweep.schedule.eval_labels == COMMONEST and not (searched or any(sweep.values_of(_ZIPF)))
+    skewed = searched or sweep.fixed.get(_ZIPF) or any(sweep.values_of(_ZIPF))
+    return sweep.schedule.eval_labels == COMMONEST and not skewed
 
 
-def fit_to_task(
-    name: str,
-    task: TaskDescription,
-    presets: Sequence[Layer],
-    written: Sequence[Layer],
-    staged: bool,
-) -> None:
-    """Change the layers in place: a scale's `presets` give way to the task, and the user's
-    `written` ones must suit it. `staged` is whether the runs start from checkpoints."""
+def fit_presets(name: str, task: TaskDescription, presets: Sequence[Layer]) -> None:
+    """Change a scale's layers in place, so that they give way to the task."""
     for layer in presets:
         if not task.reads_data:
             for key in [key for key in layer if key.startswith(DATA_KEYS)]:
                 del layer[key]
         for option, default in task.options.items():
             layer[TASK_OPTIONS + option] = Entry(default, f"the task {name}")
+
+
+def check_against_task(name: str, task: TaskDescription, written: Sequence[Layer]) -> None:
     for layer in written:
         for key, (value, origin) in layer.items():
-            try:
-                if key == "claims":
-                    layer[key] = Entry(read_claims(value, task, staged), origin)
-                else:
-                    _check(name, task, key, value)
-            except InputError as error:
-                raise InputError(f"{origin}: {error}") from None
+            with errors_from(origin):
+                _check(name, task, key, value)
 
 
 def _check(name: str, task: TaskDescription, key: str, value: Any) -> None:

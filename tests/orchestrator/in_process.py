@@ -1,7 +1,6 @@
 """An agenda and the local executor, with no report, and a driver that a test can have die."""
 
 import dataclasses
-from functools import partial
 
 from analysis.store import lock
 from analysis.store.files import Store
@@ -14,22 +13,20 @@ from orchestrator.hosts.placement import Execution
 from orchestrator.worker.executor import Work
 from orchestrator.worker.job import TrialReport
 from orchestrator.worker.local import local_executor
-from search_spaces.files.loading import load_sweep
+from search_spaces.files.loading import read_sweep
 
 
 def agenda_for(file, out, *sets):
     store = Store.at(out)
-    load = partial(load_sweep, str(file), "laptop", None, sets)
-    plan = make_plan(load(), store, reload=load)
+    plan = make_plan(read_sweep(str(file), sets=sets), store)
     check_plan(plan, store, Execution())
     return Agenda(plan, store)
 
 
 def agenda_from(location, out, *sets):
-    original, sweep = Original.open(str(location), None, sets)
+    original, draft = Original.open(str(location), None, sets)
     store = Store.at(out)
-    reload = partial(original.reload, None, sets)
-    return Agenda(make_plan(sweep, store, original=original, reload=reload), store)
+    return Agenda(make_plan(draft, store, original=original), store)
 
 
 def work(file, out, *sets, **options):

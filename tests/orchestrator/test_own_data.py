@@ -12,7 +12,7 @@ from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.planning import make_plan
 from orchestrator.reopen.added_scores import add_probes
 from search_spaces.errors import InputError
-from search_spaces.files.loading import load_sweep
+from search_spaces.files.loading import read_sweep
 from tests.commands import metrics, runs
 from tests.orchestrator.in_process import agenda_from, carry_out
 from tests.trainers.tasks.every_task import SMALL, write_sweep
@@ -39,7 +39,7 @@ SWEEP = {"task": {"name": "reading:FromFile"}, "probes": ["reading:listed"], "st
 
 def planned(out, *sets):
     store = Store.at(out)
-    return Agenda(make_plan(load_sweep("reading.yaml", sets=sets), store), store)
+    return Agenda(make_plan(read_sweep("reading.yaml", sets=sets), store), store)
 
 
 def evaluate(out, probe="later", **options):

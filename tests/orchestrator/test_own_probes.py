@@ -13,7 +13,7 @@ from orchestrator.driver.own_tasks import check_own_probes
 from orchestrator.driver.planning import make_plan
 from orchestrator.reopen.added_scores import add_probes
 from search_spaces.errors import InputError
-from search_spaces.files.loading import load_sweep
+from search_spaces.files.loading import read_sweep
 from search_spaces.settings.task_description import Score
 from tests.commands import metrics, run, runs
 from tests.orchestrator.in_process import work
@@ -174,7 +174,7 @@ def test_a_later_probe_outlasts_growth_and_edits_and_is_replaced_only_if_asked(f
 )
 def test_a_slip_is_refused_before_training(file, tmp_path, probe, message):
     def check():
-        sweep = load_sweep(str(file), sets=[f"probes=[{probe}]", "model.positions=learned"])
+        sweep = read_sweep(str(file), sets=[f"probes=[{probe}]", "model.positions=learned"])
         check_own_probes(make_plan(sweep, Store.at(tmp_path / "out")))
 
     with pytest.raises(InputError, match=message):

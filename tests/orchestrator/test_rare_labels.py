@@ -7,7 +7,7 @@ import analysis
 import orchestrator
 from analysis.report.contents import Split, sections
 from search_spaces.errors import InputError
-from search_spaces.files.loading import load_sweep, reload_sweep
+from search_spaces.files.loading import Repeat, load_sweep
 from tests.analysis.stats.made_up import made_up
 from tests.laws.experiments import Experiment
 from tests.laws.lab import Lab
@@ -121,10 +121,11 @@ def test_an_own_probe_starts_from_the_sweeps_icl_probe(rarest):
         ("zipf", ["eval_labels=commonest"], ["data.zipf=1"], "icl_holdout"),
         ("burstiness", [], ["data.zipf=1"], RARE),
         ("burstiness", ["eval_labels=rarest"], ["data.zipf=0"], RARE),
+        ("zipf", ["data.zipf=0", "eval_labels=commonest"], ["seeds=2"], "icl_holdout"),
     ],
 )
 def test_a_changed_repeat_is_judged_as_its_file_would_be(sweep, stored, sets, probe):
-    repeat, _ = reload_sweep(load_sweep(sweep, sets=stored), "a store", None, sets)
+    repeat = Repeat(load_sweep(sweep, sets=stored), "a store", None, sets).resolve()
     assert repeat.task.icl.probe == probe
     assert repeat.claims == load_sweep(sweep, sets=[*stored, *sets]).claims
 

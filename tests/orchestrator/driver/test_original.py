@@ -10,7 +10,7 @@ from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.original import Original, write_files
 from orchestrator.driver.planning import make_plan
 from search_spaces.errors import InputError
-from search_spaces.files.loading import load_sweep
+from search_spaces.files.loading import read_sweep
 from tests.commands import metrics, run, runs, write_tiny
 from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
 from tests.shared_files import ROOT
@@ -88,7 +88,7 @@ def test_a_changed_module_is_shown_and_can_be_accepted(own, tmp_path):
     with pytest.raises(InputError, match=r"(?s)\n  \+# A remark\n.*--accept-code"):
         agenda_for(file, out)
 
-    plan = make_plan(load_sweep(str(file)), Store.at(out), accept_code=True)
+    plan = make_plan(read_sweep(str(file)), Store.at(out), accept_code=True)
     carry_out(Agenda(plan, Store.at(out)), packs=0, heard=False)
 
     assert len(agenda_for(file, out).to_train) == 2

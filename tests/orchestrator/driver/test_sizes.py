@@ -12,7 +12,7 @@ from orchestrator.driver.planning import make_plan
 from orchestrator.hosts.placement import Execution
 from orchestrator.reopen.added_scores import Variations, add_probes, add_variations
 from search_spaces.errors import InputError
-from search_spaces.files.loading import load_sweep
+from search_spaces.files.loading import read_sweep
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.schedule import Schedule
 from search_spaces.user_code.finding import CODE_PATH
@@ -26,7 +26,7 @@ SEARCH = ["search.sampler=tpe", "search.startup_draws=1"]
 
 
 def check(out, *sets, **execution):
-    sweep = load_sweep("arch_compare", sets=["model.arch=transformer", "model.depth=2", *sets])
+    sweep = read_sweep("arch_compare", sets=["model.arch=transformer", "model.depth=2", *sets])
     check_plan(make_plan(sweep, Store.at(out)), Store.at(out), Execution(**execution))
 
 

@@ -23,7 +23,7 @@ from orchestrator.terminal.display import groups_table, make_console
 from orchestrator.terminal.progress import Group
 from search_spaces.addresses import without_keys
 from search_spaces.errors import InputError
-from search_spaces.files.loading import load_sweep
+from search_spaces.files.loading import read_sweep
 from tests.commands import runs, write_tiny
 from tests.shared_files import ROOT
 
@@ -107,7 +107,7 @@ def test_an_address_without_keys_stays_as_it_is(address):
 )
 def test_a_sweeps_folder_goes_before_the_options_of_the_root(root, before, after, monkeypatch):
     monkeypatch.setenv("ICL_SWEEP_OUT_ROOT", root)
-    out, folder = default_out(load_sweep("burstiness")), f"{before}/burstiness-laptop-gaussian"
+    out, folder = default_out(read_sweep("burstiness")), f"{before}/burstiness-laptop-gaussian"
     assert (out, Store.at(out).describe("a")) == (folder + after, f"{folder}/a")
 
 

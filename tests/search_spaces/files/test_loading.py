@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from search_spaces.errors import InputError
-from search_spaces.files.loading import built_in_sweeps, load_sweep
+from search_spaces.files.loading import Repeat, built_in_sweeps, load_sweep, read_sweep
 from search_spaces.search.draws import draw
 from search_spaces.search.plan import plan_runs
 from search_spaces.settings.run import RUN_DEFAULTS
@@ -251,3 +251,18 @@ def test_a_start_is_found_beside_the_file_and_holds_no_secret(load):
     assert load("start: {store: 'gs://bucket/first'}").start.store == "gs://bucket/first"
     with pytest.raises(InputError, match="store: The store's address holds keys"):
         load("start: {store: 's3://key:secret@bucket/first'}")
+
+
+def test_a_draft_is_read_once_and_resolved_under_any_stores_labels(tmp_path):
+    file = tmp_path / "skewed.yaml"
+    file.write_text("{data.zipf: 1, claims: [{says: It learns., above: chance}]}")
+    draft = read_sweep(str(file))
+    file.unlink()
+
+    probes = [draft.resolve(labels).claims[0].of.probe for labels in (None, "commonest", "rarest")]
+    assert probes == ["icl_rare_labels", "icl_holdout", "icl_rare_labels"]
+
+
+def test_a_repeat_keeps_its_labels_where_the_grid_hides_a_skewed_value(load):
+    stored = load("{data.zipf: 1, grid: {data.zipf: [0]}, eval_labels: commonest}")
+    assert Repeat(stored, "a store", None, []).resolve().schedule.eval_labels == "commonest"

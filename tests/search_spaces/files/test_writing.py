@@ -1,6 +1,6 @@
 import pytest
 
-from search_spaces.files.loading import built_in_sweeps, load_sweep, reload_sweep
+from search_spaces.files.loading import Repeat, built_in_sweeps, load_sweep
 from search_spaces.files.writing import as_file, pins
 
 
@@ -16,7 +16,7 @@ def test_a_written_sweep_reads_back_as_it_was(name, scale, tmp_path):
     again = load_sweep(str(file), scale)
     assert described(again) == described(sweep)
     assert [claim.says for claim in again.claims] == [claim.says for claim in sweep.claims]
-    assert reload_sweep(sweep, "a store", None, [])[0] == sweep
+    assert Repeat(sweep, "a store", None, []).resolve() == sweep
 
 
 def test_pins_go_in_the_command_and_claims_keep_to_what_is_left(tmp_path):

@@ -1,0 +1,264 @@
+"""Merging defaults, the scale, the file, its blocks, `--data` and `--set`, in that order."""
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from search_spaces.addresses import refuse_keys
+from search_spaces.errors import InputError, suggest
+from search_spaces.files.claims import check_conditions, read_claims
+from search_spaces.files.keys import (
+    SEARCH_TYPES,
+    START_TYPES,
+    Entry,
+    Layer,
+    errors_from,
+    read_layer,
+)
+from search_spaces.files.task_keys import (
+    EVAL_LABELS,
+    check_against_task,
+    fit_presets,
+    labels_for_icl,
+)
+from search_spaces.search.plan import check_cells
+from search_spaces.settings.claims import Claim
+from search_spaces.settings.constraints import check_sweep
+from search_spaces.settings.run import RUN_DEFAULTS, TASK, is_custom, is_run_setting
+from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.start import Start
+from search_spaces.settings.sweep import (
+    ARRAYS,
+    FIXED_DEFAULTS,
+    GAUSSIAN,
+    GENERATED,
+    GRID,
+    IMAGES,
+    OMNIGLOT,
+    SAMPLERS,
+    SCALES,
+    SPACE,
+    Sampler,
+    Search,
+    Sweep,
+    as_typed,
+    source_kind,
+)
+from search_spaces.settings.task_description import TaskDescription
+from search_spaces.tasks.lookup import describe_built_in, describe_own
+from search_spaces.user_code.own_probes import with_own_probes
+
+SOURCE = "data.source"
+_START = "start.store"
+_SOURCE_KINDS = (GAUSSIAN, IMAGES, ARRAYS)
+_SEEDS = {"seed", "data.seed", "task.options.seed"}
+
+
+class Draft:
+    """A sweep that has been read, and can say where its results go and where its parents are.
+
+    Those stores have a say in `eval_labels`, and so in which score its claims and its search are
+    about. So only `resolve` gives the sweep itself.
+    """
+
+    def __init__(
+        self,
+        document: Mapping[Any, Any],
+        preset: Mapping[Any, Any],
+        overrides: Layer,
+        *,
+        scale: str,
+        origin: str,
+        path: Path,
+        is_built_in: bool = False,
+        earlier_overrides: Mapping[str, str] = {},
+    ) -> None:
+        """`preset` is the scale's own settings. `origin` names the document in errors."""
+        self.scale, self._origin, self._earlier_overrides = scale, origin, dict(earlier_overrides)
+        self._folder = None if is_built_in else os.path.abspath(path.parent)
+        self._overrides = overrides = dict(overrides)
+        document = dict(document)
+        # Blocks that do not apply are read too, so that a typo shows before the costly run.
+        by_scale = {
+            name: _layers_by_source(block, f"{origin}, scales.{name}")
+            for name, block in _pop_blocks(document, "scales", SCALES, origin).items()
+        }
+        presets = _layers_by_source(preset, f"the {scale} scale")
+        in_file = _layers_by_source(document, origin)
+        levels = [presets, in_file, by_scale.get(scale, {})]
+        self._presets = list(presets.values())
+        self._written = [
+            *(layer for level in (in_file, *by_scale.values()) for layer in level.values()),
+            overrides,
+        ]
+
+        # The task and the source decide which blocks apply, so no such block may set them.
+        plain = _merged([*(level.get("", {}) for level in levels), overrides])
+        self._task_name = plain[TASK].value if TASK in plain else RUN_DEFAULTS[TASK]
+        self._task = task = self._describe_task()
+        fit_presets(self._task_name, task, self._presets)
+        self._source, self.data_name = GENERATED, self._task_name.rpartition(":")[2]
+        if task.reads_data:
+            folder = Path() if overrides.pop(SOURCE, None) else path.parent
+            self._source = resolve_source(plain[SOURCE].value, folder)
+            self.data_name = Path(self._source).stem
+
+        kinds = ("", source_kind(self._source))
+        self._applied = [*(level.get(kind, {}) for level in levels for kind in kinds), overrides]
+        self._merged = _merged([{"name": Entry(path.stem, origin)}, *self._applied])
+        self.name: str = self._merged["name"].value
+        self.start = _start(self._merged, Path() if _START in overrides else path.parent)
+
+    def resolve(self, inherited_labels: str | None = None) -> Sweep:
+        """Checked. `inherited_labels` is the `eval_labels` of a store that it is to carry on or
+        start from, which holds unless the sweep names its own."""
+        labels = labels_for_icl(self._task, self._applied, inherited_labels)
+        task = self._task.under_labels(labels)
+        check_against_task(self._task_name, task, self._written)
+        claims = self._read_claims(task)
+        values = {key: entry.value for key, entry in self._merged.items()} | {EVAL_LABELS: labels}
+        given = {key: values[key] for key in self._overrides}
+        grid = _under(values, GRID)
+        grid |= {key: [value] for key, value in given.items() if key in grid}
+        sweep = Sweep(
+            name=self.name,
+            description=values.get("description", ""),
+            scale=self.scale,
+            task=task,
+            source=self._source,
+            data_name=self.data_name,
+            file=self._origin,
+            folder=self._folder,
+            overrides=self._earlier_overrides | {key: as_typed(given[key]) for key in given},
+            schedule=Schedule(
+                **{key: values[key] for key in Schedule.model_fields if key in values}
+            ),
+            seeds=values.get("seeds", 1),
+            fixed=FIXED_DEFAULTS | {key: values[key] for key in values if is_run_setting(key)},
+            grid=grid,
+            search=_search(values, given, task, self._origin),
+            start=self.start,
+            claims=claims,
+        )
+        check_sweep(sweep)
+        check_cells(sweep, {key: entry.origin for key, entry in self._merged.items()})
+        self._check_conditions(claims)
+        return sweep
+
+    def _describe_task(self) -> TaskDescription:
+        name, folder, origin = self._task_name, self._folder, self._origin
+        task = describe_own(name, folder, origin) if is_custom(name) else describe_built_in(name)
+        listed = (layer["probes"].value for layer in self._written if "probes" in layer)
+        return with_own_probes(task, itertools.chain(*listed), folder, origin)
+
+    def _read_claims(self, task: TaskDescription) -> list[Claim]:
+        """Those that apply. The other blocks' are checked too."""
+        found: list[Claim] = []
+        for entry in (layer["claims"] for layer in self._written if "claims" in layer):
+            with errors_from(entry.origin):
+                claims = read_claims(entry.value, task, staged=self.start is not None)
+            if entry is self._merged.get("claims"):
+                found = claims
+        return found
+
+    def _check_conditions(self, claims: list[Claim]) -> None:
+        """A condition that only this scale or `--set` leaves out is no error; a mistyped one is."""
+        if not claims:
+            return
+        written = {key: [default] for key, default in RUN_DEFAULTS.items()}
+        for layer in (*self._presets, *self._written):
+            for key, entry in layer.items():
+                values = entry.value if key.startswith(GRID) else [entry.value]
+                written.setdefault(key.removeprefix(GRID), []).extend(values)
+        with errors_from(self._merged["claims"].origin):
+            check_conditions(claims, written, _under(self._merged, SPACE))
+
+
+def _merged(layers: Sequence[Layer]) -> Layer:
+    return {key: entry for layer in layers for key, entry in layer.items()}
+
+
+def _search(
+    values: Mapping[str, Any], given: Mapping[str, Any], task: TaskDescription, file: str
+) -> Search | None:
+    """`given` is what `--set` gave."""
+    space = _under(values, SPACE)
+    for key in space.keys() & _under(values, GRID).keys():
+        raise InputError(f"{file}: {key} is in both grid and search.space. Keep it in one.")
+    for key in space.keys() & _SEEDS:  # a search would pick the luckiest
+        fix = "Set `seeds` instead." if key == "seed" else "Put it in the grid instead."
+        raise InputError(f"{file}: {SPACE}{key}: seeds are not drawn. {fix}")
+    options = {key.removeprefix("search."): values[key] for key in SEARCH_TYPES if key in values}
+    sampler = SAMPLERS.get(options.get("sampler", ""), Sampler())
+    for name in options:
+        if name in SAMPLERS["tpe"].reads and name not in sampler.reads:
+            problem = "only an adaptive search reads it. Set sampler: tpe."
+            if sampler.adaptive:
+                problem = "only tpe reads it, not a boundary search. Remove it."
+            raise InputError(f"{file}: search.{name}: {problem}")
+    if "confirm" in options and not space:
+        raise InputError(
+            f"{file}: search.confirm: there is no search, so no draw is picked. "
+            "Repeat every run with --set seeds=3 instead."
+        )
+    if options and not space:
+        raise InputError(
+            f"{file}: search.space: is empty. Give a range to draw from, or no search."
+        )
+    options.setdefault("probe", task.picking.probe)
+    pinned = {key: value for key, value in given.items() if key in space}
+    return Search(space=space, pinned=pinned, **options) if space else None
+
+
+def resolve_source(source: str, folder: Path = Path()) -> str:
+    if source.lower() in (GAUSSIAN, OMNIGLOT):
+        return source.lower()
+    if not source:
+        raise InputError("--data: is empty. Give gaussian, omniglot or a path.")
+    return os.path.abspath(folder / os.path.expanduser(source))
+
+
+def _pop_blocks(
+    mapping: dict[Any, Any], key: str, names: Sequence[str], origin: str
+) -> dict[str, dict[Any, Any]]:
+    blocks = mapping.pop(key, None) or {}
+    if not isinstance(blocks, dict):
+        raise InputError(f"{origin}: {key}: should hold a block for any of {', '.join(names)}.")
+    for name, block in blocks.items():
+        if name not in names:
+            raise InputError(f"{origin}: {key}.{name}: unknown key. {suggest(str(name), names)}")
+        if not isinstance(block, dict | None):
+            raise InputError(f"{origin}: {key}.{name}: should hold `key: value` pairs.")
+    return {name: block or {} for name, block in blocks.items()}
+
+
+def _layers_by_source(mapping: Mapping[Any, Any], origin: str) -> dict[str, Layer]:
+    """The mapping's own layer, under "", and that of each of its `sources` blocks."""
+    mapping = dict(mapping)
+    layers = {
+        kind: read_layer(block, f"{origin}, sources.{kind}")
+        for kind, block in _pop_blocks(mapping, "sources", _SOURCE_KINDS, origin).items()
+    }
+    for layer in layers.values():
+        for key in layer.keys() & {SOURCE, TASK}:
+            raise InputError(f"{layer[key].origin}: {key}: move it out of this block.")
+    return layers | {"": read_layer(mapping, origin)}
+
+
+def _start(layer: Layer, folder: Path) -> Start | None:
+    given = {key: entry for key, entry in layer.items() if key in START_TYPES}
+    if _START not in given:
+        for key, entry in given.items():
+            raise InputError(f"{entry.origin}: {key}: needs {_START}, the results to start from.")
+        return None
+    values = {key.removeprefix("start."): entry.value for key, entry in given.items()}
+    refuse_keys(values["store"], _START)
+    if "://" not in values["store"]:
+        values["store"] = os.path.abspath(folder / os.path.expanduser(values["store"]))
+    return Start(**values)
+
+
+def _under(values: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    return {k.removeprefix(prefix): value for k, value in values.items() if k.startswith(prefix)}
