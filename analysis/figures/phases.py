@@ -73,7 +73,7 @@ def phase_map(
     everywhere = [cell for cells in panels.values() for cell in cells]
     across = map_axis(results, x, [cell.x for cell in everywhere])
     up = map_axis(results, y, [cell.y for cell in everywhere])
-    canvas = Canvas(list(panels), 2 if len(panels) == 4 else 3)
+    canvas = Canvas(list(panels))
     shading = shading_of(task, score, everywhere)
 
     for panel, cells in enumerate(panels.values()):

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from analysis.figures.drawing.arrangement import (
     Keys,
     arrange,
+    arrange_as_asked,
     caption,
-    colour_keys,
-    first_key,
     hover_text,
 )
 from analysis.figures.drawing.axes import score_axis, searched_axis, worst_end
@@ -100,11 +99,8 @@ def expected_best(results: Results, *, colour: Keys = None, panel: Keys = None) 
         raise InputError(
             "An adaptive search's draws depend on each other, so it has no such curve."
         )
-    sweep, keys = results.manifest.sweep, colour_keys(results, colour, panel)
-    canvas, placed, legend = arrange(
-        results, first_key(sweep.varied_keys) if keys is None else keys
-    )
-    task, most = sweep.task, 1
+    canvas, placed, legend = arrange_as_asked(results, colour, panel)
+    task, most = results.manifest.sweep.task, 1
     for each in placed:
         by_seed: dict[int, list[tuple[float, float]]] = defaultdict(list)
         for run in each.condition.runs:

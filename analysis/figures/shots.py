@@ -9,7 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from analysis.figures.drawing.arrangement import Keys, arrange, caption, colour_keys, first_key
+from analysis.figures.drawing.arrangement import (
+    Keys,
+    arrange_as_asked,
+    caption,
+)
 from analysis.figures.drawing.axes import Scale, value_range
 from analysis.figures.drawing.lines import chosen_score, hover, over_seeds
 from analysis.figures.drawing.plot import Plot
@@ -67,10 +71,7 @@ def by_shots(
     x = np.array(scale.coordinates(scale.places))
     chance = float(np.median([row["chance"] for row in rows.values()]))
 
-    keys = colour_keys(results, colour, panel)
-    canvas, placed, legend = arrange(
-        results, first_key(sweep.varied_keys) if keys is None else keys
-    )
+    canvas, placed, legend = arrange_as_asked(results, colour, panel)
     given, shown, notes = budgets(sweep, conditions(results)), [], dict[str, None]()
     for each in placed:
         budget = given[each.condition]

@@ -103,7 +103,7 @@ def overlay(
             dash = nth(DASHES, names.setdefault(name, len(names)))
             lines.append((Placed(cell, panel, colour, name), runs, dash))
 
-    canvas = Canvas(list(panels), 2 if len(panels) == 4 else 3)
+    canvas = Canvas(list(panels))
     y = score_axis(task, score, (run for each in sweeps for run in all_runs(each)))
     for placed, runs, dash in lines:
         draw_mean(canvas, placed, runs, mean_and_sd(runs, score), y, dash=dash)

@@ -77,7 +77,7 @@ def budget_notes(results: Results) -> str:
     return " ".join(notes)
 
 
-def colour_keys(results: Results, colour: Keys, panel: Keys) -> list[str] | None:
+def _colour_keys(results: Results, colour: Keys, panel: Keys) -> list[str] | None:
     """The settings that a user wants told apart by colour. None leaves that to the figure."""
     varied = results.manifest.sweep.varied_keys
     by_colour, by_panel = _checked("colour", colour, varied), _checked("panel", panel, varied)
@@ -97,7 +97,7 @@ def _checked(role: str, given: Keys, varied: Sequence[str]) -> list[str]:
     return keys
 
 
-def first_key(keys: Sequence[str]) -> list[str]:
+def _first_key(keys: Sequence[str]) -> list[str]:
     """What gets the colours by default."""
     return [ARCH] if ARCH in keys else list(keys[:1])
 
@@ -119,20 +119,26 @@ def arrange(results: Results, coloured: Sequence[str]) -> Arrangement:
         for settings in _panels_of(cell, cells, coloured):
             title = condition_name(task, settings) if settings else ""
             placed.append(Placed(cell, panels.setdefault(title, len(panels)), colour, name))
-    canvas = Canvas(list(panels), columns or (2 if len(panels) == 4 else 3))
+    canvas = Canvas(list(panels), columns)
     for name, colour in styles.values():
         canvas.legend_entry(name, mode="lines", line={"color": colour, "width": 2.5})
     return Arrangement(canvas, placed, legend_title(task, keys))
 
 
+def arrange_as_asked(results: Results, colour: Keys, panel: Keys) -> Arrangement:
+    keys, varied = _colour_keys(results, colour, panel), results.manifest.sweep.varied_keys
+    return arrange(results, _first_key(varied) if keys is None else keys)
+
+
 def arrange_lines(results: Results, score: Score, colour: Keys, panel: Keys) -> Arrangement:
-    sweep, keys = results.manifest.sweep, colour_keys(results, colour, panel)
+    """For figures with a line for each run of a search, which need more room by default."""
+    sweep, keys = results.manifest.sweep, _colour_keys(results, colour, panel)
     if keys is None and sweep.searched_keys:
         keys = []
     elif keys is None:
         # Each problem has predictors of its own, too many to share a panel.
         crowded = any(len(run.levels(score).predictors) > 1 for run in all_runs(results))
-        keys = first_key([k for k in sweep.varied_keys if not (crowded and is_problem_setting(k))])
+        keys = _first_key([k for k in sweep.varied_keys if not (crowded and is_problem_setting(k))])
     return arrange(results, keys)
 
 

@@ -20,9 +20,9 @@ class Canvas:
     a point for each run names them in `ids`.
     """
 
-    def __init__(self, panels: Sequence[str], columns: int = 3) -> None:
+    def __init__(self, panels: Sequence[str], columns: int | None = None) -> None:
         self.panels = list(panels) or [""]
-        self.columns = min(len(self.panels), columns)
+        self.columns = min(len(self.panels), columns or (2 if len(panels) == 4 else 3))
         self._traces: list[dict[str, Any]] = []
         self._references: list[tuple[str, dict[str, Any]]] = []
         self._entries: dict[str, dict[str, Any]] = {}
