@@ -16,14 +16,9 @@ def results_of(name: str) -> Results:
     return analysis.load(FOLDER / name)
 
 
-@functools.cache
-def _verdicts_of(name: str) -> list[Verdict]:
-    return analysis.verdicts(results_of(name))
-
-
 def verdicts(name: str) -> str:
     """Each claim with its weakest comparison."""
-    judged = [each for each in _verdicts_of(name) if each.weakest.basis]
+    judged = [each for each in analysis.verdicts(results_of(name)) if each.weakest.basis]
     bases = {each.weakest.basis for each in judged}
     shared = bases.pop() if len(bases) == 1 else None
     rows = []
@@ -42,7 +37,7 @@ def verdicts(name: str) -> str:
         rows.append([verdict.says, _outcome(verdict), effect, interval, " ".join(notes)])
     table = _table(["Claim", "Verdict", "Effect", "95% interval", "Notes"], rows)
     below = [f"Each verdict rests on {shared}."] if shared else []
-    if lacking := len(_verdicts_of(name)) - len(judged):
+    if lacking := len(analysis.verdicts(results_of(name))) - len(judged):
         below.append(f"The store has no runs for {counted(lacking, 'further claim')}.")
     return f"{table}\n\n{' '.join(below)}".rstrip()
 
@@ -80,7 +75,7 @@ def headline(*names: str) -> str:
     """A row for each store, which spells out every claim that is not supported."""
     rows = []
     for name in names:
-        sweep, judged = results_of(name).manifest.sweep, _verdicts_of(name)
+        sweep, judged = results_of(name).manifest.sweep, analysis.verdicts(results_of(name))
         others = [each for each in judged if each.outcome != "supported" or each.provisional]
         rows.append(
             [

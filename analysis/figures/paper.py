@@ -1,5 +1,7 @@
 """A figure at the size that it will have in print."""
 
+from __future__ import annotations  # `go.Figure` is slow to import, and a report needs none
+
 import re
 
 import plotly.graph_objects as go

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scipy.special import ndtri, stdtrit
+import scipy  # which imports each of its modules on first use
 
 from search_spaces.settings.task_description import Metric
 
@@ -68,7 +68,7 @@ def probe_half_widths(sample: Sample, alpha: float) -> tuple[float, float]:
     quantile = 1 - alpha / 2 / sample.candidates
     half_width = 0.0
     if sample.error > 0:
-        half_width = float(stdtrit(max(sample.units - 1, 1), quantile)) * sample.error
+        half_width = float(scipy.special.stdtrit(max(sample.units - 1, 1), quantile)) * sample.error
     if not sample.metric.proportion:
         least, most = _bounds(sample.metric)
         if sample.error == 0 or (sample.error > 0 and math.isfinite(sample.metric.span)):
@@ -84,7 +84,7 @@ def probe_half_widths(sample: Sample, alpha: float) -> tuple[float, float]:
         return -size * math.expm1(-half_width / size), size * math.expm1(
             min(half_width / size, 700)
         )
-    z, share, n = float(ndtri(quantile)), sample.mean, float(sample.sequences)
+    z, share, n = float(scipy.special.ndtri(quantile)), sample.mean, float(sample.sequences)
     if half_width and 0 < share < 1:
         # Korn and Graubard's effective size: the independent sequences that would be as precise.
         n = min(n, share * (1 - share) * (z / half_width) ** 2)
@@ -100,7 +100,7 @@ def _seed_half_width(groups: Sequence[Sequence[float]], alpha: float) -> float:
     if variance == 0:
         return 0.0
     freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in parts)
-    return float(stdtrit(freedom, 1 - alpha / 2)) * math.sqrt(variance)
+    return float(scipy.special.stdtrit(freedom, 1 - alpha / 2)) * math.sqrt(variance)
 
 
 def _bounds(metric: Metric) -> tuple[float, float]:

@@ -1,11 +1,12 @@
 """The long metrics table, regrouped by condition, run and score."""
 
+import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,6 +21,8 @@ from search_spaces.search.plan import cell_key
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import Score
+
+_T = TypeVar("_T")
 
 
 class Curve(NamedTuple):
@@ -106,40 +109,47 @@ def finite(values: Iterable[float]) -> list[float]:
     return [value for value in values if math.isfinite(value)]
 
 
-_CONDITIONS: WeakKeyDictionary[Results, list[Condition]] = WeakKeyDictionary()
+def once_per_results(compute: Callable[[Results], _T]) -> Callable[[Results], _T]:
+    """Results never change, and a report asks the same of them many times."""
+    found: WeakKeyDictionary[Results, _T] = WeakKeyDictionary()
+
+    @functools.wraps(compute)
+    def remembered(results: Results) -> _T:
+        if results not in found:
+            found[results] = compute(results)
+        return found[results]
+
+    return remembered
 
 
+@once_per_results
 def conditions(results: Results) -> list[Condition]:
     """The grid cells that have runs: numbers in rising order, and words in the grid's."""
-    if results not in _CONDITIONS:
-        sweep = results.manifest.sweep
-        keys = sweep.varied_keys
-        axes = ([column_value(key, each) for each in in_order(sweep.grid[key])] for key in keys)
-        runs: dict[tuple[Any, ...], list[ScoredRun]] = {
-            cell: [] for cell in itertools.product(*axes)
-        }
-        confirming: dict[tuple[Any, ...], list[ScoredRun]] = defaultdict(list)
-        devices: dict[str, set[str | None]] = defaultdict(set)
-        for stretch in results.stretches.select(["run_id", "device"]).to_pylist():
-            devices[stretch["run_id"]].add(stretch["device"])
-        for run in scored_runs(sweep, results.runs.to_pylist(), results.metrics, results.baselines):
-            group = confirming if run.row.get("confirms") else runs
-            group.setdefault(tuple(cell_of(sweep, run.row).values()), []).append(
-                replace(run, devices=frozenset(devices[run.row["run_id"]]))
-            )
-        proposed = _proposals(results)
-        _CONDITIONS[results] = [
-            Condition(
-                settings := dict(zip(keys, cell, strict=True)),
-                members,
-                _draws_given(results, members, proposed.get(cell, {})),
-                results.manifest.draws_to_come(settings),
-                confirming[cell],
-            )
-            for cell, members in runs.items()
-            if members
-        ]
-    return _CONDITIONS[results]
+    sweep = results.manifest.sweep
+    keys = sweep.varied_keys
+    axes = ([column_value(key, each) for each in in_order(sweep.grid[key])] for key in keys)
+    runs: dict[tuple[Any, ...], list[ScoredRun]] = {cell: [] for cell in itertools.product(*axes)}
+    confirming: dict[tuple[Any, ...], list[ScoredRun]] = defaultdict(list)
+    devices: dict[str, set[str | None]] = defaultdict(set)
+    for stretch in results.stretches.select(["run_id", "device"]).to_pylist():
+        devices[stretch["run_id"]].add(stretch["device"])
+    for run in scored_runs(sweep, results.runs.to_pylist(), results.metrics, results.baselines):
+        group = confirming if run.row.get("confirms") else runs
+        group.setdefault(tuple(cell_of(sweep, run.row).values()), []).append(
+            replace(run, devices=frozenset(devices[run.row["run_id"]]))
+        )
+    proposed = _proposals(results)
+    return [
+        Condition(
+            settings := dict(zip(keys, cell, strict=True)),
+            members,
+            _draws_given(results, members, proposed.get(cell, {})),
+            results.manifest.draws_to_come(settings),
+            confirming[cell],
+        )
+        for cell, members in runs.items()
+        if members
+    ]
 
 
 def in_order(values: Sequence[Any]) -> list[Any]:

@@ -4,15 +4,14 @@ import contextlib
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import betainc, betaln, comb, logsumexp
+import scipy  # which imports each of its modules on first use
 
 from analysis.stats.emergence import IN_A_ROW, THRESHOLD, emergence
 from analysis.stats.picking import Budget, equal_budget, last_scored
-from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions
+from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions, once_per_results
 from analysis.stats.summaries import as_table
 from analysis.stats.wording import condition_name, counted, setting_name
 from analysis.store.results import Results
@@ -30,7 +29,6 @@ _COLUMNS = {
     **dict.fromkeys(["steps", "runs", "emerged"], pa.int64()),
     "notes": pa.string(),
 }
-_ROWS: WeakKeyDictionary[Results, list[dict[str, Any]]] = WeakKeyDictionary()
 
 # How much better than none or one that 2, 3 or 4 crossings have to explain the runs. Luck within
 # one gradual crossing often looks like three.
@@ -94,14 +92,15 @@ def _log_evidence_by_crossings(tally: Tally) -> list[float]:
     sums = (np.concatenate([[0], np.cumsum(each)]) for each in (tally.successes, tally.failures))
     yes, no = (np.maximum(each - each[:, None], 0) + 0.5 for each in sums)  # by start and end
     with np.errstate(divide="ignore"):
-        halves = np.log([betainc(yes, no, 0.5), betainc(no, yes, 0.5)])
-    stretch = halves + betaln(yes, no) - math.log(math.pi / 2)
+        halves = np.log([scipy.special.betainc(yes, no, 0.5), scipy.special.betainc(no, yes, 0.5)])
+    stretch = halves + scipy.special.betaln(yes, no) - math.log(math.pi / 2)
     stretch[:, np.tri(size + 1, dtype=bool)] = -math.inf
 
     found, ending = [], stretch[:, 0]  # by the last stretch's side and end
     for crossings in range(min(2 + len(_ODDS_FOR_SEVERAL), size)):
-        found.append(float(logsumexp(ending[:, -1]) - math.log(2 * comb(size - 1, crossings))))
-        ending = logsumexp(ending[::-1, :, None] + stretch, axis=1)
+        placements = 2 * math.comb(size - 1, crossings)
+        found.append(float(scipy.special.logsumexp(ending[:, -1]) - math.log(placements)))
+        ending = scipy.special.logsumexp(ending[::-1, :, None] + stretch, axis=1)
     return found
 
 
@@ -139,12 +138,10 @@ def threshold_keys(results: Results) -> list[str]:
     return [key for key in keys if len(_numbers(all_runs(results), key)) > 2]
 
 
+@once_per_results
 def threshold_rows(results: Results) -> list[dict[str, Any]]:
-    """Along each setting that deserves one. A report needs them often, and fits them once."""
-    if results not in _ROWS:
-        tables = (thresholds(results, key) for key in threshold_keys(results))
-        _ROWS[results] = [row for table in tables for row in table.to_pylist()]
-    return _ROWS[results]
+    """Along each setting that deserves one."""
+    return [row for key in threshold_keys(results) for row in thresholds(results, key).to_pylist()]
 
 
 def threshold_line(sweep: Sweep, row: Mapping[str, Any]) -> str:

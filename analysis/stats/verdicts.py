@@ -9,7 +9,7 @@ from analysis.stats.comparisons import Comparison, compare
 from analysis.stats.confirmation import is_complete
 from analysis.stats.outcomes import Direction, Outcome, needed_range
 from analysis.stats.pairs import pairs
-from analysis.stats.scored_runs import Condition, conditions
+from analysis.stats.scored_runs import Condition, conditions, once_per_results
 from analysis.stats.wording import decimals
 from analysis.store.results import Results
 from search_spaces.printing import one_line
@@ -59,6 +59,11 @@ class Verdict:
 
 def verdicts(results: Results) -> list[Verdict]:
     """A verdict for each claim of the sweep, in the file's order."""
+    return list(_verdicts(results))
+
+
+@once_per_results
+def _verdicts(results: Results) -> list[Verdict]:
     sweep, store = results.manifest.sweep, results.location or "STORE"
     return [judge(claim, sweep, conditions(results), store) for claim in sweep.claims]
 

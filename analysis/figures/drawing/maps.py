@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy  # which imports each of its modules on first use
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from analysis.figures.drawing.arrangement import short
 from analysis.figures.drawing.axes import Scale, log_range, searched_axis, value_range
@@ -76,7 +76,7 @@ def nearest_cells(cells: Sequence[Cell], across: MapAxis, up: MapAxis) -> NDArra
     ]
     places = np.array([(across.scale.place(cell.x), up.scale.place(cell.y)) for cell in cells])
     centres = np.stack(np.meshgrid(across.scale.places, up.scale.places), axis=-1)
-    found = KDTree(places * weights).query(centres * weights, distance_upper_bound=2)
+    found = scipy.spatial.KDTree(places * weights).query(centres * weights, distance_upper_bound=2)
     return np.asarray(found[1], np.intp)
 
 

@@ -1,5 +1,7 @@
 """A figure before it has a size, and how it is laid out for a screen, a phone or a paper."""
 
+from __future__ import annotations  # `go.Figure` is slow to import, and a report needs none
+
 import functools
 import html
 import math

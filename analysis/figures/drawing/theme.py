@@ -4,7 +4,7 @@ import html
 import textwrap
 from collections.abc import Sequence
 
-from plotly.colors import sample_colorscale
+from plotly.colors import sample_colorscale, sequential
 
 INK, MUTED, RULE, GRID = "#1c2430", "#5b6573", "#aab2bd", "#e8ebef"
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
@@ -23,9 +23,9 @@ def architecture_colour(name: str, among: Sequence[str]) -> str:
 
 
 def ordered_colours(count: int) -> list[str]:
-    """Light to dark along a setting's values."""
+    """Light to dark along a setting's values. Plotly is slow to find a scale by its name."""
     stops = [0.8 - 0.68 * index / max(count - 1, 1) for index in range(count)]
-    return list(sample_colorscale("Magma", stops))
+    return list(sample_colorscale(sequential.Magma, stops))
 
 
 def distinct_colours(count: int) -> list[str]:
@@ -33,7 +33,7 @@ def distinct_colours(count: int) -> list[str]:
     palette = [*_ARCHITECTURES.values(), *_SPARE_COLOURS]
     if count <= len(palette):
         return palette[:count]
-    return list(sample_colorscale("Turbo", [(index + 0.5) / count for index in range(count)]))
+    return list(sample_colorscale(sequential.Turbo, [(i + 0.5) / count for i in range(count)]))
 
 
 def nth(choices: Sequence[str], index: int) -> str:

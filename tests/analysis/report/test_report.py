@@ -151,7 +151,7 @@ def test_bad_input_and_storage_failures_have_their_own_status(tmp_path):
     ("modules", "heavy"),
     [
         ("analysis.store.files, analysis.cli", {"plotly", "scipy", "pandas"}),
-        ("analysis.report.pages", {"tensorboardX", "kaleido"}),
+        ("analysis.report.pages", {"tensorboardX", "kaleido", "scipy.special", "narwhals"}),
     ],
 )
 def test_imports_stay_light(modules, heavy):
