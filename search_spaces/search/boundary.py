@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy  # which imports each of its modules on first use
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit, logsumexp
 
 from search_spaces.search.draws import Axis
 
@@ -57,14 +57,15 @@ class Crossing:
         chances = self.chances(tally.places)
         logs = np.log(chances) @ tally.successes + np.log1p(-chances) @ tally.failures
         logs += np.log(prior / prior.sum())
-        self.log_evidence = float(logsumexp(logs))
+        self.log_evidence = float(scipy.special.logsumexp(logs))
         self.weights: Floats = np.exp(logs - self.log_evidence)
         self.centres: Floats = np.broadcast_to(self._centres, shape).ravel()
 
     def chances(self, places: Floats) -> Floats:
         """Of success, by curve and place."""
         distances = (places - self._centres[:, None]) / _SCALES[:, None, None]
-        rising = _LAPSE_RATE + (1 - 2 * _LAPSE_RATE) * expit(distances).reshape(-1, len(places))
+        logistic = scipy.special.expit(distances).reshape(-1, len(places))
+        rising = _LAPSE_RATE + (1 - 2 * _LAPSE_RATE) * logistic
         return np.concatenate([rising, 1 - rising])
 
     @property
