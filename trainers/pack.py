@@ -12,6 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from search_spaces.settings.run import RunSettings, has_attention_heads
 from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import numerics
+from trainers.models.custom import own_class
 from trainers.optimizer import Hyper
 from trainers.problem import Problem, fetch, place
 from trainers.scoring.rows import HeadRow, MetricRow, mean_rows
@@ -40,7 +41,7 @@ class _Compiled(NamedTuple):
 
 
 @functools.cache
-def _compile(program: Program, packed: bool) -> _Compiled:
+def _compile(program: Program, own_class: type | None, packed: bool) -> _Compiled:
     def build(function: Callable[..., Any], *axes: int | None) -> Callable[..., Any]:
         bound = functools.partial(function, program)
         replicated = program.mesh and NamedSharding(program.mesh, PartitionSpec())
@@ -59,7 +60,7 @@ class Pack:
         self._problem = problem
         self._has_compiled = False
         self._program = Program.of(runs[0], problem.task, mesh).with_kernels()
-        self._compiled = _compile(self._program, packed=self._size > 1)
+        self._compiled = _compile(self._program, own_class(runs[0].model), packed=self._size > 1)
         self._hyper = self._join([Hyper.of(run) for run in runs])
         self._state: State = self._compiled.initial_state(self._hyper)
 

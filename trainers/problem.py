@@ -30,12 +30,7 @@ class Problem(NamedTuple):
         with numerics.pinned():
             arrays = jax.device_get(task.arrays())
         description = task.description.under_labels(schedule.eval_labels)
-        names = [
-            name
-            for name, probe in description.probes.items()
-            if name != TRAIN and (name in schedule.probes or not probe.optional)
-        ]
-        names += own_probes.by_name(schedule.probes)
+        names = scored_probes(description, schedule)
         built = {name: build_probe(task, name, arrays, schedule) for name in names}
         probes = {name: probe for name, probe in built.items() if probe}
         return cls(task, place(arrays, mesh), probes, description)
@@ -53,6 +48,16 @@ class Problem(NamedTuple):
             found = joined([compiled(self.arrays, *batch) for batch in probe.batches()])
             for predictor, scores in found.items():
                 yield from baseline_rows(self.task, predictor, name, probe, scores)
+
+
+def scored_probes(description: TaskDescription, schedule: Schedule) -> list[str]:
+    """Those whose fixed sequences are scored in training."""
+    own = own_probes.by_name(schedule.probes)
+    return [
+        name
+        for name, probe in description.probes.items()
+        if name not in (TRAIN, *own) and (name in schedule.probes or not probe.optional)
+    ] + list(own)
 
 
 @numerics.pinned()

@@ -98,8 +98,7 @@ class Task(ABC):
 
     def probe(self, name: str, arrays: Arrays, schedule: Schedule) -> Probe | None:
         """`schedule.eval_sequences` sequences, the same at each call; None if there are none."""
-        key = jax.random.fold_in(jax.random.key(0), zlib.crc32(name.encode()))
-        return Probe(probe_sampler(self)(name, key, arrays, schedule.eval_sequences))
+        return Probe(probe_sampler(self)(name, probe_key(name), arrays, schedule.eval_sequences))
 
     def under_rare_labels(self, probe: Probe) -> Probe:
         """The same sequences under other labels, if the description has `rare_labels_of`."""
@@ -186,6 +185,10 @@ class Task(ABC):
     def examples(self, probe: str, sequences: Sequences) -> list[dict[str, Any]]:
         """Rows of the `samples` table that show a few of these sequences."""
         return []
+
+
+def probe_key(name: str) -> PRNGKeyArray:
+    return jax.random.fold_in(jax.random.key(0), zlib.crc32(name.encode()))
 
 
 @functools.lru_cache(8)

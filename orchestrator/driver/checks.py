@@ -1,33 +1,38 @@
 """All that is checked of a plan before the store is touched."""
 
+from collections.abc import Mapping
+
 from analysis.store.files import Store
-from orchestrator.driver.decay import check_rates
+from analysis.store.layout import RunRow
+from analysis.store.status import is_cut_short
+from orchestrator.driver import own_code
 from orchestrator.driver.held_runs import held_runs
-from orchestrator.driver.own_models import check_own_models
-from orchestrator.driver.own_tasks import check_own_probes, check_own_tasks
 from orchestrator.driver.parent_checkpoints import check_weights_fit
 from orchestrator.driver.planning import Plan
 from orchestrator.driver.sizes import check_probe_sizes, check_size
 from orchestrator.hosts.placement import Execution
-from search_spaces.search.plan import extreme_runs, make_run
+from search_spaces.errors import InputError, suggest
+from search_spaces.search.plan import Run, extreme_runs, make_run
+from search_spaces.settings.constraints import DECAY
+from search_spaces.settings.run import MODEL_OPTIONS, RunSettings, is_custom, is_model_option
+from search_spaces.user_code import own_probes
+from trainers.tasks import task_of
 
 
 def check_plan(plan: Plan, store: Store, execution: Execution) -> None:
-    with plan.code.importable():
-        _check(plan, store, execution)
-
-
-def _check(plan: Plan, store: Store, execution: Execution) -> None:
     execution.check_batch_sizes(run.settings.batch_size for run in plan.runs)
-    check_own_tasks(plan)
-    check_own_models(plan)
-    check_own_probes(plan)
+    _check_own_tasks(plan)
+    _check_own_models(plan)
+    _check_own_probes(plan)
     held = {row["run_id"]: row for row in held_runs(store, plan.stored)}
-    check_rates(plan, held)
-    new = [run for run in plan.runs if run.run_id not in held]
-    if not new:
-        return
-    sized = [run.settings for run in new] + extreme_runs(plan.sweep)
+    _check_rates(plan, held)
+    if new := [run.settings for run in plan.runs if run.run_id not in held]:
+        with plan.code.importable():
+            _check_new_runs(plan, new, execution)
+
+
+def _check_new_runs(plan: Plan, new: list[RunSettings], execution: Execution) -> None:
+    sized = new + extreme_runs(plan.sweep)
     on_cluster = execution.address is not None
     for run in {(each.problem, each.model, each.batch_size): each for each in sized}.values():
         check_size(run, plan.data, on_cluster, execution.devices_per_run, plan.sweep.file)
@@ -38,3 +43,103 @@ def _check(plan: Plan, store: Store, execution: Execution) -> None:
         plan.data,
         plan.parent_stores,
     )
+
+
+def _check_own_tasks(plan: Plan) -> None:
+    if is_custom(plan.sweep.task_name):
+        with own_code.running(plan.code, plan.sweep.file):
+            from trainers.checks.task import check_task
+
+            for run in plan.runs:
+                task_of(run.settings, plan.data)  # which may refuse its options
+            for settings in _first_and_last(plan):
+                check_task(task_of(settings, plan.data))
+
+
+def _check_own_probes(plan: Plan) -> None:
+    schedule = plan.sweep.schedule
+    if (names := own_probes.by_name(schedule.probes)) and plan.data.fingerprint:  # it is here
+        with own_code.running(plan.code, plan.sweep.file):
+            from trainers.checks.task import check_own_probe
+
+            for run in _first_and_last(plan):
+                task = task_of(run, plan.data.for_training([run]))
+                for name in names:
+                    check_own_probe(task, name, run, schedule)
+
+
+def _first_and_last(plan: Plan) -> list[RunSettings]:
+    """A check compiles, which is too slow for each of many problems."""
+    problems = list({run.settings.problem: run.settings for run in plan.runs}.values())
+    return problems[:: max(1, len(problems) - 1)]
+
+
+def _check_own_models(plan: Plan) -> None:
+    own = [run.settings for run in plan.runs if is_custom(run.settings.model.arch)]
+    if not own:
+        return
+
+    from trainers.checks.architecture import check_architecture
+    from trainers.models import custom
+
+    with own_code.running(plan.code, plan.sweep.file):
+        shapes = {(run.model, task_of(run, plan.data).token_count, run.precision) for run in own}
+        fields = {
+            name for model, *_ in shapes for name in custom.fields_of(custom.resolve(model.arch))
+        }
+        if "model.arch" not in plan.sweep.overrides:  # else the options' owner may be left out
+            _check_model_options(list(filter(is_model_option, plan.sweep.setting_keys())), fields)
+        for model, time, precision in sorted(shapes, key=str):
+            try:
+                module = custom.build(model)
+            except TypeError as error:
+                raise InputError(f"{model.arch}: {error}. Give it under model.options.") from None
+            check_architecture(module, width=model.width, time=time, precision=precision)
+
+
+def _check_model_options(keys: list[str], fields: set[str]) -> None:
+    for key in keys:
+        if (name := key.removeprefix(MODEL_OPTIONS)) not in fields:
+            hint = suggest(name, fields) if fields else "Declare it in the class."
+            raise InputError(f"{key}: no architecture of this sweep has such a field. {hint}")
+
+
+def _check_rates(plan: Plan, held: Mapping[str, RunRow]) -> None:
+    """Refuses steps that could move no weight, since a cosine schedule has reached zero."""
+    sweep, search = plan.sweep, plan.sweep.search
+    # An adaptive search may yet draw any value of its range.
+    span = search.space.get(DECAY) if search and search.adaptive else None
+    lowest = round(span.low) if search and span and DECAY not in search.pinned else None
+    for run in (run for run in plan.runs if run.run_id not in held):
+        end = run.settings.optimizer.decay_steps
+        if end is not None and _is_spent(end := min(end, lowest or end), run.first_step):
+            key = f"search.space.{DECAY}" if search and DECAY in search.space else DECAY
+            raise InputError(
+                f"{sweep.file}: {key}: the rate is zero from step {end:,}, and this run's first "
+                f"update is step {run.first_step + 1:,}, so no weight would move. Raise it: like "
+                "steps, it counts from the start of the first stage."
+            )
+    if not plan.stored or sweep.schedule.steps <= plan.stored.sweep.schedule.steps:
+        return
+    extended = [
+        (run, row["last_step"])
+        for run in plan.runs
+        if (row := held.get(run.run_id)) and not is_cut_short(row)
+    ]
+    # While some can go on, the others keep pace, as they do in a sweep that is run at once.
+    if extended and all(_has_stopped(run, step) for run, step in extended):
+        end = max(run.settings.optimizer.decay_steps or 0 for run, _ in extended)
+        raise InputError(
+            f"{sweep.file}: steps: the rate is zero from step {end:,} ({DECAY}), so further steps "
+            "would move no weight. To go on with another schedule, name this folder in "
+            "start.store and give a new one with --out."
+        )
+
+
+def _has_stopped(run: Run, step: int) -> bool:
+    end = run.settings.optimizer.decay_steps
+    return end is not None and _is_spent(end, step)
+
+
+def _is_spent(decay_steps: int, step: int) -> bool:
+    return step + 1 >= decay_steps

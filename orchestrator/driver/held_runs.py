@@ -25,7 +25,9 @@ def new_row(run: Run) -> dict[str, Any]:
 
 def held_runs(store: Store, manifest: Manifest | None) -> list[RunRow]:
     """`manifest` is the stored one."""
-    if manifest is None or not store.has_lost_runs():
+    if manifest is None:
+        return []
+    if not store.has_lost_runs():
         return list(store.read_runs().to_pylist())
     sweep, begun = manifest.sweep, runs_with_files(store, METRICS)
     planned = plan_runs(sweep, manifest.draws, manifest.data_fingerprint, manifest.proposals)

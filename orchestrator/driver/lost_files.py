@@ -10,7 +10,7 @@ from analysis.store.missing import lacking_baselines, unknown_stretches
 from analysis.store.run_tables import runs_with_files
 from analysis.store.status import has_trained
 from analysis.store.writer import Writer
-from orchestrator.driver.own_tasks import own_code_of
+from orchestrator.driver import own_code
 from orchestrator.driver.parent_checkpoints import copy_parents
 from orchestrator.driver.planning import Plan
 from search_spaces.errors import InputError
@@ -48,7 +48,7 @@ class LostFiles:
     def _describe_problems(self, writer: Writer) -> None:
         if not (self.samples or self.baselines):
             return  # and the driver is spared JAX
-        with own_code_of(self._plan):
+        with own_code.running(self._plan.code, self._plan.sweep.file):
             from orchestrator.worker.samples import store_baselines, store_samples
             from trainers.problem import Problem
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -10,7 +10,6 @@ from analysis.store.files import Store
 from analysis.store.layout import MANIFEST, RunRow
 from analysis.store.manifest import Manifest
 from analysis.store.status import Status, has_ended
-from orchestrator.driver.code_changes import edit_warnings
 from orchestrator.driver.held_runs import held_runs
 from orchestrator.errors import storage_errors
 from search_spaces.errors import InputError
@@ -62,7 +61,7 @@ class Original:
         with code.importable():
             draft = Repeat(manifest.sweep, store.describe(MANIFEST), data, sets)
         other_data = data is not None or "data.source" in draft.changed
-        warnings = edit_warnings(manifest, edits, accept_code)
+        warnings = _edit_warnings(manifest, edits, accept_code)
         return cls(store, manifest, rows, code, draft.changed, other_data, warnings), draft
 
     def draws_alike(self, sweep: Sweep) -> bool:
@@ -161,3 +160,16 @@ def _modules(manifest: Manifest, target: Path) -> dict[Path, dict[str, str]]:
             place = target if fits else target / "probes" / name
             folders[place] = folders.get(place, {}) | files
     return folders
+
+
+def _edit_warnings(manifest: Manifest, edits: Mapping[str, Path], accepted: bool) -> list[str]:
+    """There is the store's copy to run as well as the user's."""
+    if accepted and not edits and not manifest.installed_sources:
+        folders = " or ".join(filter(None, [manifest.sweep.folder, "the current folder"]))
+        return [f"--accept-code: no module of the sweep is edited in {folders}, so none is taken."]
+    fate = (
+        "and is run and stored in its place."
+        if accepted
+        else "which is what runs. If the edit changes no result, add --accept-code to take it."
+    )
+    return [f"{file} differs from the store's copy, {fate}" for file in edits.values()]

@@ -8,10 +8,9 @@ from collections.abc import Callable, Sequence
 from analysis.store.files import Store
 from analysis.store.layout import MANIFEST, METRICS, RUNS
 from analysis.store.manifest import Manifest
-from orchestrator.driver.code_changes import refusal, replaced_files
-from orchestrator.driver.data_changes import with_digests
 from orchestrator.driver.held_runs import held_runs
 from orchestrator.driver.original import Original, Selection
+from orchestrator.driver.own_code import with_code, with_digests
 from orchestrator.driver.parents import check_beside_format_2, with_parents
 from orchestrator.errors import storage_errors
 from orchestrator.worker.stretches import versions
@@ -82,7 +81,7 @@ def make_plan(
         _refuse_changes(store, forbidden_changes(stored.sweep, sweep))
 
     extremes = extreme_runs(sweep)
-    manifest = _with_code(
+    manifest = with_code(
         stored or _new_manifest(sweep, fingerprint, original), code, store, accept_code
     )
     draws = draw(sweep, manifest.draws)
@@ -136,20 +135,6 @@ def _new_manifest(sweep: Sweep, fingerprint: str, original: Original | None) -> 
         if original.manifest.data_fingerprint == fingerprint:
             manifest.proposals = original.manifest.proposals
     return manifest
-
-
-def _with_code(manifest: Manifest, code: UserCode, store: Store, accept: bool) -> Manifest:
-    replaced = replaced_files(manifest.sources, code.files)
-    if replaced and not accept:
-        raise refusal(store, replaced, code.files)
-    installed = {*manifest.installed_sources, *code.installed} - {*code.local}
-    return manifest.model_copy(
-        update={
-            "sources": manifest.sources | code.files,
-            "installed_sources": sorted(installed),
-            "replaced": [*manifest.replaced, *filter(None, [replaced])],
-        }
-    )
 
 
 def check_location(store: Store) -> None:

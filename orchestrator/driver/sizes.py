@@ -3,12 +3,12 @@
 import functools
 from typing import TYPE_CHECKING
 
-from orchestrator.driver.own_tasks import own_code_of
+from orchestrator.driver import own_code
 from orchestrator.driver.planning import Plan
 from search_spaces.errors import InputError
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import as_typed
-from search_spaces.settings.task_description import TRAIN
+from search_spaces.settings.task_description import OF_HEADS
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 
@@ -22,12 +22,14 @@ _BYTES_PER_WEIGHT = 12  # itself, its gradient, and at least one moment
 
 
 def parameter_count(run: RunSettings, data: TaskData) -> int:
-    return _count(task_of(run, data), RunSettings(model=run.model))
+    from trainers.models.custom import own_class  # a resumed sweep is spared JAX
+
+    return _count(task_of(run, data), RunSettings(model=run.model), own_class(run.model))
 
 
 @functools.cache
-def _count(task: "Task", model_alone: RunSettings) -> int:
-    from trainers.step import count_parameters  # a resumed sweep is spared JAX
+def _count(task: "Task", model_alone: RunSettings, own_class: type | None) -> int:
+    from trainers.step import count_parameters
 
     return count_parameters(model_alone, task)
 
@@ -58,16 +60,16 @@ def check_size(run: RunSettings, data: TaskData, on_cluster: bool, devices: int,
 
 
 def check_probe_sizes(plan: Plan, runs: list[RunSettings], on_cluster: bool, devices: int) -> None:
-    from trainers.checks.probe_memory import check_probes, may_not_fit
+    from trainers.checks.probe_memory import check_probes
+    from trainers.problem import scored_probes
 
-    schedule, probes = plan.sweep.schedule, plan.sweep.task.probes
-    names = [name for name, probe in probes.items() if name != TRAIN and not probe.optional]
-    names = list(dict.fromkeys(names + [each.rpartition(":")[2] for each in schedule.probes]))
-    if plan.data.fingerprint and (doubtful := may_not_fit(runs, plan.data, schedule, names)):
-        room = _room(on_cluster)
-        shared = room._replace(size=room.size * devices) if on_cluster else room
-        with own_code_of(plan):
-            check_probes(doubtful, plan.data, schedule, names, shared)
+    if not plan.data.fingerprint:  # a dry run may not have the data
+        return
+    schedule, room = plan.sweep.schedule, _room(on_cluster)
+    names = [*scored_probes(plan.sweep.task, schedule), *OF_HEADS.intersection(schedule.probes)]
+    shared = room._replace(size=room.size * devices) if on_cluster else room
+    with own_code.running(plan.code, plan.sweep.file):
+        check_probes(runs, plan.data, schedule, names, shared)
 
 
 def _room(on_cluster: bool) -> "Room":

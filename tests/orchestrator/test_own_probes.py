@@ -8,9 +8,10 @@ import analysis
 import orchestrator
 from analysis.stats.scored_runs import all_runs
 from analysis.store.files import Store
+from orchestrator.driver.checks import check_plan
 from orchestrator.driver.original import write_files
-from orchestrator.driver.own_tasks import check_own_probes
 from orchestrator.driver.planning import make_plan
+from orchestrator.hosts.placement import Execution
 from orchestrator.reopen.added_scores import add_probes
 from search_spaces.errors import InputError
 from search_spaces.files.loading import read_sweep
@@ -175,7 +176,7 @@ def test_a_later_probe_outlasts_growth_and_edits_and_is_replaced_only_if_asked(f
 def test_a_slip_is_refused_before_training(file, tmp_path, probe, message):
     def check():
         sweep = read_sweep(str(file), sets=[f"probes=[{probe}]", "model.positions=learned"])
-        check_own_probes(make_plan(sweep, Store.at(tmp_path / "out")))
+        check_plan(make_plan(sweep, store := Store.at(tmp_path / "out")), store, Execution())
 
     with pytest.raises(InputError, match=message):
         check()

@@ -11,7 +11,8 @@ from jaxtyping import Array, Bool, Float
 from scipy.special import gammaln
 
 from search_spaces.settings.task_description import LOSS
-from trainers.task import Arrays, Sequences, Task
+from trainers.checks.quick_jit import quick_jit
+from trainers.task import Arrays, Inputs, Sequences, Task
 
 _LEAST_SURPRISE = 25  # nats against a copy by chance, of the millions of pairs that are compared
 _TRIED_COPIES, _TRIED_ROWS = 64, 8
@@ -24,23 +25,29 @@ def find_leak(
 
     A copy alone is no leak: in next-token prediction, each target is the next input.
     """
-    inputs = jax.device_get(jax.jit(task.render)(jax.random.key(0), arrays, sequences))
+    inputs = rendered(task, arrays, sequences)
     targets, scored = _targets(task, arrays, sequences, jax.eval_shape(model, *inputs))
     few = [each[:_TRIED_ROWS] for each in inputs]
-    before = np.asarray(model(*few))
+    model = quick_jit(model)
     for index, shown in enumerate(inputs):
         for place, column in itertools.islice(_copies(shown, targets, scored), _TRIED_COPIES):
             changed = np.array(few[index])
             where: Any = slice(None), *column
             low, high = shown[where].min(), shown[where].max()
             changed[where] = np.where(changed[where] == low, high, low)
-            after = np.asarray(model(*few[:index], changed, *few[index + 1 :]))
-            if (after != before)[:, *place].any():
+            after = model(*few[:index], changed, *few[index + 1 :])
+            if (after != model(*few))[:, *place].any():
                 return (
                     f"the output{_subscript(place)} sees argument {index + 1}{_subscript(column)} "
                     "of predict, which is its target in every sequence"
                 )
     return None
+
+
+def rendered(task: Task, arrays: Arrays, sequences: Sequences) -> Inputs:
+    render = quick_jit(lambda *given: task.render(jax.random.key(0), *given))
+    inputs: Inputs = render(arrays, sequences)
+    return inputs
 
 
 def _targets(
@@ -49,7 +56,7 @@ def _targets(
     """What each output is pulled towards, read off the loss's slope at zero, and whether it is
     pulled at all. Logits' slopes add up to zero, and the lowest is the right class's."""
 
-    @jax.jit
+    @quick_jit
     def read(arrays: Arrays, sequences: Sequences) -> tuple[Array, ...]:
         def loss(guess: Array) -> Array:
             return task.score(arrays, sequences, guess)[LOSS].astype(jnp.float32).sum()
@@ -58,7 +65,7 @@ def _targets(
         sizes = jnp.abs(slopes).sum(axis=-1)
         return slopes, (jnp.abs(slopes.sum(axis=-1)) <= 1e-3 * sizes).all(), sizes > 0
 
-    slopes, are_logits, pulled = jax.device_get(read(arrays, sequences))
+    slopes, are_logits, pulled = read(arrays, sequences)
     if are_logits and slopes.ndim > 1:
         return slopes.argmin(axis=-1), pulled
     return slopes, (slopes != 0) & np.isfinite(slopes)

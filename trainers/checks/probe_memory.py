@@ -21,11 +21,12 @@ from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS
 from search_spaces.user_code.own_probes import by_name
 from trainers import numerics
+from trainers.checks.task import sampler_of_probe
 from trainers.inspection.heads import attention_scores, scores_without
 from trainers.memory import free_device_bytes
 from trainers.problem import build_probe
 from trainers.step import Program, score_batch, state_shapes
-from trainers.task import Arrays, Sequences, Task
+from trainers.task import Arrays, Probe, Sequences, Task
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 
@@ -54,7 +55,7 @@ def in_words(size: int) -> str:
     return f"{size / 1e12:,.1f} TB" if size >= 1e12 else f"{size / 1e9:,.1f} GB"
 
 
-def may_not_fit(
+def _doubtful(
     runs: Iterable[RunSettings], data: TaskData, schedule: Schedule, names: Collection[str]
 ) -> list[RunSettings]:
     """Those worth a look, which takes a second: with a user's sequences, or with long ones."""
@@ -69,6 +70,7 @@ def may_not_fit(
     return _largest([run for run in runs if has_own or is_doubtful(run)], data)
 
 
+@numerics.pinned()
 def check_probes(
     runs: Iterable[RunSettings],
     data: TaskData,
@@ -77,12 +79,13 @@ def check_probes(
     room: Room,
 ) -> None:
     """`names` may hold `heads` and `ablations`, and own probes that `schedule` lists."""
-    for run in may_not_fit(runs, data, schedule, names):
+    for run in _doubtful(runs, data, schedule, names):
         task = task_of(run, data.for_training([run]))
-        with numerics.pinned():
-            arrays = jax.device_get(task.arrays())
+        arrays, seen = jax.device_get(task.arrays()), []
         for name, function in _passes(task, run, names):
-            if batch := _batch_of(run, task, arrays, name, schedule):
+            batch = _batch_of(run, task, arrays, name, schedule)
+            if batch and (batch, function) not in seen:
+                seen.append((batch, function))
                 _check(run, task, arrays, name, batch, function, room)
 
 
@@ -100,7 +103,12 @@ def _batch_of(
     shots = schedule.shots(run.data.context) if task.description.reads_data and not is_own else 1
     few = {"eval_sequences": schedule.eval_ways}
     short = [schedule.model_copy(update=few | {"eval_shots": n}) for n in (1, 2)[:shots]]
-    probes = [build_probe(task, name, arrays, each) for each in ([schedule] if is_own else short)]
+    draw = sampler_of_probe(task, name, schedule.eval_sequences)
+    probes: list[Probe | None]
+    if draw and is_own and name not in by_name(schedule.probes):
+        probes = [Probe(jax.eval_shape(draw, arrays))]
+    else:
+        probes = [build_probe(task, name, arrays, s) for s in ([schedule] if is_own else short)]
     first, last = probes[0], probes[-1]
     if first is None or last is None:
         return None
@@ -120,7 +128,6 @@ def _batch_of(
     return _Batch(sequences, first.batch_size, max(each * count, making))
 
 
-@numerics.pinned()
 def _check(
     run: RunSettings,
     task: Task,

@@ -16,11 +16,12 @@ from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import LOSS, TRAIN, TaskDescription
 from search_spaces.user_code.own_probes import by_name
 from trainers import numerics
-from trainers.checks.leaks import find_leak
+from trainers.checks.leaks import find_leak, rendered
+from trainers.checks.quick_jit import quick_jit
 from trainers.models.network import Network
 from trainers.problem import build_probe
 from trainers.step import Program, score_batch, state_shapes
-from trainers.task import Arrays, Inputs, Probe, Sequences, Task, probe_sampler
+from trainers.task import Arrays, Inputs, Probe, Sequences, Task, probe_key, probe_sampler
 
 _BATCH, _PROBE_SIZE = 37, 256  # no other axis is likely to be as long as the batch
 _MODEL = ModelSettings(depth=1, width=8, heads=1, embedding_std=1)
@@ -66,19 +67,19 @@ def _check(task: Task) -> None:
             raise InputError("arrays gives others at each call, and so to each worker. Fix a seed.")
     sequences = _check_sampler(task, arrays)
     with _blame("render"):
-        inputs = jax.jit(task.render)(jax.random.key(0), arrays, sequences)
+        inputs = rendered(task, arrays, sequences)
     if not isinstance(inputs, tuple):
         raise InputError("render should return a tuple, of the arguments of predict.")
     _check_rows("render", inputs, _BATCH)
 
     model = _random_model(task, inputs)
     with _blame("predict"):
-        outputs = model(*inputs)
-    if not isinstance(outputs, jax.Array):
+        outputs = quick_jit(model)(*inputs)
+    if not isinstance(outputs, np.ndarray):
         raise InputError(f"predict returned a {type(outputs).__name__}. Return one array.")
     _check_rows("predict", outputs, _BATCH)
     with _blame("score"):
-        scores = jax.jit(task.score)(arrays, sequences, outputs)
+        scores = quick_jit(task.score)(arrays, sequences, outputs)
     _check_scores(task, TRAIN, scores, _BATCH)
     if not np.isfinite(scores[LOSS]).all():
         raise InputError("score gave an untrained model a loss of NaN or infinity.")
@@ -121,11 +122,13 @@ def _blame(method: str) -> Iterator[None]:
 
 
 def _check_sampler(task: Task, arrays: Arrays) -> Sequences:
-    """Randomness that is not the key's is frozen on compiling, so each of two gets its own."""
+    """Randomness that is not the key's is frozen on tracing, so it is traced twice."""
     with _blame("sample"):
-        once, again = (jax.jit(lambda key, a: task.sample(key, a, _BATCH)) for _ in range(2))
-        first, second = (once(jax.random.key(seed), arrays) for seed in (0, 1))
-        repeated = again(jax.random.key(0), arrays)
+        once, again = (
+            quick_jit(lambda seed, arrays: task.sample(jax.random.key(seed), arrays, _BATCH))
+            for _ in range(2)
+        )
+        first, second, repeated = once(0, arrays), once(1, arrays), again(0, arrays)
     _check_rows("sample", first, _BATCH)
     if same(first, second):
         raise InputError("sample ignores its key, so every step would get the same batch.")
@@ -151,8 +154,7 @@ def _random_model(task: Task, inputs: Inputs) -> Callable[..., Any]:
 
     with _blame("predict"), nn.intercept_methods(watch):
         network = Network(_MODEL, task.token_count)
-        init = functools.partial(network.init, jax.random.key(0), task.predict)
-        shapes = jax.eval_shape(init, *inputs)
+        shapes = jax.eval_shape(lambda x: network.init(jax.random.key(0), task.predict, *x), inputs)
     if not lengths:
         raise InputError("predict never calls net.backbone, so no architecture would be trained.")
     if lengths != [task.token_count]:
@@ -167,15 +169,14 @@ def _random_model(task: Task, inputs: Inputs) -> Callable[..., Any]:
 
 
 def _checked_probe(task: Task, name: str, arrays: Arrays, model: Any) -> Probe | None:
-    schedule, method = Schedule(eval_sequences=_PROBE_SIZE), f"the probe {name}"
+    method = f"the probe {name}"
     with _blame(method):
-        probe = build_probe(task, name, arrays, schedule)
+        probe = _new_probe(task, name, arrays)
         if probe is None:
             return None
         _check_rows(method, probe.sequences, _PROBE_SIZE)
         if name == task.description.icl.probe:
-            probe_sampler.cache_clear()  # compiling freezes randomness that is not the key's
-            again = build_probe(task, name, arrays, schedule)
+            again = _new_probe(task, name, arrays)
             if not (again and same(probe.sequences, again.sequences)):
                 raise InputError(f"{method} is another at each call. Draw it from its key alone.")
 
@@ -191,6 +192,21 @@ def _checked_probe(task: Task, name: str, arrays: Arrays, model: Any) -> Probe |
     for predictor in predictors.keys() - task.description.predictors.keys():
         raise InputError(f"baselines gives {predictor}. List it in the description's predictors.")
     return probe
+
+
+def _new_probe(task: Task, name: str, arrays: Arrays) -> Probe | None:
+    """Traced afresh, since that freezes any randomness that is not the key's."""
+    if draw := sampler_of_probe(task, name, _PROBE_SIZE):
+        return Probe(quick_jit(draw)(arrays))
+    probe_sampler.cache_clear()
+    return build_probe(task, name, arrays, Schedule(eval_sequences=_PROBE_SIZE))
+
+
+def sampler_of_probe(task: Task, name: str, size: int) -> Callable[[Arrays], Sequences] | None:
+    """What `Task.probe` compiles. None if the task makes its probes in a way of its own."""
+    if type(task).probe is not Task.probe:
+        return None
+    return lambda arrays: task.sample_probe(name, probe_key(name), arrays, size)
 
 
 def _check_scores(task: Task, probe: str, scores: Any, size: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import flax.linen as nn
 from jaxtyping import Array
 
-from search_spaces.settings.run import ModelSettings
+from search_spaces.settings.run import ModelSettings, is_custom
 from search_spaces.user_code.importing import import_class
 
 SHARED_FIELDS = ("depth", "width", "heads")  # filled from model.*, if the class has them
@@ -18,6 +18,11 @@ def resolve(arch: str) -> type[nn.Module]:
         "model.arch", arch, lambda candidate: issubclass(candidate, nn.Module), "Flax module"
     )
     return module
+
+
+def own_class(model: ModelSettings) -> type[nn.Module] | None:
+    """For the key of any cache, since after an edit the same name stands for another class."""
+    return resolve(model.arch) if is_custom(model.arch) else None
 
 
 def fields_of(module: type[nn.Module]) -> set[str]:

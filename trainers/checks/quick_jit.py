@@ -1,0 +1,129 @@
+"""`jax.jit` for checks, whose programs run too briefly to repay compiling them well.
+
+No verdict is remembered. The user's Python runs at every check, and what is kept is the outputs of
+a traced program for its arguments, which an edit or a changed file cannot outdate.
+"""
+
+import collections
+import contextlib
+import hashlib
+import math
+import os
+import platform
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import jaxlib
+import numpy as np
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.interpreters.partial_eval import dce_jaxpr
+
+from trainers.cache import cache_folder
+from trainers.checks.program_hash import hash_of
+
+# These compile a sampler in a sixth of the time.
+_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_cpu_enable_fast_math": False,  # it would optimise a NaN away
+}
+_PROGRAMS = 32
+_FOLDER_BYTES, _LARGEST_FILE, _BYTES_PER_FILE = 2**27, 2**24, 2**16  # so 2,048 files at most
+
+_compiled: collections.OrderedDict[str, Callable[..., Any]] = collections.OrderedDict()
+
+
+def quick_jit(function: Callable[..., Any], *, remember: bool = True) -> Callable[..., Any]:
+    """It returns NumPy arrays, and with `remember` keeps them in the cache folder."""
+    trace = jax.make_jaxpr(function, return_shape=True)
+    known: dict[Any, tuple[ClosedJaxpr, Any, str | None, Callable[..., Any]]] = {}
+
+    def call(*arguments: Any) -> Any:
+        if jax.config.jax_disable_jit or jax.config.jax_debug_nans or jax.config.jax_debug_infs:
+            return _on_host(jax.jit(function)(*arguments))  # for a traceback with the user's line
+        leaves, tree = jax.tree.flatten(arguments)
+        if (types := (tree, *map(jax.typeof, leaves))) not in known:
+            program, shapes = trace(*arguments)
+            program = _without_dead_code(program)
+            name = hash_of(program, _environment())
+            known[types] = program, shapes, name, _compile(program, name)
+        program, shapes, name, compiled = known[types]
+        key = hash_of(name, leaves) if name and remember and _can_keep(program) else None
+        if key is None or (outputs := _recall(key, program)) is None:
+            outputs = _on_host(compiled(*leaves))
+            if key:
+                _keep(key, outputs)
+        return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+
+    return call
+
+
+def _without_dead_code(program: ClosedJaxpr) -> ClosedJaxpr:
+    outputs = [True] * len(program.out_avals)
+    return ClosedJaxpr(dce_jaxpr(program.jaxpr, outputs, instantiate=True)[0], program.consts)
+
+
+def _environment() -> str:
+    versions = jax.__version__, jaxlib.__version__, np.__version__
+    machine = platform.node(), platform.machine(), jax.default_backend()
+    return repr((versions, machine, os.environ.get("XLA_FLAGS"), _OPTIONS, jax.config.values))
+
+
+def _compile(program: ClosedJaxpr, name: str | None) -> Callable[..., Any]:
+    """At its first call. Equal programs share it, as most probes of a task do."""
+    compiled: Callable[..., Any] = jax.jit(jaxpr_as_fun(program), compiler_options=_OPTIONS)
+    if name:
+        compiled = _compiled.setdefault(name, compiled)
+        if len(_compiled) > _PROGRAMS:
+            _compiled.popitem(last=False)
+    return compiled
+
+
+def _on_host(outputs: Any) -> Any:
+    """Waiting first raises the cause, where reading an array that ran out of memory would hang."""
+    return jax.device_get(jax.block_until_ready(outputs))
+
+
+def _can_keep(program: ClosedJaxpr) -> bool:
+    outputs: list[Any] = program.out_avals
+    is_plain = all(isinstance(each.dtype, np.dtype) for each in outputs)  # a random key is not
+    return is_plain and sum(map(_size, outputs)) <= _LARGEST_FILE
+
+
+def _size(array: Any) -> int:
+    return int(math.prod(array.shape) * array.dtype.itemsize)
+
+
+def _folder() -> Path:
+    return cache_folder() / "checks"
+
+
+def _recall(key: str, program: ClosedJaxpr) -> list[np.ndarray] | None:
+    try:
+        content = (_folder() / key).read_bytes()
+    except OSError:
+        return None
+    data, outputs, start = content[32:], [], 0
+    if content[:32] != hashlib.sha256(key.encode() + data).digest():
+        return None
+    shapes: list[Any] = program.out_avals
+    for each in shapes:
+        part = data[start : (start := start + _size(each))]
+        outputs.append(np.frombuffer(part, each.dtype).reshape(each.shape))
+    return outputs
+
+
+def _keep(key: str, outputs: list[np.ndarray]) -> None:
+    """A file has a checksum, since it may be read half written, and then the arrays' bytes. The
+    oldest files make room for it."""
+    data, folder = b"".join(each.tobytes() for each in outputs), _folder()
+    with contextlib.suppress(OSError):  # a cache that cannot be written costs only time
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / key).write_bytes(hashlib.sha256(key.encode() + data).digest() + data)
+        files, room = {file: file.stat() for file in folder.iterdir()}, _FOLDER_BYTES
+        for file in sorted(files, key=lambda file: -files[file].st_mtime):
+            if (room := room - max(files[file].st_size, _BYTES_PER_FILE)) < 0:
+                file.unlink()
