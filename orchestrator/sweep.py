@@ -68,7 +68,7 @@ def run(
         ),
     ] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the plan; start and write nothing.")
+        bool, typer.Option("--dry-run", help="Print the plan; write no results.")
     ] = False,
     estimate: Annotated[
         bool,

@@ -1,6 +1,7 @@
 """Where downloads, decoded data and compiled code are kept between sweeps."""
 
 import contextlib
+import math
 import os
 import platform
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
-COMPILED_BYTES = 2**30
+_COMPILED_BYTES = 2**30
 
 
 def cache_folder() -> Path:
@@ -19,37 +20,41 @@ def cache_folder() -> Path:
     return Path(chosen).expanduser().absolute()
 
 
-def compiled_folder() -> Path:
-    """Compiled CPU code suits only its own processor, and home folders are often shared."""
-    return cache_folder() / "compiled" / platform.node()
+def use_compilation_cache(min_seconds: float) -> dict[str, object]:
+    """Have JAX read it, and add what takes at least this long to compile. Returns the settings
+    that this replaces."""
+    # Compiled CPU code suits only its own processor, and home folders are often shared.
+    folder = cache_folder() / "compiled" / platform.node()
+    if min_seconds < math.inf:
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):  # even reading takes a lock file
+        return {}
+    return _configure(
+        {
+            "jax_compilation_cache_dir": str(folder),
+            "jax_compilation_cache_max_size": _COMPILED_BYTES,
+            "jax_persistent_cache_min_compile_time_secs": min_seconds,
+        }
+    )
 
 
 @contextlib.contextmanager
-def keeping_compiled_code() -> Iterator[None]:
-    """JAX's cache on disk, only for the block, unless the process has one already."""
-    import jax
-    from jax.experimental.compilation_cache.compilation_cache import reset_cache
-
-    folder = compiled_folder()
-    with contextlib.suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if jax.config.jax_compilation_cache_dir or not os.access(folder, os.W_OK):
-        yield
-        return
-
-    def configure(values: dict[str, object]) -> None:
-        for name, value in values.items():
-            jax.config.update(name, value)
-        reset_cache()
-
-    ours = {
-        "jax_compilation_cache_dir": str(folder),
-        "jax_compilation_cache_max_size": COMPILED_BYTES,
-        "jax_persistent_cache_min_compile_time_secs": 0,
-    }
-    theirs = {name: getattr(jax.config, name) for name in ours}
-    configure(ours)
+def compilation_cache(min_seconds: float) -> Iterator[None]:
+    """Only for the block."""
+    theirs = use_compilation_cache(min_seconds)
     try:
         yield
     finally:
-        configure(theirs)
+        _configure(theirs)
+
+
+def _configure(settings: dict[str, object]) -> dict[str, object]:
+    import jax  # reading data needs none
+    from jax.experimental.compilation_cache.compilation_cache import reset_cache
+
+    before = {name: getattr(jax.config, name) for name in settings}
+    for name, value in settings.items():
+        jax.config.update(name, value)
+    reset_cache()  # JAX reads the settings once
+    return before

@@ -14,7 +14,7 @@ from search_spaces.search.plan import Run
 from search_spaces.settings.run import RunSettings, is_custom
 from search_spaces.user_code.importing import UserCode
 from search_spaces.user_code.own_probes import by_name
-from trainers.cache import keeping_compiled_code
+from trainers.cache import compilation_cache
 from trainers.task_data import TaskData
 
 _SHOWN_LINES = 80
@@ -27,7 +27,7 @@ def running(code: UserCode, origin: str) -> Iterator[None]:
 
     jax.config.update("jax_platforms", "cpu")
     try:
-        with code.importable(), keeping_compiled_code() if code.files else contextlib.nullcontext():
+        with code.importable(), compilation_cache(0) if code.files else contextlib.nullcontext():
             yield
     except InputError as error:
         raise InputError(f"{origin}: {error}") from error

@@ -73,7 +73,8 @@ class OwnData:
         with contextlib.ExitStack() as stack:
             stack.enter_context(numerics.pinned())
             with contextlib.suppress(RuntimeError):  # JAX was told to use no CPU
-                stack.enter_context(jax.default_device(jax.devices("cpu")[0]))
+                if numerics.platform() != "cpu":
+                    stack.enter_context(jax.default_device(jax.devices("cpu")[0]))
             try:
                 arrays = jax.device_get(task.arrays())
             except InputError:

@@ -1,21 +1,20 @@
 """Opening the devices that a worker, or this process under `--local`, trains on."""
 
-import contextlib
 import fcntl
 import functools
+import math
 import os
 import platform
 import re
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import jax
 import numpy as np
 import psutil
-from jax.experimental.compilation_cache.compilation_cache import reset_cache
 from jax.sharding import Mesh
 from jaxlib.xla_client import make_cpu_client
 
@@ -23,11 +22,10 @@ from orchestrator.errors import WorkerLost
 from orchestrator.hosts.machine import BUSY_CHIP_SECONDS, HOW_TO_INSTALL, environment
 from orchestrator.hosts.placement import Execution, Placement
 from search_spaces.errors import InputError, SweepError
-from trainers.cache import cache_folder
+from trainers.cache import use_compilation_cache
 from trainers.memory import reuse_host_memory
 from trainers.step import BATCH_AXIS
 
-_COMPILATION_CACHE_BYTES = 2**30
 # A pack has its GPU to itself, but the worker that it replaces may not have let go of it yet.
 _GPU_MEMORY = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.95"}
 _CAN_PIN = hasattr(os, "sched_setaffinity")  # macOS cannot
@@ -51,8 +49,7 @@ def open_devices(
         reuse_host_memory()
         jax.config.update("jax_num_cpu_devices", placement.devices_per_host)
     _prepare(device)
-    for name, value in _cache_settings(dry_run).items():
-        jax.config.update(name, value)
+    use_compilation_cache(seconds_worth_caching(dry_run))
     if peers:
         jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
         jax.distributed.initialize(
@@ -115,34 +112,9 @@ def keep_off_accelerators() -> None:
     jax.config.update("jax_platforms", "cpu")
 
 
-@contextlib.contextmanager
-def compilation_cache(*, dry_run: bool) -> Iterator[None]:
-    """The workers' cache, for the block."""
-    ours = _cache_settings(dry_run)
-    theirs = {name: getattr(jax.config, name) for name in ours}
-
-    def use(settings: dict[str, object]) -> None:
-        for name, value in settings.items():
-            jax.config.update(name, value)
-        reset_cache()  # JAX reads the settings once
-
-    use(ours)
-    try:
-        yield
-    finally:
-        use(theirs)
-
-
-def _cache_settings(dry_run: bool) -> dict[str, object]:
-    # Compiled CPU code suits only its own processor, and home folders are often shared.
-    cache = cache_folder() / "compiled" / platform.node()
-    if dry_run and not cache.exists():
-        return {}
-    return {
-        "jax_compilation_cache_dir": str(cache),
-        "jax_compilation_cache_max_size": _COMPILATION_CACHE_BYTES,
-        "jax_persistent_cache_min_compile_time_secs": 1e9 if dry_run else 0.2,
-    }
+def seconds_worth_caching(dry_run: bool) -> float:
+    """Of compiling. Timing an estimate adds nothing to the cache."""
+    return math.inf if dry_run else 0.2
 
 
 def _prepare(device: str | None) -> None:

@@ -16,12 +16,18 @@ from analysis.store import outages
 from orchestrator.hosts.placement import Execution, Placement
 from orchestrator.signals import DeferredStop
 from orchestrator.worker.debugging import DebuggedPack
-from orchestrator.worker.devices import compilation_cache, cpus_of_a_worker, local_devices, mesh_of
+from orchestrator.worker.devices import (
+    cpus_of_a_worker,
+    local_devices,
+    mesh_of,
+    seconds_worth_caching,
+)
 from orchestrator.worker.executor import Work
 from orchestrator.worker.job import Assignment, TrialReport
 from orchestrator.worker.trial import Trainer
 from search_spaces.errors import InputError, user_frames
 from trainers import numerics
+from trainers.cache import compilation_cache
 from trainers.pack import Pack
 
 T = TypeVar("T")
@@ -41,7 +47,7 @@ def local_executor(
     """Afterwards JAX's settings are as before. Unless it `owns_process`, so is all else."""
     debugging, platforms = numerics.debugging_flags(), jax.config.jax_platforms
     try:
-        with compilation_cache(dry_run=dry_run), numerics.pinned():
+        with compilation_cache(seconds_worth_caching(dry_run)), numerics.pinned():
             executor = LocalExecutor(execution, debugging, owns_process)
             with jax.default_device(cpus_of_a_worker(1)[0]):  # for all but training
                 yield executor

@@ -28,15 +28,21 @@ def find_leak(
     inputs = rendered(task, arrays, sequences)
     targets, scored = _targets(task, arrays, sequences, jax.eval_shape(model, *inputs))
     few = [each[:_TRIED_ROWS] for each in inputs]
-    model = quick_jit(model)
+
+    @quick_jit
+    def differs(*pair: list[Array]) -> Array:
+        """In one loop, so that both round alike."""
+        stacked = jax.tree.map(lambda *both: jnp.stack(both), *pair)
+        before, after = jax.lax.map(lambda given: model(*given), stacked)
+        return jnp.not_equal(before, after)
+
     for index, shown in enumerate(inputs):
         for place, column in itertools.islice(_copies(shown, targets, scored), _TRIED_COPIES):
             changed = np.array(few[index])
             where: Any = slice(None), *column
             low, high = shown[where].min(), shown[where].max()
             changed[where] = np.where(changed[where] == low, high, low)
-            after = model(*few[:index], changed, *few[index + 1 :])
-            if (after != model(*few))[:, *place].any():
+            if differs(few, [*few[:index], changed, *few[index + 1 :]])[:, *place].any():
                 return (
                     f"the output{_subscript(place)} sees argument {index + 1}{_subscript(column)} "
                     "of predict, which is its target in every sequence"

@@ -20,6 +20,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.interpreters.partial_eval import dce_jaxpr
 
+from trainers import numerics
 from trainers.cache import cache_folder
 from trainers.checks.program_hash import hash_of
 
@@ -42,7 +43,7 @@ def quick_jit(function: Callable[..., Any], *, remember: bool = True) -> Callabl
     known: dict[Any, tuple[ClosedJaxpr, Any, str | None, Callable[..., Any]]] = {}
 
     def call(*arguments: Any) -> Any:
-        if jax.config.jax_disable_jit or jax.config.jax_debug_nans or jax.config.jax_debug_infs:
+        if numerics.debugging_flags():
             return _on_host(jax.jit(function)(*arguments))  # for a traceback with the user's line
         leaves, tree = jax.tree.flatten(arguments)
         if (types := (tree, *map(jax.typeof, leaves))) not in known:
@@ -68,7 +69,7 @@ def _without_dead_code(program: ClosedJaxpr) -> ClosedJaxpr:
 
 def _environment() -> str:
     versions = jax.__version__, jaxlib.__version__, np.__version__
-    machine = platform.node(), platform.machine(), jax.default_backend()
+    machine = platform.node(), platform.machine(), numerics.platform()
     return repr((versions, machine, os.environ.get("XLA_FLAGS"), _OPTIONS, jax.config.values))
 
 
