@@ -64,7 +64,8 @@ def make_plan(
 ) -> Plan:
     stored = _read_stored(store)
     sweep = draft.resolve(_inherited_labels(draft, stored, original))
-    code = find_code(sweep, sweep.values_of("model.arch"))
+    with (original.code if original else UserCode({})).importable():  # and so is found first
+        code = find_code(sweep, sweep.values_of("model.arch"))
     data = data_class(sweep.task_name).open(sweep.source, dry_run=dry_run)
     known = stored or (original.manifest if original else None)
     fingerprint = data.fingerprint or (known.data_fingerprint if known else "not downloaded")
