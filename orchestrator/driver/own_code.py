@@ -102,8 +102,8 @@ def _check_repeat(original: Original, of: str, runs: list[RunSettings], data: Ta
     sweep, location = original.manifest.sweep, original.store.location
     held = problems(sweep, map(RunSettings.of_row, original.rows))
     if repeated := [run for key, run in problems(sweep, runs).items() if key in held]:
-        way_out = (
+        remedy = (
             f"For a new sweep on the present data, run with --from {shlex.quote(location)} "
             "--write-files FOLDER, and then run those files."
         )
-        OwnData(original.manifest, data, location).check(of, repeated, way_out)
+        OwnData(original.manifest, data, location).check(of, repeated, remedy)

@@ -13,7 +13,7 @@ from trainers.task_data import TaskData
 from trainers.tasks import task_of
 
 if TYPE_CHECKING:
-    from trainers.checks.probe_memory import Room
+    from trainers.checks.probe_memory import MemoryLimit
     from trainers.task import Task
 
 # A cluster's machines are not known before they start. Each device holds a run's whole state.
@@ -36,7 +36,7 @@ def _count(task: "Task", model_alone: RunSettings, own_class: type | None) -> in
 
 def check_size(run: RunSettings, data: TaskData, on_cluster: bool, devices: int, file: str) -> None:
     """Counts only what a run must hold, so one that passes may still run out of memory."""
-    from trainers.checks.probe_memory import in_words
+    from trainers.checks.probe_memory import format_bytes
 
     model, weights = run.model, parameter_count(run, data)
     values = run.batch_size * task_of(run, data).token_count * model.width * model.depth
@@ -45,7 +45,7 @@ def check_size(run: RunSettings, data: TaskData, on_cluster: bool, devices: int,
         "the activations of a batch": 2 * values // devices,  # in the narrowest precision
         "its data": data.bytes_on_device(run),
     }
-    limit, where = _room(on_cluster)
+    limit, where = _memory_limit(on_cluster)
     if sum(needs.values()) <= limit:
         return
     largest = max(needs, key=needs.__getitem__)
@@ -53,9 +53,9 @@ def check_size(run: RunSettings, data: TaskData, on_cluster: bool, devices: int,
     settings = run.dotted()
     named = (f"{key}={as_typed(settings[key])}" for key in keys[list(needs).index(largest)])
     raise InputError(
-        f"{file}: {' with '.join(named)}: a run needs at least {in_words(sum(needs.values()))} of "
-        f"memory, {in_words(needs[largest])} of it for {largest}, and {where} {in_words(limit)}. "
-        "Make it smaller."
+        f"{file}: {' with '.join(named)}: a run needs at least {format_bytes(sum(needs.values()))} "
+        f"of memory, {format_bytes(needs[largest])} of it for {largest}, and {where} "
+        f"{format_bytes(limit)}. Make it smaller."
     )
 
 
@@ -65,17 +65,19 @@ def check_probe_sizes(plan: Plan, runs: list[RunSettings], on_cluster: bool, dev
 
     if not plan.data.fingerprint:  # a dry run may not have the data
         return
-    schedule, room = plan.sweep.schedule, _room(on_cluster)
+    schedule, limit = plan.sweep.schedule, _memory_limit(on_cluster)
     names = [*scored_probes(plan.sweep.task, schedule), *OF_HEADS.intersection(schedule.probes)]
-    shared = room._replace(size=room.size * devices) if on_cluster else room
+    shared = limit._replace(size=limit.size * devices) if on_cluster else limit
     with own_code.running(plan.code, plan.sweep.file):
         check_probes(runs, plan.data, schedule, names, shared)
 
 
-def _room(on_cluster: bool) -> "Room":
-    from trainers.checks.probe_memory import Room
+def _memory_limit(on_cluster: bool) -> "MemoryLimit":
+    from trainers.checks.probe_memory import MemoryLimit
 
-    here = Room.of_host()
+    here = MemoryLimit.of_host()
     if on_cluster:
-        return Room(max(here.size, LARGEST_DEVICE_BYTES), "the limit for a cluster's device is")
+        return MemoryLimit(
+            max(here.size, LARGEST_DEVICE_BYTES), "the limit for a cluster's device is"
+        )
     return here

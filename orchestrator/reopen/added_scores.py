@@ -22,7 +22,7 @@ from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS
 from search_spaces.user_code.own_probes import by_name, with_own_probes
-from trainers.checks.probe_memory import Room, check_probes
+from trainers.checks.probe_memory import MemoryLimit, check_probes
 
 Warn = Callable[[str], None]
 
@@ -50,7 +50,7 @@ def add_probes(
         _check_probe(name, sweep, runs.values(), name in own)
     with _reopened(store, manifest, runs, data, warn) as (stored, writer):
         built_in = [name for name in names if name not in own]
-        check_probes(runs.values(), stored.data, sweep.schedule, built_in, Room.here())
+        check_probes(runs.values(), stored.data, sweep.schedule, built_in, MemoryLimit.here())
         if runs:
             take_up_own_probes(writer, own, runs, stored.data, replace, warn)
         stored.use_checked_probes(own)
@@ -213,7 +213,7 @@ def _check_can_vary(sweep: Sweep, names: Sequence[str]) -> None:
 
 def _check_memory(stored: StoredRuns, names: Sequence[str], sizes: list[tuple[Any, Any]]) -> None:
     """`sizes` are (shots, ways). The longest come first, being the likeliest to be refused."""
-    room = Room.here()
+    limit = MemoryLimit.here()
     one_of_each = {(run.problem, run.model): run_id for run_id, run in stored.runs.items()}
     for shots, ways in sorted(sizes, reverse=True):
         able: dict[Schedule, list[RunSettings]] = defaultdict(list)
@@ -221,7 +221,7 @@ def _check_memory(stored: StoredRuns, names: Sequence[str], sizes: list[tuple[An
             with contextlib.suppress(TooLittleData):
                 able[stored.probes(run_id).schedule(shots, ways)].append(stored.runs[run_id])
         for schedule, runs in able.items():
-            check_probes(runs, stored.data, schedule, names, room)
+            check_probes(runs, stored.data, schedule, names, limit)
 
 
 def _or_usual(counts: Sequence[int]) -> Sequence[int | None]:

@@ -24,14 +24,14 @@ class OwnData:
         self._sweep, self._digests = manifest.sweep, manifest.digests
         self._data, self._location = data, location
 
-    def check(self, of: str, runs: Iterable[RunSettings], way_out: str = "") -> None:
+    def check(self, of: str, runs: Iterable[RunSettings], remedy: str = "") -> None:
         if self.has_changed(of, runs):
             what = f"{of} gives other sequences"
             if of == ARRAYS:
                 what = f"{self._sweep.task_name}: arrays() gives other values"
             raise InputError(
                 f"{what} than it gave for the runs in {self._location}. If a file that it reads "
-                f"has changed, put the earlier one back. {way_out}".strip()
+                f"has changed, put the earlier one back. {remedy}".strip()
             )
 
     def has_changed(self, of: str, runs: Iterable[RunSettings]) -> bool:

@@ -55,14 +55,14 @@ def _importable(probe: ProbeDescription) -> contextlib.AbstractContextManager[No
 def _check(
     name: str, probe: ProbeDescription, manifest: Manifest, runs: list[RunSettings], data: TaskData
 ) -> None:
-    from trainers.checks.probe_memory import Room, check_probes
+    from trainers.checks.probe_memory import MemoryLimit, check_probes
     from trainers.checks.task import check_own_probe
 
     task = task_of(runs[0], data)
     schedule = manifest.sweep.schedule.model_copy(update={"probes": [probe.code]})
     with _importable(probe):
         check_own_probe(task, name, runs[0], schedule)
-        check_probes(runs, data, schedule, [name], Room.here())
+        check_probes(runs, data, schedule, [name], MemoryLimit.here())
 
 
 def _gives_others(

@@ -22,7 +22,7 @@ from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import OF_HEADS, TRAIN
 from search_spaces.user_code.importing import UserCode
 from trainers import numerics
-from trainers.checks.probe_memory import Room, check_probes
+from trainers.checks.probe_memory import MemoryLimit, check_probes
 from trainers.problem import Problem, build_probe, place, probe_inputs
 from trainers.scoring.rows import BaselineRow
 from trainers.step import Program, state_shapes
@@ -154,7 +154,7 @@ class RunProbes:
         """Of a probe with other shots or ways."""
         name, schedule = name or self.sweep.task.icl.probe, self.schedule(shots, ways)
         if name in (*self.task.description.probes, *OF_HEADS) and name != TRAIN:
-            check_probes([self._run], self.data, schedule, [name], Room.here())
+            check_probes([self._run], self.data, schedule, [name], MemoryLimit.here())
 
     def schedule(self, shots: int | None, ways: int | None) -> Schedule:
         usual = self.sweep.schedule

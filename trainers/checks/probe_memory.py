@@ -35,23 +35,23 @@ _TRACEABLE_ITEMS = 8192  # tracing makes the causal mask, on the host
 _SHORT_TOKENS = 512  # up to which a batch's attention takes 134 MB a head
 
 
-class Room(NamedTuple):
+class MemoryLimit(NamedTuple):
     size: int
     where: str  # as in "this machine has"
 
     @classmethod
-    def here(cls) -> "Room":
+    def here(cls) -> "MemoryLimit":
         if free := free_device_bytes():
             return cls(free // jax.local_device_count(), "this machine's device has")
         return cls.of_host()
 
     @classmethod
-    def of_host(cls) -> "Room":
+    def of_host(cls) -> "MemoryLimit":
         """Without opening a device, which the driver never does."""
         return cls(psutil.virtual_memory().total, "this machine has")
 
 
-def in_words(size: int) -> str:
+def format_bytes(size: int) -> str:
     return f"{size / 1e12:,.1f} TB" if size >= 1e12 else f"{size / 1e9:,.1f} GB"
 
 
@@ -76,7 +76,7 @@ def check_probes(
     data: TaskData,
     schedule: Schedule,
     names: Collection[str],
-    room: Room,
+    limit: MemoryLimit,
 ) -> None:
     """`names` may hold `heads` and `ablations`, and own probes that `schedule` lists."""
     for run in _doubtful(runs, data, schedule, names):
@@ -86,7 +86,7 @@ def check_probes(
             batch = _batch_of(run, task, arrays, name, schedule)
             if batch and (batch, function) not in seen:
                 seen.append((batch, function))
-                _check(run, task, arrays, name, batch, function, room)
+                _check(run, task, arrays, name, batch, function, limit)
 
 
 class _Batch(NamedTuple):
@@ -135,21 +135,21 @@ def _check(
     name: str,
     batch: _Batch,
     function: Callable[..., Any],
-    room: Room,
+    limit: MemoryLimit,
 ) -> None:
     """`function` takes the arguments of `score_batch`."""
     program = Program.of(run, task).with_kernels()
     sequences, key, needed = batch.sequences, np.zeros(2, np.uint32), batch.besides
     score, state = jax.jit(functools.partial(function, program)), state_shapes(program, run)
-    if needed <= room.size:
-        needed += _peak(score.trace(state, arrays, sequences, key), room.size - needed)
-    if needed > room.size:
+    if needed <= limit.size:
+        needed += _peak(score.trace(state, arrays, sequences, key), limit.size - needed)
+    if needed > limit.size:
         shapes = (each.shape[1:] for each in jax.eval_shape(task.render, key, arrays, sequences))
         fewer = "fewer shots or ways, or " if task.description.reads_data else ""
         raise InputError(
             f"the probe {name}, with sequences of the shapes {' and '.join(map(str, shapes))}: "
             f"scoring {batch.size} at a time with model.arch={run.model.arch} needs at least "
-            f"{in_words(needed)} of memory, and {room.where} {in_words(room.size)}. "
+            f"{format_bytes(needed)} of memory, and {limit.where} {format_bytes(limit.size)}. "
             f"Give it {fewer}shorter sequences."
         )
 

@@ -1,12 +1,12 @@
-"""What an evaluation gives: rows of the metrics, baselines and heads tables, less the run's id."""
+"""Rows of the metrics, baselines and heads tables, less the run's id, with their errors."""
 
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
 
-from trainers.scoring.spread import standard_error
 from trainers.task import Probe, Task
 
 
@@ -95,3 +95,31 @@ def _details(probe: Probe, scores: np.ndarray) -> dict[str, Any]:
         error, units = max(error, cautious), min(units, probe.draws)
     by_position = scores.mean(axis=0, dtype=np.float64).tolist() if scores.ndim > 1 else None
     return {"error": error, "units": units, "by_position": by_position}
+
+
+def standard_error(
+    scores: Float[np.ndarray, " sequences"], units: Int[np.ndarray, "sequences k"] | None = None
+) -> tuple[float, int]:
+    """The mean's standard error, and the number of independent units that it rests on.
+
+    Where sequences share sampled `units`, it is the jackknife that leaves out one unit at a time,
+    and never below the error of independent sequences.
+    """
+    size = len(scores)
+    with np.errstate(invalid="ignore"):  # a score may be infinite
+        residuals = scores - scores.mean(dtype=np.float64)
+    independent = float(residuals @ residuals) / (size - 1) / size
+    if units is None:
+        return math.sqrt(independent), size
+
+    count = len(names := np.unique(units))
+    memberships = np.unique(np.arange(size)[:, None] * count + np.searchsorted(names, units))
+    sequence, unit = np.divmod(memberships, count)
+    others = size - np.bincount(unit)
+    if not others.all():  # one unit is in every sequence, so together they are one draw
+        return math.sqrt(independent * size), count
+    shifts = np.bincount(unit, residuals[sequence]) / others
+    jackknife = (count - 1) * float(shifts.var())
+    # It counts a sequence's own noise once for each of its units, where once is right.
+    times_counted = (count - 1) * float(np.mean(size / others - 1))
+    return math.sqrt(max(jackknife - (times_counted - 1) * independent, independent)), count

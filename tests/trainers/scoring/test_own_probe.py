@@ -15,8 +15,7 @@ from tests.trainers.short_runs import SMALL, few_shot
 from tests.trainers.tasks.every_task import small_task
 from trainers.problem import build_probe
 from trainers.scoring.lineage import Source, trace
-from trainers.scoring.rows import probe_rows
-from trainers.scoring.spread import standard_error
+from trainers.scoring.rows import probe_rows, standard_error
 from trainers.tasks.few_shot.constants import constant_scores
 
 SIZE = 256

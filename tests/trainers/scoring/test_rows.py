@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from trainers.scoring.spread import standard_error
+from trainers.scoring.rows import standard_error
 
 
 def pairs(rng, classes, size):
