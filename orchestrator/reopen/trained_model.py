@@ -19,10 +19,10 @@ from search_spaces.settings.task_description import ABLATIONS, HEADS
 from search_spaces.user_code.importing import UserCode
 from trainers import numerics
 from trainers.inspection import changes
-from trainers.inspection import heads as by_head
 from trainers.inspection.changes import Change, Shapes, is_traced
 from trainers.inspection.passes import Passes, chosen_activations
 from trainers.problem import joined, probe_inputs
+from trainers.scoring import heads as by_head
 from trainers.scoring.rows import HeadRow, MetricRow
 from trainers.scoring.scorer import Scorer
 from trainers.step import Program, State

@@ -14,9 +14,9 @@ from jaxtyping import Float
 
 from search_spaces.settings.task_description import TaskDescription
 from trainers import numerics
-from trainers.inspection.heads import attention_scores, scores_without
 from trainers.models.taps import Edits
 from trainers.problem import fetch, joined
+from trainers.scoring.heads import attention_scores, scores_without
 from trainers.scoring.rows import HeadRow, MetricRow, probe_rows
 from trainers.step import Program, State, score_batch
 from trainers.task import Arrays, Probe
