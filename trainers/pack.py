@@ -14,7 +14,7 @@ from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import numerics
 from trainers.models.custom import own_class
 from trainers.optimizer import Hyper
-from trainers.problem import Problem, fetch, place
+from trainers.problem import Problem
 from trainers.scoring.rows import HeadRow, MetricRow, mean_rows
 from trainers.scoring.scorer import Compiler, Scorer
 from trainers.step import (
@@ -26,6 +26,7 @@ from trainers.step import (
     training_batch,
 )
 from trainers.task import Probe, Sequences
+from trainers.transfer import fetch, place
 
 
 def first_training_batch(run: RunSettings, problem: Problem) -> Sequences:

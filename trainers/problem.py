@@ -1,11 +1,10 @@
 """A task made ready to train on: its arrays on the device, and its probes."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
-import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh
 
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import TRAIN, TaskDescription
@@ -15,6 +14,7 @@ from trainers.scoring.lineage import Shown
 from trainers.scoring.own_probe import BuiltIn, build_own_probe, call_own_probe
 from trainers.scoring.rows import BaselineRow, baseline_rows
 from trainers.task import Arrays, Probe, Scores, Sequences, Task
+from trainers.transfer import joined, place
 
 
 class Problem(NamedTuple):
@@ -91,22 +91,3 @@ def probe_inputs(task: Task, arrays: Arrays, probe: Probe) -> Shown:
     render, on_device = numerics.jit(task.render), place(arrays, None)
     inputs = joined([render(key, on_device, batch) for batch, key in probe.batches()])
     return tuple(each[: probe.size] for each in inputs)
-
-
-@numerics.pinned()
-def place(tree: Any, mesh: Mesh | None) -> Any:
-    """Put host arrays, which every process of the mesh holds alike, on the run's devices."""
-    if mesh is None:
-        return jax.device_put(tree)
-    everywhere = NamedSharding(mesh, PartitionSpec())
-    return jax.tree.map(lambda x: jax.make_array_from_process_local_data(everywhere, x), tree)
-
-
-def fetch(tree: Any) -> Any:
-    """Reading an array that ran out of memory hangs on a CPU; waiting for it raises the cause."""
-    return jax.device_get(jax.block_until_ready(tree))
-
-
-def joined(batches: list[Any], axis: int = 0) -> Any:
-    """The results for a probe's batches as one tree, on the host."""
-    return jax.tree.map(lambda *parts: np.concatenate(parts, axis), *fetch(batches))

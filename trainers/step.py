@@ -71,7 +71,7 @@ class Program:
         """The outputs under these edits, the tapped activations, and what the modules sow."""
         taps = OpenTaps(edits)
         outputs, sown = self.apply(state, *inputs, taps=taps, mutable=["intermediates"])
-        tapped = {name: _single(each) for name, each in taps.seen.items()}
+        tapped = {name: _as_float32(each) for name, each in taps.seen.items()}
         return outputs, tapped, sown_by_name(sown.get("intermediates", {}))
 
 
@@ -143,7 +143,7 @@ def loss_and_gradients(
             mutable=["batch_stats"],
             rngs=keys,
         )
-        scores = _single(program.task.score(arrays, sequences, _single(outputs)))
+        scores = _as_float32(program.task.score(arrays, sequences, _as_float32(outputs)))
         return scores[LOSS].mean(), (scores, updated["batch_stats"])
 
     gradients, (scores, batch_stats) = jax.grad(mean_loss, has_aux=True)(state.params)
@@ -158,13 +158,13 @@ def train_step(program: Program, state: State, hyper: Hyper, arrays: Arrays) -> 
     updates, optimizer = make_optimizer(hyper).update(gradients, state.optimizer, state.params)
     params = optax.apply_updates(state.params, updates)
     # An infinite second moment freezes its weight for good, and leaves the loss finite.
-    sound = jax.tree.map(
+    weights = jax.tree.map(
         lambda weight, moment: jnp.isfinite(weight) & jnp.isfinite(moment),
         params,
         highest_moments(optimizer),
     )
     others = jax.tree.map(jnp.isfinite, (scores[LOSS], batch_stats))
-    finite = jnp.stack([leaf.all() for leaf in jax.tree.leaves((sound, others))]).all()
+    finite = jnp.stack([leaf.all() for leaf in jax.tree.leaves((weights, others))]).all()
     sums = {name: total + scores[name].mean() for name, total in state.train_sums.items()}
     return State(step, ~finite, params, batch_stats, optimizer, sums)
 
@@ -189,11 +189,11 @@ def score_batch(
     edits: Edits | None = None,
 ) -> Scores:
     def model(*given: Array) -> Any:
-        return _single(program.apply(state, *given, taps=OpenTaps(edits) if edits else CLOSED))
+        return _as_float32(program.apply(state, *given, taps=OpenTaps(edits) if edits else CLOSED))
 
     inputs = _inputs(program, arrays, sequences, noise_key)
     scores = program.task.evaluate(arrays, sequences, inputs, model)
-    return _share(program, _single(scores), PartitionSpec())
+    return _shard(program, _as_float32(scores), PartitionSpec())
 
 
 def activations_on_batch(
@@ -213,15 +213,15 @@ def _stream(seed: ArrayLike, stream: int) -> PRNGKeyArray:
 
 
 def _inputs(program: Program, arrays: Arrays, sequences: Sequences, key: PRNGKeyArray) -> Inputs:
-    return _share(program, program.task.render(key, arrays, _share(program, sequences)))
+    return _shard(program, program.task.render(key, arrays, _shard(program, sequences)))
 
 
-def _single(tree: Tree) -> Tree:
+def _as_float32(tree: Tree) -> Tree:
     converted: Tree = jax.tree.map(lambda values: values.astype(jnp.float32), tree)
     return converted
 
 
-def _share(program: Program, tree: Tree, spec: PartitionSpec | None = None) -> Tree:
+def _shard(program: Program, tree: Tree, spec: PartitionSpec | None = None) -> Tree:
     """Split the leading axis over the run's devices. XLA derives the rest, batch norm included."""
     if program.mesh is None:
         return tree

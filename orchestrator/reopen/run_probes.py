@@ -23,12 +23,13 @@ from search_spaces.settings.task_description import OF_HEADS, TRAIN
 from search_spaces.user_code.importing import UserCode
 from trainers import numerics
 from trainers.checks.probe_memory import MemoryLimit, check_probes
-from trainers.problem import Problem, build_probe, place, probe_inputs
+from trainers.problem import Problem, build_probe, probe_inputs
 from trainers.scoring.rows import BaselineRow
 from trainers.step import Program, state_shapes
 from trainers.task import Arrays, Probe, Task
 from trainers.task_data import TaskData
 from trainers.tasks import data_class, task_of
+from trainers.transfer import place
 
 OtherData = str | os.PathLike[str] | Mapping[str, Any]  # a source, or settings by dotted key
 

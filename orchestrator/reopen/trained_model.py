@@ -21,12 +21,13 @@ from trainers import numerics
 from trainers.inspection import changes
 from trainers.inspection.changes import Change, Shapes, is_traced
 from trainers.inspection.passes import Passes, chosen_activations
-from trainers.problem import joined, probe_inputs
+from trainers.problem import probe_inputs
 from trainers.scoring import heads as by_head
 from trainers.scoring.rows import HeadRow, MetricRow
 from trainers.scoring.scorer import Scorer
 from trainers.step import Program, State
 from trainers.task import Probe
+from trainers.transfer import joined
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go

@@ -1,1 +1,1 @@
-"""Reading and changing what a trained model computes. Training imports only `heads`."""
+"""Reading and changing what a trained model computes. Training imports none of it."""

@@ -74,7 +74,7 @@ def patches(
             raise InputError(
                 f"heads: {name} has none. These have: {known or 'none of this model'}."
             )
-        change = Change(name, value, _heads_of(name, heads, shapes), _kept(positions))
+        change = Change(name, value, _heads_of(name, heads, shapes), _listed_if_several(positions))
         sizes = dict(enumerate(value.shape)) if value.ndim == len(axes) else {}
         likely = tuple(
             sizes[place] if axis in (_BATCH, _TIME) and sizes.get(place, 1) > 1 else usual
@@ -141,7 +141,7 @@ def _is_several(chosen: Any) -> bool:
     return np.iterable(chosen) and not isinstance(chosen, str)
 
 
-def _kept(chosen: Any) -> Any:
+def _listed_if_several(chosen: Any) -> Any:
     return list(chosen) if _is_several(chosen) else chosen
 
 
@@ -178,7 +178,7 @@ def _by_layer(pairs: Any, shapes: Shapes) -> dict[int, list[int]]:
 
 def _heads_of(name: str, heads: Any, shapes: Shapes) -> list[int] | None:
     """`heads` are numbers within any layer, or pairs of (layer, head) as `ablate` takes them."""
-    heads = _kept(heads)
+    heads = _listed_if_several(heads)
     if heads is None:
         return None
     if not (_is_several(heads) and any(map(_is_several, heads))):

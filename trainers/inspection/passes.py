@@ -10,10 +10,10 @@ from jaxtyping import Array
 
 from trainers.inspection.changes import Change, Shapes
 from trainers.models.taps import Edit, Edits
-from trainers.problem import place
 from trainers.scoring.scorer import Compiler, Scorer
 from trainers.step import Program, State, activations_on_batch
 from trainers.task import Arrays, Inputs, Probe
+from trainers.transfer import place
 
 
 def outputs_and_activations(

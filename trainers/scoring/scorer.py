@@ -15,11 +15,11 @@ from jaxtyping import Float
 from search_spaces.settings.task_description import TaskDescription
 from trainers import numerics
 from trainers.models.taps import Edits
-from trainers.problem import fetch, joined
 from trainers.scoring.heads import attention_scores, scores_without
 from trainers.scoring.rows import HeadRow, MetricRow, probe_rows
 from trainers.step import Program, State, score_batch
 from trainers.task import Arrays, Probe
+from trainers.transfer import fetch, joined
 
 _ATTENTION_SEQUENCES = 128
 

@@ -16,8 +16,8 @@ from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import LOSS
 from search_spaces.tasks.pooled import IWL, distance_to
 from trainers import numerics
-from trainers.problem import joined
 from trainers.task import Inputs, Probe, Scores, Task
+from trainers.transfer import joined
 
 _POOL_STREAM = 3  # beside those of a run, whose seed may be the pool's
 _MEMBERS_AT_ONCE, _SEQUENCES_AT_ONCE = 256, 16  # bound the memory of a posterior
@@ -82,7 +82,11 @@ class PoolTask(Task):
             return self.sample(key, arrays, size)
         for_members, for_sequences = jax.random.split(key)
         members = jax.vmap(self.member)(jax.random.split(for_members, size))
-        return Sequences(self.sequences(for_sequences, members), {})
+        return self.fresh_probe(name, members, self.sequences(for_sequences, members))
+
+    def fresh_probe(self, name: str, members: Member, shown: Inputs) -> Sequences:
+        """A probe's sequences, given one from each of some members that are in no pool."""
+        return Sequences(shown, {})
 
     def probe(self, name: str, arrays: Pool, schedule: Schedule) -> Probe:
         drawn = super().probe(name, arrays, schedule)

@@ -80,9 +80,11 @@ def test_a_probe_that_cannot_be_scored_is_refused_with_its_size(small_machine, t
 def test_a_long_probe_is_made_in_parts_that_change_nothing(monkeypatch):
     task = few_shot(RunSettings.from_dotted(SMALL | {"data.label_multiplicity": 2}))
     made = functools.partial(build_probe, task, "iwl", task.arrays(), Schedule(eval_sequences=16))
-    whole, dress, sizes = made(), probes._dress, []
+    whole, assign, sizes = made(), probes._assign_compiled, []
     monkeypatch.setattr(probes, "_PAIRS_AT_ONCE", 6 * 9**2)
-    monkeypatch.setattr(probes, "_dress", lambda *a: (sizes.append(len(a[0])), dress(*a))[1])
+    monkeypatch.setattr(
+        probes, "_assign_compiled", lambda *a: (sizes.append(len(a[0])), assign(*a))[1]
+    )
     assert same(made().sequences, whole.sequences)
     assert sizes == [6, 6, 4]
 

@@ -15,8 +15,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from trainers.kernels.cpu.dense import materialise, take_rows
-from trainers.kernels.cpu.planar_conv import Planes
-from trainers.kernels.cpu.planar_norm import NormWeights
+from trainers.kernels.cpu.planar import NormWeights, Planes
 from trainers.models.resnet import EPSILON
 from trainers.models.resnet import STEM_CHANNELS as CHANNELS
 from trainers.models.resnet import STEM_KERNEL as KERNEL
@@ -140,12 +139,12 @@ def _backward(saved: Arrays, upstream: Planes) -> tuple[Array, Array, None]:
         (*totals, below), (i, rows, *winners) = carried, inputs
 
         def window(carried: Arrays, inputs: Arrays) -> tuple[Arrays, Array]:
-            (of_kernel, of_offset, beside), (j, columns, below, row, column) = carried, inputs
+            (kernel_grad, offset_grad, beside), (j, columns, below, row, column) = carried, inputs
             own = materialise(upstream[:, i, j])
             above, by_row = _to_winner(own, row, below)
             beside, by_position = _to_winner(by_row, column, beside)
-            of_kernel += _patches(images, rows, columns) @ by_position.T
-            return (of_kernel, of_offset + jnp.where(row == _NO_WINNER, 0, own), beside), above
+            kernel_grad += _patches(images, rows, columns) @ by_position.T
+            return (kernel_grad, offset_grad + jnp.where(row == _NO_WINNER, 0, own), beside), above
 
         start: Arrays = *totals, _zeros(CHANNELS, 2 * n)
         (*totals, _), above = jax.lax.scan(
@@ -155,10 +154,10 @@ def _backward(saved: Arrays, upstream: Planes) -> tuple[Array, Array, None]:
 
     pixels = KERNEL**2 * images.shape[2]
     start = _zeros(pixels, CHANNELS), _zeros(CHANNELS, n), _zeros(side, CHANNELS, n)
-    (of_kernel, of_offset, _), _ = jax.lax.scan(
+    (kernel_grad, offset_grad, _), _ = jax.lax.scan(
         row_of_windows, start, (np.arange(side), pairs, *winners), reverse=not reverse
     )
-    return of_kernel.T, of_offset.sum(axis=1), None
+    return kernel_grad.T, offset_grad.sum(axis=1), None
 
 
 def _activations(kernel: Array, offset: Array, images: Padded) -> Planes:

@@ -67,22 +67,22 @@ def _lstm_backward(saved: tuple[Array, ...], upstream: Steps) -> tuple[Array, Ar
     def step(carry: Carry, inputs: tuple[Array, ...]) -> tuple[Carry, Array]:
         upstream, gates, squashed, previous_cell = inputs
         input_gate, candidate, forget, output = jnp.split(gates, 4, axis=-1)
-        by_hidden = carry[0] + upstream
-        by_cell = carry[1] + by_hidden * output * (1 - squashed**2)
-        by_gate = [
-            by_cell * candidate * input_gate * (1 - input_gate),
-            by_cell * input_gate * (1 - candidate**2),
-            by_cell * previous_cell * forget * (1 - forget),
-            by_hidden * squashed * output * (1 - output),
+        hidden_grad = carry[0] + upstream
+        cell_grad = carry[1] + hidden_grad * output * (1 - squashed**2)
+        gate_grads = [
+            cell_grad * candidate * input_gate * (1 - input_gate),
+            cell_grad * input_gate * (1 - candidate**2),
+            cell_grad * previous_cell * forget * (1 - forget),
+            hidden_grad * squashed * output * (1 - output),
         ]
-        by_projected = jnp.concatenate(by_gate, axis=-1)
-        return (by_projected @ transposed, by_cell * forget), by_projected
+        projected_grad = jnp.concatenate(gate_grads, axis=-1)
+        return (projected_grad @ transposed, cell_grad * forget), projected_grad
 
     zeros = jnp.zeros_like(upstream[0])
     inputs = (upstream, gates, jnp.tanh(cells), _delay(cells))
-    by_projected = jax.lax.scan(step, (zeros, zeros), inputs, reverse=True)[1]
+    projected_grad = jax.lax.scan(step, (zeros, zeros), inputs, reverse=True)[1]
     previous = materialise(_delay(hidden).reshape(-1, len(kernel)).T)
-    return by_projected, previous @ by_projected.reshape(-1, kernel.shape[1])
+    return projected_grad, previous @ projected_grad.reshape(-1, kernel.shape[1])
 
 
 _unroll_lstm.defvjp(_lstm_forward, _lstm_backward)

@@ -4,8 +4,7 @@ import flax.linen as nn
 from jaxtyping import Array, Float
 
 from trainers.kernels.cpu.folded_stem import FoldedStem
-from trainers.kernels.cpu.planar_conv import PlanarConv, Planes
-from trainers.kernels.cpu.planar_norm import PlanarNorm
+from trainers.kernels.cpu.planar import PlanarConv, PlanarNorm, Planes
 from trainers.models.resnet import Bottleneck, ResNet
 
 

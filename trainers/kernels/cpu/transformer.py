@@ -90,10 +90,10 @@ def _attend_forward(query: Array, key: Array, value: Array) -> tuple[Array, tupl
 def _attend_backward(saved: tuple[Array, ...], upstream: Array) -> tuple[Array, ...]:
     query, key, value, weights = saved
     weighted = weights * _products(upstream, value)
-    by_score = weighted - weights * weighted.sum(axis=0)
+    score_grad = weighted - weights * weighted.sum(axis=0)
     factors = [
-        (by_score.T, key),
-        (by_score.transpose(2, 0, 1), query),
+        (score_grad.T, key),
+        (score_grad.transpose(2, 0, 1), query),
         (weights.transpose(2, 0, 1), upstream),
     ]
     return tuple(materialise(materialise(a) @ b) for a, b in factors)

@@ -1,20 +1,22 @@
-"""The few-shot task's classes, as the driver sees them."""
+"""The few-shot task's classes as the driver sees them, and whether a sweep's settings fit them."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Self
 
 from search_spaces.errors import InputError
-from search_spaces.settings.run import IMAGE_SIDE, DataSettings, Past, RunSettings, Stage
+from search_spaces.settings.run import IMAGE_SIDE, VARIANTS, DataSettings, Past, RunSettings, Stage
 from search_spaces.settings.sweep import GAUSSIAN, Sweep, as_typed
 from trainers.task_data import TaskData
 from trainers.tasks.few_shot.inheritance import inherit
-from trainers.tasks.few_shot.sources.capacity import check_capacity, with_all_classes
+from trainers.tasks.few_shot.sources import omniglot
 from trainers.tasks.few_shot.sources.loading import needs_download, open_source
-from trainers.tasks.few_shot.sources.source import Gaussian, Images, Source
+from trainers.tasks.few_shot.sources.source import Gaussian, Images, Source, Vectors
 from trainers.tasks.few_shot.split import Inherited
 
 _COST_OF_DENSE, _COST_OF_RESNET = 0.2, 1000.0
+
+_CLASSES, _HELD_OUT = "data.classes", "data.holdout_classes"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -114,6 +116,44 @@ class Classes(TaskData):
                 )
             self.earlier[stage.fingerprint] = found
         return self.earlier[stage.fingerprint]
+
+
+def with_all_classes(sweep: Sweep, source: Source | None) -> Sweep:
+    """Unless a sweep says how many, it trains on all of a user's classes that are not held out."""
+    own = isinstance(source, Vectors) or (isinstance(source, Images) and not source.is_omniglot)
+    given = {*sweep.fixed, *sweep.grid, *(sweep.search.space if sweep.search else ())}
+    if not own or _CLASSES in given:
+        return sweep
+    assert isinstance(source, Vectors | Images)
+    left = len(source.counts) - max(sweep.values_of(_HELD_OUT))
+    if left < 2:
+        raise InputError(
+            f"{sweep.file}: {_HELD_OUT} leaves fewer than two of the data's {len(source.counts)} "
+            "classes to train on. Lower it."
+        )
+    variants = VARIANTS if all(sweep.values_of("data.augment")) else 1
+    return sweep.model_copy(update={"fixed": sweep.fixed | {_CLASSES: left * variants}})
+
+
+def check_capacity(source: Source | None, settings: Iterable[DataSettings], origin: str) -> None:
+    """Refuse more classes or features than the source holds. None is Omniglot, not yet fetched."""
+    if isinstance(source, Gaussian):
+        return
+    classes = len(source.counts) if source else omniglot.CHARACTERS
+    for data in settings:
+        available = max(0, classes - data.holdout_classes) * data.variants
+        if data.classes > available:
+            can_turn = not (data.augment or isinstance(source, Vectors))
+            more = ", or set data.augment=true for eight times as many" if can_turn else ""
+            raise InputError(
+                f"{origin}: {_CLASSES} is {data.classes:,}, but the data holds {available:,} "
+                f"besides the {data.holdout_classes} held out. Lower it{more}."
+            )
+        if isinstance(source, Vectors) and (data.features or 0) > source.features.shape[1]:
+            raise InputError(
+                f"{origin}: data.features is {data.features}, but the data has "
+                f"{source.features.shape[1]}. Lower it, or set null to use them as they are."
+            )
 
 
 DATA = Classes

@@ -32,14 +32,15 @@ def inherit(
     if not all(has_same_classes(stage, data, source.fingerprint) for stage in lost):
         raise _unknown_past()
     # There is no end to Gaussian classes, and the stages reach no further than this.
-    reach = sum(each.classes + each.holdout_classes for each in (data, *(s.data for s in past)))
+    settings = data, *(stage.data for stage in past)
+    gaussian_count = sum(each.classes + each.holdout_classes for each in settings)
     history: list[_Trained] = []
     for stage in past:
         theirs = source_of(stage)
-        seen = _seen(theirs, reach, () if stage.afresh else history)
+        seen = _seen(theirs, gaussian_count, () if stage.afresh else history)
         characters = split_classes(theirs, stage.data, seen)[0]
         history.append(_Trained(stage, theirs, *np.split(characters, [stage.data.classes])))
-    seen = _seen(source, reach, history)
+    seen = _seen(source, gaussian_count, history)
     if (unseen := np.count_nonzero(~seen)) < data.holdout_classes:
         if lost:
             raise _unknown_past()
@@ -88,9 +89,9 @@ def _kind(source: Images | Vectors) -> str:
     return "grey images" if source.thumbnails.shape[-1] == 1 else "colour images"
 
 
-def _seen(source: Source, reach: int, history: Sequence[_Trained]) -> np.ndarray:
+def _seen(source: Source, gaussian_count: int, history: Sequence[_Trained]) -> np.ndarray:
     """Whether each of the source's characters has, or may have, been trained on."""
-    seen = np.zeros(reach if isinstance(source, Gaussian) else len(source.counts), bool)
+    seen = np.zeros(gaussian_count if isinstance(source, Gaussian) else len(source.counts), bool)
     for stage, theirs, characters, held_out in history:
         if stage.after_unknown:
             seen |= ~np.isin(np.arange(len(seen)), held_out)
@@ -99,8 +100,8 @@ def _seen(source: Source, reach: int, history: Sequence[_Trained]) -> np.ndarray
         elif type(theirs) is type(source):
             assert not isinstance(theirs, Gaussian)
             assert not isinstance(source, Gaussian)
-            trained = _item_hashes(theirs)[np.isin(_owners(theirs), characters)]
-            seen[_owners(source)[np.isin(_item_hashes(source), trained)]] = True
+            trained = _item_hashes(theirs)[np.isin(_class_of_each_row(theirs), characters)]
+            seen[_class_of_each_row(source)[np.isin(_item_hashes(source), trained)]] = True
     return seen
 
 
@@ -108,7 +109,7 @@ def _rows(source: Images | Vectors) -> np.ndarray:
     return source.features if isinstance(source, Vectors) else source.thumbnails
 
 
-def _owners(source: Images | Vectors) -> np.ndarray:
+def _class_of_each_row(source: Images | Vectors) -> np.ndarray:
     return np.repeat(np.arange(len(source.counts)), source.counts)
 
 

@@ -12,7 +12,7 @@ from search_spaces.settings.schedule import Schedule
 from search_spaces.tasks.few_shot import description as names
 from trainers.task import Probe
 from trainers.tasks.few_shot.dataset import Dataset, class_frequencies
-from trainers.tasks.few_shot.sequences import Recipe, dress
+from trainers.tasks.few_shot.sequences import SamplerSettings, assign_exemplars_and_labels
 from trainers.tasks.few_shot.sources.source import Source
 from trainers.tasks.few_shot.split import Split, split_classes
 
@@ -24,7 +24,7 @@ _BATCH_OF_IMAGES = 32
 _PARTNER_ATTEMPTS = 64
 _PAIRS_AT_ONCE = 2**26  # choosing exemplars compares each item of a sequence with each other
 
-_dress = jax.jit(dress, static_argnames="recipe")
+_assign_compiled = jax.jit(assign_exemplars_and_labels, static_argnames="sampler")
 
 
 def build_probe(
@@ -58,19 +58,19 @@ def build_probe(
             labels = np.take_along_axis(novel, labels, axis=1)
     bits = random.randint(2**32, size=(2, *classes.shape), dtype=np.uint32)
     without_items = dataset._replace(items=np.zeros(0))
-    recipe = Recipe.of(data)
+    sampler = SamplerSettings.of(data)
     at_once = max(1, _PAIRS_AT_ONCE // classes.shape[1] ** 2)
     parts = [
-        jax.device_get(_dress(classes[rows], *bits[:, rows], without_items, recipe))
+        jax.device_get(_assign_compiled(classes[rows], *bits[:, rows], without_items, sampler))
         for rows in (slice(start, start + at_once) for start in range(0, size, at_once))
     ]
     sequences = jax.tree.map(lambda *columns: np.concatenate(columns), *parts)
     if labels is not None:
         sequences = sequences._replace(labels=labels.astype(np.int32))
     # As many answers in every probe, so that all share one compiled function.
-    answers = sequences.labels[:, -1:].repeat(recipe.multiplicity, axis=1)
+    answers = sequences.labels[:, -1:].repeat(sampler.multiplicity, axis=1)
     if name in IN_WEIGHTS:
-        answers = recipe.label(sequences.classes[:, -1:], np.arange(recipe.multiplicity))
+        answers = sampler.label(sequences.classes[:, -1:], np.arange(sampler.multiplicity))
     return Probe(
         sequences._replace(answers=answers.astype(np.int32)),
         batch_size(dataset),
@@ -84,15 +84,15 @@ def batch_size(dataset: Dataset) -> int:
     return _BATCH_OF_IMAGES if np.ndim(dataset.items) > 2 else _BATCH_OF_VECTORS
 
 
-def asks_of_untrained(name: str, ours: Split, stages: Iterable[Split]) -> bool:
+def asks_about_untrained_classes(name: str, ours: Split, stages: Iterable[Split]) -> bool:
     """Whether it takes classes for trained, or their labels for learned, that no stage had so."""
     if name not in (names.ICL_TRAIN, names.FLIP, names.CIWL, *IN_WEIGHTS):
         return False
 
     def taught(split: Split, classes: range) -> set[object]:
-        data, recipe = split.data, Recipe.of(split.data)
+        data, sampler = split.data, SamplerSettings.of(split.data)
         ranks = np.array(classes)[:, None]
-        labels = recipe.label(ranks, np.arange(data.label_multiplicity))  # type: ignore[arg-type]
+        labels = sampler.label(ranks, np.arange(data.label_multiplicity))  # type: ignore[arg-type]
         columns = split.characters[ranks], split.variants[ranks], labels
         return set(map(tuple, np.hstack(columns[:2] if name == names.ICL_TRAIN else columns)))
 

@@ -11,7 +11,7 @@ from search_spaces.settings.run import DataSettings
 from trainers.tasks.few_shot.dataset import Dataset
 
 
-class Recipe(NamedTuple):
+class SamplerSettings(NamedTuple):
     """The data settings that are compiled into the sampler."""
 
     classes: int | None  # only where labels depend on it, so that other counts share the code
@@ -19,13 +19,15 @@ class Recipe(NamedTuple):
     shared_labels: int | None
     context: int
     burst: int
-    dealt_labels: int | None  # if labels are dealt afresh in each sequence, from how many
+    relabel_from: int | None  # if each sequence draws its labels afresh, from how many
 
     @classmethod
-    def of(cls, data: DataSettings) -> "Recipe":
-        dealt = data.training_labels if data.relabel else None
+    def of(cls, data: DataSettings) -> "SamplerSettings":
+        relabel_from = data.training_labels if data.relabel else None
         classes = None if data.labels else data.classes
-        return cls(classes, data.label_multiplicity, data.labels, data.context, data.burst, dealt)
+        return cls(
+            classes, data.label_multiplicity, data.labels, data.context, data.burst, relabel_from
+        )
 
     def bursty_slots(self) -> np.ndarray:
         """Which independent class draw fills each context slot; the last draw is the query's."""
@@ -48,7 +50,7 @@ class Sequences(NamedTuple):
     answers: Int[Array, "batch answers"] | None = None  # all that count as right, in a probe
 
 
-class Given(NamedTuple):
+class GivenSequences(NamedTuple):
     """Sequences that a user made, as the model is to see them."""
 
     items: Float[Array, "batch items ..."]
@@ -57,34 +59,34 @@ class Given(NamedTuple):
 
 
 def sample_training(
-    key: PRNGKeyArray, dataset: Dataset, recipe: Recipe, batch_size: int
+    key: PRNGKeyArray, dataset: Dataset, sampler: SamplerSettings, batch_size: int
 ) -> Sequences:
     # One call for all the bits: each call is costly to compile and to run on a CPU.
-    shape = (4, batch_size, recipe.context + 1)
+    shape = (4, batch_size, sampler.context + 1)
     for_class, for_order, for_exemplar, for_label = jax.random.bits(key, shape)
     drawn = jnp.searchsorted(dataset.thresholds, for_class, method="scan_unrolled")
     bursty = (for_order[:, -1:] >> 8) < dataset.p_bursty * 2**24
-    order = _without_repeats(for_order[:, :-1], recipe.context, jnp.zeros_like(drawn[:, :-1]))
-    slots = jnp.where(bursty, jnp.asarray(recipe.bursty_slots())[order], order)
+    order = _without_repeats(for_order[:, :-1], sampler.context, jnp.zeros_like(drawn[:, :-1]))
+    slots = jnp.where(bursty, jnp.asarray(sampler.bursty_slots())[order], order)
     classes = jnp.concatenate([jnp.take_along_axis(drawn, slots, axis=1), drawn[:, -1:]], axis=1)
-    sequences = dress(classes, for_exemplar, for_label, dataset, recipe)
-    if recipe.dealt_labels is None:
+    sequences = assign_exemplars_and_labels(classes, for_exemplar, for_label, dataset, sampler)
+    if sampler.relabel_from is None:
         return sequences
-    dealt = _without_repeats(for_label, recipe.dealt_labels, jnp.zeros_like(classes))
-    return sequences._replace(labels=_as_first_of_class(dealt, classes))
+    fresh = _without_repeats(for_label, sampler.relabel_from, jnp.zeros_like(classes))
+    return sequences._replace(labels=_as_first_of_class(fresh, classes))
 
 
-def dress(
+def assign_exemplars_and_labels(
     classes: Int[Array, "batch items"],
     for_exemplar: UInt32[Array, "batch items"],
     for_label: UInt32[Array, "batch items"],
     dataset: Dataset,
-    recipe: Recipe,
+    sampler: SamplerSettings,
 ) -> Sequences:
     """Give each item an exemplar, and each class one of its labels for the whole sequence."""
     exemplars = _without_repeats(for_exemplar, jnp.asarray(dataset.item_count)[classes], classes)
-    which = _as_first_of_class(for_label, classes) % recipe.multiplicity
-    return Sequences(classes, exemplars, recipe.label(classes, which.astype(jnp.int32)))
+    which = _as_first_of_class(for_label, classes) % sampler.multiplicity
+    return Sequences(classes, exemplars, sampler.label(classes, which.astype(jnp.int32)))
 
 
 def render(

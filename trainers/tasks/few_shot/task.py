@@ -19,22 +19,25 @@ from search_spaces.tasks.few_shot.spelling import Spelling
 from trainers.models.network import Network
 from trainers.task import Inputs, Probe, Scores, Task
 from trainers.task_data import TaskData
-from trainers.tasks.few_shot import metrics, spelled
-from trainers.tasks.few_shot.baselines import nearest_is_right
+from trainers.tasks.few_shot import metrics, probes
+from trainers.tasks.few_shot.baselines import constant_scores, nearest_is_right
 from trainers.tasks.few_shot.classifier import classify, spell_out
-from trainers.tasks.few_shot.constants import constant_scores
 from trainers.tasks.few_shot.data import Classes
 from trainers.tasks.few_shot.dataset import Dataset, build_dataset, padded
 from trainers.tasks.few_shot.examples import example_rows
-from trainers.tasks.few_shot.heads import score_heads
-from trainers.tasks.few_shot.probes import IN_WEIGHTS, asks_of_untrained, batch_size, build_probe
-from trainers.tasks.few_shot.sequences import Given, Recipe, Sequences, render, sample_training
+from trainers.tasks.few_shot.sequences import (
+    GivenSequences,
+    SamplerSettings,
+    Sequences,
+    render,
+    sample_training,
+)
 from trainers.tasks.few_shot.sources.source import Source, item_shape
 from trainers.tasks.few_shot.split import Inherited, Split, split_classes
 
 
 class FewShot(Task):
-    recipe: Recipe
+    sampler: SamplerSettings
     item_shape: tuple[int, ...]
     outputs: int
     novel_labels: int
@@ -53,11 +56,11 @@ class FewShot(Task):
         settings, shape = run.data, item_shape(data.source, run.data)
         labels = settings.outputs, settings.novel_labels
         spelling = Spelling.of(settings) if settings.label_tokens > 1 else None
-        return cls(Recipe.of(settings), shape, *labels, spelling, settings, data, run.past)
+        return cls(SamplerSettings.of(settings), shape, *labels, spelling, settings, data, run.past)
 
     @property
     def token_count(self) -> int:
-        return (1 + self.label_tokens) * (self.recipe.context + 1) - 1
+        return (1 + self.label_tokens) * (self.sampler.context + 1) - 1
 
     @property
     def label_tokens(self) -> int:
@@ -67,13 +70,13 @@ class FewShot(Task):
         return padded(build_dataset(self._source, self.settings, self._inherited), self.settings)
 
     def sample(self, key: PRNGKeyArray, arrays: Dataset, size: int) -> Sequences:
-        return sample_training(key, arrays, self.recipe, size)
+        return sample_training(key, arrays, self.sampler, size)
 
     def probe(self, name: str, arrays: Dataset, schedule: Schedule) -> Probe | None:
         if (original := self.description.sequences_of(name)) != name:
             probe = self.probe(original, arrays, schedule)
             return probe and self.under_rare_labels(probe)
-        return build_probe(
+        return probes.build_probe(
             name, self._source, arrays, self.settings, schedule, self._inherited.seen
         )
 
@@ -94,17 +97,22 @@ class FewShot(Task):
                 before = relevant_stages(stage.data, stage.fingerprint, past[:index])
                 seen = self.classes.inherited(stage.data, () if stage.afresh else before).seen
                 stages.append(Split(stage.data, *split_classes(source, stage.data, seen)))
-        return asks_of_untrained(self.description.sequences_of(probe), self._split, stages)
+        name = self.description.sequences_of(probe)
+        return probes.asks_about_untrained_classes(name, self._split, stages)
 
-    def render(self, key: PRNGKeyArray, arrays: Dataset, sequences: Sequences | Given) -> Inputs:
-        items = sequences.items if isinstance(sequences, Given) else render(key, arrays, sequences)
-        return items, sequences.labels
+    def render(
+        self, key: PRNGKeyArray, arrays: Dataset, sequences: Sequences | GivenSequences
+    ) -> Inputs:
+        if isinstance(sequences, GivenSequences):
+            return sequences.items, sequences.labels
+        return render(key, arrays, sequences), sequences.labels
 
     def probe_of(self, arrays: Dataset, *inputs: Any) -> Probe:
         """The last label is the target, so it has to be a known one too."""
         items, labels = inputs
         self._check_labels(labels[:, -1])
-        return Probe(Given(items.astype(np.float32), labels.astype(np.int32)), batch_size(arrays))
+        given = GivenSequences(items.astype(np.float32), labels.astype(np.int32))
+        return Probe(given, probes.batch_size(arrays))
 
     def derived(self, probe: Probe, originals: Sequences | None) -> Probe:
         """Which answers are right, and so chance, carries over only with the labels."""
@@ -113,7 +121,7 @@ class FewShot(Task):
         return probe._replace(sequences=probe.sequences._replace(answers=originals.answers))
 
     def constant_scores(self, sequences: Sequences) -> dict[str, float]:
-        labels, right = np.asarray(sequences.labels), np.asarray(_right(sequences))
+        labels, right = np.asarray(sequences.labels), np.asarray(_right_answers(sequences))
         return constant_scores(labels, right, self.outputs)
 
     def predict(self, net: Network, items: Array, labels: Array) -> Array:
@@ -123,8 +131,8 @@ class FewShot(Task):
 
     def score(self, arrays: Dataset, sequences: Sequences, outputs: Array) -> Scores:
         if self.spelling:
-            return spelled.score_target(self.spelling, outputs, sequences.labels)
-        return metrics.score(outputs, sequences.labels, _right(sequences))
+            return metrics.score_spelled_target(self.spelling, outputs, sequences.labels)
+        return metrics.score(outputs, sequences.labels, _right_answers(sequences))
 
     def evaluate(
         self, arrays: Dataset, sequences: Sequences, inputs: Inputs, model: Callable[..., Array]
@@ -132,7 +140,9 @@ class FewShot(Task):
         if not self.spelling:
             return super().evaluate(arrays, sequences, inputs, model)
         items, labels = inputs
-        return spelled.score_answer(self.spelling, partial(model, items), labels, _right(sequences))
+        return metrics.score_spelled_answer(
+            self.spelling, partial(model, items), labels, _right_answers(sequences)
+        )
 
     def metrics_of(self, probe: str) -> tuple[str, ...]:
         """Training never lets a model spell an answer of its own."""
@@ -143,7 +153,7 @@ class FewShot(Task):
         shown = max(1, means[metrics.CONTEXT_LABELS])
         outputs = self.outputs + (round(shown) if probe == names.ICL_NOVEL else 0)
         outputs = self.spelling.words if self.spelling else outputs
-        right_labels = self.recipe.multiplicity if probe in IN_WEIGHTS else 1
+        right_labels = self.sampler.multiplicity if probe in probes.IN_WEIGHTS else 1
         return metrics.chance_levels(outputs, right_labels, shown)
 
     def baselines(self, arrays: Dataset, sequences: Sequences, *inputs: Any) -> dict[str, Scores]:
@@ -151,7 +161,7 @@ class FewShot(Task):
 
     def blank_inputs(self) -> Inputs:
         """Without the data, which a dry run may not have."""
-        shape = 1, self.recipe.context + 1
+        shape = 1, self.sampler.context + 1
         return jnp.zeros((*shape, *self.item_shape)), jnp.zeros(shape, jnp.int32)
 
     def check_inputs(self, items: np.ndarray, labels: np.ndarray) -> None:
@@ -172,7 +182,7 @@ class FewShot(Task):
             raise InputError(f"labels: {label} is unknown. This model has 0 to {known - 1}.")
 
     def score_heads(self, weights: Array, sequences: Sequences) -> Array:
-        return score_heads(weights, sequences.labels, self.label_tokens)
+        return metrics.score_heads(weights, sequences.labels, self.label_tokens)
 
     def tokens(self, *inputs: Any) -> list[tuple[str, np.ndarray | None]]:
         found: list[tuple[str, np.ndarray | None]] = []
@@ -203,7 +213,7 @@ class FewShot(Task):
         return self.classes.source
 
 
-def _right(sequences: Sequences) -> Array:
+def _right_answers(sequences: Sequences) -> Array:
     return sequences.labels[:, -1:] if sequences.answers is None else sequences.answers
 
 

@@ -49,14 +49,12 @@ class Markov(PoolTask):
         first = (points[0] * self.states).astype(jnp.int32)
         return (jnp.column_stack([first, jax.lax.scan(move, first, points[1:])[1].T]),)
 
-    def sample_probe(self, name: str, key: PRNGKeyArray, arrays: Pool, size: int) -> Sequences:
+    def fresh_probe(self, name: str, members: Chains, shown: Inputs) -> Sequences:
         if name != names.TRUE_CHAIN:
-            return super().sample_probe(name, key, arrays, size)
-        for_chains, for_walks = jax.random.split(jax.random.fold_in(key, arrays.seed))
-        chains = jax.vmap(self.member)(jax.random.split(for_chains, size))
-        walks = self.sequences(for_walks, chains)[0][:, : names.TRUE_CHAIN_CONTEXT + 1]
+            return super().fresh_probe(name, members, shown)
+        walks = shown[0][:, : names.TRUE_CHAIN_CONTEXT + 1]
         # The walk has mixed by then, so its state weighs the rows by the stationary distribution.
-        return Sequences((walks,), {}, jnp.log(chains[jnp.arange(size), walks[:, -2]]))
+        return Sequences((walks,), {}, jnp.log(members[jnp.arange(len(walks)), walks[:, -2]]))
 
     def predict(
         self, net: Network, states: Int[Array, "batch length"]

@@ -12,8 +12,8 @@ from search_spaces.errors import InputError
 from search_spaces.settings.run import DataSettings
 from tests.fake_omniglot import archive, archives, unpack
 from tests.shared_files import SHARED, needs_shared
+from trainers.tasks.few_shot.data import check_capacity
 from trainers.tasks.few_shot.sources import omniglot
-from trainers.tasks.few_shot.sources.capacity import check_capacity
 from trainers.tasks.few_shot.sources.loading import open_source
 
 ONE = "images_background/Alpha/character01/0001_01.png"

@@ -7,8 +7,8 @@ from search_spaces.files.loading import load_sweep
 from search_spaces.settings.run import DataSettings, RunSettings
 from tests.trainers.short_runs import few_shot
 from trainers.step import count_parameters
+from trainers.tasks.few_shot.data import check_capacity, with_all_classes
 from trainers.tasks.few_shot.dataset import build_dataset
-from trainers.tasks.few_shot.sources.capacity import check_capacity, with_all_classes
 from trainers.tasks.few_shot.sources.loading import open_source
 
 RANDOM = np.random.RandomState(0)

@@ -7,8 +7,7 @@ from search_spaces.settings.schedule import Schedule
 from tests.trainers.short_runs import few_shot
 from trainers.problem import Problem
 from trainers.tasks.few_shot.dataset import class_frequencies
-from trainers.tasks.few_shot.heads import score_heads
-from trainers.tasks.few_shot.metrics import chance_levels, score
+from trainers.tasks.few_shot.metrics import chance_levels, score, score_heads
 from trainers.tasks.few_shot.sequences import render
 
 SIZE = 2048

@@ -10,7 +10,7 @@ from search_spaces.settings.schedule import Schedule
 from tests.fake_omniglot import CHARACTERS
 from trainers.tasks.few_shot.dataset import build_dataset
 from trainers.tasks.few_shot.probes import build_probe
-from trainers.tasks.few_shot.sequences import Recipe, Sequences, render, sample_training
+from trainers.tasks.few_shot.sequences import SamplerSettings, Sequences, render, sample_training
 from trainers.tasks.few_shot.sources.source import Gaussian, Images, make_thumbnails
 from trainers.tasks.few_shot.split import orient, split_classes
 
@@ -23,7 +23,7 @@ render_jit = jax.jit(render)
 def sample(source=None, size=SIZE, **settings):
     data = DataSettings(**{"features": 4, "variation": "single"} | settings)
     dataset = build_dataset(source or Gaussian(), data)
-    return dataset, jax.device_get(sample_jit(KEY, dataset, Recipe.of(data), size))
+    return dataset, jax.device_get(sample_jit(KEY, dataset, SamplerSettings.of(data), size))
 
 
 def plausible(counts, probabilities=None):

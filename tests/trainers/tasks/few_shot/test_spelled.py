@@ -12,8 +12,7 @@ from search_spaces.files.loading import load_sweep
 from search_spaces.settings.run import DataSettings
 from search_spaces.tasks.few_shot.spelling import Spelling
 from tests.trainers.short_runs import start
-from trainers.tasks.few_shot.heads import score_heads
-from trainers.tasks.few_shot.spelled import score_answer, score_target
+from trainers.tasks.few_shot.metrics import score_heads, score_spelled_answer, score_spelled_target
 
 
 @given(st.integers(2, 3000), st.integers(0, 50), st.integers(2, 8))
@@ -47,8 +46,8 @@ def test_scores_equal_those_of_decoding_one_sequence_at_a_time():
             word += (max(offered, key=table[row, word].__getitem__),)
         return words.index(word)
 
-    scores = score_answer(spelling, model, labels, right)
-    in_training = score_target(spelling, model(labels), labels)
+    scores = score_spelled_answer(spelling, model, labels, right)
+    in_training = score_spelled_target(spelling, model(labels), labels)
     for row, (*context, target) in enumerate(labels):
         answer, word = decode(row, range(8)), words[target]
         assert scores["full_accuracy"][row] == (answer in right[row])

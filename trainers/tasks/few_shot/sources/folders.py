@@ -8,7 +8,7 @@ import numpy as np
 from search_spaces.errors import InputError
 from trainers.tasks.few_shot.sources.omniglot import is_clutter
 from trainers.tasks.few_shot.sources.pictures import SUFFIXES, decode_images
-from trainers.tasks.few_shot.sources.splits import SPLITS, pooling_note
+from trainers.tasks.few_shot.sources.source import SPLITS, pooling_note
 
 _LAYOUT = "Give --data a folder with one subfolder of images for each class, or Omniglot's."
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from search_spaces.errors import InputError
-from trainers.tasks.few_shot.sources.splits import SPLITS, pooling_note
+from trainers.tasks.few_shot.sources.source import SPLITS, pooling_note
 
 Arrays = Mapping[str, np.ndarray]
 

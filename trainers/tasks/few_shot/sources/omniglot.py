@@ -15,7 +15,7 @@ from PIL import Image
 
 from search_spaces.errors import InputError
 from search_spaces.settings.run import IMAGE_SIDE
-from trainers.tasks.few_shot.sources.progress import decoding
+from trainers.tasks.few_shot.sources.pictures import with_progress
 
 URL = "https://raw.githubusercontent.com/brendenlake/omniglot/master/python/"
 ARCHIVES = {
@@ -109,7 +109,7 @@ def decode(places: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
                     f"an Omniglot character has {DRAWINGS}. Unpack or download it again."
                 )
         pixels = np.empty((len(ordered), IMAGE_SIDE, IMAGE_SIDE, 1), np.uint8)
-        for index, drawing in enumerate(decoding(ordered)):
+        for index, drawing in enumerate(with_progress(ordered)):
             pixels[index, ..., 0] = _decode_drawing(drawing)
     return np.full(len(characters), DRAWINGS), pixels
 

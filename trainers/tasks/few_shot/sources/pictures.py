@@ -1,16 +1,18 @@
 """From image files of any size and bit depth to the model's squares of bytes."""
 
 import contextlib
+import sys
+import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from search_spaces.errors import InputError
 from search_spaces.settings.run import IMAGE_SIDE
-from trainers.tasks.few_shot.sources.progress import decoding
 
 SUFFIXES = [".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"]
 SUFFIXES += [".pbm", ".pgm", ".pnm", ".ppm"]
@@ -20,6 +22,10 @@ _BITS = (1, 8, 10, 12, 14, 16, 20, 24, 28, 31)
 _DIMMEST = 1 / 16  # of white: if the brightest pixel is darker, the scale is some other one
 
 Peak = tuple[float, Path]  # the brightest value, and where it is
+
+SECONDS_BETWEEN_LINES = 5.0
+
+Item = TypeVar("Item")
 
 
 def decode_images(files: Sequence[Path]) -> tuple[np.ndarray, list[str]]:
@@ -32,7 +38,7 @@ def decode_images(files: Sequence[Path]) -> tuple[np.ndarray, list[str]]:
     deep: dict[int, str] = {}
     peaks: dict[str, Peak] = {}
     cut: list[int] = []
-    for index, file in enumerate(decoding(files)):
+    for index, file in enumerate(with_progress(files)):
         image, lost_low_bits = _open(file)
         if kind := _DEEP_MODES.get(image.mode[:4]):
             deep[index] = kind
@@ -46,7 +52,7 @@ def decode_images(files: Sequence[Path]) -> tuple[np.ndarray, list[str]]:
             "top 8 can be read, which leaves them black. Save them with 8 bits, or in grey."
         )
     whites = {kind: _white(kind, peak) for kind, peak in peaks.items()}
-    for index in decoding(list(deep)):
+    for index in with_progress(list(deep)):
         pixels[index] = _square(_in_bytes(_open(files[index])[0], whites[deep[index]]))
     return pixels, _notes(whites)
 
@@ -117,3 +123,23 @@ def _square(image: Image.Image) -> np.ndarray:
 
 def _notes(whites: Mapping[str, int]) -> list[str]:
     return [f"white is {white:,} in {kind} images" for kind, white in whites.items()]
+
+
+def with_progress(images: Sequence[Item]) -> Iterator[Item]:
+    """Says how far it has come, since a large folder takes minutes. On a screen one line is
+    rewritten; in a log or a notebook, a line comes now and then."""
+    pause, end = (0.2, "\r") if sys.stderr.isatty() else (SECONDS_BETWEEN_LINES, "\n")
+    said = started = time.monotonic()
+
+    def say(done: int, end: str) -> None:
+        print(
+            f"Decoding   {done:,} of {len(images):,} images", end=end, file=sys.stderr, flush=True
+        )
+
+    for done, image in enumerate(images):
+        if time.monotonic() - said > pause:
+            say(done, end)
+            said = time.monotonic()
+        yield image
+    if said > started:
+        say(len(images), "\n")

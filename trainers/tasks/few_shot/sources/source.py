@@ -1,6 +1,7 @@
 """Where classes come from, before any run setting is applied."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,9 @@ from search_spaces.settings.run import IMAGE_SIDE, DataSettings
 from search_spaces.tasks.few_shot.constraints import THUMBNAIL_SIDE
 
 Pixels = UInt8[np.ndarray, "drawings height width channels"]
+
+# A data set's own splits. They are pooled, since we hold out classes rather than exemplars.
+SPLITS = ("train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing")
 
 
 @dataclass(frozen=True)
@@ -82,3 +86,8 @@ def resized(pixels: Pixels, side: int) -> Pixels:
 
 def _planes(pixels: Pixels) -> list[UInt8[np.ndarray, "few channels height width"]]:
     return np.array_split(np.moveaxis(pixels, -1, 1), 1 + len(pixels) // 256)
+
+
+def pooling_note(names: Iterable[str]) -> list[str]:
+    names = list(names)
+    return [f"{' and '.join(names)} are pooled"] if len(names) > 1 else []
