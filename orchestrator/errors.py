@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from analysis.store.files import Store
     from analysis.store.layout import RunRow
 
+_BLAME = "It was raised by run"
+
 
 class RayLost(SweepError):
     """Ray or Tune failed in a way that starting them afresh may mend."""
@@ -38,12 +40,19 @@ def describe_failure(row: "RunRow") -> str:
     return f"run {row['run_id']}: {last_line}"
 
 
+def blame_runs(error: Exception, run_ids: Iterable[str]) -> None:
+    """For an error that goes on to the user, and that is not the store's even if an `OSError`."""
+    error.add_note(f"{_BLAME} {', '.join(run_ids)}.")
+
+
 @contextlib.contextmanager
 def storage_errors(store: "Store") -> Iterator[None]:
     """Tell a failure of the store, which stops the sweep, from a failure of one run."""
     try:
         yield
     except OSError as error:
+        if any(note.startswith(_BLAME) for note in getattr(error, "__notes__", ())):
+            raise
         cause = os.strerror(error.errno) if error.errno else str(error)
         raise SweepError(
             f"{store.location}: cannot use the results folder: {cause}. What is stored is intact; "

@@ -50,7 +50,7 @@ def pinned() -> Iterator[None]:
             if (theirs := getattr(jax.config, name)) == value:
                 continue
             # Only such a block overrides a caller's, as in `with jax.disable_jit():`.
-            if block := getattr(jax, name.removeprefix("jax_"), None):
+            if (block := getattr(jax, name.removeprefix("jax_"), None)) is not None:
                 stack.enter_context(block(value))
             else:
                 stack.callback(jax.config.update, name, theirs)

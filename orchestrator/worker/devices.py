@@ -22,6 +22,7 @@ from orchestrator.errors import WorkerLost
 from orchestrator.hosts.machine import BUSY_CHIP_SECONDS, HOW_TO_INSTALL, environment
 from orchestrator.hosts.placement import Execution, Placement
 from search_spaces.errors import InputError, SweepError
+from trainers import numerics
 from trainers.cache import use_compilation_cache
 from trainers.memory import reuse_host_memory
 from trainers.step import BATCH_AXIS
@@ -72,11 +73,13 @@ def open_devices(
 
 
 def local_devices(execution: Execution, owns_process: bool) -> Sequence[jax.Device]:
-    """Those of `--local`. JAX may have started already, and stays as it is in another's process."""
+    """Those of `--local`. JAX may have started already."""
     device, count = execution.device, execution.devices_per_run
     if owns_process:
         _prepare(device)
-    device = device or jax.default_backend()
+    else:
+        jax.devices()  # so that it starts as the caller has set it, and not as a check would
+    device = device or numerics.platform()
     if device == "cpu":
         if owns_process:
             reuse_host_memory()

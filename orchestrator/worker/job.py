@@ -41,6 +41,7 @@ class Job:
     bars: Mapping[str, Mapping[int, float]] = field(default_factory=dict)  # by run, then step
     device: str = "cpu"
     devices: int = 1  # that share each batch
+    compiled: bool = True  # JAX_DISABLE_JIT rounds otherwise, as another device does
 
     @property
     def writer(self) -> Writer:

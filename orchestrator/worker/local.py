@@ -13,6 +13,7 @@ from typing import TypeVar
 import jax
 
 from analysis.store import outages
+from orchestrator.errors import blame_runs
 from orchestrator.hosts.placement import Execution, Placement
 from orchestrator.signals import DeferredStop
 from orchestrator.worker.debugging import DebuggedPack
@@ -33,13 +34,6 @@ from trainers.pack import Pack
 T = TypeVar("T")
 
 
-class _RunRaised(Exception):
-    """Carries an error past the main loop, which takes any `OSError` for the store's."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
-
-
 @contextlib.contextmanager
 def local_executor(
     execution: Execution, *, owns_process: bool = False, dry_run: bool = False
@@ -51,20 +45,16 @@ def local_executor(
             executor = LocalExecutor(execution, debugging, owns_process)
             with jax.default_device(cpus_of_a_worker(1)[0]):  # for all but training
                 yield executor
-        return
-    except _RunRaised as raised:
-        error = raised.error
     except InputError as refusal:
-        error = refusal
+        causes = list(_causes(refusal))
+        if any(isinstance(cause, bdb.BdbQuit) for cause in causes):
+            raise bdb.BdbQuit from None
+        if theirs := next(filter(user_frames, causes), None):
+            traceback.print_exception(theirs)  # of which a check's message has only one line
+        raise
     finally:
         jax.config.update("jax_platforms", platforms)  # the checks narrow it
         outages.wait_again()
-    causes = list(_chain(error))
-    if any(isinstance(cause, bdb.BdbQuit) for cause in causes):
-        raise bdb.BdbQuit
-    if isinstance(error, InputError) and (theirs := list(filter(user_frames, causes[1:]))):
-        traceback.print_exception(theirs[0])  # of which a check's message has only one line
-    raise error
 
 
 class LocalExecutor:
@@ -89,24 +79,25 @@ class LocalExecutor:
         try:
             with self._without_breakpoints():
                 return checks()
-        except InputError:
-            if not self._debugging:
+        except InputError as error:
+            if not self._debugging or any(isinstance(e, bdb.BdbQuit) for e in _causes(error)):
                 raise
-            with numerics.debugging(self._debugging):  # which may show where the fault lies
-                checks()
-            raise
+            refusal = error
+        with numerics.debugging(self._debugging):  # which may show where the fault lies
+            checks()
+        raise refusal
 
     def train(self, work: Work) -> None:
         work.on_event(("Device", self.placement))
-        if numerics.DISABLE_JIT in self._debugging:
+        compiled = numerics.DISABLE_JIT not in self._debugging
+        if not compiled:
             rounding = "JAX_DISABLE_JIT is set: steps are slow, and are stored with other rounding."
             work.on_event(("Warning", rounding))
         open_pack = functools.partial(Pack, mesh=self.mesh)
         if self._debugging:
             open_pack = functools.partial(DebuggedPack, mesh=self.mesh, flags=self._debugging)
         while job := work.next_job(self.placement):
-            with self.on_its_device():
-                trainer = Trainer(job, self.mesh, open_pack, retries=False)
+            trainer = Trainer(replace(job, compiled=compiled), self.mesh, open_pack, retries=False)
             for pack in job.packs:
                 self._train_pack(trainer, pack, work)
 
@@ -121,7 +112,7 @@ class LocalExecutor:
             while report and not report.done:
                 with self._stop.block():
                     report = None  # in the middle of a slice, weights may be ahead of the metrics
-                    report = self._advance(trainer)
+                    report = self._advance(trainer, pack)
                 work.on_event(report)
                 work.on_tick()
         except KeyboardInterrupt:
@@ -130,14 +121,15 @@ class LocalExecutor:
                     trainer.save()
             raise
 
-    def _advance(self, trainer: Trainer) -> TrialReport:
+    def _advance(self, trainer: Trainer, pack: list[Assignment]) -> TrialReport:
         began = time.monotonic()
         try:
             with self.on_its_device():
                 report = trainer.advance()
                 jax.effects_barrier()  # so that `jax.debug.print` comes before our own lines
         except Exception as error:
-            raise _RunRaised(error) from None
+            blame_runs(error, [run.run_id for run, _ in pack])
+            raise
         report.worker_seconds = time.monotonic() - began
         return report
 
@@ -153,8 +145,9 @@ class LocalExecutor:
             sys.breakpointhook = theirs
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    """It, and all that led to it."""
-    while error is not None:
-        yield error
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    """The errors that a refusal puts into words."""
+    while error.__context__ is not None:
         error = error.__context__
+        if not isinstance(error, InputError):
+            yield error

@@ -24,7 +24,7 @@ def record_stretch(job: Job, run_id: str, from_step: int, pack_size: int) -> Non
         "run_id": run_id,
         "from_step": from_step,
         "started": datetime.now(UTC),
-        "device": _device(job.device),
+        "device": _device(job.device) + ("" if job.compiled else " without jit"),
         "devices": job.devices,
         "pack_size": pack_size,
         "versions": versions(),

@@ -1,17 +1,23 @@
 """`run_sweep`, from a real notebook's kernel and from plain Python."""
 
+import inspect
 import json
 import subprocess
 import sys
 import textwrap
+from unittest import mock
 
 import nbformat
 import numpy as np
 import pytest
+import typer
 from nbclient import NotebookClient
+from typer.testing import CliRunner
 
 import orchestrator
-from orchestrator import InputError, load_model, run_sweep
+from orchestrator import InputError, SweepError, launch, load_model, run_sweep, running, signals
+from orchestrator.driver.main_loop import Outcome
+from orchestrator.sweep import run
 from tests.commands import PATIENCE
 from tests.shared_files import ROOT
 
@@ -52,6 +58,14 @@ CELLS = [
     except InputError as error:
         print(error)
     """,
+    """
+    WIDEN = 2
+    run_sweep(sweep, scale="smoke", out="narrow", local=True)
+    WIDEN = 5
+    run_sweep(sweep, scale="smoke", out="wide", local=True)
+    for out, width in (("narrow", 8), ("wide", 20)):
+        assert load_model(out).params["backbone"]["Dense_1"]["kernel"].shape == (4, width)
+    """,
 ]
 SCRIPT = """
 import json
@@ -80,10 +94,11 @@ def test_a_class_of_a_notebook_trains_and_loads_without_the_notebook(tmp_path, m
     notebook = nbformat.v4.new_notebook(cells=cells)
     NotebookClient(notebook, timeout=PATIENCE, resources={"metadata": {"path": tmp_path}}).execute()
 
-    trained, refused = ("".join(part.text for part in cell.outputs) for cell in notebook.cells[2:])
+    trained, refused, local = ("".join(o.text for o in cell.outputs) for cell in notebook.cells[2:])
+    assert local.count("1/1 runs done") == 2
     assert "1/1 runs done" in trained
     assert "fork" not in trained
-    assert "\x1b" not in trained
+    assert "\x1b" not in trained + local
     assert "Bound: it uses `TABLE`, of the type ndarray" in refused
     assert "%%writefile" in refused
 
@@ -129,6 +144,42 @@ def test_what_workers_could_not_import_is_refused_with_what_to_do():
         run_sweep({"model.arch": Local})
     with pytest.raises(InputError, match="give the class Local itself"):
         run_sweep({"model.arch": Local()})
+
+
+def test_every_option_of_the_command_is_one_of_run_sweep_and_means_the_same(monkeypatch):
+    words = "--from s --write-files w --scale desk --data d --set a=1 --confirm 2 --out o "
+    words += "--accept-code --dry-run --estimate --list --local --address auto --device gpu "
+    words += "--devices-per-run 3 --runs-per-trial 4 --max-concurrent 5 --no-dashboard zipf"
+    monkeypatch.setattr(signals, "STOPPING_SIGNALS", ())
+    for module in (running, launch):
+        monkeypatch.setattr(module, "run_request", called := mock.Mock(return_value=None))
+    (app := typer.Typer()).command()(run)
+    CliRunner().invoke(app, words.split(), catch_exceptions=False)
+    request = running.run_request.call_args.args[0]
+    assert all(request)  # so no option was left out above
+
+    options = request._asdict() | {"overrides": {"a": 1}}
+    del options["sets"]
+    assert list(inspect.signature(run).parameters) == list(request._fields)
+    assert inspect.signature(run_sweep).parameters.keys() == options.keys()
+    run_sweep(**options)
+    assert called.call_args.args[0] == request
+
+
+def test_a_failed_run_is_raised(monkeypatch):
+    monkeypatch.setattr(launch, "_run_apart", lambda *_: Outcome("out", ["run 1f: KeyError: 3"]))
+    with pytest.raises(SweepError, match="Failed run 1f: KeyError: 3"):
+        run_sweep("zipf")
+
+
+def test_under_ray_the_callers_jax_is_left_unstarted_by_the_checks():
+    program = f"""
+import sys, orchestrator
+sweep = {str(ROOT / "examples/own_architecture/sweep.yaml")!r}
+orchestrator.run_sweep(sweep, overrides={{"model.options.kernel": 3}}, dry_run=True)
+assert "jax" not in sys.modules and "ray" not in sys.modules
+"""
+    assert b"2, of which 2" in subprocess.check_output([sys.executable, "-c", program], cwd=ROOT)
 
 
 def test_completion_shows_the_public_names():

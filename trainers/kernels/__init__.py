@@ -5,10 +5,10 @@ how a part is computed, and need support no transformation but `grad` and `vmap`
 an activation, it leaves a pass with open taps to the plain module.
 """
 
-import jax
 from flax.core import FrozenDict
 from jax.sharding import Mesh
 
+from trainers import numerics
 from trainers.kernels import cpu
 from trainers.models.network import Substitutes
 
@@ -18,4 +18,4 @@ SUBSTITUTES: dict[str, Substitutes] = {PLAIN: FrozenDict(), CPU: FrozenDict(cpu.
 
 def choose(mesh: Mesh | None) -> str:
     """For this process's device. The CPU's layouts put the batch last, where no mesh splits it."""
-    return CPU if mesh is None and jax.default_backend() == "cpu" else PLAIN
+    return CPU if mesh is None and numerics.platform() == "cpu" else PLAIN
