@@ -42,7 +42,7 @@ class _Compiled(NamedTuple):
 
 
 @functools.cache
-def _compile(program: Program, own_class: type | None, packed: bool) -> _Compiled:
+def _compile(program: Program, own_class: object, packed: bool) -> _Compiled:
     def build(function: Callable[..., Any], *axes: int | None) -> Callable[..., Any]:
         bound = functools.partial(function, program)
         replicated = program.mesh and NamedSharding(program.mesh, PartitionSpec())

@@ -28,7 +28,7 @@ def parameter_count(run: RunSettings, data: TaskData) -> int:
 
 
 @functools.cache
-def _count(task: "Task", model_alone: RunSettings, own_class: type | None) -> int:
+def _count(task: "Task", model_alone: RunSettings, own_class: object) -> int:
     from trainers.step import count_parameters
 
     return count_parameters(model_alone, task)

@@ -12,7 +12,7 @@ from scipy.special import gammaln
 
 from search_spaces.settings.task_description import LOSS
 from trainers.checks.quick_jit import quick_jit
-from trainers.task import Arrays, Inputs, Sequences, Task
+from trainers.task import Arrays, Sequences, Task
 
 _LEAST_SURPRISE = 25  # nats against a copy by chance, of the millions of pairs that are compared
 _TRIED_COPIES, _TRIED_ROWS = 64, 8
@@ -50,9 +50,9 @@ def find_leak(
     return None
 
 
-def rendered(task: Task, arrays: Arrays, sequences: Sequences) -> Inputs:
+def rendered(task: Task, arrays: Arrays, sequences: Sequences) -> tuple[np.ndarray, ...]:
     render = quick_jit(lambda *given: task.render(jax.random.key(0), *given))
-    inputs: Inputs = render(arrays, sequences)
+    inputs: tuple[np.ndarray, ...] = render(arrays, sequences)
     return inputs
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Primitive
 from jax.extend.random import threefry_prng_impl
@@ -60,7 +61,7 @@ def _parts(value: Any) -> Iterator[bytes]:
         yield from _parts((value.jaxpr, value.consts))
     elif isinstance(value, Jaxpr):
         yield _digest_of_jaxpr(value)
-    elif isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+    elif isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
         yield from _parts((value.dtype, jax.random.key_data(value)))
     elif hasattr(value, "__array__") and not (array := np.asarray(value)).dtype.hasobject:
         yield f"{array.dtype} {array.shape}".encode()

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jaxlib
+import jaxlib.version
 import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.interpreters.partial_eval import dce_jaxpr
@@ -68,7 +68,7 @@ def _without_dead_code(program: ClosedJaxpr) -> ClosedJaxpr:
 
 
 def _environment() -> str:
-    versions = jax.__version__, jaxlib.__version__, np.__version__
+    versions = jax.__version__, jaxlib.version.__version__, np.__version__
     machine = platform.node(), platform.machine(), numerics.platform()
     return repr((versions, machine, os.environ.get("XLA_FLAGS"), _OPTIONS, jax.config.values))
 

@@ -21,7 +21,7 @@ from trainers.checks.quick_jit import quick_jit
 from trainers.models.network import Network
 from trainers.problem import build_probe
 from trainers.step import Program, score_batch, state_shapes
-from trainers.task import Arrays, Inputs, Probe, Sequences, Task, probe_key, probe_sampler
+from trainers.task import Arrays, Probe, Sequences, Task, probe_key, probe_sampler
 
 _BATCH, _PROBE_SIZE = 37, 256  # no other axis is likely to be as long as the batch
 _MODEL = ModelSettings(depth=1, width=8, heads=1, embedding_std=1)
@@ -140,7 +140,7 @@ def _check_sampler(task: Task, arrays: Arrays) -> Sequences:
     return first
 
 
-def _random_model(task: Task, inputs: Inputs) -> Callable[..., Any]:
+def _random_model(task: Task, inputs: tuple[np.ndarray, ...]) -> Callable[..., Any]:
     """No weight is zero, since that would hide what an output depends on."""
     lengths = []
 

@@ -20,7 +20,7 @@ def resolve(arch: str) -> type[nn.Module]:
     return module
 
 
-def own_class(model: ModelSettings) -> type[nn.Module] | None:
+def own_class(model: ModelSettings) -> object:
     """For the key of any cache, since after an edit the same name stands for another class."""
     return resolve(model.arch) if is_custom(model.arch) else None
 

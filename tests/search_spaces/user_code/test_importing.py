@@ -96,8 +96,7 @@ def test_of_a_library_only_the_named_module_is_imported_afresh(project, tmp_path
 
 
 def test_an_error_names_the_file_that_the_user_edits_and_leaves_no_trace(tmp_path):
-    (tmp_path / "mine.py").write_text("import sizes\n1 / 0")
-    (tmp_path / "sizes.py").touch()
+    write_files({"mine.py": "import sizes.small\n1 / 0", "sizes/small.py": ""}, str(tmp_path))
     code, path = find_modules({"probes": ["mine:f"]}, str(tmp_path), ""), list(sys.path)
     with pytest.raises(ZeroDivisionError) as caught, code.importable():
         importlib.import_module("mine")

@@ -85,7 +85,7 @@ def test_only_equal_arguments_under_equal_settings_are_remembered(runs, monkeypa
     assert (len(runs), again["twice"].dtype, again["any"]) == (1, jnp.bfloat16, True)
     assert first["twice"].tolist() == again["twice"].tolist() == (2 * X).tolist()
     assert double(-X)["twice"].tolist() == (-2 * X).tolist()
-    with jax.threefry_partitionable(False):
+    with jax.default_matmul_precision("highest"):
         double(X)
     monkeypatch.setattr(jax, "__version__", "99")
     double(X)
