@@ -1,4 +1,6 @@
 import os
+import platform
+import sys
 import tempfile
 from pathlib import Path
 
@@ -44,6 +46,20 @@ def isolated_environment(pytestconfig):
         for name, value in NO_LOOK_UPS.items():
             patch.setenv(name, value)
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def equal_programs_compile_once(pytestconfig):
+    """Each sweep, check and loaded model compiles afresh what other tests have compiled. JAX's
+    cache spares them that. It is not set in the environment, so commands use only their own."""
+    if jax := sys.modules.get("jax"):  # slow to import, and many tests need none
+        from jax.experimental.compilation_cache import compilation_cache
+
+        folder = pytestconfig.cache.mkdir("jax") / platform.node()
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_compilation_cache_max_size", -1)  # evicting lists it at each write
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        compilation_cache.reset_cache()
 
 
 @pytest.fixture(scope="module")

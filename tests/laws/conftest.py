@@ -1,12 +1,9 @@
 import functools
 import inspect
-import platform
 
 import jax
 import pytest
-from jax.experimental.compilation_cache import compilation_cache
 
-from trainers.cache import cache_folder
 from trainers.problem import Problem
 from trainers.step import Program
 
@@ -28,7 +25,7 @@ LEFT_OUT = (
 @pytest.fixture(scope="module", autouse=True)
 def compiled_once():
     """A command is meant to be a process, and traces its probes and shapes afresh. Here equal tasks
-    share those, as they share the training step, and equal programs come from JAX's cache."""
+    share those, as they share the training step."""
     known = {}
 
     def shared(transform):
@@ -37,12 +34,6 @@ def compiled_once():
 
         return call
 
-    caching = {
-        "jax_compilation_cache_dir": str(cache_folder() / "laws" / platform.node()),
-        "jax_persistent_cache_min_compile_time_secs": 0,
-    }
-    before = {name: getattr(jax.config, name) for name in caching}
-    _configure(caching)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(jax, "jit", shared(jax.jit))
         patch.setattr(jax, "eval_shape", shared(jax.eval_shape))
@@ -50,13 +41,6 @@ def compiled_once():
             patch.setattr(name, lambda *arguments, **options: None)
         patch.setattr("trainers.tasks.few_shot.task.FewShot.examples", lambda *arguments: [])
         yield
-    _configure(before)
-
-
-def _configure(values):
-    for name, value in values.items():
-        jax.config.update(name, value)
-    compilation_cache.reset_cache()
 
 
 def _identity(function):
