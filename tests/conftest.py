@@ -3,9 +3,12 @@ import platform
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from trainers import cache
 
 settings.register_profile(
     "quick",
@@ -34,14 +37,13 @@ NO_LOOK_UPS = {
 @pytest.fixture(scope="session", autouse=True)
 def isolated_environment(pytestconfig):
     """A home whose cluster file stops Ray's look-ups, and caches that last between test runs."""
-    cache = pytestconfig.cache.mkdir("icl-sweep")
     with tempfile.TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         patch.setenv("HOME", home)
         for name in list(os.environ):
             if name.startswith(("AWS_", "GOOGLE_", "ICL_SWEEP_", "RAY_")):
                 patch.delenv(name)
-        patch.setenv("ICL_SWEEP_CACHE", str(cache))
+        patch.setenv("ICL_SWEEP_CACHE", str(pytestconfig.cache.mkdir("icl-sweep")))
         patch.setenv("ICL_SWEEP_NO_DASHBOARD", "1")  # it doubles Ray's start
         for name, value in NO_LOOK_UPS.items():
             patch.setenv(name, value)
@@ -50,16 +52,26 @@ def isolated_environment(pytestconfig):
 
 @pytest.fixture(scope="module", autouse=True)
 def equal_programs_compile_once(pytestconfig):
-    """Each sweep, check and loaded model compiles afresh what other tests have compiled. JAX's
-    cache spares them that. It is not set in the environment, so commands use only their own."""
-    if jax := sys.modules.get("jax"):  # slow to import, and many tests need none
-        from jax.experimental.compilation_cache import compilation_cache
+    """Each sweep, check and loaded model compiles afresh what other tests have compiled. So all of
+    this process shares one cache, which keeps even the smallest programs. Commands have their own,
+    and so has a test that sets ICL_SWEEP_CACHE."""
+    if not (jax := sys.modules.get("jax")):  # slow to import, and many tests need none
+        yield
+        return
+    from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
-        folder = pytestconfig.cache.mkdir("jax") / platform.node()
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_compilation_cache_max_size", -1)  # evicting lists it at each write
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        compilation_cache.reset_cache()
+    folder = pytestconfig.cache.mkdir("jax") / platform.node()
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_compilation_cache_max_size", -1)  # evicting lists it at each write
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    reset_cache()
+    usual, switch = cache.cache_folder(), cache.use_compilation_cache
+
+    def switch_if_moved(min_seconds):
+        return {} if cache.cache_folder() == usual else switch(min_seconds)
+
+    with mock.patch.object(cache, "use_compilation_cache", switch_if_moved):
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -4,36 +4,33 @@ import shutil
 
 import pyarrow.parquet as pq
 import pytest
+import yaml
 
 from analysis.store.files import Store
 from orchestrator import load_model
 from orchestrator.reopen.added_scores import Variations, add_probes, add_variations
+from tests.laws.experiments import Experiment
 from tests.orchestrator.in_process import work
 from trainers import numerics
 from trainers.step import score_batch
 
-# Two problems and two seeds, all of one shape.
-SWEEP = """
-name: later
-steps: 4
-eval_every: 2
-checkpoint_every: 2
-keep_checkpoints: [2]
-eval_sequences: 16
-batch_size: 4
-seeds: 2
-grid: {data.p_bursty: [0.9, 0.5]}
-data: {classes: 40, labels: 4, features: 4, context: 4}
-model: {depth: 1, width: 4, heads: 2}
-optimizer: {warmup_steps: 1, max_lr: 0.01}
-"""
+# Two problems and two seeds, all of one shape. The laws compile the same probes.
+SWEEP = Experiment("gaussian").settings | {
+    "steps": 4,
+    "eval_every": 2,
+    "keep_checkpoints": [2],
+    "seeds": 2,
+    "grid": {"data.p_bursty": [0.9, 0.5]},
+    "model.arch": "transformer",
+    "model.heads": 2,
+}
 CHECKPOINTS = 8
 
 
 @pytest.fixture(scope="module")
 def train(tmp_path_factory):
     file = tmp_path_factory.mktemp("sweep") / "later.yaml"
-    file.write_text(SWEEP)
+    file.write_text(yaml.safe_dump(SWEEP))
 
     def into_a_new_store(*sets):
         work(file, out := tmp_path_factory.mktemp("store"), *sets)
