@@ -92,10 +92,10 @@ class Agenda:
         self, writer: Writer, placement: Placement, runs_per_trial: int | None
     ) -> Job | None:
         runs = self.to_train
-        bars = self.plan.selection.bars if self.plan.selection else {}
+        thresholds = self.plan.selection.pruning_thresholds if self.plan.selection else {}
         if self._waves and not all(run.confirms for run in runs):
-            bars = self._waves.ready(self.manifest)
-            runs = [run for run in runs if run.run_id in bars]
+            thresholds = self._waves.ready_runs(self.manifest)
+            runs = [run for run in runs if run.run_id in thresholds]
         if not runs:
             return None
         size = pack_size(runs_per_trial, placement.device, len(runs), placement.concurrent)
@@ -116,7 +116,7 @@ class Agenda:
             sources=self.plan.code.local,
             fit_to_memory=runs_per_trial is None,
             objective=self.sweep.objective,
-            bars=bars | self.ledger.pruned_again,
+            pruning_thresholds=thresholds | self.ledger.pruned_again,
             device="cpu" if placement.simulated else placement.device,
             devices=placement.devices,
         )

@@ -1,13 +1,16 @@
 """The runs that a store holds: from runs.parquet, or from their own files if that is lost."""
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
 from analysis.store.files import Store, concurrently
 from analysis.store.layout import METRICS, RunRow, runs_table
 from analysis.store.manifest import Manifest
 from analysis.store.run_tables import runs_with_files
-from analysis.store.status import as_rebuilt
+from analysis.store.status import Status, as_rebuilt
 from analysis.store.stored_run import StoredRun
+from search_spaces.search.adaptive import PruningThresholds
 from search_spaces.search.plan import Run, plan_runs
 
 
@@ -45,3 +48,9 @@ def held_runs(store: Store, manifest: Manifest | None) -> list[RunRow]:
         return as_rebuilt(new_row(run) | run.settings.dotted(), stored, checkpoints, sweep)
 
     return list(runs_table(concurrently(rebuilt, found.values())).to_pylist())
+
+
+def prune_as_before(rows: Mapping[str, RunRow]) -> dict[str, PruningThresholds]:
+    """Thresholds that stop each run at the step where its row was pruned, if it was."""
+    pruned = (run_id for run_id, row in rows.items() if row["status"] == Status.PRUNED)
+    return {run_id: {rows[run_id]["last_step"]: math.inf} for run_id in pruned}

@@ -1,7 +1,6 @@
 """The driver's view of runs.parquet. Workers' files are the truth; this follows them."""
 
 import functools
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
@@ -22,9 +21,10 @@ from analysis.store.status import (
 )
 from analysis.store.stored_run import StoredRun
 from analysis.store.writer import Writer
-from orchestrator.driver.held_runs import new_row
+from orchestrator.driver.held_runs import new_row, prune_as_before
 from orchestrator.driver.sizes import parameter_count
 from orchestrator.worker.job import Assignment, RunReport
+from search_spaces.search.adaptive import PruningThresholds
 from search_spaces.search.plan import Run
 from search_spaces.settings.sweep import Sweep
 from trainers.task_data import TaskData
@@ -59,13 +59,9 @@ class Ledger:
         return [row["run_id"] for row in rows if not has_trained(row)]
 
     @property
-    def pruned_again(self) -> dict[str, dict[int, float]]:
-        """The bars that stop a run which trains again at the step where it was pruned."""
-        return {
-            run_id: {row["last_step"]: math.inf}
-            for run_id, row in (self.lacking_scores | self.lacking_checkpoint).items()
-            if row["status"] == Status.PRUNED
-        }
+    def pruned_again(self) -> dict[str, PruningThresholds]:
+        """For the runs that train again."""
+        return prune_as_before(self.lacking_scores | self.lacking_checkpoint)
 
     def admit(self, asked: Sequence[Assignment]) -> list[Run]:
         """Add the runs that are asked for, and return those with work left."""

@@ -49,7 +49,7 @@ class LostFiles:
         if not (self.samples or self.baselines):
             return  # and the driver is spared JAX
         with own_code.running(self._plan.code, self._plan.sweep.file):
-            from orchestrator.worker.samples import store_baselines, store_samples
+            from orchestrator.worker.problem_files import store_baselines, store_samples
             from trainers.problem import Problem
 
             for runs, store in ((self.samples, store_samples), (self.baselines, store_baselines)):

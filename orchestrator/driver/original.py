@@ -1,7 +1,6 @@
 """`--from`: the sweep that a store describes, and the runs that it holds."""
 
 import dataclasses
-import math
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
@@ -9,13 +8,14 @@ from typing import Self
 from analysis.store.files import Store
 from analysis.store.layout import MANIFEST, RunRow
 from analysis.store.manifest import Manifest
-from analysis.store.status import Status, has_ended
-from orchestrator.driver.held_runs import held_runs
+from analysis.store.status import has_ended
+from orchestrator.driver.held_runs import held_runs, prune_as_before
 from orchestrator.errors import storage_errors
 from search_spaces.errors import InputError
 from search_spaces.files.keys import START_TYPES
 from search_spaces.files.loading import Repeat
 from search_spaces.files.writing import as_file
+from search_spaces.search.adaptive import PruningThresholds
 from search_spaces.search.plan import Run, plan_runs
 from search_spaces.settings.run import is_run_setting
 from search_spaces.settings.sweep import GRID, Sweep
@@ -31,7 +31,7 @@ class Selection:
 
     runs: list[Run]
     steps: dict[str, int]
-    bars: dict[str, dict[int, float]]  # which prune a run where its original was pruned
+    pruning_thresholds: dict[str, PruningThresholds]  # where each original was pruned
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,11 +102,7 @@ class Original:
         return Selection(
             runs,
             {} if "steps" in self.changed else {key: row["steps"] for key, row in rows.items()},
-            {
-                run_id: {row["last_step"]: math.inf}
-                for run_id, row in rows.items()
-                if row["status"] == Status.PRUNED
-            },
+            prune_as_before(rows),
         )
 
     def _search_is_over(

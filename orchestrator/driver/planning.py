@@ -97,9 +97,8 @@ def make_plan(
         runs = plan_runs(sweep, draws, fingerprint, manifest.proposals)
     selection = original.select(sweep, runs, fingerprint) if original else None
     runs = selection.runs if selection else runs
-    check_beside_format_2(
-        sweep, runs, fingerprint, [store, *([original.store] if original else [])]
-    )
+    stores = [store, *([original.store] if original else [])]
+    check_beside_format_2(sweep, runs, fingerprint, stores)
     extremes = [make_run(sweep, each, None, fingerprint).settings for each in extremes]
     data.check([*(run.settings for run in runs), *extremes], sweep.file)
 
@@ -109,9 +108,8 @@ def make_plan(
         whole = with_extent(whole, sweep, "search.draws", max(asked.values()))
     manifest = manifest.model_copy(update={"sweep": whole, "draws": draws, "draws_asked": asked})
     manifest = with_digests(manifest, runs, data, code, store, original)
-    holders = [store, *([original.store] if original else [])]
-    holders += [Store.at(sweep.start.store)] if sweep.start else []
-    return Plan(sweep, runs, data, code, stored, manifest, selection, holders)
+    stores += [Store.at(sweep.start.store)] if sweep.start else []
+    return Plan(sweep, runs, data, code, stored, manifest, selection, stores)
 
 
 def _inherited_labels(

@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from analysis.store.files import Store
+from analysis.store.files import Store, concurrently
 from analysis.store.layout import RunRow
 from analysis.store.live import Live, read_live
 from analysis.store.lock import Holder, live_holder
@@ -79,5 +78,4 @@ def _read_runs(
         icl[row["run_id"]] = stored.latest(sweep.task.icl)
         return as_found(row, stored.scored, sweep.schedule, is_live)
 
-    with ThreadPoolExecutor() as pool:  # a request to object storage is mostly waiting
-        return list(pool.map(read, rows)), icl
+    return concurrently(read, rows), icl

@@ -13,6 +13,7 @@ from analysis.store.run_tables import read_all
 from analysis.store.status import awaits_training, has_ended
 from analysis.store.stored_run import StoredRun
 from search_spaces.search import adaptive
+from search_spaces.search.adaptive import PruningThresholds
 from search_spaces.search.boundary import next_values
 from search_spaces.search.draws import Axis, Draw, nearest_valid, rounded
 from search_spaces.search.plan import Run, cell_key, runs_of_cell
@@ -44,9 +45,9 @@ class Waves:
                 proposals[cell_key(cell)] = [*draws[len(manifest.draws) :], *wave]
         return manifest.model_copy(update={"proposals": proposals})
 
-    def ready(self, manifest: Manifest) -> dict[str, dict[int, float]]:
-        """The runs of each cell's earliest unfinished wave, with the bars that they must clear."""
-        bars = {}
+    def ready_runs(self, manifest: Manifest) -> dict[str, PruningThresholds]:
+        """The runs of each cell's earliest unfinished wave, with their pruning thresholds."""
+        ready = {}
         for _, _, runs in self._cells(manifest):
             waiting = [run for run in runs if self._is_waiting(run)]
             if not waiting:
@@ -56,8 +57,10 @@ class Waves:
             for run in (run for run in waiting if run.draw in wave):
                 rivals = [other for other in earlier if other.settings.seed == run.settings.seed]
                 so_far = self._performances(rivals)
-                bars[run.run_id] = adaptive.bars(self._search, self._sweep.schedule, so_far)
-        return bars
+                ready[run.run_id] = adaptive.pruning_thresholds(
+                    self._search, self._sweep.schedule, so_far
+                )
+        return ready
 
     def _by_tpe(self, cell: Cell, draws: list[Draw], runs: list[Run]) -> list[Draw]:
         performances = [

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from analysis.store.files import Store
 from analysis.store.status import Status
 from analysis.store.writer import Writer
+from search_spaces.search.adaptive import PruningThresholds
 from search_spaces.search.plan import Run
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import TRAIN_LOSS, Score
@@ -37,8 +38,8 @@ class Job:
     baselines_from: Collection[Run] = ()  # likewise, one run for each problem
     sources: Mapping[str, str] = field(default_factory=dict)  # of the user's modules
     fit_to_memory: bool = False  # whether workers split the packs that are too large for them
-    objective: Score = TRAIN_LOSS  # what `bars` are about
-    bars: Mapping[str, Mapping[int, float]] = field(default_factory=dict)  # by run, then step
+    objective: Score = TRAIN_LOSS  # what the thresholds are about
+    pruning_thresholds: Mapping[str, PruningThresholds] = field(default_factory=dict)  # by run
     device: str = "cpu"
     devices: int = 1  # that share each batch
     compiled: bool = True  # JAX_DISABLE_JIT rounds otherwise, as another device does

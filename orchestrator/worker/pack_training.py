@@ -131,11 +131,12 @@ class PackTraining:
 
     def _prune(self, members: Sequence[_Member]) -> None:
         for member in members:
-            bar = self._job.bars.get(member.assignment.run.run_id, {}).get(member.step)
-            if bar is None:
+            thresholds = self._job.pruning_thresholds.get(member.assignment.run.run_id, {})
+            if member.step not in thresholds:
                 continue
             stored, first = member.files.stored, member.assignment.run.first_step
-            if stored.performance(self._task, self._job.objective, first).best() < bar:
+            best = stored.performance(self._task, self._job.objective, first).best()
+            if best < thresholds[member.step]:
                 self._save([member])
                 member.status = Status.PRUNED
 

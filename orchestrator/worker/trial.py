@@ -13,7 +13,7 @@ from analysis.store.status import Status
 from orchestrator.errors import WorkerLost, in_full
 from orchestrator.worker.job import Assignment, Job, RunReport, TrialReport, split_evenly
 from orchestrator.worker.pack_training import PackTraining
-from orchestrator.worker.samples import describe_problem
+from orchestrator.worker.problem_files import describe_problem
 from search_spaces.errors import SweepError, describe_error
 from search_spaces.settings.run import RunSettings
 from search_spaces.user_code.importing import UserCode

@@ -118,7 +118,8 @@ class Draft:
         task = self._task.under_labels(labels)
         check_against_task(self._task_name, task, self._written)
         claims = self._read_claims(task)
-        values = {key: entry.value for key, entry in self._merged.items()} | {EVAL_LABELS: labels}
+        values = {key: entry.value for key, entry in self._merged.items()}
+        values[EVAL_LABELS] = labels
         given = {key: values[key] for key in self._overrides}
         grid = _under(values, GRID)
         grid |= {key: [value] for key, value in given.items() if key in grid}

@@ -1,4 +1,4 @@
-"""Adaptive search within one grid cell: TPE's next draws, and ASHA's bars.
+"""Adaptive search within one grid cell: TPE's next draws, and ASHA's pruning thresholds.
 
 Draws come in waves, and each wave sees the finished curves of all earlier ones. So neither the
 number of workers nor an interruption changes what is drawn or pruned.
@@ -15,6 +15,8 @@ from search_spaces.settings.sweep import Search
 from search_spaces.settings.task_description import Metric
 
 REDUCTION_FACTOR = 2  # at each rung, the better half goes on
+
+PruningThresholds = dict[int, float]  # by step, the best score so far that a run needs to go on
 
 
 class Performance(NamedTuple):
@@ -60,8 +62,10 @@ def propose(
     return [rounded(study.ask(space).params) for _ in range(search.draws_at_once)]
 
 
-def bars(search: Search, schedule: Schedule, earlier: Sequence[Performance]) -> dict[int, float]:
-    """By step, the best score so far that a run needs to go on: ASHA's rule against `earlier`."""
+def pruning_thresholds(
+    search: Search, schedule: Schedule, earlier: Sequence[Performance]
+) -> PruningThresholds:
+    """ASHA's rule, against the runs of earlier waves."""
     if search.pruner != "asha":
         return {}
     grace = search.grace_steps or schedule.steps / 4

@@ -65,7 +65,7 @@ class Metric(Frozen):
         return value if self.better == "higher" else -value
 
     def best(self, values: Sequence[float]) -> int | None:
-        """The place of the first best value: what picks every peak, draw and pruning bar."""
+        """The place of the first best value: what picks every peak and draw, and what prunes."""
         numbers = (place for place, value in enumerate(values) if not math.isnan(value))
         return max(numbers, key=lambda place: self.oriented(values[place]), default=None)
 

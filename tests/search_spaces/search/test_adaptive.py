@@ -5,7 +5,7 @@ import pytest
 
 from search_spaces.errors import InputError
 from search_spaces.files.loading import load_sweep
-from search_spaces.search.adaptive import Performance, bars, propose, wave_of
+from search_spaces.search.adaptive import Performance, propose, pruning_thresholds, wave_of
 from search_spaces.search.draws import draw
 from search_spaces.settings.task_description import PROPORTION, Metric
 
@@ -49,16 +49,16 @@ def test_the_bar_at_a_rung_is_the_median_of_those_that_reached_it():
         Performance(PROPORTION, {500: 0.7, 1000: 0.8}),
         Performance(PROPORTION, {500: 0.5}),
     ]
-    assert bars(sweep.search, sweep.schedule, earlier) == {500: 0.7, 1000: 0.9}
-    assert bars(adaptive().search, sweep.schedule, earlier) == {}
+    assert pruning_thresholds(sweep.search, sweep.schedule, earlier) == {500: 0.7, 1000: 0.9}
+    assert pruning_thresholds(adaptive().search, sweep.schedule, earlier) == {}
 
 
 def test_a_loss_counts_by_its_lowest_value_and_the_worse_half_is_pruned():
     sweep = adaptive("search.pruner=asha", "search.grace_steps=2000")
     curves = [{250: math.nan, 500: best, 2000: 9} for best in (4, 1, 3, 2)]
     earlier = [Performance(Metric(), curve) for curve in curves]
-    bar = bars(sweep.search, sweep.schedule, earlier)[2000]
-    assert [each.best() >= bar for each in earlier] == [False, True, False, True]
+    threshold = pruning_thresholds(sweep.search, sweep.schedule, earlier)[2000]
+    assert [each.best() >= threshold for each in earlier] == [False, True, False, True]
     assert earlier[0].best(until=250) == -math.inf
 
 
