@@ -20,6 +20,7 @@ test-slow: install
 bench: install
 	$(BIN)/python -m benchmarks.training $(if $(DATA),--data '$(DATA)')
 	$(OFFLINE) $(BIN)/python -m benchmarks.sweeps $(ARGS)
+	$(OFFLINE) $(BIN)/python -m benchmarks.edit
 
 results: install
 	$(BIN)/python -m published.pages

@@ -207,7 +207,7 @@ def test_nan_debugging_changes_no_value():
     [
         ("True", ""),  # the checks find it
         pytest.param("learns", "training step 1", marks=pytest.mark.slow),
-        pytest.param("len(x) == 16", "on the probe", marks=pytest.mark.slow),
+        pytest.param("len(x) > 8", "on the probe", marks=pytest.mark.slow),
     ],
 )
 def test_nan_debugging_names_the_line(when, where, capsys):
