@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import os
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -88,3 +89,14 @@ def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
         tuned = {name: value for name, value in _CPU_OPTIONS.items() if name not in theirs}
         tuned["xla_cpu_enable_fast_math"] = False  # it would optimise the test for divergence away
     return pinned()(jax.jit(function, compiler_options=tuned, **options))
+
+
+@contextlib.contextmanager
+def compiling(jitted: Any, *arguments: Any) -> Iterator[None]:
+    """Has another thread compile what `jit` returned, during the block. It is traced on this one,
+    where a debugger can stop it. If compiling fails, the first call says so."""
+    with pinned():
+        lowered = jitted.__wrapped__.lower(*arguments)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lowered.compile)
+        yield

@@ -85,9 +85,11 @@ class Pack:
     def compile(self) -> None:
         """Compile now, so that the first steps and the first evaluation take their usual time."""
         if not self._has_compiled:
-            self.train_until(0)
             probe = self._problem.probes[self._problem.description.icl.probe]
-            jax.block_until_ready(next(self._scorer.on_batches(score_batch, probe)))
+            arguments = self._state, self._hyper, self._problem.arrays, np.int32(0)
+            with numerics.compiling(self._compiled.train_until, *arguments):
+                jax.block_until_ready(next(self._scorer.on_batches(score_batch, probe)))
+            self.train_until(0)
             self._has_compiled = True
 
     def train_until(self, step: int) -> None:

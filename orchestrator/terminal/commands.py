@@ -2,6 +2,7 @@
 
 import bdb
 import contextlib
+import gc
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -12,9 +13,13 @@ from orchestrator.signals import Stopped, stop_on_signals
 from search_spaces.errors import InputError, SweepError
 from search_spaces.printing import printable
 
+# At Python's 700, a tenth of a command's start goes on looking through JAX's modules for garbage.
+_OBJECTS_PER_COLLECTION = 50_000
+
 
 def make_app(description: str | None = None) -> typer.Typer:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # for ASCII terminals
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     return typer.Typer(
         help=description,
         add_completion=False,
