@@ -37,23 +37,24 @@ class DeferredStop:
     def __init__(self) -> None:
         self._number: int | None = None
         self._came_at = 0.0
+        # As they are now, since a debugger that is told to continue takes Ctrl-C for itself.
+        self._handlers: dict[int, Callable[..., Any]] = {}
+        if threading.current_thread() is threading.main_thread():  # no other gets signals
+            found = {number: signal.getsignal(number) for number in STOPPING_SIGNALS}
+            self._handlers = {number: each for number, each in found.items() if callable(each)}
 
     @contextlib.contextmanager
     def block(self) -> Iterator[None]:
-        handlers: dict[int, Callable[..., Any]] = {}
-        if threading.current_thread() is threading.main_thread():  # no other gets signals
-            found = {number: signal.getsignal(number) for number in STOPPING_SIGNALS}
-            handlers = {number: each for number, each in found.items() if callable(each)}
         try:
-            for number in handlers:
+            for number in self._handlers:
                 signal.signal(number, self._defer)
             yield
         finally:
-            for number, handler in handlers.items():
+            for number, handler in self._handlers.items():
                 signal.signal(number, handler)
             deferred, self._number = self._number, None
         if deferred is not None:
-            handlers[deferred](deferred, None)
+            self._handlers[deferred](deferred, None)
 
     def _defer(self, number: int, frame: FrameType | None) -> None:
         if self._number is None:

@@ -18,6 +18,7 @@ from rich.console import Console
 from analysis.store import outages
 from orchestrator import InputError, launch, run_sweep
 from orchestrator.driver import main_loop
+from orchestrator.signals import DeferredStop
 from search_spaces.settings.run import ARCHITECTURES
 from tests.commands import Command, differences, metrics, run, runs, saved_steps, sets, write_tiny
 from tests.trainers.tasks.every_task import TASKS, write_sweep
@@ -168,6 +169,14 @@ def test_ctrl_c_saves_unless_it_comes_again(times, monkeypatch):
     train_tiny("out")
     train_tiny("straight")
     assert differences("out", "straight") == []
+
+
+def test_ctrl_c_is_taken_back_from_a_debugger_that_was_told_to_continue():
+    stop = DeferredStop()
+    signal.signal(signal.SIGINT, lambda *_: None)
+    with pytest.raises(KeyboardInterrupt), stop.block():
+        signal.raise_signal(signal.SIGINT)
+    outages.wait_again()
 
 
 @pytest.mark.slow
