@@ -62,11 +62,16 @@ def test_every_product_is_in_bfloat16_if_asked(arch, name):
     text = STEP.lower(program, state, (), BATCH).as_text()
     products = [line for line in text.splitlines() if "dot_general" in line]
     assert products
-    assert all(line.endswith("bf16>") for line in products)
+    # JAX's attention multiplies in bfloat16 too, but keeps its scores in float32.
+    in_bfloat16 = "lhs_precision_type = bf16, rhs_precision_type = bf16"
+    assert all(line.endswith("bf16>") or in_bfloat16 in line for line in products)
 
 
-def test_bfloat16_gives_nearly_the_same_gradients_in_float32():
-    ours, exact = (one_step(*with_random_weights({}, kind)) for kind in ("bfloat16", "float32"))
+@pytest.mark.parametrize("name", kernels.SUBSTITUTES)
+def test_bfloat16_gives_nearly_the_same_gradients_in_float32(name):
+    program, state = with_random_weights({}, "bfloat16")
+    ours = one_step(dataclasses.replace(program, kernels=name), state)
+    exact = one_step(*with_random_weights({}))
     assert ours[0]["loss"].mean() == pytest.approx(float(exact[0]["loss"].mean()), rel=0.02)
     a, b = (np.concatenate([g.ravel() for g in jax.tree.leaves(each[1])]) for each in (ours, exact))
     assert a.dtype == np.float32

@@ -1,7 +1,6 @@
 """The transformer, with all positions of all sequences as the rows of one matrix.
 
-With a third axis, XLA's CPU code takes a fifth longer. Attention and the GELU have gradients of
-their own, which store less.
+With a third axis, XLA's CPU code takes a fifth longer.
 """
 
 import functools
@@ -9,10 +8,9 @@ import functools
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
-from trainers.kernels.cpu.dense import CpuLayer, materialise
+from trainers.kernels.cpu.dense import CpuLayer
 from trainers.models.layers import repeat
 from trainers.models.taps import Taps
 from trainers.models.transformer import Heads, Tokens, Transformer, TransformerLayer
@@ -36,9 +34,10 @@ class RowLayer(CpuLayer, TransformerLayer):
     batch: int = 1
 
     def attend(self, query: Heads, key: Heads, value: Heads, tap: Taps) -> Heads:
-        query, key, value = (materialise(x.reshape(-1, *x.shape[2:])) for x in (query, key, value))
-        mixed = _attend(query * query.shape[-1] ** -0.5, key, value)
-        return mixed.reshape(self.batch, -1, *mixed.shape[1:])
+        """JAX's own is quicker than the plain layer's, but does not show the pattern."""
+        query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
+        causal = not self.last_only  # the last position sees every key
+        return jax.nn.dot_product_attention(query, key, value, is_causal=causal).swapaxes(1, 2)
 
     def activation(self, x: Array) -> Array:
         return _gelu(x)
@@ -66,37 +65,3 @@ def _gelu(x: Array) -> Array:
 def _gelu_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     value, slope = jax.jvp(jax.nn.gelu, primals, (jnp.ones_like(primals[0]),))
     return value, slope * tangents[0]
-
-
-@jax.custom_vjp
-def _attend(query: Float[Array, "n asking size"], key: Array, value: Array) -> Array:
-    """Causal attention for each of n heads. The queries are scaled, and of the last positions."""
-    return _attend_forward(query, key, value)[0]
-
-
-def _products(a: Array, b: Array) -> Float[Array, "time asking n"]:
-    """With the heads last, a CPU vectorises a softmax over them rather than over 17 positions."""
-    return materialise((a @ b.mT).T)
-
-
-def _attend_forward(query: Array, key: Array, value: Array) -> tuple[Array, tuple[Array, ...]]:
-    asking, time = query.shape[1], key.shape[1]
-    visible = np.tri(asking, time, time - asking, dtype=bool).T[..., None]
-    scores = jnp.where(visible, _products(query, key).astype(jnp.float32), -jnp.inf)
-    weights = jax.nn.softmax(scores, axis=0).astype(value.dtype)
-    return materialise(materialise(weights.T) @ value), (query, key, value, weights)
-
-
-def _attend_backward(saved: tuple[Array, ...], upstream: Array) -> tuple[Array, ...]:
-    query, key, value, weights = saved
-    weighted = weights * _products(upstream, value)
-    score_grad = weighted - weights * weighted.sum(axis=0)
-    factors = [
-        (score_grad.T, key),
-        (score_grad.transpose(2, 0, 1), query),
-        (weights.transpose(2, 0, 1), upstream),
-    ]
-    return tuple(materialise(materialise(a) @ b) for a, b in factors)
-
-
-_attend.defvjp(_attend_forward, _attend_backward)
