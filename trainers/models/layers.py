@@ -1,9 +1,11 @@
 """What the built-in backbones are made of."""
 
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from search_spaces.settings.run import ModelSettings
@@ -46,17 +48,16 @@ def residual_variance(model: ModelSettings) -> float:
 
 def repeat(layer: Layer, depth: int, x: Array) -> Array:
     """`depth` such layers in turn. They compile as one, and their weights are stored stacked."""
-    scanned = nn.scan(
+    scanned: Callable[[Layer, Array], tuple[Array, None]] = nn.scan(
         lambda each, x: (each(x), None),
         variable_axes={"params": 0},
         split_rngs={"params": True, "dropout": True},
         length=depth,
     )
-    x, _ = scanned(layer, x)
-    return x
+    return scanned(layer, x)[0]
 
 
 def apply_one(layer: Layer, stacked: Any, index: int, x: Array, taps: Taps) -> Array:
     """One of the layers whose weights `repeat` has stacked."""
-    x = layer.apply({"params": jax.tree.map(lambda weights: weights[index], stacked)}, x, taps)
-    return x
+    weights = jax.tree.map(lambda of_all: of_all[index], stacked)
+    return jnp.asarray(layer.apply({"params": weights}, x, taps))

@@ -60,10 +60,9 @@ class OpenTaps(Taps):
             return carry, (outputs, taps.seen)
 
         times = jnp.arange(len(jax.tree.leaves(inputs)[0]))
-        outputs: Array
         outputs, seen = jax.lax.scan(opened, carry, (times, inputs))[1]
         self.seen.update({name: steps.swapaxes(0, 1) for name, steps in seen.items()})
-        return outputs
+        return jnp.asarray(outputs)
 
 
 def layer_name(index: int, part: str) -> str:
