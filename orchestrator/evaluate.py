@@ -45,7 +45,7 @@ def evaluate(
         from analysis.store.files import Store
         from analysis.store.layout import REPORT
         from orchestrator.errors import storage_errors
-        from orchestrator.terminal.display import field, make_console
+        from orchestrator.terminal.text import field, make_console
         from search_spaces.errors import InputError
         from search_spaces.settings.run import read_probe
 

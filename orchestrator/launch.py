@@ -15,7 +15,7 @@ from analysis.store.results import Results, load
 from orchestrator.driver.main_loop import Outcome
 from orchestrator.running import Request, run_request
 from orchestrator.terminal.commands import exit_statuses
-from orchestrator.terminal.display import make_console
+from orchestrator.terminal.text import make_console
 from search_spaces.errors import InputError, SweepError, suggest
 from search_spaces.user_code.importing import UserCode
 from search_spaces.user_code.inline import MAIN, InlineCode

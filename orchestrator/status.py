@@ -19,7 +19,7 @@ def status(
         from analysis.store.files import Store
         from orchestrator.driver.snapshots import Snapshot, follow
         from orchestrator.errors import storage_errors
-        from orchestrator.terminal.display import make_console
+        from orchestrator.terminal.text import make_console
         from orchestrator.terminal.watching import describe, show
 
         store, console = Store.at(out), make_console()

@@ -120,7 +120,7 @@ def run(
     """Run, resume or extend a sweep, then write its report."""
     with exit_statuses():
         from orchestrator.running import Request, run_request
-        from orchestrator.terminal.display import make_console
+        from orchestrator.terminal.text import make_console
 
         request = Request(
             sweep=sweep,

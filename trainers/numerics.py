@@ -77,7 +77,7 @@ def debugging(flags: Iterable[str]) -> Iterator[None]:
 
 def platform() -> str:
     """Of the device that computes now, which `jax.default_device` may have chosen."""
-    chosen = jax.config.jax_default_device
+    chosen = jax.default_device.value
     return str(getattr(chosen, "platform", chosen) or jax.default_backend())
 
 

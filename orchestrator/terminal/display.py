@@ -1,76 +1,30 @@
-"""The terminal: a live table on a screen, plain lines in a pipe."""
+"""A running sweep: a live table on a screen, plain lines in a pipe."""
 
 import contextlib
-import sys
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from rich import box
 from rich.console import Console
 from rich.console import Group as Stack
 from rich.live import Live as Screen
 from rich.progress_bar import ProgressBar
 from rich.table import Table
-from rich.text import Text
 
 from analysis.store.layout import REPORT, RunRow
 from analysis.store.status import Status
 from orchestrator.driver.progress import Progress
-from orchestrator.terminal.progress import (
-    Group,
+from orchestrator.terminal.text import (
+    cells_table,
     confirmation_plan,
     count_done,
     duration,
-    group_runs,
+    field,
     run_label,
 )
 from orchestrator.worker.job import TrialReport
-from search_spaces.printing import printable
 
 _PLAIN_HEARTBEAT_SECONDS = 60
 _SCORE_SECONDS = 10  # between the scores of a run that trains in this process
-
-
-class _Console(Console):
-    def render_str(self, text: str, **options: Any) -> Text:
-        """Every string comes this way, in a table's cell too."""
-        return super().render_str(printable(text), **options)
-
-    def on_broken_pipe(self) -> None:
-        self.quiet = True  # a reader that went away is no reason to stop training
-
-
-def make_console(*, plain: bool = False) -> Console:
-    """Users' names and paths are printed as they are, on one line. A `plain` one is never taken for
-    a terminal, as Jupyter's output would be for asking for colour."""
-    console = _Console(
-        file=sys.stdout,  # the present one, since a user's prints may be intercepted later
-        force_terminal=False if plain else None,
-        force_jupyter=False,
-        markup=False,
-        emoji=False,
-        highlight=False,
-        soft_wrap=True,
-    )
-    if not console.is_terminal:
-        console.width = 1000
-    return console
-
-
-def field(name: str, value: object) -> str:
-    return f"{name:<10} {printable(value)}"
-
-
-def groups_table(groups: Sequence[Group], running: str = "running") -> Table:
-    table = Table("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in ("done", running, "diverged", "failed", "best ICL now"):
-        table.add_column(heading, justify="right")
-    for group in groups:
-        counts = (str(count or "") for count in (group.running, group.diverged, group.failed))
-        best = "" if group.best_icl is None else f"{group.best_icl:.3f}"
-        table.add_row(group.label, f"{group.done}/{group.runs}", *counts, best)
-    return table
 
 
 class Display:
@@ -161,7 +115,7 @@ class Display:
 
     def _table(self) -> Table:
         agenda = self._agenda
-        return groups_table(group_runs(agenda.sweep, agenda.rows, agenda.ledger.icl))
+        return cells_table(agenda.sweep, agenda.rows, agenda.ledger.icl)
 
     def _summary(self) -> str:
         rows, left = self._agenda.rows, self._progress.seconds_left

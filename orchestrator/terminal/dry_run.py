@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 
 from analysis.store.layout import RunRow
 from analysis.store.status import awaits_training
 from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.estimate import Estimate
-from orchestrator.terminal.display import field
-from orchestrator.terminal.progress import cell_label, confirmation_plan, duration
+from orchestrator.terminal.text import cell_label, confirmation_plan, duration, field, numbers_table
 from search_spaces.settings.sweep import as_typed
 
 
@@ -53,14 +50,14 @@ def print_plan(agenda: Agenda, warnings: Sequence[str], console: Console) -> Non
     cells: dict[str, list[RunRow]] = {}
     for row in agenda.rows:
         cells.setdefault(cell_label(sweep, row), []).append(row)
-    table = _table("", "runs", "parameters")
+    table = numbers_table([""], ["runs", "parameters"])
     for label, rows in cells.items():
         low, high = min(row["n_params"] for row in rows), max(row["n_params"] for row in rows)
         table.add_row(label, str(len(rows)), f"{low:,}" + (f" to {high:,}" if high > low else ""))
     say("", table, sep="\n")
 
     if search := sweep.search:
-        table = _table("draw", *search.space)
+        table = numbers_table(["draw"], list(search.space))
         for index, values in enumerate(plan.manifest.draws[: search.draws]):
             pinned = values | search.pinned
             table.add_row(str(index), *(as_typed(pinned[key]) for key in search.space))
@@ -82,10 +79,3 @@ def _estimate_lines(agenda: Agenda, estimate: Estimate | None) -> list[str]:
         field("", f"{hours:,.2f} {device} hours, timed on this machine; no run ending early"),
         *[field("", "That includes the fresh seeds.")] * bool(agenda.to_confirm),
     ]
-
-
-def _table(first: str, *numeric: str) -> Table:
-    table = Table(first, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in numeric:
-        table.add_column(heading, justify="right")
-    return table

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
-from rich import box
 from rich.console import Console, RenderableType
 from rich.console import Group as Stack
 from rich.live import Live as Screen
@@ -13,8 +12,14 @@ from rich.table import Table
 from analysis.store.status import awaits_training
 from orchestrator.driver.snapshots import Snapshot
 from orchestrator.errors import describe_failure
-from orchestrator.terminal.display import field, groups_table
-from orchestrator.terminal.progress import count_done, duration, group_runs, run_label
+from orchestrator.terminal.text import (
+    cells_table,
+    count_done,
+    duration,
+    field,
+    numbers_table,
+    run_label,
+)
 
 _PLAIN_SECONDS = 30  # between lines in a pipe, unless a run changes its phase
 _SILENCE_SECONDS = 120  # after which it is worth saying how old the news is
@@ -28,8 +33,7 @@ def describe(now: Snapshot) -> Iterator[RenderableType]:
     yield field("Runs", _progress(now))
     yield field("Steps", f"{trained:,} trained, {now.steps_left:,} left")
     yield ""
-    groups = group_runs(sweep, now.rows, now.icl)
-    yield groups_table(groups, "running" if now.holder else "interrupted")
+    yield cells_table(sweep, now.rows, now.icl, "running" if now.holder else "interrupted")
     if now.live and now.live.runs:
         yield from ("", _running_table(now))
     for row in now.failed:
@@ -77,9 +81,9 @@ def _progress(now: Snapshot) -> str:
 
 
 def _running_table(now: Snapshot) -> Table:
-    table = Table("run", "", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in ("step", "loss", "ICL", "IWL"):
-        table.add_column(heading, justify="right", no_wrap=True)
+    table = numbers_table(["run", ""], ["step", "loss", "ICL", "IWL"])
+    for column in table.columns[2:]:
+        column.no_wrap = True
     for row in now.rows:
         if now.live and (run := now.live.runs.get(row["run_id"])):
             label = run_label(now.manifest.sweep, row)

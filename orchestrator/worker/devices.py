@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -103,8 +103,8 @@ def cpus_of_a_worker(count: int) -> Sequence[jax.Device]:
     XLA splits a product's sum among its threads, so with more of them it would round otherwise.
     """
     with environment({"PJRT_NPROC": "1"} if _CAN_PIN else {}):
-        devices: list[jax.Device] = make_cpu_client(asynchronous=False, num_devices=count).devices()
-    return devices
+        client: Any = make_cpu_client(asynchronous=False, num_devices=count)
+    return list(client.devices())
 
 
 def mesh_of(devices: Sequence[jax.Device]) -> Mesh | None:

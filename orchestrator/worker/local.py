@@ -39,7 +39,7 @@ def local_executor(
     execution: Execution, *, owns_process: bool = False, dry_run: bool = False
 ) -> Iterator["LocalExecutor"]:
     """Afterwards JAX's settings are as before. Unless it `owns_process`, so is all else."""
-    debugging, platforms = numerics.debugging_flags(), jax.config.jax_platforms
+    debugging, platforms = numerics.debugging_flags(), jax.config.values["jax_platforms"]
     try:
         with compilation_cache(seconds_worth_caching(dry_run)), numerics.pinned():
             executor = LocalExecutor(execution, debugging, owns_process)
@@ -93,7 +93,7 @@ class LocalExecutor:
         if not compiled:
             rounding = "JAX_DISABLE_JIT is set: steps are slow, and are stored with other rounding."
             work.on_event(("Warning", rounding))
-        open_pack = functools.partial(Pack, mesh=self.mesh)
+        open_pack: Callable[..., Pack] = functools.partial(Pack, mesh=self.mesh)
         if self._debugging:
             open_pack = functools.partial(DebuggedPack, mesh=self.mesh, flags=self._debugging)
         while job := work.next_job(self.placement):

@@ -17,7 +17,7 @@ from tests.shared_files import ROOT
 def test_an_architecture_beside_its_sweep_file(tmp_path):
     folder = shutil.copytree(ROOT / "examples/own_architecture", tmp_path / "my project")
     out, model = tmp_path / "out", folder / "my_models.py"
-    command = [folder / "sweep.yaml", "--scale", "smoke", "--out", out, "--max-concurrent", 1]
+    command = [folder / "sweep.yaml", "--scale", "smoke", "--out", out, "--local"]
     command += ["--runs-per-trial", 2, *sets("seeds=2", "model.depth=1", "keep_checkpoints=5")]
     command += sets("model.arch=my_models:GatedConvolution", "model.options.kernel=9")
     source = model.read_text()

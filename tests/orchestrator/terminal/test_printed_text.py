@@ -19,8 +19,7 @@ from orchestrator.driver.planning import default_out
 from orchestrator.evaluate import evaluate
 from orchestrator.status import status
 from orchestrator.sweep import run
-from orchestrator.terminal.display import groups_table, make_console
-from orchestrator.terminal.progress import Group
+from orchestrator.terminal.text import make_console, numbers_table
 from search_spaces.addresses import without_keys
 from search_spaces.errors import InputError
 from search_spaces.files.loading import read_sweep
@@ -162,6 +161,7 @@ def test_a_stores_control_characters_are_spelled_out(call, old_store):
 
 
 def test_the_console_spells_them_out_in_lines_and_tables(capsys):
-    label_alone = dict.fromkeys(Group.__annotations__, 0) | {"label": ESCAPES}
-    make_console().print(ESCAPES, groups_table([Group(**label_alone)]))
+    table = numbers_table([""], [])
+    table.add_row(ESCAPES)
+    make_console().print(ESCAPES, table)
     assert capsys.readouterr().out.count(SPELLED) == 2

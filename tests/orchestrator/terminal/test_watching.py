@@ -55,7 +55,8 @@ def test_a_screen_is_redrawn_and_old_news_is_dated(tmp_path, monkeypatch):
 
     for shown in (
         "last heard 10 min ago",
-        "best ICL now",
+        "highest score",
+        "ICL on held-out classes: accuracy",
         "30/40",
         f"/{store.read_runs().num_rows + 3} done",
     ):

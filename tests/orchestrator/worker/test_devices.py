@@ -5,11 +5,15 @@ import subprocess
 import sys
 from unittest import mock
 
+import jax
+import numpy as np
 import pytest
+from jaxlib.xla_client import make_cpu_client
 
 from orchestrator.hosts.machine import jax_supports
 from orchestrator.worker import devices
 from tests.shared_files import ROOT
+from trainers import numerics
 
 OPEN = """
 import jax
@@ -58,3 +62,17 @@ def test_the_cpu_stays_beside_an_accelerator_which_is_the_default():
     check = "assert jax.numpy.ones(1).device == jax.devices('tpu')[0] != jax.devices('cpu')[0]"
     done = python(FAKE_TPU + OPEN.format("tpu") + check)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux pins processes")
+def test_local_cpus_round_as_a_pinned_worker_does_however_many_cores_there_are(monkeypatch):
+    def product(device):
+        with jax.default_device(device):
+            return np.asarray(numerics.jit(lambda x: x.T @ x)(tall)).tobytes()
+
+    tall = np.random.default_rng(0).normal(size=(2176, 64)).astype(np.float32)
+    monkeypatch.setenv("PJRT_NPROC", "1")
+    pinned = product(make_cpu_client().devices()[0])
+    monkeypatch.setenv("PJRT_NPROC", "16")
+    assert product(make_cpu_client().devices()[0]) != pinned
+    assert product(devices.cpus_of_a_worker.__wrapped__(1)[0]) == pinned
