@@ -5,15 +5,45 @@ how a part is computed, and need support no transformation but `grad` and `vmap`
 an activation, it leaves a pass with open taps to the plain module.
 """
 
+import hashlib
+import inspect
+import sys
+
+import flax.linen as nn
 from flax.core import FrozenDict
 from jax.sharding import Mesh
 
 from trainers import numerics
 from trainers.kernels import cpu
+from trainers.models import layers
 from trainers.models.network import Substitutes
 
 PLAIN, CPU = "plain", "cpu"
-SUBSTITUTES: dict[str, Substitutes] = {PLAIN: FrozenDict(), CPU: FrozenDict(cpu.SUBSTITUTES)}
+
+# The text of each plain model that its kernels were written for. A kernel would hide an edit of a
+# method that it overrides, so an edited model trains as it stands until its digest is put here.
+WRITTEN_FOR = {
+    "trainers.models.recurrent": "79ca2cf82073",
+    "trainers.models.resnet": "8f40bbe50c44",
+    "trainers.models.state_space": "795cdb0fd8d4",
+    "trainers.models.transformer": "a50021ebf52b",
+}
+
+
+def source_digest(plain: type[nn.Module]) -> str:
+    text = inspect.getsource(sys.modules[plain.__module__]) + inspect.getsource(layers)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _of_unedited_models(substitutes: Substitutes) -> Substitutes:
+    unedited = (each for each in substitutes if source_digest(each) == WRITTEN_FOR[each.__module__])
+    return FrozenDict({plain: substitutes[plain] for plain in unedited})
+
+
+SUBSTITUTES: dict[str, Substitutes] = {
+    PLAIN: FrozenDict(),
+    CPU: _of_unedited_models(cpu.SUBSTITUTES),
+}
 
 
 def choose(mesh: Mesh | None) -> str:

@@ -1,6 +1,9 @@
 """Each set of kernels against the plain model, and where each is chosen."""
 
 import dataclasses
+import shutil
+import subprocess
+import sys
 
 import jax
 import numpy as np
@@ -9,6 +12,7 @@ from flax.traverse_util import flatten_dict
 from jax.sharding import Mesh
 
 from search_spaces.settings.run import ARCHITECTURES, RunSettings
+from tests.shared_files import ROOT
 from tests.trainers.short_runs import ON_IMAGES, SMALL, few_shot
 from trainers import kernels, numerics
 from trainers.optimizer import Hyper
@@ -98,3 +102,17 @@ def test_a_cpu_gets_kernels_and_an_accelerator_none(settings, monkeypatch):
 
 def test_a_run_over_several_devices_gets_the_plain_model():
     assert kernels.choose(Mesh(np.array(jax.devices()), (BATCH_AXIS,))) == kernels.PLAIN
+
+
+def test_the_kernels_were_written_for_the_models_as_they_stand():
+    digests = {plain.__module__: kernels.source_digest(plain) for plain in kernels.cpu.SUBSTITUTES}
+    assert digests == kernels.WRITTEN_FOR
+
+
+def test_an_edited_model_loses_the_kernel_that_would_hide_the_edit(tmp_path):
+    shutil.copytree(ROOT / "trainers", tmp_path / "trainers")
+    model = tmp_path / "trainers/models/transformer.py"
+    model.write_text(model.read_text().replace("nn.gelu", "nn.relu"))
+    show = "from trainers.kernels import *; print(*(each.__name__ for each in SUBSTITUTES[CPU]))"
+    kept = subprocess.check_output([sys.executable, "-c", show], cwd=tmp_path, text=True).split()
+    assert set(kept) == {plain.__name__ for plain in kernels.cpu.SUBSTITUTES} - {"Transformer"}
