@@ -1,6 +1,6 @@
 from . import figures as figures
-from .stats.curve_table import curve_table as curve_table
 from .stats.summaries import condition_summary as condition_summary
+from .stats.summaries import curve_table as curve_table
 from .stats.summaries import run_summary as run_summary
 from .stats.thresholds import thresholds as thresholds
 from .stats.verdicts import verdicts as verdicts

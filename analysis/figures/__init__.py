@@ -1,16 +1,7 @@
 """Each figure of the report, as a function from loaded results to a Plotly figure."""
 
-from analysis.figures import (
-    heads,
-    outcomes,
-    phases,
-    predictors,
-    search,
-    shots,
-    training,
-)
-from analysis.figures.drawing.plot import as_figure
-from analysis.figures.paper import for_paper
+from analysis.figures import heads, outcomes, phases, predictors, search, shots, training
+from analysis.figures.drawing.plot import as_figure, for_paper
 
 attention_heads = as_figure(heads.attention_heads)
 by_condition = as_figure(outcomes.by_condition)

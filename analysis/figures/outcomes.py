@@ -15,9 +15,8 @@ from analysis.figures.drawing.arrangement import (
 )
 from analysis.figures.drawing.axes import Scale, are_numbers, setting_scale, value_range
 from analysis.figures.drawing.canvas import Canvas
-from analysis.figures.drawing.lines import Point, draw_points, is_stored
+from analysis.figures.drawing.lines import Point, Reference, draw_points, is_stored, references
 from analysis.figures.drawing.plot import Plot
-from analysis.figures.drawing.references import Reference, references
 from analysis.figures.drawing.theme import SYMBOLS, distinct_colours, nth
 from analysis.stats.picking import budgets, pick
 from analysis.stats.scored_runs import Condition, all_runs, conditions

@@ -9,7 +9,7 @@ import numpy as np
 from analysis.figures.drawing.arrangement import budget_notes, caption
 from analysis.figures.drawing.axes import Scale, are_numbers
 from analysis.figures.drawing.canvas import Canvas
-from analysis.figures.drawing.lines import chosen_score, never_scored
+from analysis.figures.drawing.lines import chosen_score, distances_of, never_scored
 from analysis.figures.drawing.maps import (
     KindOf,
     map_axis,
@@ -20,7 +20,6 @@ from analysis.figures.drawing.maps import (
     write_numbers,
 )
 from analysis.figures.drawing.plot import Plot
-from analysis.figures.drawing.references import distances_of
 from analysis.figures.drawing.theme import INK, wrapped
 from analysis.stats.phases import (
     BOTH,

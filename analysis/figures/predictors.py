@@ -12,20 +12,18 @@ from analysis.figures.drawing.axes import score_titles, setting_scale, step_axis
 from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.lines import (
     Point,
+    Reference,
     best_runs,
     chosen_score,
+    distances_of,
     draw_mean,
     draw_points,
     hover,
     mean_and_sd,
     over_seeds,
-)
-from analysis.figures.drawing.plot import Plot
-from analysis.figures.drawing.references import (
-    Reference,
-    distances_of,
     predictor_reference,
 )
+from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import MUTED, escaped
 from analysis.stats.picking import budgets, pick
 from analysis.stats.scored_runs import ScoredRun, all_runs, conditions

@@ -17,8 +17,8 @@ from analysis.figures.drawing.arrangement import (
 )
 from analysis.figures.drawing.axes import score_axis, searched_axis, worst_end
 from analysis.figures.drawing.canvas import DIVERGED
+from analysis.figures.drawing.lines import mark_references
 from analysis.figures.drawing.plot import Plot
-from analysis.figures.drawing.references import mark_references
 from analysis.figures.drawing.theme import MUTED, escaped
 from analysis.stats.emergence import emergence, learned_in_weights
 from analysis.stats.picking import last_scored, peak_of

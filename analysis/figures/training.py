@@ -18,22 +18,20 @@ from analysis.figures.drawing.arrangement import (
 from analysis.figures.drawing.axes import score_axis, step_axis, worst_end
 from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.lines import (
+    Reference,
     best_runs,
     chosen_score,
     downsample,
     draw_mean,
     hover,
+    mark_references,
     mean_and_sd,
     never_scored,
     points,
-)
-from analysis.figures.drawing.plot import Plot
-from analysis.figures.drawing.references import (
-    Reference,
-    mark_references,
     predictor_reference,
     references,
 )
+from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import DASHES, distinct_colours, escaped, nth
 from analysis.stats.scored_runs import ScoredRun, all_runs
 from analysis.stats.wording import condition_name, score_name

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 from analysis.figures import heads, outcomes, phases, predictors, search, shots, training
 from analysis.figures.drawing.arrangement import Keys
 from analysis.figures.drawing.axes import are_numbers
-from analysis.figures.drawing.lines import is_stored
+from analysis.figures.drawing.lines import distance_scores, is_stored
 from analysis.figures.drawing.plot import Plot
-from analysis.figures.drawing.references import distance_scores
 from analysis.stats.phases import STEP, steps_scored
 from analysis.stats.scored_runs import all_runs, conditions
 from analysis.stats.wording import score_name

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import plotly.graph_objects as go
 
-from analysis.figures.drawing.plot import Frame, Plot
-from analysis.figures.paper import frame_of
+from analysis.figures.drawing.plot import Frame, Plot, frame_of
 from search_spaces.errors import InputError, SweepError, suggest
 
 _SECONDS = 600  # for one figure; a large one on a busy machine outlasts Kaleido's own limit

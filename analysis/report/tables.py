@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from analysis.stats.curve_table import curve_table, origin
 from analysis.stats.scored_runs import ScoredRun, all_runs, conditions
-from analysis.stats.summaries import condition_summary, run_summary
+from analysis.stats.summaries import condition_summary, curve_table, origin, run_summary
 from analysis.stats.thresholds import threshold_rows
 from analysis.stats.verdicts import verdicts
 from analysis.store.results import Results

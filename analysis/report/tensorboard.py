@@ -13,8 +13,8 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.summary import hparams
 
-from analysis.stats.curve_table import origin, score_column
 from analysis.stats.scored_runs import ScoredRun, conditions
+from analysis.stats.summaries import origin, score_column
 from analysis.stats.wording import condition_name
 from analysis.store.results import Results
 

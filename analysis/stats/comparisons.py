@@ -7,15 +7,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from analysis.stats.caveats import (
+from analysis.stats.confirmation import picked_draw
+from analysis.stats.evidence import (
+    Evidence,
+    Extreme,
+    NoEvidenceError,
     at_the_edge,
     earlier_stages,
+    gather_evidence,
     peak_of_a_stage,
     shared_limits,
     still_improving,
 )
-from analysis.stats.confirmation import picked_draw
-from analysis.stats.evidence import Evidence, Extreme, NoEvidenceError, gather_evidence
 from analysis.stats.intervals import ALPHA, Interval, difference
 from analysis.stats.outcomes import (
     DIRECTIONS,

@@ -1,4 +1,7 @@
-"""One driver per store: `flock` where there is one, and else a renewed lease."""
+"""One driver per store: the lock, and the writer that checks it before each change.
+
+The lock is `flock` where there is one, and else a renewed lease.
+"""
 
 import contextlib
 import errno
@@ -8,15 +11,18 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import BinaryIO
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import psutil
+import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
 from analysis.store.files import Store
-from analysis.store.layout import LOCK, PUBLISHED
+from analysis.store.layout import LOCK, PUBLISHED, TEMPORARY_SUFFIX
 from search_spaces.errors import InputError, SweepError
 
 LEASE_SECONDS = 60
@@ -216,3 +222,33 @@ def _lease(store: Store, holder: Holder) -> Iterator[None]:
     finally:
         released.set()
         renewer.join(_RELEASE_SECONDS)  # in an outage the lease is left to expire
+
+
+@dataclass(frozen=True)
+class Writer:
+    """The one way to change a store. `token` is what `hold` yields."""
+
+    store: Store
+    token: str
+
+    def write(self, name: str, data: bytes) -> None:
+        check_token(self.store, self.token)
+        self.store.write(name, data)
+
+    def write_table(self, name: str, table: pa.Table) -> None:
+        check_token(self.store, self.token)
+        self.store.write_table(name, table)
+
+    def write_rows(self, name: str, rows: Iterable[Mapping[str, Any]], schema: pa.Schema) -> None:
+        self.write_table(name, pa.Table.from_pylist(list(rows), schema))
+
+    def delete(self, name: str) -> None:
+        check_token(self.store, self.token)
+        self.store.delete(name)
+
+    def delete_leftovers(self) -> None:
+        """Of a kill in the middle of a write. Object storage keeps none."""
+        check_token(self.store, self.token)
+        if self.store.is_local:
+            for leftover in Path(self.store.location).rglob(f".*{TEMPORARY_SUFFIX}"):
+                leftover.unlink(missing_ok=True)

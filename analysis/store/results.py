@@ -10,11 +10,8 @@ from analysis.store.files import Store
 from analysis.store.lock import live_holder
 from analysis.store.manifest import Manifest
 from analysis.store.missing import require_baselines, unknown_stretches
-from analysis.store.run_tables import (
-    read_all,
-)
-from analysis.store.status import as_found
-from analysis.store.stored_run import scored_steps
+from analysis.store.run_tables import read_all
+from analysis.store.status import as_found, scored_steps
 
 
 @dataclass(frozen=True, eq=False)

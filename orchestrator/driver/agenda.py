@@ -3,10 +3,10 @@
 from analysis.store import layout
 from analysis.store.files import Store
 from analysis.store.layout import RunRow, cell_of
+from analysis.store.lock import Writer
 from analysis.store.missing import lacking_baselines
 from analysis.store.results import Results, read_results
 from analysis.store.status import awaits_training, has_ended, needs_more_steps
-from analysis.store.writer import Writer
 from orchestrator.driver.confirming import (
     confirming_runs,
     expected_confirming_runs,

@@ -8,8 +8,7 @@ from analysis.store.files import Store, concurrently
 from analysis.store.layout import METRICS, RunRow, runs_table
 from analysis.store.manifest import Manifest
 from analysis.store.run_tables import runs_with_files
-from analysis.store.status import Status, as_rebuilt
-from analysis.store.stored_run import StoredRun
+from analysis.store.status import Status, StoredRun, as_rebuilt
 from search_spaces.search.adaptive import PruningThresholds
 from search_spaces.search.plan import Run, plan_runs
 

@@ -7,10 +7,12 @@ from typing import Any
 
 from analysis.store.files import Store, concurrently
 from analysis.store.layout import CHECKPOINTS, METRICS, RUNS, RunRow, first_step, runs_table
+from analysis.store.lock import Writer
 from analysis.store.missing import checkpoints_of, lost_checkpoints
 from analysis.store.run_tables import runs_with_files
 from analysis.store.status import (
     Status,
+    StoredRun,
     as_resumed,
     awaits_training,
     has_ended,
@@ -19,8 +21,6 @@ from analysis.store.status import (
     lacks_scores,
     needs_more_steps,
 )
-from analysis.store.stored_run import StoredRun
-from analysis.store.writer import Writer
 from orchestrator.driver.held_runs import new_row, prune_as_before
 from orchestrator.driver.sizes import parameter_count
 from orchestrator.worker.job import Assignment, RunReport

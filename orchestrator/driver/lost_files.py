@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from analysis.store import layout
 from analysis.store.files import Store
 from analysis.store.layout import RunRow
+from analysis.store.lock import Writer
 from analysis.store.missing import lacking_baselines, unknown_stretches
 from analysis.store.run_tables import runs_with_files
 from analysis.store.status import has_trained
-from analysis.store.writer import Writer
 from orchestrator.driver import own_code
 from orchestrator.driver.parent_checkpoints import copy_parents
 from orchestrator.driver.planning import Plan

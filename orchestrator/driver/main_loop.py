@@ -10,8 +10,8 @@ from analysis.store import layout, lock
 from analysis.store.files import Store
 from analysis.store.layout import RunRow
 from analysis.store.live import Live, Phase
+from analysis.store.lock import Writer
 from analysis.store.status import Status, awaits_training
-from analysis.store.writer import Writer
 from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.checks import check_plan
 from orchestrator.driver.early_reports import EarlyReports

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from analysis.store.files import Store
 from analysis.store.layout import STARTS, checkpoint_file, start_file
-from analysis.store.writer import Writer
+from analysis.store.lock import Writer
 from search_spaces.errors import InputError
 from search_spaces.search.plan import Run
 from search_spaces.settings.start import Parent

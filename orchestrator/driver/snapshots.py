@@ -9,8 +9,7 @@ from analysis.store.layout import RunRow
 from analysis.store.live import Live, read_live
 from analysis.store.lock import Holder, live_holder
 from analysis.store.manifest import Manifest
-from analysis.store.status import Status, as_found, has_ended, has_trained
-from analysis.store.stored_run import StoredRun
+from analysis.store.status import Status, StoredRun, as_found, has_ended, has_trained
 from search_spaces.settings.sweep import Sweep
 
 POLL_SECONDS = 2.0

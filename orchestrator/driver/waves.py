@@ -10,8 +10,7 @@ from analysis.store.files import Store
 from analysis.store.layout import BASELINES, BASELINES_SCHEMA, RunRow
 from analysis.store.manifest import Manifest
 from analysis.store.run_tables import read_all
-from analysis.store.status import awaits_training, has_ended
-from analysis.store.stored_run import StoredRun
+from analysis.store.status import StoredRun, awaits_training, has_ended
 from search_spaces.search import adaptive
 from search_spaces.search.adaptive import PruningThresholds
 from search_spaces.search.boundary import next_values

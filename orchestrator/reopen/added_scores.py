@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from analysis.store import lock
 from analysis.store.files import Store
+from analysis.store.lock import Writer
 from analysis.store.manifest import Manifest
-from analysis.store.writer import Writer
 from orchestrator.reopen.probe_changes import take_up_own_probes
 from orchestrator.reopen.run_probes import TooLittleData
 from orchestrator.reopen.score_files import HeadFiles, ProbeFiles, ShotsFile

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 
 from analysis.store import layout
 from analysis.store.files import Store
+from analysis.store.lock import Writer
 from analysis.store.manifest import Manifest
-from analysis.store.writer import Writer
 from orchestrator.reopen.own_data import OwnData, problems
 from search_spaces.errors import InputError
 from search_spaces.settings.run import RunSettings

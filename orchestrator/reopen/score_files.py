@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from analysis.store import layout
+from analysis.store.lock import Writer
 from analysis.store.run_tables import files_of, read_as
-from analysis.store.writer import Writer
 from search_spaces.settings.task_description import ABLATIONS, HEAD_COLUMNS
 from trainers.scoring.rows import BaselineRow, HeadRow, MetricRow
 

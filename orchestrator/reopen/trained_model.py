@@ -145,7 +145,7 @@ class TrainedModel:
         self, *inputs: Any, sequence: int = 0, heads: Any = None, **named: Any
     ) -> "go.Figure":
         """Where each head looks in one sequence of the inputs. `heads` are (layer, head)."""
-        from analysis.figures.attention import attention  # slow to import
+        from analysis.figures.heads import attention  # slow to import
 
         self._require_heads()
         given, model = self._checked(*inputs, **named), self._run.model

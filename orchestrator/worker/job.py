@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from analysis.store.files import Store
+from analysis.store.lock import Writer
 from analysis.store.status import Status
-from analysis.store.writer import Writer
 from search_spaces.search.adaptive import PruningThresholds
 from search_spaces.search.plan import Run
 from search_spaces.settings.schedule import Schedule

@@ -1,7 +1,7 @@
 """Storing what the report says of the data itself: a few real sequences, and the baselines."""
 
 from analysis.store.layout import BASELINES_SCHEMA, SAMPLES, SAMPLES_SCHEMA, baselines_file
-from analysis.store.writer import Writer
+from analysis.store.lock import Writer
 from orchestrator.errors import storage_errors
 from orchestrator.worker.job import Job
 from search_spaces.search.plan import Run

@@ -16,9 +16,9 @@ from analysis.store.layout import (
     part_file,
     start_file,
 )
+from analysis.store.lock import Writer
 from analysis.store.run_tables import is_full, read_parts, scores_heads
-from analysis.store.stored_run import StoredRun
-from analysis.store.writer import Writer
+from analysis.store.status import StoredRun
 from orchestrator.errors import storage_errors
 from orchestrator.worker.job import Job
 from search_spaces.errors import SweepError

@@ -13,7 +13,7 @@ import yaml
 
 import analysis
 import orchestrator
-from analysis.store.writer import Writer
+from analysis.store.lock import Writer
 from orchestrator import evaluate, launch
 from orchestrator.worker.trial import Trainer
 from tests.laws.reading import SHOTS, Reading

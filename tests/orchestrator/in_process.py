@@ -4,7 +4,7 @@ import dataclasses
 
 from analysis.store import lock
 from analysis.store.files import Store
-from analysis.store.writer import Writer
+from analysis.store.lock import Writer
 from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.checks import check_plan
 from orchestrator.driver.original import Original

@@ -5,6 +5,7 @@ from __future__ import annotations  # `go.Figure` is slow to import, and a repor
 import functools
 import html
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, ParamSpec
@@ -20,6 +21,11 @@ _P = ParamSpec("_P")
 
 _LETTER = 0.56  # of the font's size
 _KEY = 45  # pixels of a legend entry besides its name
+
+_PIXELS_PER_UNIT = {"in": 96, "cm": 96 / 2.54, "mm": 96 / 25.4, "pt": 96 / 72, "px": 1}
+_LENGTH = rf"(\d+\.?\d*|\.\d+)\s*({'|'.join(_PIXELS_PER_UNIT)})?"
+_PAPER_FONT = 11  # pixels, which is 8.25 points
+_LEAST_SIDE, _MOST_SIDE = 96, 9600
 
 
 class Frame(NamedTuple):
@@ -280,3 +286,30 @@ def _panel_axis(
         "anchor": axis_name("y" if letter == "x" else "x", panel),
         **({"matches": letter} if panel else {}),
     }
+
+
+def for_paper(figure: go.Figure, size: str, titles: bool = False) -> go.Figure:
+    """`figure` laid out anew at a size such as `5.5x2in`, without its title and caption.
+
+    Changes to its traces are kept. Change the layout afterwards.
+    """
+    plot = getattr(figure, "_plot", None)
+    if not isinstance(plot, Plot):
+        raise InputError("figure: give one that a function of analysis.figures returned.")
+    resized = plot.figure(frame_of(size, titles))
+    resized.data = ()
+    return resized.add_traces(figure.data)
+
+
+def frame_of(size: str, titles: bool) -> Frame:
+    found = re.fullmatch(rf"{_LENGTH}\s*[x×]\s*{_LENGTH}", size.strip().lower())
+    if found is None or found[4] is None:
+        raise InputError(
+            f"size: write {size} as width, height and unit, such as 5.5x2in. "
+            f"Units: {', '.join(_PIXELS_PER_UNIT)}."
+        )
+    width = round(float(found[1]) * _PIXELS_PER_UNIT[found[2] or found[4]])
+    height = round(float(found[3]) * _PIXELS_PER_UNIT[found[4]])
+    if min(width, height) < _LEAST_SIDE or max(width, height) > _MOST_SIDE:
+        raise InputError(f"size: each side of {size} should be from 1 to 100 inches.")
+    return Frame(width, height, titles, _PAPER_FONT)

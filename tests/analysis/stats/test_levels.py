@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import analysis
-from analysis.figures.drawing.references import references
+from analysis.figures.drawing.lines import references
 from analysis.stats.emergence import learned_in_weights
 from analysis.stats.phases import phase
 from analysis.stats.picking import final_of

@@ -13,7 +13,10 @@ from rich.console import Console
 import analysis
 from analysis.store import layout
 from analysis.store.files import Store
+from analysis.store.layout import METRICS_SCHEMA
+from analysis.store.status import StoredRun
 from orchestrator.terminal.watching import Snapshot, describe
+from search_spaces.tasks.few_shot.description import DESCRIPTION
 from tests.analysis.simulated import write_store
 from tests.shared_files import ROOT
 
@@ -65,3 +68,12 @@ def test_a_run_that_diverged_needs_no_heads_at_its_last_step(tmp_path):
 
     for found in (analysis.load(out).runs.to_pylist(), Snapshot.read(store).rows):
         assert [row["status"] for row in found] == ["diverged", "finished"]
+
+
+def test_a_search_does_not_credit_a_run_with_its_parents_score():
+    score = DESCRIPTION.picking
+    curve = {100: 0.99, 110: 0.7, 120: 0.6}
+    rows = [score._asdict() | {"step": step, "value": value} for step, value in curve.items()]
+    stored = StoredRun(pa.Table.from_pylist(rows, METRICS_SCHEMA), None)
+    assert stored.performance(DESCRIPTION, score, first_step=100).best() == 0.7
+    assert stored.performance(DESCRIPTION, score, first_step=0).best() == 0.99

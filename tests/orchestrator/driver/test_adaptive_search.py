@@ -6,8 +6,8 @@ import pytest
 
 import analysis
 from analysis.store import lock
+from analysis.store.lock import Writer
 from analysis.store.status import Status
-from analysis.store.writer import Writer
 from orchestrator.worker.job import RunReport
 from search_spaces.errors import InputError
 from tests.commands import metrics, run, runs, sets, write_tiny

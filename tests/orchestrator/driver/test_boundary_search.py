@@ -7,8 +7,8 @@ import pytest
 
 import analysis
 from analysis.store import layout, lock
+from analysis.store.lock import Writer
 from analysis.store.status import Status, has_ended
-from analysis.store.writer import Writer
 from orchestrator.worker.job import RunReport
 from search_spaces.errors import InputError
 from search_spaces.files.loading import load_sweep

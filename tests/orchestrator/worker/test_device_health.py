@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import pytest
 
 from analysis.store import lock
-from analysis.store.writer import Writer
+from analysis.store.lock import Writer
 from orchestrator.errors import WorkerLost, describe_failure
 from orchestrator.hosts.placement import Placement
 from orchestrator.worker.trial import Trainer
