@@ -6,6 +6,7 @@ import base64
 import io
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ from search_spaces.settings.task_description import (
     HEAD_COLUMNS,
     HEADS,
     Metric,
+    Score,
     TaskDescription,
 )
 
@@ -98,7 +100,7 @@ def shown_layers(
     """The layers to draw, and the figure's captions."""
     sweep, scored = results.manifest.sweep, runs_with_heads(results, probe)
     task, asked = sweep.task, None if layers is None else set(layers)
-    shown, depth, partial = [], 0, False
+    shown, depth, omits = [], 0, False
     for cell, budget in budgets(sweep, conditions(results)).items():
         runs = [run for run in budget.runs(cell) if run.row["run_id"] in scored]
         picked = [each.run for each in pick(task, runs, task.icl, "peak", budget.steps)]
@@ -107,9 +109,9 @@ def shown_layers(
             own = results.heads.filter(pc.field("run_id") == run.row["run_id"])
             for row in own.sort_by("step").to_pylist():
                 found[row["layer"]][row["head"]].append(row)
-            strongest = _strongest(found) if probe == HEADS else _most_needed(task, found)
+            strongest = _main_layers(task, probe, found)
             kept = strongest if asked is None else asked & set(found)
-            depth, partial = max(depth, len(found)), partial or len(kept) < len(found)
+            depth, omits = max(depth, len(found)), omits or len(kept) < len(found)
             name = condition_name(task, cell.settings | {"seed": run.row["seed"]})
             shown += [Layer(run, f"layer {layer}: {name}", found[layer]) for layer in sorted(kept)]
     if not depth:
@@ -117,7 +119,7 @@ def shown_layers(
         raise InputError(f"No head scores are stored. {advice}")
     if not shown:
         raise InputError(f"layers: give numbers from 0 to {depth - 1}.")
-    notes = ["Of deeper models, the layers with the strongest heads."] * (partial and asked is None)
+    notes = ["Of deeper models, the layers with the strongest heads."] * (omits and asked is None)
     return shown, [caption(results), *notes]
 
 
@@ -150,34 +152,26 @@ def head_panels(layers: Sequence[Layer], columns: Mapping[str, str]) -> Canvas:
     return canvas
 
 
-def _strongest(layers: Mapping[int, Mapping[int, list[Any]]]) -> set[int]:
+def _main_layers(
+    task: TaskDescription, probe: str, layers: Mapping[int, Mapping[int, list[Any]]]
+) -> set[int]:
+    """Those with the strongest heads, or whose removal leaves the worst ICL and IWL in the end."""
     if len(layers) <= _LAYERS_PER_SCORE * len(SCORES):
         return set(layers)
-    kept: set[int] = set()
-    for score in SCORES:
-        peaks = {
-            layer: max(row[score] for rows in heads.values() for row in rows)
-            for layer, heads in layers.items()
-        }
-        kept |= set(sorted(peaks, key=peaks.__getitem__)[-_LAYERS_PER_SCORE:])
-    return kept
 
+    def peak(column: str, layer: int) -> Any:
+        return max(row[column] for rows in layers[layer].values() for row in rows)
 
-def _most_needed(task: TaskDescription, layers: Mapping[int, Mapping[int, list[Any]]]) -> set[int]:
-    """Those with the heads whose removal leaves the worst ICL, and IWL, in the end."""
-    if len(layers) <= _LAYERS_PER_SCORE * len(SCORES):
-        return set(layers)
-    kept: set[int] = set()
-    for column, score in {"icl_without": task.icl, "iwl_without": task.iwl}.items():
-        worst = {
-            layer: min(
-                task.oriented(score, [row[column] for row in rows if row[column] is not None][-1])
-                for rows in heads.values()
-            )
-            for layer, heads in layers.items()
-        }
-        kept |= set(sorted(worst, key=worst.__getitem__)[:_LAYERS_PER_SCORE])
-    return kept
+    def worst_end(column: str, score: Score, layer: int) -> float:
+        heads = ([row[column] for row in rows] for rows in layers[layer].values())
+        return min(task.oriented(score, [v for v in each if v is not None][-1]) for each in heads)
+
+    if probe == HEADS:
+        ranked = [sorted(layers, key=partial(peak, column))[::-1] for column in SCORES]
+    else:
+        without = {"icl_without": task.icl, "iwl_without": task.iwl}
+        ranked = [sorted(layers, key=partial(worst_end, *each)) for each in without.items()]
+    return {layer for order in ranked for layer in order[:_LAYERS_PER_SCORE]}
 
 
 def attention(

@@ -18,7 +18,7 @@ from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.lines import Point, Reference, draw_points, is_stored, references
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import SYMBOLS, distinct_colours, nth
-from analysis.stats.picking import budgets, pick
+from analysis.stats.picking import picks_by_condition
 from analysis.stats.scored_runs import Condition, all_runs, conditions
 from analysis.stats.wording import metric_name, score_name
 from analysis.store.results import Results
@@ -48,13 +48,13 @@ def by_condition(results: Results, *others: Results) -> Plot:
         for cell in conditions(each):
             values = tuple(cell.runs[0].row.get(key) for key in keys or [ARCH])
             lines.setdefault((index, values), []).append(cell)
-    given = [budgets(each.manifest.sweep, conditions(each)) for each in sweeps]
+    # Each sweep picks its draws as its own verdicts do.
+    picked = [[picks_by_condition(each, score, "final") for score in scores] for each in sweeps]
     room = 0.35 * float(np.diff(scale.edges).min())
     shown: list[float] = []
     levels: list[float] = []
     for number, ((index, values), cells) in enumerate(lines.items()):
         name, colour = styles[values]
-        own = sweeps[index].manifest.sweep.task  # each picks its draws as its verdicts do
         if others:
             name = f"sweep {index + 1}" + (f", {name}" if keys else "")
             colour = colour if keys else distinct_colours(len(sweeps))[index]
@@ -62,11 +62,7 @@ def by_condition(results: Results, *others: Results) -> Plot:
         turn, turns = (number, len(lines)) if keys else (index, len(sweeps))
         offset = room * ((turn + 0.5) / turns - 0.5)
         for panel, score in enumerate(scores):
-            found = []
-            for cell in cells:
-                budget = given[index][cell]
-                picks = pick(own, budget.runs(cell), score, "final", budget.steps)
-                found.append(Point(scale.place(cell.runs[0].row.get(scale.key)), cell, picks))
+            found = [Point.on(scale, cell, picked[index][panel][cell]) for cell in cells]
             shown += draw_points(canvas, task, panel, scale, found, score, name, marker, offset)
             levels += _draw_references(canvas, task, panel, scale, found, score)
 

@@ -129,9 +129,8 @@ def _view(results: Results, score: Score, view: str) -> tuple[str, KindOf, dict[
         raise InputError(f"view: {view} is unknown. {suggest(view, _VIEWS)}")
     _, predictors = distances_of(task, score.probe)
     names = {each: reference.name for each, reference in predictors.items()}
-    colours = {reference.name: reference.colour for reference in predictors.values()} | {
-        SPLIT: _PHASES[NEITHER]
-    }
+    colours = {reference.name: reference.colour for reference in predictors.values()}
+    colours[SPLIT] = _PHASES[NEITHER]
     return "The nearest predictor", partial(nearest, names), colours
 
 

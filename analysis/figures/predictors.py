@@ -25,8 +25,8 @@ from analysis.figures.drawing.lines import (
 )
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import MUTED, escaped
-from analysis.stats.picking import budgets, pick
-from analysis.stats.scored_runs import ScoredRun, all_runs, conditions
+from analysis.stats.picking import picks_by_condition
+from analysis.stats.scored_runs import ScoredRun, all_runs
 from analysis.stats.wording import condition_name, metric_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError
@@ -60,15 +60,13 @@ def distances(results: Results, probe: str | None = None) -> Plot:
 
 def final_distances(results: Results, probe: str | None = None) -> Plot:
     """The last step's distance to each predictor, against the setting with the most values."""
-    sweep, task = results.manifest.sweep, results.manifest.sweep.task
+    task = results.manifest.sweep.task
     score, predictors = distances_of(task, probe)
     scale, keys = setting_scale([results])
     panels: dict[str, list[Point]] = {}
-    for cell, budget in budgets(sweep, conditions(results)).items():
-        picks = pick(task, budget.runs(cell), score, "final", budget.steps)
+    for cell, picks in picks_by_condition(results, score, "final").items():
         title = condition_name(task, {key: cell.settings[key] for key in keys}) if keys else ""
-        point = Point(scale.place(cell.runs[0].row[scale.key]), cell, picks)
-        panels.setdefault(title, []).append(point)
+        panels.setdefault(title, []).append(Point.on(scale, cell, picks))
     canvas, shown = Canvas(list(panels)), []
     for panel, points in enumerate(panels.values()):
         for one, reference in predictors.items():
@@ -97,14 +95,13 @@ def by_position(
     if not table.num_rows:
         raise InputError(f"No {score} is stored by position: the task has to score every one.")
     canvas, placed, legend = arrange_lines(results, score, colour, panel)
-    given, predicted = budgets(sweep, conditions(results)), _predicted(results, score)
+    picked, predicted = picks_by_condition(results, score, "final"), _predicted(results, score)
     means, lines = [], {}
     for each in placed:
-        budget = given[each.condition]
-        picks = pick(task, budget.runs(each.condition), score, "final", budget.steps)
-        runs = [one.run for one in picks if one.measured]
+        picks = [one for one in picked[each.condition] if one.measured]
+        runs, steps = [one.run for one in picks], pa.array([one.step for one in picks], pa.int64())
         ids = pa.array([run.row["run_id"] for run in runs], pa.string())
-        own = table.filter(pc.field("run_id").isin(ids) & (pc.field("step") == budget.steps))
+        own = table.filter(pc.field("run_id").isin(ids) & pc.field("step").isin(steps))
         if seeds := own[_BY_POSITION].to_pylist():
             length = min(map(len, seeds))  # they differ where a search draws it
             values = np.array([seed[:length] for seed in seeds], float)
@@ -171,7 +168,6 @@ def _predicted(results: Results, score: Score) -> dict[Any, dict[str, tuple[floa
     problems = {run.row["run_id"]: _problem(run) for run in all_runs(results)}
     found: dict[Any, dict[str, tuple[float, ...]]] = {}
     for row in _rows_by_position(results.baselines, score).to_pylist():
-        found.setdefault(problems.get(row["run_id"]), {})[row["baseline"]] = tuple(
-            row[_BY_POSITION]
-        )
+        of_problem = found.setdefault(problems.get(row["run_id"]), {})
+        of_problem[row["baseline"]] = tuple(row[_BY_POSITION])
     return found

@@ -113,13 +113,12 @@ def _predictors(results: Results, split: Split) -> list[Section]:
     if sweep.threshold_key:
         return []
     if any(is_stored(results, each) for each in distance_scores(task, task.icl.probe)):
-        figures = {"distances": predictors.distances(results)}
-        if sweep.varied_keys:
-            figures = {"final_distances": predictors.final_distances(results)} | figures
+        figures = {}
         if keys := map_keys(results):
-            figures = {
-                "predictor_map": phases.phase_map(results, *keys, view="predictors")
-            } | figures
+            figures["predictor_map"] = phases.phase_map(results, *keys, view="predictors")
+        if sweep.varied_keys:
+            figures["final_distances"] = predictors.final_distances(results)
+        figures["distances"] = predictors.distances(results)
         text = "How far the model's predictions are from each predictor's. It follows the lowest."
         found.append(Section("Which predictor the model follows", text, figures))
     if figures := {

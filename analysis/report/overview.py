@@ -2,7 +2,6 @@
 
 import base64
 import itertools
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -134,7 +133,7 @@ def settings_held(results: Results) -> dict[str, str]:
     settings: dict[str, Any] = sweep.schedule.model_dump()
     if rows:
         settings |= {
-            key: _held(row[key] for row in rows) for key in ["steps", *sweep.setting_keys()]
+            key: _one_or_all(row[key] for row in rows) for key in ["steps", *sweep.setting_keys()]
         }
     reached = [row["last_step"] or 0 for row in rows if not has_ended(row)]
     if reached:
@@ -143,18 +142,18 @@ def settings_held(results: Results) -> dict[str, str]:
         settings["steps"] = f"{as_typed(settings['steps'])} ({short})"
     if sweep.start and rows:
         settings["start.store"] = sweep.start.store
-        settings["start.step"] = _held(row["start_step"] for row in rows)
+        settings["start.step"] = _one_or_all(row["start_step"] for row in rows)
     if search := sweep.search:
         settings |= search.space | search.pinned
         shown = set(type(search).model_fields) if search.adaptive else {"sampler", "confirm"}
         rules = search.model_dump(include=shown - {"space", "pinned"})
         given = (count for cell in conditions(results) for count in cell.draws.values())
-        rules["draws"] = search.draws if search.adaptive or not rows else _held(given)
+        rules["draws"] = search.draws if search.adaptive or not rows else _one_or_all(given)
         settings |= {f"search.{key}": value for key, value in rules.items()}
     return {key: as_typed(value) for key, value in settings.items()}
 
 
-def _held(values: Iterable[Any]) -> Any:
+def _one_or_all(values: Iterable[Any]) -> Any:
     distinct = in_order(list(dict.fromkeys(values)))
     return distinct if len(distinct) > 1 else distinct[0]
 
@@ -170,11 +169,6 @@ def differences(sweeps: Sequence[Results]) -> dict[str, list[str]]:
     keys = dict.fromkeys(key for each in held for key in each)
     rows = {key: [each.get(key, "–") for each in held] for key in keys}
     return {key: values for key, values in rows.items() if len(set(values)) > 1}
-
-
-def command(results: Results) -> str:
-    words = ["python", "-m", "orchestrator.sweep", "--from", results.location or "STORE"]
-    return shlex.join([*words, "--out", "NEW"])
 
 
 def trained_with(results: Results) -> dict[str, str]:

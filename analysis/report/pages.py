@@ -22,7 +22,7 @@ from analysis.stats.scored_runs import all_runs, conditions
 from analysis.stats.thresholds import threshold_line, threshold_rows
 from analysis.stats.verdicts import POINTS, verdicts
 from analysis.stats.wording import counted, decimals, progress
-from analysis.store.files import Store
+from analysis.store.files import Store, from_command
 from analysis.store.layout import REPORT
 from analysis.store.results import Results, load
 from analysis.store.status import Status
@@ -51,7 +51,7 @@ def findings(results: Results) -> list[str]:
 
 def render_report(results: Results) -> bytes:
     main, *details = sections(results, Split())
-    about, runs = _about(results), all_runs(results)
+    about, runs = _sweep_overview(results), all_runs(results)
     judged = [verdict for _, verdict in about["verdicts"]]
     return _render(
         "report.html",
@@ -73,7 +73,7 @@ def render_report(results: Results) -> bytes:
 
 def render_comparison(sweeps: Sequence[Results]) -> bytes:
     overviews: list[dict[str, Any]] = [
-        _about(each) | {"main": main_section(each, Split())[0]} for each in sweeps
+        _sweep_overview(each) | {"main": main_section(each, Split())[0]} for each in sweeps
     ]
     claims: dict[str, dict[int, Any]] = {}
     for index, about in enumerate(overviews):
@@ -100,21 +100,20 @@ def comparison_figures(sweeps: Sequence[Results]) -> dict[str, Plot]:
     } | {"comparison": by_condition(*sweeps)}
 
 
-def _about(results: Results) -> dict[str, Any]:
+def _sweep_overview(results: Results) -> dict[str, Any]:
     sweep = results.manifest.sweep
     rules = [overview.rule(sweep.task, claim) for claim in sweep.claims]
+    stem = re.sub(r"[^\w.]+", "-", f"{sweep.name} {sweep.scale} {sweep.data_name}")
     return {
         "sweep": sweep,
-        "stem": re.sub(r"[^\w.]+", "-", f"{sweep.name} {sweep.scale} {sweep.data_name}").strip(
-            "-."
-        ),
+        "stem": stem.strip("-."),
         "searched": sweep.picks_draws,
         "progress": progress(results),
         "unfinished": not is_complete(sweep, conditions(results)),
         "verdicts": list(zip(rules, verdicts(results), strict=True)),
         "thresholds": overview.threshold_table(results),
         "conditions": overview.condition_rows(results),
-        "command": overview.command(results),
+        "command": from_command(results.location or "STORE", "--out", "NEW"),
     }
 
 
@@ -128,11 +127,11 @@ def _for_page(plot: Plot) -> Markup:
     widths = [plot.width, *(width for width in _NARROWER if width < plot.width)]
     figure = {"data": plot.data, "layouts": [plot.layout(Frame(width)) for width in widths]}
     # The page reads it as JavaScript, which has NaN. No text in it may close the element.
-    text = json.dumps(figure, separators=(",", ":"), default=_listed)
+    text = json.dumps(figure, separators=(",", ":"), default=_as_json)
     return Markup(text.replace("<", "\\u003c"))
 
 
-def _listed(values: Any) -> Any:
+def _as_json(values: Any) -> Any:
     """Six digits are more than a screen shows, and halve the file."""
     array = np.asarray(values)
     if array.dtype.kind != "f" or array.ndim != 1:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from analysis.stats.scored_runs import ScoredRun, all_runs, conditions
-from analysis.stats.summaries import condition_summary, curve_table, origin, run_summary
+from analysis.stats.summaries import condition_summary, curve_table, run_summary, sweep_columns
 from analysis.stats.thresholds import threshold_rows
 from analysis.stats.verdicts import verdicts
 from analysis.store.results import Results
@@ -17,7 +17,7 @@ _Row = Mapping[str, Any]
 
 
 def export_tables(results: Results, folder: Path) -> list[Path]:
-    source, keys = origin(results), results.manifest.sweep.setting_keys()
+    source, keys = sweep_columns(results), results.manifest.sweep.setting_keys()
     runs = zip(all_runs(results), run_summary(results).to_pylist(), strict=True)
     cells = zip(conditions(results), condition_summary(results).to_pylist(), strict=True)
     curves = curve_table(results).to_batches(max_chunksize=4096)

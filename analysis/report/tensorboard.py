@@ -14,7 +14,7 @@ from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.summary import hparams
 
 from analysis.stats.scored_runs import ScoredRun, conditions
-from analysis.stats.summaries import origin, score_column
+from analysis.stats.summaries import score_column, sweep_columns
 from analysis.stats.wording import condition_name
 from analysis.store.results import Results
 
@@ -37,7 +37,7 @@ def export_tensorboard(results: Results, folder: Path) -> None:
             path = folder / name.strip("._")[:120] / f"seed{run.row['seed']}_{run.row['run_id']}"
             path.mkdir(parents=True, exist_ok=True)
             keys = ["run_id", "status", "draw", "confirms", "steps", *sweep.setting_keys()]
-            settings = origin(results) | {key: run.row[key] for key in keys}
+            settings = sweep_columns(results) | {key: run.row[key] for key in keys}
             with contextlib.closing(RecordWriter(str(path.absolute() / _FILE))) as writer:
                 for event in _events(run, settings):
                     writer.write(event.SerializeToString())

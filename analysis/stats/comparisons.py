@@ -108,7 +108,7 @@ def compare(
         sides = [gather_evidence(task, arm.side, arm.runs, budget.steps, arm.name) for arm in arms]
         sides, limits = _allow_for_missing_errors(claim, sweep, sides)
         paired = cells[0].runs == cells[-1].runs and sides[0].seeds == sides[-1].seeds
-        found, first = _find(claim, sides, paired, comparisons), arms[0]
+        found, first = _weigh_sides(claim, sides, paired, comparisons), arms[0]
         outcome, notes = found.outcome, list[str]()
         if not (claim.against or claim.of.predictor) and found.interval.has_width:
             search = None
@@ -211,7 +211,9 @@ def _caveats(
     yield from shared_limits([run for arm, _ in models for run in arm.runs])
 
 
-def _find(claim: Claim, sides: Sequence[Evidence], paired: bool, comparisons: int) -> _Finding:
+def _weigh_sides(
+    claim: Claim, sides: Sequence[Evidence], paired: bool, comparisons: int
+) -> _Finding:
     ours, theirs = sides[0], sides[1] if claim.against else None
     notes = []
     reference = theirs.sample.mean if theirs else _chance_to_beat(claim, ours)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from analysis.stats.pairs import paired_settings, pairs
 from analysis.stats.picking import Budget, candidates, equal_budget, picking_score
 from analysis.stats.scored_runs import Condition, ScoredRun
-from analysis.store.layout import cell_of
+from analysis.store.layout import cell_values
 from analysis.store.status import has_ended
 from search_spaces.settings.claims import Side
 from search_spaces.settings.sweep import Sweep
@@ -80,7 +80,7 @@ def most_picked_draws(sweep: Sweep) -> dict[tuple[Any, ...], int]:
         for pair in paired_settings(claim, sweep):
             for side, settings in zip(claim.sides, pair, strict=False):
                 by = picking_score(sweep.task, side.score, side.at)
-                criteria[tuple(cell_of(sweep, settings).values())].add((by, side.at))
+                criteria[cell_values(sweep, settings)].add((by, side.at))
     return {cell: len(each) for cell, each in criteria.items()}
 
 

@@ -81,9 +81,8 @@ def probe_half_widths(sample: Sample, alpha: float) -> tuple[float, float]:
             return half_width, half_width
         # Losses are skewed: a probe that misses the large ones has a small error too. The
         # interval of the logarithm allows for that.
-        return -size * math.expm1(-half_width / size), size * math.expm1(
-            min(half_width / size, 700)
-        )
+        ratio = half_width / size
+        return -size * math.expm1(-ratio), size * math.expm1(min(ratio, 700))
     z, share, n = float(scipy.special.ndtri(quantile)), sample.mean, float(sample.sequences)
     if half_width and 0 < share < 1:
         # Korn and Graubard's effective size: the independent sequences that would be as precise.

@@ -41,7 +41,7 @@ class Levels:
         return (value - self.constant) / (self.goal - self.constant or math.nan)
 
 
-class _Own(NamedTuple):
+class _OwnProbeLevels(NamedTuple):
     """What the rows of a user's own probe say of its levels. Those of format 2 say nothing."""
 
     origin: str | None = None
@@ -83,20 +83,20 @@ def levels_by_run(
     return found
 
 
-def _own_levels(sweep: Sweep, metrics: pa.Table) -> dict[str, dict[Score, _Own]]:
-    found: dict[str, dict[Score, _Own]] = defaultdict(dict)
+def _own_levels(sweep: Sweep, metrics: pa.Table) -> dict[str, dict[Score, _OwnProbeLevels]]:
+    found: dict[str, dict[Score, _OwnProbeLevels]] = defaultdict(dict)
     if sweep.task.own_probes:
-        columns = metrics.select(["run_id", "probe", "metric", *_Own._fields])
+        columns = metrics.select(["run_id", "probe", "metric", *_OwnProbeLevels._fields])
         given = pc.or_(pc.is_valid(columns["origin"]), pc.is_valid(columns["constant"]))
         distinct = columns.filter(given).group_by(columns.column_names, use_threads=False)
         for row in distinct.aggregate([]).to_pylist():
             score = Score(row["probe"], row["metric"])
-            found[row["run_id"]][score] = _Own(row["origin"], row["constant"])
+            found[row["run_id"]][score] = _OwnProbeLevels(row["origin"], row["constant"])
     return found
 
 
 def _origin_and_constant(
-    sweep: Sweep, run: Mapping[str, Any], score: Score, own: Mapping[Score, _Own]
+    sweep: Sweep, run: Mapping[str, Any], score: Score, own: Mapping[Score, _OwnProbeLevels]
 ) -> tuple[str | None, float | None]:
     """The task's probe that the score's sequences are from, and their best constant answer."""
     origin, constant = score.probe, None

@@ -1,5 +1,6 @@
 """What a phase map shows, apart from its drawing: the runs and the outcome of each cell."""
 
+import math
 import statistics
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
@@ -8,9 +9,9 @@ from typing import Any, NamedTuple
 from analysis.stats.emergence import learned_in_weights, learns_in_context
 from analysis.stats.picking import Pick, budgets, pick
 from analysis.stats.scored_runs import ScoredRun, conditions, finite
-from analysis.stats.wording import condition_name
+from analysis.stats.wording import condition_name, require_varied
 from analysis.store.results import Results
-from search_spaces.errors import InputError, suggest
+from search_spaces.errors import InputError
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import Score, TaskDescription
 
@@ -56,9 +57,7 @@ def phase(task: TaskDescription, until: int, each: Pick) -> str:
 def nearest(distances: Mapping[Score, str], each: Pick) -> str | None:
     """The predictor that the model is closest to, of those that `distances` name."""
     values = {name: each.value(score) for score, name in distances.items()}
-    return (
-        min(values, key=values.__getitem__) if len(finite(values.values())) == len(values) else None
-    )
+    return min(values, key=values.__getitem__) if all(map(math.isfinite, values.values())) else None
 
 
 def map_cells(
@@ -103,10 +102,8 @@ def steps_scored(results: Results) -> list[int]:
 def _check(results: Results, x: str, y: str, at: str | int) -> None:
     sweep = results.manifest.sweep
     keys = [*sweep.varied_keys, *sweep.searched_keys]
-    for role, key, choices in (("x", x, keys), ("y", y, [*keys, STEP])):
-        if key not in choices:
-            hint = suggest(str(key), choices) if keys else "It varies none."
-            raise InputError(f"{role}: {key} is not a setting that the sweep varies. {hint}")
+    require_varied("x", x, keys)
+    require_varied("y", y, [*keys, STEP])
     if x == y:
         raise InputError(f"y: {y} is x too. Give another setting, or {STEP}.")
     if y == STEP and at != "final":

@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from analysis.stats.scored_runs import Condition, ScoredRun
+from analysis.stats.scored_runs import Condition, ScoredRun, conditions
 from analysis.stats.wording import counted
+from analysis.store.results import Results
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import Score, TaskDescription
 
@@ -140,3 +141,12 @@ def pick(
         elif all(run.diverged_by(until) for run in draws):
             picks.append(Pick(draws[0], until))
     return picks
+
+
+def picks_by_condition(results: Results, score: Score, at: str) -> dict[Condition, list[Pick]]:
+    """For showing conditions side by side: each one's `pick`, within its `budgets`."""
+    sweep = results.manifest.sweep
+    return {
+        cell: pick(sweep.task, budget.runs(cell), score, at, budget.steps)
+        for cell, budget in budgets(sweep, conditions(results)).items()
+    }

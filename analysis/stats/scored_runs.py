@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from analysis.stats.levels import Levels, levels_by_run
-from analysis.store.layout import cell_of, column_value, first_step
+from analysis.store.layout import cell_of, cell_values, column_value, first_step
 from analysis.store.results import Results
 from analysis.store.status import Status, is_cut_short
 from search_spaces.search.plan import cell_key
@@ -135,7 +135,7 @@ def conditions(results: Results) -> list[Condition]:
         devices[stretch["run_id"]].add(stretch["device"])
     for run in scored_runs(sweep, results.runs.to_pylist(), results.metrics, results.baselines):
         group = confirming if run.row.get("confirms") else runs
-        group.setdefault(tuple(cell_of(sweep, run.row).values()), []).append(
+        group.setdefault(cell_values(sweep, run.row), []).append(
             replace(run, devices=frozenset(devices[run.row["run_id"]]))
         )
     proposed = _proposals(results)

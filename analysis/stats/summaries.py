@@ -154,29 +154,30 @@ def curve_table(*results: Results) -> pa.Table:
     """
     if not results or not all(isinstance(each, Results) for each in results):
         raise InputError("curve_table: give one or more results, as in curve_table(load(OUT)).")
-    tables = _with_one_type(list(map(_table, results)))
+    tables = _with_one_type(list(map(_curves_of_one, results)))
     return pa.concat_tables(tables, promote_options="permissive")
 
 
-def origin(results: Results) -> dict[str, str]:
+def sweep_columns(results: Results) -> dict[str, str]:
     """The columns that tell sweeps apart once their tables are joined."""
     sweep = results.manifest.sweep
-    return {"sweep": sweep.name, "scale": sweep.scale, "data": sweep.data_name} | {
-        "store": results.location
-    }
+    names = {"sweep": sweep.name, "scale": sweep.scale, "data": sweep.data_name}
+    return names | {"store": results.location}
 
 
 def score_column(score: Score) -> str:
     return f"{score.probe}/{score.metric}"
 
 
-def _table(results: Results) -> pa.Table:
+def _curves_of_one(results: Results) -> pa.Table:
     sweep, runs = results.manifest.sweep, all_runs(results)
-    steps = [_steps(run) for run in runs]
+    steps = [_scored_steps(run) for run in runs]
     order = {run_id: index for index, run_id in enumerate(results.runs["run_id"].to_pylist())}
     places = np.array([order[run.row["run_id"]] for run in runs], int)
     rows = results.runs.take(np.repeat(places, np.array(list(map(len, steps)), int)))
-    columns = {name: pa.repeat(text, rows.num_rows) for name, text in origin(results).items()}
+    columns = {
+        name: pa.repeat(text, rows.num_rows) for name, text in sweep_columns(results).items()
+    }
     for key in [*_OF_THE_RUN, *sweep.setting_keys()]:
         columns[key] = rows[key] if key in rows.column_names else pa.nulls(rows.num_rows)
     columns["step"] = pa.array(np.concatenate([np.empty(0, np.int64), *steps]))
@@ -194,7 +195,7 @@ def _table(results: Results) -> pa.Table:
     return pa.table(columns)
 
 
-def _steps(run: ScoredRun) -> np.ndarray:
+def _scored_steps(run: ScoredRun) -> np.ndarray:
     each = (curve.steps for curve in run.curves.values())
     return np.unique(np.concatenate([np.empty(0, np.int64), *each]))
 

@@ -13,10 +13,10 @@ from analysis.stats.emergence import IN_A_ROW, THRESHOLD, emergence
 from analysis.stats.picking import Budget, equal_budget, last_scored
 from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions, once_per_results
 from analysis.stats.summaries import as_table
-from analysis.stats.wording import condition_name, counted, setting_name
+from analysis.stats.wording import condition_name, counted, require_varied, setting_name
 from analysis.store.results import Results
 from analysis.store.status import has_ended
-from search_spaces.errors import InputError, suggest
+from search_spaces.errors import InputError
 from search_spaces.printing import one_line
 from search_spaces.search.boundary import INTERVAL, Crossing, Tally
 from search_spaces.search.draws import Axis
@@ -113,7 +113,9 @@ def thresholds(
     Unless the range holds exactly one crossing the numbers are null, and `notes` says why.
     """
     sweep, cells = results.manifest.sweep, conditions(results)
-    _check(results, key)
+    require_varied("key", key, [*sweep.varied_keys, *sweep.searched_keys])
+    if key in sweep.varied_keys and not _numbers(all_runs(results), key):
+        raise InputError(f"key: {key} takes no numbers, so it has no threshold.")
     others = [each for each in sweep.varied_keys if each != key]
     groups: dict[tuple[Any, ...], list[Condition]] = {}
     for cell in cells:
@@ -180,7 +182,7 @@ def _row(
         seeds = [(run.row["seed"], run.row["draw"] if in_grid else None) for run in runs]
         found = estimate(_axis(sweep, key, values), values, succeeded, seeds)
 
-    notes = [_shortcoming(found, values, succeeded), *budget.notes]
+    notes = [_range_note(found, values, succeeded), *budget.notes]
     if found.estimate is not None and len({run.row["seed"] for run in runs}) == 1:
         notes.append("One seed: another could cross elsewhere.")
     if also := [setting_name(task, each) for each in sweep.searched_keys if each != key]:
@@ -207,7 +209,7 @@ def _row(
     }
 
 
-def _shortcoming(found: Estimate, values: Sequence[float], succeeded: Sequence[bool]) -> str:
+def _range_note(found: Estimate, values: Sequence[float], succeeded: Sequence[bool]) -> str:
     if len(set(values)) < 2:
         return "Fewer than two values have a result."
     tried = f"from {_short(min(values))} to {_short(max(values))}"
@@ -246,16 +248,6 @@ def _numbers(runs: Sequence[ScoredRun], key: str) -> set[float]:
             if not isinstance(value, bool) and math.isfinite(float(value)):
                 found.add(float(value))
     return found
-
-
-def _check(results: Results, key: str) -> None:
-    sweep = results.manifest.sweep
-    keys = [*sweep.varied_keys, *sweep.searched_keys]
-    if key not in keys:
-        hint = suggest(str(key), keys) if keys else "It varies none."
-        raise InputError(f"key: {key} is not a setting that the sweep varies. {hint}")
-    if key in sweep.varied_keys and not _numbers(all_runs(results), key):
-        raise InputError(f"key: {key} takes no numbers, so it has no threshold.")
 
 
 def _short(value: float) -> str:

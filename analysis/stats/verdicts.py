@@ -1,7 +1,6 @@
 """Whether the runs support each claim of their sweep file."""
 
 import math
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +10,7 @@ from analysis.stats.outcomes import Direction, Outcome, needed_range
 from analysis.stats.pairs import pairs
 from analysis.stats.scored_runs import Condition, conditions, once_per_results
 from analysis.stats.wording import decimals
+from analysis.store.files import from_command
 from analysis.store.results import Results
 from search_spaces.printing import one_line
 from search_spaces.settings.claims import Claim
@@ -98,22 +98,20 @@ def _combined_outcome(comparisons: Sequence[Comparison]) -> tuple[Outcome, Direc
 
 
 def _replicating_command(sweep: Sweep, store: str) -> str:
-    def command(store: str, *options: str) -> str:
-        return shlex.join(["python", "-m", "orchestrator.sweep", "--from", store, *options])
 
     # A seed that begins from its counterpart needs one in the parent's store.
     start = sweep.start if sweep.start and not sweep.start.run else None
     if sweep.search and sweep.sampler.seed_per_draw:
-        return command(store, "--set", f"search.draws={max(ENOUGH_SEEDS, sweep.search.draws)}")
+        return from_command(store, "--set", f"search.draws={max(ENOUGH_SEEDS, sweep.search.draws)}")
     if sweep.search and not start:
-        return command(store, "--confirm", str(max(ENOUGH_SEEDS, sweep.search.confirm)))
+        return from_command(store, "--confirm", str(max(ENOUGH_SEEDS, sweep.search.confirm)))
     seeds = "--set", f"seeds={max(ENOUGH_SEEDS, sweep.seeds)}"
     if not start:
-        return command(store, *seeds)
+        return from_command(store, *seeds)
     # The parents may have trained on since, and the new seeds have to begin where the first did.
     steps = sorted({parent.step for parent in start.parents.values()})
     kept = "--set", f"keep_checkpoints={as_typed(steps)}"
-    return f"{command(start.store, *seeds, *kept)} && {command(store, *seeds)}"
+    return f"{from_command(start.store, *seeds, *kept)} && {from_command(store, *seeds)}"
 
 
 def _room_to_spare(claim: Claim, comparison: Comparison) -> float:

@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from analysis.store.results import Results
+from search_spaces.errors import InputError, suggest
 from search_spaces.settings.run import is_option
 from search_spaces.settings.sweep import as_typed
 from search_spaces.settings.task_description import Score, TaskDescription
@@ -72,3 +73,10 @@ def progress(results: Results) -> str:
     statuses = Counter(results.runs["status"].to_pylist()).most_common()
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses)
     return f"{counted(results.runs.num_rows, 'run')}: {counts}".removesuffix(": ")
+
+
+def require_varied(role: str, key: str, varied: Sequence[str], by: str = "sweep") -> None:
+    """`role` is the argument in which the user gave `key`."""
+    if key not in varied:
+        hint = suggest(str(key), varied) if varied else "It varies none."
+        raise InputError(f"{role}: {key} is not a setting that the {by} varies. {hint}")

@@ -81,7 +81,7 @@ class Store:
 
     @property
     def carry_on_command(self) -> str:
-        return f"python -m orchestrator.sweep --from {shlex.quote(self.location)}"
+        return from_command(self.location)
 
     @property
     def how_to_restore(self) -> str:
@@ -90,6 +90,9 @@ class Store:
     def names(self, folder: str = "") -> list[str]:
         """The files and folders in `folder`, less hidden and temporary ones."""
         return sorted(name for name in self._files.names(folder) if not name.startswith("."))
+
+    def names_from_root(self, folder: str) -> list[str]:
+        return [f"{folder}/{name}" for name in self.names(folder)]
 
     def read(self, name: str) -> bytes | None:
         return self._files.read(name)
@@ -158,6 +161,11 @@ class Store:
         names = self.names(checkpoint_folder(run_id))
         matches = (re.fullmatch(r"(\d{10})\.ckpt", name) for name in names)
         return sorted((int(match[1]) for match in matches if match), reverse=True)
+
+
+def from_command(location: str, *options: str) -> str:
+    """For messages: the command that runs a store's own sweep."""
+    return shlex.join(["python", "-m", "orchestrator.sweep", "--from", location, *options])
 
 
 def concurrently(request: Callable[[_Item], _Answer], items: Iterable[_Item]) -> list[_Answer]:

@@ -41,6 +41,11 @@ def cell_of(sweep: Sweep, run: RunRow) -> dict[str, Any]:
     return {key: run.get(key) for key in sweep.varied_keys}
 
 
+def cell_values(sweep: Sweep, run: RunRow) -> tuple[Any, ...]:
+    """Its cell, as a key to group runs by."""
+    return tuple(cell_of(sweep, run).values())
+
+
 # A probe's mean at each position of its sequences, where a task scores them all. Else null.
 _BY_POSITION = pa.list_(pa.float32())
 
@@ -177,7 +182,7 @@ def heads_file(run_id: str, later_probe: str | None = None) -> str:
 
 
 def shots_file(run_id: str) -> str:
-    return _run_file(SHOTS, run_id, None)
+    return _run_file(SHOTS, run_id)
 
 
 def baselines_file(run_id: str, later_probe: str | None = None) -> str:
@@ -185,7 +190,7 @@ def baselines_file(run_id: str, later_probe: str | None = None) -> str:
 
 
 def stretches_file(run_id: str) -> str:
-    return f"{STRETCHES}/{run_id}.parquet"
+    return _run_file(STRETCHES, run_id)
 
 
 def start_file(digest: str) -> str:
@@ -200,5 +205,5 @@ def checkpoint_file(run_id: str, step: int) -> str:
     return f"{checkpoint_folder(run_id)}/{step:010d}.ckpt"
 
 
-def _run_file(folder: str, run_id: str, later_probe: str | None) -> str:
+def _run_file(folder: str, run_id: str, later_probe: str | None = None) -> str:
     return f"{folder}/{run_id}{f'.{later_probe}' if later_probe else ''}.parquet"

@@ -47,7 +47,7 @@ class Manifest(BaseModel):
             fields = json.loads(data)
             version = fields["format_version"]
             if version <= FORMAT_VERSION:
-                fields = migrated(fields).model_dump() | {"format_version": version}
+                fields = migrated(fields).model_dump()
                 sweep = _as_of_today(_with_usable_addresses(fields["sweep"]))
                 return cls.model_validate(fields | {"sweep": sweep})
         except (ValueError, KeyError, TypeError):

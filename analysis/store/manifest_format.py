@@ -4,7 +4,6 @@ Nothing here follows the settings classes. A setting that they gain cannot be st
 field here, whose default is what older stores meant.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -115,22 +114,11 @@ class StoredManifest(_Stored):
     digests: list[_Digest] = []
 
 
-def _from_format_1(fields: Json) -> Json:
-    """Format 1 knew one task."""
-    sweep = fields["sweep"]
-    fixed = sweep["fixed"] | {"task.name": "few_shot"}
-    return fields | {"format_version": 2, "sweep": sweep | {"task": None, "fixed": fixed}}
-
-
-def _from_format_2(fields: Json) -> Json:
-    """Format 3 only adds fields."""
-    return fields | {"format_version": 3}
-
-
-_MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_format_1, 2: _from_format_2}
-
-
 def migrated(fields: Json) -> StoredManifest:
-    while (version := fields["format_version"]) != FORMAT_VERSION:
-        fields = _MIGRATIONS[version](fields)
+    """Format 1 knew one task. Format 3 only adds fields to format 2."""
+    if fields["format_version"] not in range(1, FORMAT_VERSION + 1):
+        raise ValueError("There is no such format.")
+    if fields["format_version"] == 1:
+        fixed = fields["sweep"]["fixed"] | {"task.name": "few_shot"}
+        fields = fields | {"sweep": fields["sweep"] | {"task": None, "fixed": fixed}}
     return StoredManifest.model_validate(fields)

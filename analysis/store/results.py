@@ -45,14 +45,14 @@ def load(out: str | os.PathLike[str]) -> Results:
 
 def read_results(store: Store, manifest: Manifest, runs: pa.Table) -> Results:
     """Of these runs, whatever the store has lost."""
-    ids, is_live = set(runs["run_id"].to_pylist()), live_holder(store) is not None
-    metrics = read_all(store, layout.METRICS, layout.METRICS_SCHEMA, ids)
-    heads = read_all(store, layout.HEADS, layout.HEADS_SCHEMA, ids)
-    stretches = read_all(store, layout.STRETCHES, layout.STRETCHES_SCHEMA, ids)
-    if manifest.format_version > 1:  # which had none
-        unknown = unknown_stretches(runs.to_pylist(), set(stretches["run_id"].to_pylist()))
-        stretches = pa.concat_tables([stretches, pa.Table.from_pylist(unknown, stretches.schema)])
     rows, schedule = runs.to_pylist(), manifest.sweep.schedule
+    ids, is_live = {row["run_id"] for row in rows}, live_holder(store) is not None
+    metrics = read_all(store, layout.METRICS, ids)
+    heads = read_all(store, layout.HEADS, ids)
+    stretches = read_all(store, layout.STRETCHES, ids)
+    if manifest.format_version > 1:  # which had none
+        unknown = unknown_stretches(rows, set(stretches["run_id"].to_pylist()))
+        stretches = pa.concat_tables([stretches, pa.Table.from_pylist(unknown, stretches.schema)])
     scored = zip(rows, scored_steps(rows, metrics, heads, schedule), strict=True)
     found = [as_found(row, steps, schedule, is_live) for row, steps in scored]
     return Results(
@@ -61,8 +61,8 @@ def read_results(store: Store, manifest: Manifest, runs: pa.Table) -> Results:
         metrics,
         samples=store.read_table(layout.SAMPLES) or layout.SAMPLES_SCHEMA.empty_table(),
         heads=heads,
-        baselines=read_all(store, layout.BASELINES, layout.BASELINES_SCHEMA, ids),
+        baselines=read_all(store, layout.BASELINES, ids),
         stretches=stretches,
         location=store.location,
-        shots=read_all(store, layout.SHOTS, layout.SHOTS_SCHEMA, ids),
+        shots=read_all(store, layout.SHOTS, ids),
     )

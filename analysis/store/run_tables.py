@@ -23,14 +23,19 @@ from search_spaces.settings.task_description import ABLATIONS, OF_HEADS
 
 Steps = NDArray[np.int64]  # distinct, in rising order
 
+
+class _Folder(NamedTuple):
+    schema: pa.Schema
+    suffix: str = ""  # a pattern for what may follow a run's id in the name of a file
+
+
 _PART, _PROBE = r"-(?!0{5})(?P<part>\d{5})", r"\.(?P<probe>[^\s/]+)"
-# Each folder's schema, and what may follow a run's id in the name of a file.
 _FOLDERS = {
-    layout.METRICS: (layout.METRICS_SCHEMA, f"{_PART}|{_PROBE}"),
-    layout.HEADS: (layout.HEADS_SCHEMA, rf"{_PART}|\.(?P<probe>{ABLATIONS})"),
-    layout.BASELINES: (layout.BASELINES_SCHEMA, _PROBE),
-    layout.SHOTS: (layout.SHOTS_SCHEMA, ""),
-    layout.STRETCHES: (layout.STRETCHES_SCHEMA, ""),
+    layout.METRICS: _Folder(layout.METRICS_SCHEMA, f"{_PART}|{_PROBE}"),
+    layout.HEADS: _Folder(layout.HEADS_SCHEMA, rf"{_PART}|\.(?P<probe>{ABLATIONS})"),
+    layout.BASELINES: _Folder(layout.BASELINES_SCHEMA, _PROBE),
+    layout.SHOTS: _Folder(layout.SHOTS_SCHEMA),
+    layout.STRETCHES: _Folder(layout.STRETCHES_SCHEMA),
 }
 _HEAD = ["run_id", "step", "layer", "head"]
 
@@ -56,45 +61,43 @@ def is_full(part: pa.Table) -> bool:
     return len(steps_of(part)) >= EVALUATIONS_PER_PART
 
 
-def read_parts(store: Store, folder: str, run_id: str, schema: pa.Schema) -> list[pa.Table]:
+def read_parts(store: Store, folder: str, run_id: str) -> list[pa.Table]:
     """What training wrote of one run. All parts but the last are full, and that may be empty."""
     parts: list[pa.Table] = []
     while not parts or is_full(parts[-1]):
-        part = read_as(store, part_file(folder, run_id, len(parts)), schema)
-        parts.append(part if _follows(part, parts) else schema.empty_table())
+        part = read_file(store, part_file(folder, run_id, len(parts)))
+        parts.append(part if _follows(part, parts) else part.schema.empty_table())
     return parts
 
 
-def read_run(store: Store, folder: str, run_id: str, schema: pa.Schema) -> pa.Table:
-    return pa.concat_tables(read_parts(store, folder, run_id, schema))
+def read_run(store: Store, folder: str, run_id: str) -> pa.Table:
+    return pa.concat_tables(read_parts(store, folder, run_id))
 
 
-def read_all(store: Store, folder: str, schema: pa.Schema, run_ids: Collection[str]) -> pa.Table:
+def read_all(store: Store, folder: str, run_ids: Collection[str]) -> pa.Table:
     """The rows of these runs, with those of probes that were added later."""
     tables = read_files(store, folder, run_ids)
-    rows = pa.concat_tables([schema.empty_table(), *tables.values()])
+    rows = pa.concat_tables([_FOLDERS[folder].schema.empty_table(), *tables.values()])
     has_later = any(name.endswith(f".{ABLATIONS}.parquet") for name in tables)
     return _each_head_once(rows) if folder == layout.HEADS and has_later else rows
 
 
 def read_files(store: Store, folder: str, run_ids: Collection[str]) -> dict[str, pa.Table]:
     """These runs' files, by name."""
-    return _sifted(store, (file for file in _listed(store, folder) if file.run_id in run_ids))
-
-
-def files_of(store: Store, folder: str, run_id: str) -> list[str]:
-    return list(read_files(store, folder, [run_id]))
+    return _read_without_strays(
+        store, (file for file in _listed(store, folder) if file.run_id in run_ids)
+    )
 
 
 def stray_files(store: Store, run_ids: Collection[str]) -> list[str]:
     """A run's only file in a folder goes by its name, so that most need not be read."""
     strays = []
     for folder in _FOLDERS:
-        names = [f"{folder}/{name}" for name in store.names(folder)]
+        names = store.names_from_root(folder)
         files = [file for file in map(_parsed, names) if file and file.run_id in run_ids]
         doubtful = {file.run_id for file in files if file.later_probe or file.part}
         own = {file.name for file in files if file.run_id not in doubtful}
-        own.update(_sifted(store, (file for file in files if file.run_id in doubtful)))
+        own.update(_read_without_strays(store, (file for file in files if file.run_id in doubtful)))
         strays += [name for name in names if name not in own]
     return strays
 
@@ -115,10 +118,10 @@ def runs_with_files(store: Store, folder: str) -> set[str]:
     return {file.run_id for file in _listed(store, folder) if not file.later_probe}
 
 
-def read_as(store: Store, name: str, schema: pa.Schema) -> pa.Table:
+def read_file(store: Store, name: str) -> pa.Table:
     """A missing or stray file is empty, and columns that are newer than a file are null."""
-    table, file = _read(store, name, schema), _parsed(name)
-    return table if file and _fits_its_name(file, table) else schema.empty_table()
+    table, file = _read(store, name), _parsed(name)
+    return table if file and _fits_its_name(file, table) else table.schema.empty_table()
 
 
 def scores_heads(schedule: Schedule, arch: str) -> bool:
@@ -127,7 +130,7 @@ def scores_heads(schedule: Schedule, arch: str) -> bool:
 
 def _parsed(name: str) -> _File | None:
     folder, _, rest = name.partition("/")
-    match = re.fullmatch(rf"(?P<run_id>\w+)(?:{_FOLDERS[folder][1]})?\.parquet", rest)
+    match = re.fullmatch(rf"(?P<run_id>\w+)(?:{_FOLDERS[folder].suffix})?\.parquet", rest)
     if match is None:
         return None
     found = match.groupdict()
@@ -135,12 +138,12 @@ def _parsed(name: str) -> _File | None:
 
 
 def _listed(store: Store, folder: str) -> list[_File]:
-    return list(filter(None, (_parsed(f"{folder}/{name}") for name in store.names(folder))))
+    return list(filter(None, map(_parsed, store.names_from_root(folder))))
 
 
-def _sifted(store: Store, files: Iterable[_File]) -> dict[str, pa.Table]:
+def _read_without_strays(store: Store, files: Iterable[_File]) -> dict[str, pa.Table]:
     files = sorted(files)
-    tables = concurrently(lambda f: _read(store, f.name, _FOLDERS[f.folder][0]), files)
+    tables = concurrently(lambda file: _read(store, file.name), files)
     own: dict[str, pa.Table] = {}
     earlier: dict[str, list[pa.Table]] = defaultdict(list)
     for file, table in zip(files, tables, strict=True):
@@ -150,8 +153,8 @@ def _sifted(store: Store, files: Iterable[_File]) -> dict[str, pa.Table]:
     return own
 
 
-def _read(store: Store, name: str, schema: pa.Schema) -> pa.Table:
-    table = store.read_table(name)
+def _read(store: Store, name: str) -> pa.Table:
+    table, schema = store.read_table(name), _FOLDERS[name.partition("/")[0]].schema
     if table is None:
         return schema.empty_table()
     found = {field.name: field.type for field in table.schema}

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from analysis.store.files import Store
-from analysis.store.layout import HEADS, HEADS_SCHEMA, METRICS, METRICS_SCHEMA, RunRow, first_step
+from analysis.store.layout import HEADS, METRICS, RunRow, first_step
 from analysis.store.run_tables import Steps, read_run, scores_heads, steps_of
 from search_spaces.search.adaptive import Performance
 from search_spaces.settings.schedule import Schedule
@@ -32,8 +32,8 @@ class StoredRun:
 
     @classmethod
     def read(cls, store: Store, run_id: str, with_heads: bool = False) -> Self:
-        heads = read_run(store, HEADS, run_id, HEADS_SCHEMA) if with_heads else None
-        return cls(read_run(store, METRICS, run_id, METRICS_SCHEMA), heads)
+        heads = read_run(store, HEADS, run_id) if with_heads else None
+        return cls(read_run(store, METRICS, run_id), heads)
 
     @classmethod
     def of_row(cls, store: Store, run: RunRow, schedule: Schedule) -> Self:

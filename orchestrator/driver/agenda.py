@@ -2,7 +2,7 @@
 
 from analysis.store import layout
 from analysis.store.files import Store
-from analysis.store.layout import RunRow, cell_of
+from analysis.store.layout import RunRow, cell_values
 from analysis.store.lock import Writer
 from analysis.store.missing import lacking_baselines
 from analysis.store.results import Results, read_results
@@ -148,7 +148,7 @@ class Agenda:
     def _expect_confirming(self) -> list[Assignment]:
         """A condition whose search has ended has its picks, and may have confirmed them."""
         rows, whole = self.ledger.rows, self.manifest.sweep
-        cells = {run: tuple(cell_of(whole, rows[run.run_id]).values()) for run in self.runs}
+        cells = {run: cell_values(whole, rows[run.run_id]) for run in self.runs}
         going = {cells[run] for run in self.to_train}
         going |= {
             cell

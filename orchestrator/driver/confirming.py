@@ -6,7 +6,7 @@ from typing import Any
 
 from analysis.stats.confirmation import most_picked_draws, picked_draws
 from analysis.stats.scored_runs import Condition, conditions
-from analysis.store.layout import RunRow, cell_of
+from analysis.store.layout import RunRow, cell_values
 from analysis.store.results import Results
 from orchestrator.worker.job import Assignment
 from search_spaces.search.plan import Run, make_run
@@ -49,7 +49,7 @@ def expected_confirming_runs(
     by_cell: dict[tuple[Any, ...], list[Assignment]] = {}
     for run in searching:
         row = rows[run.run_id]
-        cell = tuple(cell_of(whole, row).values())
+        cell = cell_values(whole, row)
         by_cell.setdefault(cell, []).append(Assignment(run, row["steps"]))
     most, found = most_picked_draws(whole), list[Assignment]()
     for cell, runs in by_cell.items():

@@ -29,7 +29,7 @@ class LostFiles:
         has_samples = not trained or layout.SAMPLES in store.names()
         self.samples = [] if has_samples else [run_of(rows[0])]
         self.stretches = unknown_stretches(rows, runs_with_files(store, layout.STRETCHES))
-        copied = {f"{layout.STARTS}/{name}" for name in store.names(layout.STARTS)}
+        copied = set(store.names_from_root(layout.STARTS))
         children = (run_of(row) for row in trained if row["start_run"])
         by_start = {layout.start_file(run.parent.digest): run for run in children if run.parent}
         self.starts = {name: run for name, run in by_start.items() if name not in copied}

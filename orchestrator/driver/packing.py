@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
-from analysis.store.layout import RunRow, cell_of
+from analysis.store.layout import RunRow, cell_values
 from orchestrator.worker.job import Assignment, split_evenly
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import Sweep
@@ -56,7 +56,7 @@ def make_packs(
         )
         for pack in packs
     ]
-    cells = [tuple(cell_of(sweep, rows[pack[0].run.run_id]).values()) for pack in packs]
+    cells = [cell_values(sweep, rows[pack[0].run.run_id]) for pack in packs]
     return [packs[index] for index in training_order(costs, cells, slots)]
 
 

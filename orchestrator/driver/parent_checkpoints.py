@@ -19,7 +19,7 @@ def digest_of(data: bytes) -> str:
 
 def copy_parents(writer: Writer, runs: Iterable[Run], stores: Sequence[Store]) -> None:
     if parents := {run.parent for run in runs if run.parent}:
-        there = {f"{STARTS}/{name}" for name in writer.store.names(STARTS)}
+        there = set(writer.store.names_from_root(STARTS))
         for parent in parents:
             if (name := start_file(parent.digest)) not in there:
                 writer.write(name, _read(parent, stores))

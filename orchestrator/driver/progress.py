@@ -4,7 +4,7 @@ import collections
 import time
 from typing import Any
 
-from analysis.store.layout import cell_of
+from analysis.store.layout import cell_values
 from analysis.store.live import LiveRun
 from analysis.store.status import Status, awaits_training
 from orchestrator.driver.agenda import Agenda
@@ -33,7 +33,7 @@ class Progress:
         """How many grid cells have no run left to train."""
         waiting: dict[tuple[Any, ...], bool] = collections.defaultdict(bool)
         for row in self.agenda.rows:
-            waiting[tuple(cell_of(self.agenda.sweep, row).values())] |= awaits_training(row)
+            waiting[cell_values(self.agenda.sweep, row)] |= awaits_training(row)
         return len(waiting) - sum(waiting.values())
 
     def record(self, report: TrialReport) -> None:

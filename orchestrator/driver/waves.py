@@ -7,7 +7,7 @@ from typing import Any
 from analysis.stats.emergence import emergence
 from analysis.stats.scored_runs import scored_runs
 from analysis.store.files import Store
-from analysis.store.layout import BASELINES, BASELINES_SCHEMA, RunRow
+from analysis.store.layout import BASELINES, RunRow
 from analysis.store.manifest import Manifest
 from analysis.store.run_tables import read_all
 from analysis.store.status import StoredRun, awaits_training, has_ended
@@ -101,7 +101,7 @@ class Waves:
         problem = {k: v for k, v in self._rows[run.run_id].items() if is_problem_setting(k)}
         alike = {key: row for key, row in self._rows.items() if problem.items() <= row.items()}
         metrics = StoredRun.read(self._store, run.run_id).metrics
-        baselines = read_all(self._store, BASELINES, BASELINES_SCHEMA, alike)
+        baselines = read_all(self._store, BASELINES, alike)
         scored = scored_runs(self._sweep, alike.values(), metrics, baselines)
         own = next(each for each in scored if each.row["run_id"] == run.run_id)
         return emergence(self._sweep.task, own, until=self._sweep.schedule.steps).emerged

@@ -5,7 +5,7 @@ from typing import Any
 
 from analysis.store import layout
 from analysis.store.lock import Writer
-from analysis.store.run_tables import files_of, read_as
+from analysis.store.run_tables import read_file, read_files
 from search_spaces.settings.task_description import ABLATIONS, HEAD_COLUMNS
 from trainers.scoring.rows import BaselineRow, HeadRow, MetricRow
 
@@ -19,7 +19,7 @@ class ProbeFiles:
         self._writer, self._run_id = writer, run_id
         self._name = layout.metrics_file(run_id, probe)
         self._baselines = layout.baselines_file(run_id, probe)
-        self._rows = read_as(writer.store, self._name, layout.METRICS_SCHEMA).to_pylist()
+        self._rows = read_file(writer.store, self._name).to_pylist()
 
     def steps(self) -> set[int]:
         return {row["step"] for row in self._rows}
@@ -42,10 +42,8 @@ class HeadFiles:
 
     def __init__(self, writer: Writer, run_id: str, scored_in_training: bool) -> None:
         self._writer, self._run_id = writer, run_id
-        self._files: dict[str, list[Fields]] = {
-            name: read_as(writer.store, name, layout.HEADS_SCHEMA).to_pylist()
-            for name in files_of(writer.store, layout.HEADS, run_id)
-        }
+        tables = read_files(writer.store, layout.HEADS, [run_id])
+        self._files: dict[str, list[Fields]] = {name: t.to_pylist() for name, t in tables.items()}
         # Training counts on its own files to hold its steps alone, in order.
         self._for_new_steps = layout.heads_file(run_id, ABLATIONS if scored_in_training else None)
 
@@ -74,7 +72,7 @@ class ShotsFile:
         self._writer, self._run_id, self.source = writer, run_id, source
         self._name = layout.shots_file(run_id)
         self._data = {"data": source, "data_fingerprint": fingerprint}
-        stored = read_as(writer.store, self._name, layout.SHOTS_SCHEMA).to_pylist()
+        stored = read_file(writer.store, self._name).to_pylist()
         self._rows = [  # less those of what was at that path before, or was prepared otherwise
             row for row in stored if row["data"] != source or row["data_fingerprint"] == fingerprint
         ]

@@ -41,7 +41,7 @@ class _GrowingTable:
 
     def __init__(self, writer: Writer, folder: str, run_id: str, schema: pa.Schema) -> None:
         self._writer, self._folder, self._run_id, self._schema = writer, folder, run_id, schema
-        self._parts = read_parts(writer.store, folder, run_id, schema)
+        self._parts = read_parts(writer.store, folder, run_id)
 
     @property
     def whole(self) -> pa.Table:

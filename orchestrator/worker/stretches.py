@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from importlib import metadata
 
 from analysis.store.layout import STRETCHES_SCHEMA, stretches_file
-from analysis.store.run_tables import read_as
+from analysis.store.run_tables import read_file
 from orchestrator.errors import storage_errors
 from orchestrator.worker.job import Job
 
@@ -31,7 +31,7 @@ def record_stretch(job: Job, run_id: str, from_step: int, pack_size: int) -> Non
     }
     name = stretches_file(run_id)
     with storage_errors(job.store):
-        earlier = read_as(job.store, name, STRETCHES_SCHEMA).to_pylist()
+        earlier = read_file(job.store, name).to_pylist()
         job.writer.write_rows(name, [*earlier, row], STRETCHES_SCHEMA)
 
 

@@ -12,15 +12,10 @@ from analysis.figures.drawing.theme import (
 )
 from analysis.stats.confirmation import is_complete
 from analysis.stats.picking import budgets, equal_budget
-from analysis.stats.scored_runs import (
-    Condition,
-    ScoredRun,
-    all_runs,
-    conditions,
-)
-from analysis.stats.wording import condition_name, setting_name, value_name
+from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions
+from analysis.stats.wording import condition_name, require_varied, setting_name, value_name
 from analysis.store.results import Results
-from search_spaces.errors import InputError, suggest
+from search_spaces.errors import InputError
 from search_spaces.settings.run import is_custom, is_model_option, is_problem_setting
 from search_spaces.settings.task_description import RAREST, Score, TaskDescription
 
@@ -91,9 +86,7 @@ def _colour_keys(results: Results, colour: Keys, panel: Keys) -> list[str] | Non
 def _checked(role: str, given: Keys, varied: Sequence[str]) -> list[str]:
     keys = [given] if isinstance(given, str) else list(dict.fromkeys(given or []))
     for key in keys:
-        if key not in varied:
-            hint = suggest(key, varied) if varied else "It varies none."
-            raise InputError(f"{role}: {key} is not a setting that the grid varies. {hint}")
+        require_varied(role, key, varied, by="grid")
     return keys
 
 

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from analysis.figures.drawing.arrangement import (
-    ARCH,
-)
+from analysis.figures.drawing.arrangement import ARCH
 from analysis.stats.scored_runs import ScoredRun, all_runs, conditions, finite, in_order
 from analysis.stats.thresholds import spaced_by_ratios
 from analysis.stats.wording import metric_name, setting_name, value_name
@@ -46,10 +44,8 @@ def score_axis(
 
 def score_titles(task: TaskDescription, score: Score, when: str = "") -> dict[str, Any]:
     """The metric, and for a figure without a title the probe too. `when` is such as "peak"."""
-    probe, title = (
-        task.probes[score.probe].title,
-        f"{when} {metric_name(task, score.metric)}".strip(),
-    )
+    probe = task.probes[score.probe].title
+    title = f"{when} {metric_name(task, score.metric)}".strip()
     brief = f"{probe}: {score.metric.replace('_', ' ')}"
     if task.metrics[score.metric].proportion and score == task.score(score.probe):
         brief = probe

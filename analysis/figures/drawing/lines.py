@@ -16,7 +16,7 @@ from analysis.figures.drawing.canvas import CHANCE, Canvas
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import DASHES, MUTED, distinct_colours, escaped, nth
 from analysis.stats.evidence import how_to_score
-from analysis.stats.picking import Pick, budgets, pick
+from analysis.stats.picking import Pick, picks_by_condition
 from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions, finite
 from analysis.stats.wording import condition_name, predictor_name, score_name
 from analysis.store.results import Results
@@ -54,23 +54,15 @@ def never_scored(results: Results, score: Score) -> Plot | None:
     return canvas.plot(score_name(sweep.task, score), [caption(results)], *axes)
 
 
-def read_at(results: Results, score: Score) -> str:
-    """In-weights scores only grow, so their best draw is that of the last step."""
-    task = results.manifest.sweep.task
-    parts = [each for view in task.views if view.splits_iwl for each in view.scores.values()]
-    return "final" if score in (task.iwl, *parts) else "peak"
-
-
 def best_runs(results: Results, score: Score) -> dict[Condition, list[ScoredRun]]:
     """Each condition's run for each seed: in a search, the draw that verdicts would pick."""
-    sweep, cells = results.manifest.sweep, conditions(results)
-    if not sweep.picks_draws:
-        return {cell: cell.runs for cell in cells}
-    at = read_at(results, score)
-    return {
-        cell: [each.run for each in pick(sweep.task, budget.runs(cell), score, at, budget.steps)]
-        for cell, budget in budgets(sweep, cells).items()
-    }
+    task = results.manifest.sweep.task
+    if not results.manifest.sweep.picks_draws:
+        return {cell: cell.runs for cell in conditions(results)}
+    # In-weights scores only grow, so their best draw is that of the last step.
+    parts = [each for view in task.views if view.splits_iwl for each in view.scores.values()]
+    picked = picks_by_condition(results, score, "final" if score in (task.iwl, *parts) else "peak")
+    return {cell: [each.run for each in picks] for cell, picks in picked.items()}
 
 
 def mean_and_sd(runs: Sequence[ScoredRun], score: Score) -> NDArray[np.float64]:
@@ -132,6 +124,10 @@ class Point(NamedTuple):
     place: float
     cell: Condition
     picks: list[Pick]
+
+    @classmethod
+    def on(cls, scale: Scale, cell: Condition, picks: list[Pick]) -> "Point":
+        return cls(scale.place(cell.runs[0].row.get(scale.key)), cell, picks)
 
 
 def draw_points(
@@ -251,13 +247,13 @@ def mark_references(
     placed: Sequence[Placed],
     score: Score,
     along: str = "x",
-    but: Collection[Reference] = (),
+    excluding: Collection[Reference] = (),
 ) -> None:
     """One line in a panel whose conditions share the level, else one in each one's colour."""
     lines: dict[tuple[int, Reference], dict[float, str]] = defaultdict(dict)
     for each in placed:
         for line, level in references(task, score, each.condition.runs).items():
-            if line not in but:
+            if line not in excluding:
                 lines[each.panel, line][float(f"{level:.5g}")] = each.colour
     for (panel, line), colours in lines.items():
         for level, own in colours.items():

@@ -138,7 +138,7 @@ def mark_cells(
         return {
             "x": across.coordinates([cell.x for cell in chosen], shift),
             "y": up.coordinates([cell.y for cell in chosen], shift),
-            "text": [_about(cell, across, up, score, kind_of) for cell in chosen],
+            "text": [_hover_text(cell, across, up, score, kind_of) for cell in chosen],
         }
 
     scored = [cell for cell in cells if cell.values(score)]
@@ -173,7 +173,7 @@ def _mark_missing(canvas: Canvas, panel: int, **trace: Any) -> None:
     canvas.legend_entry(_MISSING, rank=2, **style)
 
 
-def _about(cell: Cell, across: MapAxis, up: MapAxis, score: Score, kind_of: KindOf) -> str:
+def _hover_text(cell: Cell, across: MapAxis, up: MapAxis, score: Score, kind_of: KindOf) -> str:
     sides = ((across, cell.x), (up, cell.y))
     lines = [", ".join(f"{side.axis['title']} {short(value)}" for side, value in sides)]
     if values := cell.values(score):

@@ -333,5 +333,5 @@ def test_a_copy_of_a_full_part_is_not_the_next_part(with_heads, monkeypatch):
     table = pq.read_table(own)
     monkeypatch.setattr(run_tables, "EVALUATIONS_PER_PART", len(run_tables.steps_of(table)))
     shutil.copy(own, own.with_stem(f"{own.stem}-00001"))
-    read = run_tables.read_run(Store.at(with_heads), "metrics", own.stem, table.schema)
+    read = run_tables.read_run(Store.at(with_heads), "metrics", own.stem)
     assert len(read) == len(table)
