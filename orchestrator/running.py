@@ -15,8 +15,7 @@ from orchestrator.driver.original import Original, write_files
 from orchestrator.driver.planning import default_out, make_plan
 from orchestrator.hosts.placement import Execution
 from orchestrator.supervision.restarts import RayExecutor, ray_executor
-from orchestrator.terminal.display import Display
-from orchestrator.terminal.dry_run import print_estimate, print_plan
+from orchestrator.terminal.display import Display, print_estimate, print_plan
 from orchestrator.terminal.text import field
 from search_spaces.errors import InputError
 from search_spaces.files.loading import built_in_sweeps, load_sweep, read_sweep

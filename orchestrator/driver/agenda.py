@@ -1,5 +1,14 @@
-"""What is left of a sweep, handed out as jobs: one in all, or one for each adaptive wave."""
+"""What is left of a sweep, handed out as jobs.
 
+There is one in all, or one for each adaptive wave, and then the runs that confirm a search's picks.
+"""
+
+import itertools
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from analysis.stats.confirmation import most_picked_draws, picked_draws
+from analysis.stats.scored_runs import Condition, conditions
 from analysis.store import layout
 from analysis.store.files import Store
 from analysis.store.layout import RunRow, cell_values
@@ -7,22 +16,18 @@ from analysis.store.lock import Writer
 from analysis.store.missing import lacking_baselines
 from analysis.store.results import Results, read_results
 from analysis.store.status import awaits_training, has_ended, needs_more_steps
-from orchestrator.driver.confirming import (
-    confirming_runs,
-    expected_confirming_runs,
-    held_confirming_runs,
-)
-from orchestrator.driver.held_runs import held_runs
-from orchestrator.driver.ledger import Ledger
+from orchestrator.driver.ledger import Ledger, held_runs
 from orchestrator.driver.lost_files import LostFiles
 from orchestrator.driver.packing import make_packs, pack_size, step_cost
-from orchestrator.driver.parent_checkpoints import copy_parents
+from orchestrator.driver.parents import copy_parents
 from orchestrator.driver.planning import Plan
 from orchestrator.driver.waves import Waves
 from orchestrator.hosts.placement import Placement
 from orchestrator.worker.job import Assignment, Job
-from search_spaces.search.plan import Run, plan_runs
+from search_spaces.search.plan import Run, make_run, plan_runs
 from search_spaces.settings.growth import with_extent
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.sweep import Sweep
 from search_spaces.user_code.importing import UserCode
 from trainers.task_data import TaskData
 
@@ -187,3 +192,52 @@ class Agenda:
         """The store's first run, as when they are restored, if a worker will build its problem."""
         first = self.manifest.run_of(next(iter(self.ledger.rows.values())))
         return first if any(r.settings.problem == first.settings.problem for r in runs) else runs[0]
+
+
+def confirming_runs(asked: Sweep, results: Results, searched: Collection[str]) -> list[Assignment]:
+    """Each picked draw on the fresh seeds of `asked`, in the conditions that have a run among
+    `searched`. Draws are picked among all that the store holds, as they are for a verdict."""
+    cells, fingerprint = conditions(results), results.manifest.data_fingerprint
+    ours = {run for cell in _conditions_of(results, searched) for run in cell.runs}
+    found: dict[str, Assignment] = {}
+    picks = sorted(picked_draws(results.manifest.sweep, cells), key=lambda each: each.steps)
+    for picked, steps, _ in picks:
+        for seed in asked.confirming_seeds if picked in ours else ():
+            settings = RunSettings.of_row(picked.row | {"seed": seed})
+            run = make_run(asked, settings, picked.row["draw"], fingerprint)
+            found[run.run_id] = Assignment(run, steps)
+    return list(found.values())
+
+
+def held_confirming_runs(
+    asked: Sweep, results: Results, searched: Collection[str]
+) -> list[Assignment]:
+    """Those of the same seeds and conditions that the store holds, whichever draw they confirm."""
+    return [
+        Assignment(results.manifest.run_of(run.row), run.row["steps"])
+        for cell in _conditions_of(results, searched)
+        for run in cell.confirming
+        if run.row["seed"] in asked.confirming_seeds
+    ]
+
+
+def expected_confirming_runs(
+    asked: Sweep, whole: Sweep, searching: Iterable[Run], rows: Mapping[str, RunRow]
+) -> list[Assignment]:
+    """Until its search ends, a condition's own runs stand for the most that can confirm it."""
+    assert whole.search is not None
+    by_cell: dict[tuple[Any, ...], list[Assignment]] = {}
+    for run in searching:
+        row = rows[run.run_id]
+        cell = cell_values(whole, row)
+        by_cell.setdefault(cell, []).append(Assignment(run, row["steps"]))
+    most, found = most_picked_draws(whole), list[Assignment]()
+    for cell, runs in by_cell.items():
+        picks = min(most.get(cell, 1), whole.search.draws)
+        found += itertools.islice(itertools.cycle(runs), picks * len(asked.confirming_seeds))
+    return found
+
+
+def _conditions_of(results: Results, searched: Collection[str]) -> list[Condition]:
+    cells = conditions(results)
+    return [cell for cell in cells if any(run.row["run_id"] in searched for run in cell.runs)]

@@ -1,22 +1,32 @@
-"""All that is checked of a plan before the store is touched."""
+"""All that is checked of a plan before the store is touched: own code, rates and memory."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from analysis.store.files import Store
 from analysis.store.layout import RunRow
 from analysis.store.status import is_cut_short
 from orchestrator.driver import own_code
-from orchestrator.driver.held_runs import held_runs
-from orchestrator.driver.parent_checkpoints import check_weights_fit
+from orchestrator.driver.ledger import held_runs, parameter_count
+from orchestrator.driver.parents import check_weights_fit
 from orchestrator.driver.planning import Plan
-from orchestrator.driver.sizes import check_probe_sizes, check_size
 from orchestrator.hosts.placement import Execution
 from search_spaces.errors import InputError, suggest
-from search_spaces.search.plan import Run, extreme_runs, make_run
+from search_spaces.search.plan import extreme_runs, make_run
 from search_spaces.settings.constraints import DECAY
 from search_spaces.settings.run import MODEL_OPTIONS, RunSettings, is_custom, is_model_option
+from search_spaces.settings.sweep import as_typed
+from search_spaces.settings.task_description import OF_HEADS
 from search_spaces.user_code import own_probes
+from trainers.task_data import TaskData
 from trainers.tasks import task_of
+
+if TYPE_CHECKING:
+    from trainers.checks.probe_memory import MemoryLimit
+
+# A cluster's machines are not known before they start. Each device holds a run's whole state.
+LARGEST_DEVICE_BYTES = 200 * 10**9
+_BYTES_PER_WEIGHT = 12  # itself, its gradient, and at least one moment
 
 
 def check_plan(plan: Plan, store: Store, execution: Execution) -> None:
@@ -112,7 +122,7 @@ def _check_rates(plan: Plan, held: Mapping[str, RunRow]) -> None:
     lowest = round(span.low) if search and span and DECAY not in search.pinned else None
     for run in (run for run in plan.runs if run.run_id not in held):
         end = run.settings.optimizer.decay_steps
-        if end is not None and _is_spent(end := min(end, lowest or end), run.first_step):
+        if end is not None and _rate_is_zero(end := min(end, lowest or end), run.first_step):
             key = f"search.space.{DECAY}" if search and DECAY in search.space else DECAY
             raise InputError(
                 f"{sweep.file}: {key}: the rate is zero from step {end:,}, and this run's first "
@@ -122,13 +132,13 @@ def _check_rates(plan: Plan, held: Mapping[str, RunRow]) -> None:
     if not plan.stored or sweep.schedule.steps <= plan.stored.sweep.schedule.steps:
         return
     extended = [
-        (run, row["last_step"])
+        (run.settings.optimizer.decay_steps, row["last_step"])
         for run in plan.runs
         if (row := held.get(run.run_id)) and not is_cut_short(row)
     ]
     # While some can go on, the others keep pace, as they do in a sweep that is run at once.
-    if extended and all(_has_stopped(run, step) for run, step in extended):
-        end = max(run.settings.optimizer.decay_steps or 0 for run, _ in extended)
+    if extended and all(end is not None and _rate_is_zero(end, at) for end, at in extended):
+        end = max(end or 0 for end, _ in extended)
         raise InputError(
             f"{sweep.file}: steps: the rate is zero from step {end:,} ({DECAY}), so further steps "
             "would move no weight. To go on with another schedule, name this folder in "
@@ -136,10 +146,54 @@ def _check_rates(plan: Plan, held: Mapping[str, RunRow]) -> None:
         )
 
 
-def _has_stopped(run: Run, step: int) -> bool:
-    end = run.settings.optimizer.decay_steps
-    return end is not None and _is_spent(end, step)
-
-
-def _is_spent(decay_steps: int, step: int) -> bool:
+def _rate_is_zero(decay_steps: int, step: int) -> bool:
     return step + 1 >= decay_steps
+
+
+def check_size(run: RunSettings, data: TaskData, on_cluster: bool, devices: int, file: str) -> None:
+    """Counts only what a run must hold, so one that passes may still run out of memory."""
+    from trainers.checks.probe_memory import format_bytes
+
+    model, weights = run.model, parameter_count(run, data)
+    values = run.batch_size * task_of(run, data).token_count * model.width * model.depth
+    needs = {
+        f"its {weights:,} weights and their optimizer": _BYTES_PER_WEIGHT * weights,
+        "the activations of a batch": 2 * values // devices,  # in the narrowest precision
+        "its data": data.bytes_on_device(run),
+    }
+    limit, where = _memory_limit(on_cluster)
+    if sum(needs.values()) <= limit:
+        return
+    largest = max(needs, key=needs.__getitem__)
+    keys = [["model.width", "model.depth"], ["batch_size", "model.depth"], data.size_settings]
+    settings = run.dotted()
+    named = (f"{key}={as_typed(settings[key])}" for key in keys[list(needs).index(largest)])
+    raise InputError(
+        f"{file}: {' with '.join(named)}: a run needs at least {format_bytes(sum(needs.values()))} "
+        f"of memory, {format_bytes(needs[largest])} of it for {largest}, and {where} "
+        f"{format_bytes(limit)}. Make it smaller."
+    )
+
+
+def check_probe_sizes(plan: Plan, runs: list[RunSettings], on_cluster: bool, devices: int) -> None:
+    from trainers.checks.probe_memory import check_probes
+    from trainers.problem import scored_probes
+
+    if not plan.data.fingerprint:  # a dry run may not have the data
+        return
+    schedule, limit = plan.sweep.schedule, _memory_limit(on_cluster)
+    names = [*scored_probes(plan.sweep.task, schedule), *OF_HEADS.intersection(schedule.probes)]
+    shared = limit._replace(size=limit.size * devices) if on_cluster else limit
+    with own_code.running(plan.code, plan.sweep.file):
+        check_probes(runs, plan.data, schedule, names, shared)
+
+
+def _memory_limit(on_cluster: bool) -> "MemoryLimit":
+    from trainers.checks.probe_memory import MemoryLimit
+
+    here = MemoryLimit.of_host()
+    if on_cluster:
+        return MemoryLimit(
+            max(here.size, LARGEST_DEVICE_BYTES), "the limit for a cluster's device is"
+        )
+    return here

@@ -1,18 +1,24 @@
-"""The driver's view of runs.parquet. Workers' files are the truth; this follows them."""
+"""The driver's view of runs.parquet.
+
+Workers' files are the truth. This follows them, and rebuilds the table from them if it is lost.
+"""
 
 import functools
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from analysis.store.files import Store, concurrently
 from analysis.store.layout import CHECKPOINTS, METRICS, RUNS, RunRow, first_step, runs_table
 from analysis.store.lock import Writer
+from analysis.store.manifest import Manifest
 from analysis.store.missing import checkpoints_of, lost_checkpoints
 from analysis.store.run_tables import runs_with_files
 from analysis.store.status import (
     Status,
     StoredRun,
+    as_rebuilt,
     as_resumed,
     awaits_training,
     has_ended,
@@ -21,13 +27,58 @@ from analysis.store.status import (
     lacks_scores,
     needs_more_steps,
 )
-from orchestrator.driver.held_runs import new_row, prune_as_before
-from orchestrator.driver.sizes import parameter_count
 from orchestrator.worker.job import Assignment, RunReport
 from search_spaces.search.adaptive import PruningThresholds
-from search_spaces.search.plan import Run
+from search_spaces.search.plan import Run, plan_runs
+from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import Sweep
 from trainers.task_data import TaskData
+from trainers.tasks import task_of
+
+if TYPE_CHECKING:
+    from trainers.task import Task
+
+
+def new_row(run: Run) -> dict[str, Any]:
+    return {
+        "run_id": run.run_id,
+        "draw": run.draw,
+        "confirms": run.confirms,
+        "n_params": None,
+        "status": None,
+        "start_run": run.parent and run.parent.run_id,
+        "start_step": run.parent and run.parent.step,
+    }
+
+
+def held_runs(store: Store, manifest: Manifest | None) -> list[RunRow]:
+    """`manifest` is the stored one."""
+    if manifest is None:
+        return []
+    if not store.has_lost_runs():
+        return list(store.read_runs().to_pylist())
+    sweep, begun = manifest.sweep, runs_with_files(store, METRICS)
+    planned = plan_runs(sweep, manifest.draws, manifest.data_fingerprint, manifest.proposals)
+    confirming = [
+        manifest.run_of(run.settings.dotted() | {"draw": run.draw, "seed": seed})
+        for run in planned
+        for seed in sweep.confirming_seeds
+    ]
+    found: dict[str, Run] = {}
+    for run in (run for run in planned + confirming if run.run_id in begun):
+        found.setdefault(run.run_id, run)
+
+    def rebuilt(run: Run) -> RunRow:
+        stored, checkpoints = StoredRun.read(store, run.run_id), store.checkpoint_steps(run.run_id)
+        return as_rebuilt(new_row(run) | run.settings.dotted(), stored, checkpoints, sweep)
+
+    return list(runs_table(concurrently(rebuilt, found.values())).to_pylist())
+
+
+def prune_as_before(rows: Mapping[str, RunRow]) -> dict[str, PruningThresholds]:
+    """Thresholds that stop each run at the step where its row was pruned, if it was."""
+    pruned = (run_id for run_id, row in rows.items() if row["status"] == Status.PRUNED)
+    return {run_id: {rows[run_id]["last_step"]: math.inf} for run_id in pruned}
 
 
 class Ledger:
@@ -139,3 +190,16 @@ class Ledger:
     def _reconcile(self, run_id: str) -> None:
         stored, checkpoints = self._read(run_id), self._store.checkpoint_steps(run_id)
         self._set(run_id, **as_resumed(self._rows[run_id], stored, checkpoints, self._schedule))
+
+
+def parameter_count(run: RunSettings, data: TaskData) -> int:
+    from trainers.models.custom import own_class  # a resumed sweep is spared JAX
+
+    return _cached_count(task_of(run, data), RunSettings(model=run.model), own_class(run.model))
+
+
+@functools.cache
+def _cached_count(task: "Task", model_alone: RunSettings, own_class: object) -> int:
+    from trainers.step import count_parameters
+
+    return count_parameters(model_alone, task)

@@ -11,7 +11,7 @@ from analysis.store.missing import lacking_baselines, unknown_stretches
 from analysis.store.run_tables import runs_with_files
 from analysis.store.status import has_trained
 from orchestrator.driver import own_code
-from orchestrator.driver.parent_checkpoints import copy_parents
+from orchestrator.driver.parents import copy_parents
 from orchestrator.driver.planning import Plan
 from search_spaces.errors import InputError
 from trainers.tasks import task_of
@@ -49,7 +49,7 @@ class LostFiles:
         if not (self.samples or self.baselines):
             return  # and the driver is spared JAX
         with own_code.running(self._plan.code, self._plan.sweep.file):
-            from orchestrator.worker.problem_files import store_baselines, store_samples
+            from orchestrator.worker.run_files import store_baselines, store_samples
             from trainers.problem import Problem
 
             for runs, store in ((self.samples, store_samples), (self.baselines, store_baselines)):

@@ -1,6 +1,7 @@
 """Running a sweep: plan, lock, have an executor train what is left, and write the report."""
 
 import contextlib
+import threading
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -14,18 +15,19 @@ from analysis.store.lock import Writer
 from analysis.store.status import Status, awaits_training
 from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.checks import check_plan
-from orchestrator.driver.early_reports import EarlyReports
 from orchestrator.driver.notices import notices
 from orchestrator.driver.planning import Plan, Planner, check_location
 from orchestrator.driver.progress import Progress
 from orchestrator.errors import describe_failure, storage_errors
 from orchestrator.hosts.placement import Placement
-from orchestrator.worker.executor import Event, Executor, Work
-from orchestrator.worker.job import Job, TrialReport
+from orchestrator.worker.job import Event, Executor, Job, TrialReport, Work
 from search_spaces.errors import SweepError
 
 # Cloud Storage allows one write a second to an object.
 _SAVE_SECONDS = 2.0
+
+SHARE_OF_TIME = 0.03  # that early reports may take
+_FIRST_GUESS_SECONDS = 3.0  # for one of them
 
 
 class View(Protocol):
@@ -66,7 +68,7 @@ def rehearse(planner: Planner, store: Store, executor: Executor) -> tuple[Agenda
     with storage_errors(store):
         plan = _checked_plan(planner, store, executor, dry_run=True)
         agenda = Agenda(plan, store)
-        warnings = list(notices(agenda))
+        warnings = notices(agenda)
     with plan.code.importable():
         agenda.ledger.count_parameters(agenda.runs, plan.data)
     return agenda, warnings
@@ -94,7 +96,7 @@ class _Driver:
         agenda = self._agenda
         self._view.say("Sweep", agenda.sweep.caption())
         self._open_store()
-        self._view.begin(list(notices(agenda)))
+        self._view.begin(notices(agenda))
         if agenda.to_train:
             self._train()
         self._publish("reporting")
@@ -190,3 +192,40 @@ class _Driver:
             self._view.say("Warning", f"The provisional report was not written: {error!r}")
         else:
             self._view.say("Report", f"{self._store.describe(layout.REPORT)} (provisional)")
+
+
+class EarlyReports:
+    """Rebuilds the report while the sweep runs, each time that a grid cell is complete.
+
+    It writes on a thread of its own, so that the workers are still heard meanwhile.
+    """
+
+    def __init__(
+        self, write: Callable[[], None], complete: int, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._write, self._clock = write, clock
+        self._shown = complete
+        self._began = clock()
+        self._spent, self._cost = 0.0, _FIRST_GUESS_SECONDS
+        self._thread: threading.Thread | None = None
+
+    def consider(self, complete: int, seconds_left: float | None) -> None:
+        """`complete` counts the cells whose runs have all ended, and are stored so."""
+        if complete <= self._shown or (self._thread and self._thread.is_alive()):
+            return
+        # The time left is an estimate, so only half of it is counted on.
+        whole = self._clock() - self._began + (seconds_left or 0) / 2
+        if self._spent + self._cost <= SHARE_OF_TIME * whole:
+            self._shown = complete
+            self._thread = threading.Thread(target=self._timed, name="report", daemon=True)
+            self._thread.start()
+
+    def wait(self) -> None:
+        if self._thread:
+            self._thread.join()
+
+    def _timed(self) -> None:
+        began = self._clock()
+        self._write()
+        self._cost = self._clock() - began
+        self._spent += self._cost

@@ -9,7 +9,7 @@ from analysis.store.files import Store
 from analysis.store.layout import MANIFEST, RunRow
 from analysis.store.manifest import Manifest
 from analysis.store.status import has_ended
-from orchestrator.driver.held_runs import held_runs, prune_as_before
+from orchestrator.driver.ledger import held_runs, prune_as_before
 from orchestrator.errors import storage_errors
 from search_spaces.errors import InputError
 from search_spaces.files.keys import START_TYPES
@@ -86,9 +86,9 @@ class Original:
             or not self._search_is_over(sweep, planned, covered, fingerprint)
         ):
             return None
-        held = {self._place(self.manifest.run_of(row)): row for row in self.rows}
-        gaps = set(map(self._place, covered)) - held.keys()
-        runs = [run for run in planned if self._place(run) not in gaps]
+        held = {self._position(self.manifest.run_of(row)): row for row in self.rows}
+        gaps = set(map(self._position, covered)) - held.keys()
+        runs = [run for run in planned if self._position(run) not in gaps]
         others = any(
             is_run_setting(key) or key.startswith(("start.", "search."))
             for key in self.changed - {"search.confirm"}
@@ -98,7 +98,7 @@ class Original:
             runs = list(map(manifest.run_of, self.rows))
         if not runs:
             raise InputError(f"--from {self.store.location}: holds no run with these settings.")
-        rows = {run.run_id: held[place] for run in runs if (place := self._place(run)) in held}
+        rows = {run.run_id: held[place] for run in runs if (place := self._position(run)) in held}
         return Selection(
             runs,
             {} if "steps" in self.changed else {key: row["steps"] for key, row in rows.items()},
@@ -116,7 +116,7 @@ class Original:
         drawn = not self.manifest.runs_to_come(self.manifest.sweep)
         return same_runs and drawn and self.draws_alike(sweep) and all(map(has_ended, self.rows))
 
-    def _place(self, run: Run) -> Hashable:
+    def _position(self, run: Run) -> Hashable:
         """Where a run stands in the sweep, whatever `--set` and `--data` make of it."""
         settings = run.settings.dotted()
         cell = tuple(settings.get(key) for key in self.manifest.sweep.varied_keys)

@@ -1,15 +1,16 @@
-"""`start.*`: finding each run's parent, and refusing parents that cannot be compared."""
+"""`start.*`: finding each run's parent, refusing unfit ones, and copying their checkpoints."""
 
 import functools
+import hashlib
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from analysis.store.files import Store
-from analysis.store.layout import RunRow, checkpoint_file
+from analysis.store.layout import STARTS, RunRow, checkpoint_file, start_file
+from analysis.store.lock import Writer
 from analysis.store.manifest import Manifest
 from analysis.store.status import Status, has_ended
-from orchestrator.driver.held_runs import held_runs
-from orchestrator.driver.parent_checkpoints import adam_steps_of, digest_of
+from orchestrator.driver.ledger import held_runs
 from orchestrator.errors import storage_errors
 from orchestrator.reopen.stages import stages_of
 from search_spaces.errors import InputError
@@ -17,6 +18,8 @@ from search_spaces.search.plan import Run, run_from
 from search_spaces.settings.run import Past, RunSettings
 from search_spaces.settings.start import Parent, Start
 from search_spaces.settings.sweep import Sweep, as_typed
+from trainers.task_data import TaskData
+from trainers.tasks import task_of
 
 _NO_PART_OF_THE_WEIGHTS = ("model.dropout",)
 
@@ -49,13 +52,13 @@ def with_parents(
                 f"{step:,} of start.store. Raise it."
             )
     if len(parents) > count:
-        finder.check_one_step(parents.values())
+        finder.check_same_step(parents.values())
         by_key |= {start.key_of(run, sweep.task.options): run for run in held}
-        _check_one_past(start, [(by_key[key], parents[key]) for key in parents if key in by_key])
+        _check_same_past(start, [(by_key[key], parents[key]) for key in parents if key in by_key])
     return sweep.model_copy(update={"start": start.model_copy(update={"parents": parents})})
 
 
-def _check_one_past(start: Start, pairs: Iterable[tuple[RunSettings, Parent]]) -> None:
+def _check_same_past(start: Start, pairs: Iterable[tuple[RunSettings, Parent]]) -> None:
     """Runs on the same data share baselines, and are averaged if they differ in their seed."""
 
     def stages(past: Past) -> object:
@@ -142,7 +145,7 @@ class _ParentFinder:
                 self._found[parent.run_id] = self._described(rows[0], parent, data)
         return self._found.get(parent.run_id)
 
-    def check_one_step(self, parents: Collection[Parent]) -> None:
+    def check_same_step(self, parents: Collection[Parent]) -> None:
         if len(steps := sorted({parent.step for parent in parents})) < 2:
             return
         with storage_errors(self._store):
@@ -238,12 +241,12 @@ class _ParentFinder:
                 f"start.store: run {run_id} of {self._start.store} {problem}. Give start.step one "
                 f"of the steps that it has kept: {sorted(self._store.checkpoint_steps(run_id))}."
             )
-        return self._described(row, Parent(run_id=run_id, step=step, digest=digest_of(data)), data)
+        return self._described(row, Parent(run_id=run_id, step=step, digest=_digest_of(data)), data)
 
     def _described(self, row: RunRow, parent: Parent, data: bytes | None) -> Parent:
         manifest, settings = self._manifest, RunSettings.of_row(row)
         past = stages_of(manifest.sweep, manifest.data_fingerprint, settings)
-        count = adam_steps_of(parent, data) if data and row["start_run"] else None
+        count = _adam_steps_of(parent, data) if data and row["start_run"] else None
         count = None if count == parent.step else count
         return parent.model_copy(update={"past": past, "adam_steps": count})
 
@@ -262,3 +265,57 @@ def _model_and_seed(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
     return [key for key in one | other if one.get(key) != other.get(key)]
+
+
+def _digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def copy_parents(writer: Writer, runs: Iterable[Run], stores: Sequence[Store]) -> None:
+    if parents := {run.parent for run in runs if run.parent}:
+        there = set(writer.store.names_from_root(STARTS))
+        for parent in parents:
+            if (name := start_file(parent.digest)) not in there:
+                writer.write(name, _read_checkpoint(parent, stores))
+
+
+def check_weights_fit(runs: Iterable[Run], data: TaskData, stores: Sequence[Store]) -> None:
+    pairs = {(r.parent, r.settings.problem, r.settings.model): r for r in runs if r.parent}
+    for (parent, *_), run in pairs.items():
+        from trainers import checkpoint, warm_start
+        from trainers.step import Program, state_shapes
+
+        like = state_shapes(Program.of(run.settings, task_of(run.settings, data)), run.settings)
+        try:
+            stored = checkpoint.unpacked(
+                _read_checkpoint(parent, stores), parent.run_id, parent.step
+            )
+            warm_start.check_fit(stored, like)
+        except checkpoint.CheckpointError as error:
+            raise _unusable(parent, error) from None
+
+
+def _adam_steps_of(parent: Parent, data: bytes) -> int | None:
+    from trainers import checkpoint, warm_start
+
+    try:
+        return warm_start.adam_steps(checkpoint.unpacked(data, parent.run_id, parent.step))
+    except checkpoint.CheckpointError as error:
+        raise _unusable(parent, error) from None
+
+
+def _read_checkpoint(parent: Parent, stores: Sequence[Store]) -> bytes:
+    for store in stores:
+        for name in (start_file(parent.digest), checkpoint_file(parent.run_id, parent.step)):
+            if (data := store.read(name)) and _digest_of(data) == parent.digest:
+                return data
+    raise InputError(
+        f"start.store: {stores[-1].location} no longer has the checkpoint of run {parent.run_id} "
+        f"at step {parent.step:,}. Restore it, or say where the store is now."
+    )
+
+
+def _unusable(parent: Parent, error: Exception) -> InputError:
+    return InputError(
+        f"start.store: the checkpoint of run {parent.run_id} at step {parent.step:,} {error}."
+    )

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from analysis.store.files import Store
 from analysis.store.layout import MANIFEST, METRICS, RUNS
 from analysis.store.manifest import Manifest
-from orchestrator.driver.held_runs import held_runs
+from orchestrator.driver.ledger import held_runs
 from orchestrator.driver.original import Original, Selection
 from orchestrator.driver.own_code import with_code, with_digests
 from orchestrator.driver.parents import check_beside_format_2, with_parents
 from orchestrator.errors import storage_errors
-from orchestrator.worker.stretches import versions
+from orchestrator.hosts.machine import versions
 from search_spaces.addresses import refuse_keys, within
 from search_spaces.errors import InputError
 from search_spaces.files.precedence import Draft

@@ -1,7 +1,9 @@
-"""This machine, which may be shared or oddly set up: its CPUs, plugins, folders and proxy."""
+"""This machine, which may be shared or oddly set up: its CPUs, packages, folders and proxy."""
 
 import contextlib
+import functools
 import os
+import platform
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -18,6 +20,7 @@ _CPU_QUOTAS = (
     ["/sys/fs/cgroup/cpu.max"],
     ["/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"],
 )
+_PACKAGES = ("icl-sweep", "flax", "jax", "jaxlib", "numpy", "optax", "optuna", "pyarrow", "ray")
 _JAX_PLUGINS = {"gpu": ("jax-cuda13-plugin", "jax-cuda12-plugin"), "tpu": ("libtpu",)}
 
 BUSY_CHIP_SECONDS = 30  # that a killed process may take to let go of a TPU
@@ -40,6 +43,12 @@ def usable_cpus() -> int:
     if share := os.environ.get("SLURM_CPUS_ON_NODE"):
         limits.append(int(share))
     return max(1, int(min(limits)))
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    packages = {name: metadata.version(name) for name in _PACKAGES}
+    return {"python": platform.python_version()} | packages
 
 
 def jax_supports(device: str) -> bool:

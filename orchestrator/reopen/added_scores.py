@@ -3,16 +3,16 @@
 import contextlib
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from analysis.store import lock
+from analysis.store import layout, lock
 from analysis.store.files import Store
 from analysis.store.lock import Writer
 from analysis.store.manifest import Manifest
-from orchestrator.reopen.probe_changes import take_up_own_probes
+from analysis.store.run_tables import read_file, read_files
+from orchestrator.reopen.own_data import record_own_probes
 from orchestrator.reopen.run_probes import TooLittleData
-from orchestrator.reopen.score_files import HeadFiles, ProbeFiles, ShotsFile
 from orchestrator.reopen.stored_runs import StoredRuns, UnsoundCheckpoint, refuse_lost_checkpoints
 from orchestrator.reopen.trained_model import TrainedModel
 from search_spaces.errors import InputError, suggest
@@ -20,11 +20,14 @@ from search_spaces.files.precedence import resolve_source
 from search_spaces.settings.run import RunSettings, has_attention_heads
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.sweep import Sweep
-from search_spaces.settings.task_description import ABLATIONS, OF_HEADS
+from search_spaces.settings.task_description import ABLATIONS, HEAD_COLUMNS, OF_HEADS
 from search_spaces.user_code.own_probes import by_name, with_own_probes
 from trainers.checks.probe_memory import MemoryLimit, check_probes
+from trainers.scoring.rows import BaselineRow, HeadRow, MetricRow
 
 Warn = Callable[[str], None]
+
+Fields = dict[str, Any]
 
 
 class Variations(NamedTuple):
@@ -52,7 +55,7 @@ def add_probes(
         built_in = [name for name in names if name not in own]
         check_probes(runs.values(), stored.data, sweep.schedule, built_in, MemoryLimit.here())
         if runs:
-            take_up_own_probes(writer, own, runs, stored.data, replace, warn)
+            record_own_probes(writer, own, runs, stored.data, replace, warn)
         stored.use_checked_probes(own)
         scoring = _Scoring(stored, writer, warn)
         for (run_id, run), name in itertools.product(runs.items(), names):
@@ -82,13 +85,14 @@ def add_variations(
     source = asked.other_data and resolve_source(asked.other_data)
     runs, left_out = _runs_by_problem(store, manifest), dict[str, None]()
     names = asked.probes or [manifest.sweep.task.icl.probe]
-    sizes = list(itertools.product(_or_usual(asked.shots), _or_usual(asked.ways)))
+    usual: Sequence[int | None] = [None]
+    sizes = list(itertools.product(asked.shots or usual, asked.ways or usual))
     with _reopened(store, manifest, runs, data, warn) as (stored, writer):
         _check_memory(stored, names, sizes)
         scoring = _Scoring(stored, writer, warn)
         for run_id in runs:
             fingerprint = stored.probes(run_id).on(source).fingerprint if source else None
-            file = ShotsFile(writer, run_id, source, fingerprint)
+            file = _ShotsFile(writer, run_id, source, fingerprint)
             if file.is_outdated and not replace:
                 raise InputError(
                     f"--other-data {source}: is not, or is not prepared, as it was for its scores "
@@ -109,6 +113,81 @@ def add_variations(
     return scoring.added
 
 
+class _ProbeFiles:
+    """A probe that is added has files of its own."""
+
+    def __init__(self, writer: Writer, run_id: str, probe: str) -> None:
+        self._writer, self._run_id = writer, run_id
+        self._name = layout.metrics_file(run_id, probe)
+        self._baselines = layout.baselines_file(run_id, probe)
+        self._rows = read_file(writer.store, self._name).to_pylist()
+
+    def steps(self) -> set[int]:
+        return {row["step"] for row in self._rows}
+
+    def put(self, rows: Sequence[MetricRow]) -> None:
+        if rows:
+            self._rows += _of_run(self._run_id, rows)
+            self._writer.write_rows(self._name, self._rows, layout.METRICS_SCHEMA)
+
+    def has_baselines(self) -> bool:
+        return self._writer.store.read(self._baselines) is not None
+
+    def put_baselines(self, rows: Iterable[BaselineRow]) -> None:
+        if found := _of_run(self._run_id, rows):
+            self._writer.write_rows(self._baselines, found, layout.BASELINES_SCHEMA)
+
+
+class _HeadFiles:
+    """A head has one row for a step, so ablations join the row that `heads` has made."""
+
+    def __init__(self, writer: Writer, run_id: str, scored_in_training: bool) -> None:
+        self._writer, self._run_id = writer, run_id
+        tables = read_files(writer.store, layout.HEADS, [run_id])
+        self._files: dict[str, list[Fields]] = {name: t.to_pylist() for name, t in tables.items()}
+        # Training counts on its own files to hold its steps alone, in order.
+        self._for_new_steps = layout.heads_file(run_id, ABLATIONS if scored_in_training else None)
+
+    def steps(self, probe: str) -> set[int]:
+        rows = (row for rows in self._files.values() for row in rows)
+        return {row["step"] for row in rows if row[HEAD_COLUMNS[probe]] is not None}
+
+    def put(self, step: int, rows: Sequence[HeadRow]) -> None:
+        holders = (name for name, old in self._files.items() if any(r["step"] == step for r in old))
+        name = next(holders, self._for_new_steps)
+        by_head = {_step_and_head(row): row for row in self._files.get(name, [])}
+        for row in _of_run(self._run_id, rows):
+            stored = by_head.get(_step_and_head(row), {})
+            by_head[_step_and_head(row)] = row | {k: v for k, v in stored.items() if v is not None}
+        self._files[name] = list(by_head.values())
+        self._writer.write_rows(name, self._files[name], layout.HEADS_SCHEMA)
+
+
+class _ShotsFile:
+    """For scores on `source`, which is None for the sweep's own data. `about` has the probe, the
+    shots and the ways."""
+
+    def __init__(
+        self, writer: Writer, run_id: str, source: str | None, fingerprint: str | None
+    ) -> None:
+        self._writer, self._run_id, self.source = writer, run_id, source
+        self._name = layout.shots_file(run_id)
+        self._data = {"data": source, "data_fingerprint": fingerprint}
+        stored = read_file(writer.store, self._name).to_pylist()
+        self._rows = [  # less those of what was at that path before, or was prepared otherwise
+            row for row in stored if row["data"] != source or row["data_fingerprint"] == fingerprint
+        ]
+        self.is_outdated = len(self._rows) < len(stored)
+
+    def steps(self, about: Fields) -> set[int]:
+        return {row["step"] for row in self._rows if (about | self._data).items() <= row.items()}
+
+    def put(self, about: Fields, rows: Sequence[MetricRow]) -> None:
+        if rows:
+            self._rows += [row | about | self._data for row in _of_run(self._run_id, rows)]
+            self._writer.write_rows(self._name, self._rows, layout.SHOTS_SCHEMA)
+
+
 class _Scoring:
     """Each method scores one run at the checkpoints that lack that score."""
 
@@ -119,7 +198,7 @@ class _Scoring:
         self.added = 0
 
     def add_probe(self, run_id: str, name: str) -> None:
-        files, probes = ProbeFiles(self._writer, run_id, name), self._stored.probes(run_id)
+        files, probes = _ProbeFiles(self._writer, run_id, name), self._stored.probes(run_id)
         steps = self._unscored(run_id, name, files.steps())
         # The first run of each problem that is scored holds what the reference predictors score.
         key = self._stored.runs[run_id].problem, name
@@ -134,12 +213,12 @@ class _Scoring:
 
     def add_heads(self, run_id: str, name: str) -> None:
         in_training = not OF_HEADS.isdisjoint(self._stored.sweep.schedule.probes)
-        files = HeadFiles(self._writer, run_id, in_training)
+        files = _HeadFiles(self._writer, run_id, in_training)
         for model in self._models(run_id, name, self._unscored(run_id, name, files.steps(name))):
             files.put(model.step, model.head_rows(name))  # at once, since ablations are slow
 
     def add_variation(
-        self, run_id: str, name: str, shots: int | None, ways: int | None, file: ShotsFile
+        self, run_id: str, name: str, shots: int | None, ways: int | None, file: _ShotsFile
     ) -> None:
         probes, context = self._stored.probes(run_id), self._stored.runs[run_id].data.context
         schedule = probes.schedule(shots, ways)
@@ -224,12 +303,16 @@ def _check_memory(stored: StoredRuns, names: Sequence[str], sizes: list[tuple[An
             check_probes(runs, stored.data, schedule, names, limit)
 
 
-def _or_usual(counts: Sequence[int]) -> Sequence[int | None]:
-    return counts or [None]
-
-
 def _how_to_get_checkpoints(store: Store) -> str:
     return (
         "Run the sweep first. If its checkpoints were deleted, train it afresh with "
         f"`{store.carry_on_command} --out NEW`."
     )
+
+
+def _of_run(run_id: str, rows: Iterable[MetricRow | BaselineRow | HeadRow]) -> list[Fields]:
+    return [{"run_id": run_id, **row._asdict()} for row in rows]
+
+
+def _step_and_head(row: Fields) -> tuple[int, int, int]:
+    return row["step"], row["layer"], row["head"]

@@ -190,7 +190,7 @@ class RunProbes:
         given = dict(data) if isinstance(data, Mapping) else {_SOURCE: os.fspath(data)}
         key = repr(given), self._run.model, self._stages
         if key not in self._shared.on_other_data:
-            self._shared.on_other_data = {key: self._with(self._checked_settings(given))}
+            self._shared.on_other_data = {key: self._with_settings(self._checked_settings(given))}
         return self._shared.on_other_data[key]
 
     @property
@@ -213,7 +213,7 @@ class RunProbes:
         check_against_task(self.sweep.task_name, self.sweep.task, [layer])
         return {key: entry.value for key, entry in layer.items()}
 
-    def _with(self, changes: dict[str, Any]) -> "RunProbes":
+    def _with_settings(self, changes: dict[str, Any]) -> "RunProbes":
         source, opened = self.sweep.source, self.data
         if _SOURCE in changes:
             source = resolve_source(changes.pop(_SOURCE))

@@ -1,21 +1,24 @@
-"""The one way to bring a stored run back at a step: its data, its code and its weights."""
+"""`load_model`, and the one way to bring a stored run back: its data, code and weights."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
 
 import jax
 
 from analysis.store.files import Store
-from analysis.store.layout import RunRow, checkpoint_file, metrics_file
+from analysis.store.layout import RunRow, checkpoint_file, column_value, metrics_file
 from analysis.store.manifest import Manifest
 from analysis.store.missing import checkpoints_of, lost_checkpoint_error, lost_checkpoints
 from analysis.store.status import Status, final_step
 from orchestrator.reopen.own_data import ARRAYS, OwnData
 from orchestrator.reopen.run_probes import ProblemProbes, RunProbes
 from orchestrator.reopen.trained_model import TrainedModel
-from search_spaces.errors import InputError
+from search_spaces.errors import InputError, suggest
+from search_spaces.files.keys import check_value
 from search_spaces.files.precedence import resolve_source
-from search_spaces.settings.run import RunSettings
+from search_spaces.settings.run import RunSettings, is_run_setting
+from search_spaces.settings.sweep import as_typed
 from search_spaces.settings.task_description import ProbeDescription
 from search_spaces.user_code.importing import UserCode
 from trainers import checkpoint
@@ -24,6 +27,71 @@ from trainers.optimizer import Hyper
 from trainers.step import Program, State, state_shapes
 from trainers.task_data import TaskData
 from trainers.tasks import data_class
+
+_DRAW = "draw"
+_LISTED = 8
+
+
+def load_model(
+    out: str | os.PathLike[str],
+    run_id: str | Mapping[str, Any] | None = None,
+    *,
+    step: int | None = None,
+    data: str | os.PathLike[str] | None = None,
+) -> TrainedModel:
+    """A run at one of its checkpoints, by default its last. Give `data` if that has moved.
+
+    `run_id` may be the start of an id, or a dict of settings that fit one run. If the run has a
+    user's own architecture, task or probe, this runs the store's copy of that code.
+    """
+    store = Store.at(out)
+    manifest, rows = store.require_manifest(), store.read_runs().to_pylist()
+    try:
+        row = _choose_run(rows, run_id)
+    except InputError as error:
+        raise InputError(f"{store.location}: {error}") from None
+    run_id, step = str(row["run_id"]), _step_to_load(store, row, step)
+    stored = StoredRuns(store, manifest, {run_id: manifest.run_of(row).settings}, data)
+    with stored.code.importable():
+        return stored.model(run_id, step, _what_differs(row, rows))
+
+
+def _choose_run(rows: Sequence[RunRow], wanted: str | Mapping[str, Any] | None) -> RunRow:
+    """The one run whose id begins so, or that has these settings."""
+    if isinstance(wanted, Mapping):
+        found = _with_settings(rows, wanted)
+    else:
+        start = "" if wanted is None else str(wanted).strip().lower()
+        found = [row for row in rows if row["run_id"].startswith(start)]
+    if len(found) == 1:
+        return found[0]
+    said = f" that fit {as_typed(wanted)}" if wanted else ""
+    problem = f"has {len(found):,} runs{said}" if found else f"has no run {as_typed(wanted)}"
+    among = found or rows
+    listed = [f"  {row['run_id']}  {_what_differs(row, among)}" for row in among[:_LISTED]]
+    more = [f"  and {len(among) - _LISTED:,} more, in runs.parquet"] * (len(among) > _LISTED)
+    advice = "Give the start of one's id, or a dict of its settings:"
+    raise InputError("\n".join([f"{problem}. {advice}", *listed, *more]))
+
+
+def _what_differs(row: RunRow, rows: Sequence[RunRow]) -> str:
+    """The settings that tell this run from the others."""
+    keys = [key for key in _keys(rows) if len({other[key] for other in rows}) > 1]
+    return ", ".join(f"{key}={as_typed(row[key])}" for key in keys if row[key] is not None)
+
+
+def _keys(rows: Sequence[RunRow]) -> list[str]:
+    return [*filter(is_run_setting, rows[0] if rows else ()), _DRAW]
+
+
+def _with_settings(rows: Sequence[RunRow], wanted: Mapping[str, Any]) -> list[RunRow]:
+    found = list(rows)
+    for key, given in wanted.items():
+        if key not in _keys(rows):
+            raise InputError(f"its runs have no setting {key}. {suggest(str(key), _keys(rows))}")
+        value = given if key == _DRAW else column_value(key, check_value(key, given))
+        found = [row for row in found if row[key] == value]
+    return found
 
 
 class UnsoundCheckpoint(InputError):
@@ -109,7 +177,7 @@ def refuse_lost_checkpoints(store: Store, warn: Callable[[str], None]) -> None:
         warn(f"{_has_none(store, without[0])} It gets no new scores.{others}")
 
 
-def step_to_load(store: Store, run: RunRow, asked: int | None) -> int:
+def _step_to_load(store: Store, run: RunRow, asked: int | None) -> int:
     """By default, where the run ended, or as far as it has come.
 
     A diverged run has no default: nothing records its newest checkpoint, which may be lost.

@@ -197,7 +197,7 @@ class TrainedModel:
 
     def _changed(self, more: Sequence[Change], how: str) -> Self:
         changed = copy.copy(self)
-        changed.params, changed.settings = jax.tree.map(_own, self.params), dict(self.settings)
+        changed.params, changed.settings = jax.tree.map(_unshared, self.params), dict(self.settings)
         changed._changes += tuple(more)
         changed._notes += tuple(f"{change.describe()} {how}" for change in more)
         return changed
@@ -261,7 +261,7 @@ class TrainedModel:
         return self._state._replace(params=self.params)
 
 
-def _own(weights: Any) -> Any:
+def _unshared(weights: Any) -> Any:
     """What can be changed in place is not shared between two models."""
     writable = isinstance(weights, np.ndarray) and weights.flags.writeable
     return weights.copy() if writable else weights

@@ -16,16 +16,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from analysis.store.status import Status
 from orchestrator.errors import RayLost
 from orchestrator.hosts.machine import is_on
 from orchestrator.hosts.placement import Execution, Placement
 from orchestrator.supervision.hangs import hang_seconds
-from orchestrator.supervision.messages import Finished, Pulse, Start, received
-from orchestrator.worker.executor import Event, Work
-from orchestrator.worker.job import RunReport, TrialReport
+from orchestrator.worker.job import Event, RunReport, TrialReport, Work
 from orchestrator.worker.user_output import FirstPrints, intercepted
 from search_spaces.errors import InputError, SweepError
 
@@ -37,6 +35,31 @@ _DEBUGGING_FLAGS = ("JAX_DISABLE_JIT", "JAX_DEBUG_NANS")
 _TICK_SECONDS = 0.5
 _STOP_SECONDS = 30
 _SILENCE_MARGIN_SECONDS = 60  # Tune itself waits for a frozen worker when it stops one
+
+
+class Start(NamedTuple):
+    """The driver's first message. Then it answers each `Placement` with a job, or with None."""
+
+    name: str
+    payload_bytes: int
+    execution: Execution
+    hang_seconds: float
+
+
+class Pulse:
+    """Tune's loop turns, and Ray answers."""
+
+
+class Finished:
+    """No job is left."""
+
+
+def received(connection: socket.socket) -> Iterator[Any]:
+    """Messages until the other end closes, which may be in the middle of one."""
+    ends = EOFError, OSError, pickle.UnpicklingError
+    with contextlib.suppress(*ends), connection.makefile("rb") as stream:
+        while True:
+            yield pickle.load(stream)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""A running sweep: a live table on a screen, plain lines in a pipe."""
+"""What `run` prints: a dry run's plan, or a live table on a screen and plain lines in a pipe."""
 
 import contextlib
 import time
@@ -11,17 +11,22 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from analysis.store.layout import REPORT, RunRow
-from analysis.store.status import Status
+from analysis.store.status import Status, awaits_training
+from orchestrator.driver.agenda import Agenda
+from orchestrator.driver.estimate import Estimate
 from orchestrator.driver.progress import Progress
 from orchestrator.terminal.text import (
+    cell_label,
     cells_table,
     confirmation_plan,
     count_done,
     duration,
     field,
+    numbers_table,
     run_label,
 )
 from orchestrator.worker.job import TrialReport
+from search_spaces.settings.sweep import as_typed
 
 _PLAIN_HEARTBEAT_SECONDS = 60
 _SCORE_SECONDS = 10  # between the scores of a run that trains in this process
@@ -135,3 +140,67 @@ class Display:
         if not self._screen:
             self._console.print(self._summary() + event)
             self._last_printed = time.monotonic()
+
+
+def print_plan(agenda: Agenda, warnings: Sequence[str], console: Console) -> None:
+    plan, store = agenda.plan, agenda.store
+    sweep, to_train = plan.sweep, list(filter(awaits_training, agenda.rows))
+    schedule = sweep.schedule
+    steps_left = sum(row["steps"] - row["last_step"] for row in to_train)
+    swept = [*sweep.grid, *(sweep.search.space if sweep.search else ())]
+    fixed = [
+        f"{key}={','.join(map(as_typed, sweep.values_of(key)))}"
+        for key in sweep.setting_keys()
+        if key not in swept
+    ]
+
+    def say(heading: str, fact: object) -> None:
+        console.print(field(heading, fact))
+
+    say("Sweep", sweep.caption())
+    say("Runs", f"{len(agenda.runs):,}, of which {len(to_train):,} to train")
+    say("Steps", f"{schedule.steps:,} a run; {steps_left:,} to train in all")
+    say("Probes", f"{schedule.eval_sequences:,} sequences every {schedule.eval_every:,} steps")
+    say("Results", store.location)
+    if data := plan.data.summary(sweep):
+        say("Data", data)
+    if sweep.start:
+        steps = ", ".join(f"{step:,}" for step in sorted({run.first_step for run in plan.runs}))
+        say("Start", f"from step {steps} of {sweep.start.store}")
+    if agenda.undrawn:
+        say("Search", f"adaptive; it will add up to {agenda.undrawn:,} runs as it goes")
+    if agenda.to_confirm:
+        say("Then", confirmation_plan(sweep, agenda.to_confirm))
+    say("Settings", " ".join(fixed))
+    for warning in warnings:
+        say("Warning", warning)
+
+    cells: dict[str, list[RunRow]] = {}
+    for row in agenda.rows:
+        cells.setdefault(cell_label(sweep, row), []).append(row)
+    table = numbers_table([""], ["runs", "parameters"])
+    for label, rows in cells.items():
+        low, high = min(row["n_params"] for row in rows), max(row["n_params"] for row in rows)
+        table.add_row(label, str(len(rows)), f"{low:,}" + (f" to {high:,}" if high > low else ""))
+    console.print("", table, sep="\n")
+
+    if search := sweep.search:
+        table = numbers_table(["draw"], list(search.space))
+        for index, values in enumerate(plan.manifest.draws[: search.draws]):
+            pinned = values | search.pinned
+            table.add_row(str(index), *(as_typed(pinned[key]) for key in search.space))
+        console.print("", table, sep="\n")
+
+
+def print_estimate(agenda: Agenda, estimate: Estimate | None, console: Console) -> None:
+    console.print()
+    if estimate is None:
+        unknown = "not known until the search has drawn its next runs"
+        console.print(field("Estimate", unknown if agenda.undrawn else "nothing is left to train"))
+        return
+    seconds, slots, device, hours = estimate
+    console.print(field("Estimate", f"{duration(seconds)} with {slots} trial(s) at a time"))
+    cost = f"{hours:,.2f} {device} hours, timed on this machine; no run ending early"
+    console.print(field("", cost))
+    if agenda.to_confirm:
+        console.print(field("", "That includes the fresh seeds."))

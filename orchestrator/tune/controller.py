@@ -17,7 +17,7 @@ from orchestrator.errors import RayLost
 from orchestrator.hosts.node_checks import installed_code
 from orchestrator.hosts.placement import Placement, place
 from orchestrator.signals import STOPPING_SIGNALS
-from orchestrator.supervision.messages import Finished, Start, received
+from orchestrator.supervision.restarts import Finished, Start, received
 from orchestrator.tune.ray_runtime import ray_session
 from orchestrator.worker.job import Job
 from search_spaces.errors import InputError, SweepError, describe_error
@@ -115,8 +115,7 @@ def _run(driver: _Driver) -> None:
     execution = start.execution
     with ray_session(execution, start.name, start.payload_bytes) as dashboard:
         from orchestrator.tune.compat import disown_daemons
-        from orchestrator.tune.inventory import take_inventory
-        from orchestrator.tune.preflight import check_cluster
+        from orchestrator.tune.inventory import check_cluster, take_inventory
         from orchestrator.tune.tuning import run_trials
         from orchestrator.tune.waiting import WaitingNotice
 

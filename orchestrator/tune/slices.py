@@ -19,7 +19,7 @@ from orchestrator.tune.compat import wait_for_free_chips
 from orchestrator.tune.inventory import live_nodes
 from orchestrator.worker.devices import Peers, open_devices
 from orchestrator.worker.job import Job
-from orchestrator.worker.pack_proxy import Action, pack_proxy
+from orchestrator.worker.trial import Action, pack_proxy
 from orchestrator.worker.user_output import intercepted
 from search_spaces.errors import SweepError, describe_error
 from search_spaces.settings.run import RunSettings

@@ -126,7 +126,7 @@ class PackTrainable(tune.Trainable):
 
     def _open_timed(self, open_pack: "Callable[..., Pack]", *args: Any, **named: Any) -> "Pack":
         """Only the work on devices is timed, since the store has a patience of its own."""
-        from orchestrator.worker.pack_proxy import pack_proxy
+        from orchestrator.worker.trial import pack_proxy
 
         with self._watch.timed():
             pack = open_pack(*args, **named)

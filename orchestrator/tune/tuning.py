@@ -17,12 +17,11 @@ from orchestrator.errors import WorkerLost
 from orchestrator.hosts.node_checks import Code
 from orchestrator.hosts.placement import Placement
 from orchestrator.supervision.lost_workers import LOSSES_WITHOUT_PROGRESS, Loss, Losses
-from orchestrator.supervision.messages import Pulse
+from orchestrator.supervision.restarts import Pulse
 from orchestrator.tune import compat
 from orchestrator.tune.inventory import live_nodes
 from orchestrator.tune.trainable import PackTrainable
-from orchestrator.worker.executor import Event
-from orchestrator.worker.job import Job, RunReport, TrialReport
+from orchestrator.worker.job import Event, Job, RunReport, TrialReport
 from search_spaces.errors import describe_error
 
 _PULSE_SECONDS = 2

@@ -1,18 +1,21 @@
-"""What the driver hands to workers, and what they report back."""
+"""What the main loop, an executor and its workers hand to each other."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 from analysis.store.files import Store
 from analysis.store.lock import Writer
 from analysis.store.status import Status
+from orchestrator.hosts.placement import Execution, Placement
 from search_spaces.search.adaptive import PruningThresholds
 from search_spaces.search.plan import Run
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import TRAIN_LOSS, Score
 from trainers.task_data import TaskData
+
+T = TypeVar("T")
 
 
 class Assignment(NamedTuple):
@@ -72,3 +75,28 @@ class TrialReport:
     # Since the worker's previous report: all its time, and that spent training and evaluating.
     worker_seconds: float = 0.0
     busy_seconds: float = 0.0
+
+
+Event = TrialReport | tuple[str, object]  # the latter is a heading and a fact to print
+
+
+class Work(NamedTuple):
+    """The main loop's side. If one of these raises, the executor stops."""
+
+    name: str
+    data_bytes: int
+    next_job: Callable[[Placement], Job | None]  # None when no job is left
+    on_event: Callable[[Event], None]
+    on_tick: Callable[[], None]  # every few seconds at least
+
+
+class Executor(Protocol):
+    """Ray's workers, or this process."""
+
+    execution: Execution
+
+    def check(self, checks: Callable[[], T]) -> T:
+        """Make a call that may try the user's code out, on the CPU."""
+
+    def train(self, work: Work) -> None:
+        """Train until no job is left, making the calls of `work` on this thread."""

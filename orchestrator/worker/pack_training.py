@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 
 from analysis.store.status import Status
 from orchestrator.worker.job import Assignment, Job, RunReport
-from orchestrator.worker.run_files import RunFiles
-from orchestrator.worker.stretches import record_stretch
+from orchestrator.worker.run_files import RunFiles, record_stretch
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS, TRAIN_LOSS, TaskDescription
 from trainers.pack import Pack
 

@@ -1,30 +1,42 @@
-"""A worker's reading and writing of one run's metrics and checkpoints."""
+"""What a worker stores: a run's metrics, checkpoints and stretches, and its problem's files."""
 
+import platform
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
+import jax
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from analysis.store.layout import (
+    BASELINES_SCHEMA,
     HEADS,
     HEADS_SCHEMA,
     METRICS,
     METRICS_SCHEMA,
+    SAMPLES,
+    SAMPLES_SCHEMA,
+    STRETCHES_SCHEMA,
+    baselines_file,
     checkpoint_file,
     part_file,
     start_file,
+    stretches_file,
 )
 from analysis.store.lock import Writer
-from analysis.store.run_tables import is_full, read_parts, scores_heads
+from analysis.store.run_tables import is_full, read_file, read_parts, scores_heads
 from analysis.store.status import StoredRun
 from orchestrator.errors import storage_errors
+from orchestrator.hosts.machine import versions
 from orchestrator.worker.job import Job
 from search_spaces.errors import SweepError
 from search_spaces.search.plan import Run
 from search_spaces.settings.task_description import TRAIN, Score
 from trainers import checkpoint
+from trainers.pack import first_training_batch
+from trainers.problem import Problem
 from trainers.scoring.rows import HeadRow, MetricRow
 from trainers.step import State
 from trainers.warm_start import continued
@@ -181,3 +193,62 @@ def _without_earlier_rows(state: State, metrics: pa.Table, begun: int, since: in
     }
     left = {name: np.asarray(total * (step > since), np.float32) for name, total in sums.items()}
     return state._replace(train_sums=left)  # type: ignore[arg-type]
+
+
+def record_stretch(job: Job, run_id: str, from_step: int, pack_size: int) -> None:
+    """What trains a run, each time that a worker takes it up."""
+    row = {
+        "run_id": run_id,
+        "from_step": from_step,
+        "started": datetime.now(UTC),
+        "device": _device_kind(job.device) + ("" if job.compiled else " without jit"),
+        "devices": job.devices,
+        "pack_size": pack_size,
+        "versions": versions(),
+    }
+    name = stretches_file(run_id)
+    with storage_errors(job.store):
+        earlier = read_file(job.store, name).to_pylist()
+        job.writer.write_rows(name, [*earlier, row], STRETCHES_SCHEMA)
+
+
+def _device_kind(placed_on: str) -> str:
+    if placed_on == "cpu":
+        return f"cpu {platform.machine()}"
+    # The worker that leads a slice opens no chip, and cannot tell their kind.
+    return str(jax.local_devices()[0].device_kind) if jax.default_backend() != "cpu" else placed_on
+
+
+def describe_problem(job: Job, run: Run, problem: Problem) -> None:
+    """Store what the report says of the data itself: a few real sequences, and the baselines.
+
+    Whichever worker comes first does, so that no run has scores before they are there.
+    """
+
+    def is_due(owner: Run, name: str) -> bool:
+        with storage_errors(job.store):
+            return owner.settings.problem == run.settings.problem and job.store.read(name) is None
+
+    if job.samples_from and is_due(job.samples_from, SAMPLES):
+        store_samples(job.writer, job.samples_from, problem)
+    for owner in job.baselines_from:
+        if is_due(owner, baselines_file(owner.run_id)):
+            store_baselines(job.writer, owner, problem)
+
+
+def store_samples(writer: Writer, run: Run, problem: Problem) -> None:
+    shown = {TRAIN: first_training_batch(run.settings, problem)}
+    shown |= {name: probe.sequences for name, probe in problem.probes.items()}
+    rows = [
+        {"run_id": run.run_id, "probe": probe, **row}
+        for probe, sequences in shown.items()
+        for row in problem.task.examples(probe, sequences)
+    ]
+    with storage_errors(writer.store):
+        writer.write_rows(SAMPLES, rows, SAMPLES_SCHEMA)
+
+
+def store_baselines(writer: Writer, run: Run, problem: Problem) -> None:
+    rows = [{"run_id": run.run_id, **row._asdict()} for row in problem.baselines()]
+    with storage_errors(writer.store):
+        writer.write_rows(baselines_file(run.run_id), rows, BASELINES_SCHEMA)

@@ -2,8 +2,10 @@
 
 import collections
 import functools
+import operator
 import platform
 from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -13,7 +15,7 @@ from analysis.store.status import Status
 from orchestrator.errors import WorkerLost, in_full
 from orchestrator.worker.job import Assignment, Job, RunReport, TrialReport, split_evenly
 from orchestrator.worker.pack_training import PackTraining
-from orchestrator.worker.problem_files import describe_problem
+from orchestrator.worker.run_files import describe_problem
 from search_spaces.errors import SweepError, describe_error
 from search_spaces.settings.run import RunSettings
 from search_spaces.user_code.importing import UserCode
@@ -23,6 +25,8 @@ from trainers.problem import Problem
 from trainers.tasks import task_of
 
 ATTEMPTS = 3
+
+Action = Callable[[Pack], object]
 
 
 class Trainer:
@@ -164,3 +168,21 @@ def _may_be_the_devices(error: Exception) -> bool:
 
 def _is_out_of_memory(error: Exception) -> bool:
     return "RESOURCE_EXHAUSTED" in str(error)
+
+
+def pack_proxy(apply: Callable[[str, Action], Any]) -> Pack:
+    """A stand-in for a `Pack`, whose calls go elsewhere or are timed.
+
+    `apply` gets the name of each method or attribute that is used, and the use.
+    """
+
+    class Proxy:
+        def __getattr__(self, name: str) -> Any:
+            if not callable(getattr(Pack, name, None)):
+                return apply(name, operator.attrgetter(name))
+            return lambda *args, **named: apply(name, operator.methodcaller(name, *args, **named))
+
+        def __setattr__(self, name: str, value: object) -> None:
+            apply(f"{name}=", lambda pack: setattr(pack, name, value))
+
+    return cast(Pack, Proxy())

@@ -15,7 +15,7 @@ pytest.register_assert_rewrite(
 # not looked at, and the user's code is sound.
 LEFT_OUT = (
     "os.fsync",
-    "orchestrator.worker.problem_files.first_training_batch",
+    "orchestrator.worker.run_files.first_training_batch",
     "trainers.checks.architecture.check_architecture",
     "trainers.checks.task.check_own_probe",
     "trainers.checks.task.check_task",

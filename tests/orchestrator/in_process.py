@@ -10,8 +10,7 @@ from orchestrator.driver.checks import check_plan
 from orchestrator.driver.original import Original
 from orchestrator.driver.planning import make_plan
 from orchestrator.hosts.placement import Execution
-from orchestrator.worker.executor import Work
-from orchestrator.worker.job import TrialReport
+from orchestrator.worker.job import TrialReport, Work
 from orchestrator.worker.local import local_executor
 from search_spaces.files.loading import read_sweep
 

@@ -1,4 +1,4 @@
-from orchestrator.driver.early_reports import EarlyReports
+from orchestrator.driver.main_loop import EarlyReports
 
 
 def times_of_reports(cell_seconds, report_seconds, sweep_seconds):

@@ -1,6 +1,6 @@
 """Sweeps of a user's code, one after another in one process."""
 
-from orchestrator.driver.sizes import parameter_count
+from orchestrator.driver.ledger import parameter_count
 from search_spaces.settings.run import RunSettings
 from search_spaces.user_code.importing import UserCode
 from tests.orchestrator.second_task.level_task import Level

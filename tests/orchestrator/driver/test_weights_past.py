@@ -202,7 +202,7 @@ def test_a_child_of_format_2_stays_as_it_trained(file, parent, tmp_path, monkeyp
     copy, out = shutil.copytree(parent, tmp_path / "parent"), tmp_path / "out"
     more = [f"start.store={copy}", "data.classes=50"]
     with monkeypatch.context() as patch:  # which recorded nothing of a parent
-        patch.setattr(parents._Finder, "_described", lambda self, row, parent, data: parent)
+        patch.setattr(parents._ParentFinder, "_described", lambda self, row, parent, data: parent)
         patch.setattr(planning, "check_beside_format_2", lambda *arguments: None)
         work(file, out, *more, "steps=60")
     manifest, [before] = json.loads((out / "manifest.json").read_text()), runs(out)
