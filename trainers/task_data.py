@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import ClassVar, Self
 
-from search_spaces.settings.run import RunSettings
-from search_spaces.settings.sweep import GENERATED, Sweep
+from search_spaces.settings.run import GENERATED, RunSettings
+from search_spaces.settings.sweep import Sweep
 
 
 class TaskData:

@@ -282,7 +282,7 @@ def copy_parents(writer: Writer, runs: Iterable[Run], stores: Sequence[Store]) -
 def check_weights_fit(runs: Iterable[Run], data: TaskData, stores: Sequence[Store]) -> None:
     pairs = {(r.parent, r.settings.problem, r.settings.model): r for r in runs if r.parent}
     for (parent, *_), run in pairs.items():
-        from trainers import checkpoint, warm_start
+        from trainers import checkpoint
         from trainers.step import Program, state_shapes
 
         like = state_shapes(Program.of(run.settings, task_of(run.settings, data)), run.settings)
@@ -290,16 +290,16 @@ def check_weights_fit(runs: Iterable[Run], data: TaskData, stores: Sequence[Stor
             stored = checkpoint.unpacked(
                 _read_checkpoint(parent, stores), parent.run_id, parent.step
             )
-            warm_start.check_fit(stored, like)
+            checkpoint.check_fit(stored, like)
         except checkpoint.CheckpointError as error:
             raise _unusable(parent, error) from None
 
 
 def _adam_steps_of(parent: Parent, data: bytes) -> int | None:
-    from trainers import checkpoint, warm_start
+    from trainers import checkpoint
 
     try:
-        return warm_start.adam_steps(checkpoint.unpacked(data, parent.run_id, parent.step))
+        return checkpoint.adam_steps(checkpoint.unpacked(data, parent.run_id, parent.step))
     except checkpoint.CheckpointError as error:
         raise _unusable(parent, error) from None
 

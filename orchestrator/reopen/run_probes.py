@@ -11,13 +11,12 @@ import numpy as np
 
 from orchestrator.reopen.stages import stages_of
 from search_spaces.errors import InputError, suggest
-from search_spaces.files.keys import check_value, read_layer
+from search_spaces.files.keys import check_against_task, check_value, read_layer
 from search_spaces.files.precedence import resolve_source
-from search_spaces.files.task_keys import check_against_task
 from search_spaces.search.plan import check_run
-from search_spaces.settings.past import relevant_stages
 from search_spaces.settings.run import TASK, Past, RunSettings, is_problem_setting
 from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.start import relevant_stages
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import OF_HEADS, TRAIN
 from search_spaces.user_code.importing import UserCode

@@ -22,7 +22,7 @@ from search_spaces.settings.sweep import as_typed
 from search_spaces.settings.task_description import ProbeDescription
 from search_spaces.user_code.importing import UserCode
 from trainers import checkpoint
-from trainers.inspection.passes import Passes
+from trainers.inspection import Passes
 from trainers.optimizer import Hyper
 from trainers.step import Program, State, state_shapes
 from trainers.task_data import TaskData

@@ -17,14 +17,11 @@ from search_spaces.errors import InputError, suggest
 from search_spaces.settings.run import RunSettings, has_attention_heads
 from search_spaces.settings.task_description import ABLATIONS, HEADS
 from search_spaces.user_code.importing import UserCode
-from trainers import numerics
-from trainers.inspection import changes
-from trainers.inspection.changes import Change, Shapes, is_traced
-from trainers.inspection.passes import Passes, chosen_activations
+from trainers import inspection, numerics
+from trainers.inspection import Change, Passes, Shapes, chosen_activations, is_traced
 from trainers.problem import probe_inputs
-from trainers.scoring import heads as by_head
 from trainers.scoring.rows import HeadRow, MetricRow
-from trainers.scoring.scorer import Scorer
+from trainers.scoring.scorer import Scorer, pattern_names
 from trainers.step import Program, State
 from trainers.task import Probe
 from trainers.transfer import joined
@@ -130,14 +127,14 @@ class TrainedModel:
     ) -> dict[str, Any]:
         """Arrays by name, in the order of the forward pass. `names` may hold *, as `*.pattern`."""
         state, given = self._current(), self._checked(*inputs, **named)
-        chosen = changes.matching(names, self._passes.shapes(self._program, state, given)[0])
+        chosen = inspection.matching(names, self._passes.shapes(self._program, state, given)[0])
         seen = self._passes.run(self._program, state, given, self._changes, chosen)[1]
         return {name: each if is_traced(each) else np.array(each) for name, each in seen.items()}
 
     def attention(self, *inputs: Any, **named: Any) -> jax.Array:
         """A transformer's weights, as (layers, batch, heads, from, to)."""
         self._require_heads()
-        seen = self.activations(*inputs, names=by_head.pattern_names(self._program), **named)
+        seen = self.activations(*inputs, names=pattern_names(self._program), **named)
         return jnp.stack(list(seen.values()))
 
     @_with_stored_code
@@ -149,10 +146,10 @@ class TrainedModel:
 
         self._require_heads()
         given, model = self._checked(*inputs, **named), self._run.model
-        [index] = changes.indices("sequence", [sequence], len(given[0]))
+        [index] = inspection.indices("sequence", [sequence], len(given[0]))
         pairs = np.ndindex(model.depth, model.heads) if heads is None else heads
         weights = np.asarray(self.attention(*given))[:, index]
-        shown = {pair: weights[pair] for pair in changes.head_pairs(pairs, self._names()[0])}
+        shown = {pair: weights[pair] for pair in inspection.head_pairs(pairs, self._names()[0])}
         tokens = self._probes.task.tokens(*(each[index] for each in given))
         return attention(shown, tokens, [self._probes.sweep.caption(), self._caption])
 
@@ -174,7 +171,7 @@ class TrainedModel:
             raise InputError(f"by: {by} is unknown. Choose from: {_ZERO}, {_MEAN}.")
         if probe is not None and by == _ZERO:
             raise InputError(f'probe: is only read with by="{_MEAN}". Add that, or leave it out.')
-        removed = changes.ablations(heads, mlps, layers, self._names()[0])
+        removed = inspection.ablations(heads, mlps, layers, self._names()[0])
         if by == _MEAN:
             ready, names = self._ready(probe), tuple(change.name for change in removed)
             batches = self._scorer(ready).on_batches(chosen_activations, ready.probe, names=names)
@@ -189,7 +186,9 @@ class TrainedModel:
 
         Each array has the activation's whole shape, with 1 for an axis along which to repeat it.
         """
-        return self._changed(changes.patches(values, heads, positions, *self._names()), "patched")
+        return self._changed(
+            inspection.patches(values, heads, positions, *self._names()), "patched"
+        )
 
     @property
     def _caption(self) -> str:

@@ -39,7 +39,6 @@ from trainers.pack import first_training_batch
 from trainers.problem import Problem
 from trainers.scoring.rows import HeadRow, MetricRow
 from trainers.step import State
-from trainers.warm_start import continued
 
 # The older one is there for when the newer turns out damaged.
 KEPT_CHECKPOINTS = 2
@@ -153,7 +152,7 @@ class RunFiles:
         name = start_file(parent.digest)
         data, recount = self._store.read(name) or b"", parent.past is None
         try:
-            return continued(data, parent.run_id, parent.step, initial, recount)
+            return checkpoint.warm_start(data, parent.run_id, parent.step, initial, recount)
         except checkpoint.CheckpointError as error:
             raise SweepError(
                 f"{self._store.describe(name)} {error}. Delete it and run the sweep again."

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.errors import InputError, suggest
-from search_spaces.files.keys import Entry, Layer, read_layer
+from search_spaces.files.keys import (
+    EVAL_LABELS,
+    Entry,
+    Layer,
+    never_chose_labels,
+    read_layer,
+)
 from search_spaces.files.other_tools import refuse_other_syntax
 from search_spaces.files.precedence import SOURCE, Draft
-from search_spaces.files.task_keys import (
-    EVAL_LABELS,
-    never_chose_labels,
-)
 from search_spaces.files.writing import as_document, pins
 from search_spaces.files.yaml_text import MAX_BYTES, parse_yaml
 from search_spaces.settings.run import is_run_setting

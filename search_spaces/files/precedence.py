@@ -10,33 +10,37 @@ from search_spaces.addresses import refuse_keys
 from search_spaces.errors import InputError, suggest
 from search_spaces.files.claims import check_conditions, read_claims
 from search_spaces.files.keys import (
+    EVAL_LABELS,
     SEARCH_TYPES,
     START_TYPES,
     Entry,
     Layer,
-    errors_from,
-    read_layer,
-)
-from search_spaces.files.task_keys import (
-    EVAL_LABELS,
     check_against_task,
+    errors_from,
     fit_presets,
     labels_for_icl,
+    read_layer,
 )
 from search_spaces.search.plan import check_cells
 from search_spaces.settings.claims import Claim
 from search_spaces.settings.constraints import check_sweep
-from search_spaces.settings.run import RUN_DEFAULTS, TASK, is_custom, is_run_setting
+from search_spaces.settings.run import (
+    ARRAYS,
+    GAUSSIAN,
+    GENERATED,
+    IMAGES,
+    OMNIGLOT,
+    RUN_DEFAULTS,
+    TASK,
+    is_custom,
+    is_run_setting,
+    source_kind,
+)
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.start import Start
 from search_spaces.settings.sweep import (
-    ARRAYS,
     FIXED_DEFAULTS,
-    GAUSSIAN,
-    GENERATED,
     GRID,
-    IMAGES,
-    OMNIGLOT,
     SAMPLERS,
     SCALES,
     SPACE,
@@ -44,7 +48,6 @@ from search_spaces.settings.sweep import (
     Search,
     Sweep,
     as_typed,
-    source_kind,
 )
 from search_spaces.settings.task_description import TaskDescription
 from search_spaces.tasks.lookup import describe_built_in, describe_own

@@ -4,8 +4,7 @@ import json
 import shlex
 from typing import Any
 
-from search_spaces.files.keys import SEARCH_TYPES
-from search_spaces.files.task_keys import DATA_KEYS
+from search_spaces.files.keys import DATA_KEYS, SEARCH_TYPES
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.run import READ_WITH, RUN_DEFAULTS, is_custom, is_model_option
 from search_spaces.settings.sweep import GRID, SPACE, Search, Sweep, as_typed

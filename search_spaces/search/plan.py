@@ -16,9 +16,8 @@ from search_spaces.settings.constraints import (
     width_unit,
 )
 from search_spaces.settings.fields import INT32_MAX
-from search_spaces.settings.past import relevant_stages
 from search_spaces.settings.run import MODEL_OPTIONS, Past, RunSettings
-from search_spaces.settings.start import Parent
+from search_spaces.settings.start import Parent, relevant_stages
 from search_spaces.settings.sweep import GRID, Sweep, as_typed
 from search_spaces.tasks.lookup import task_conflicts
 

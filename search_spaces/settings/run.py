@@ -30,6 +30,11 @@ VARIANTS = 8  # of an augmented character: four rotations by two flips
 ARCHITECTURES = ("transformer", "lstm", "rnn", "gru", "ssm")
 DEFAULT_TASK = "few_shot"
 BUILT_IN_TASKS = (DEFAULT_TASK, "regression", "markov")
+GAUSSIAN = "gaussian"
+OMNIGLOT = "omniglot"
+IMAGES = "images"
+ARRAYS = "arrays"
+GENERATED = "generated"  # the source of a task that reads no data
 TASK = "task.name"
 MODEL_OPTIONS = "model.options."  # the keys under it are the fields of a user's own architecture
 TASK_OPTIONS = "task.options."
@@ -47,6 +52,12 @@ def _read_variation(value: object) -> object:
     if not 0 <= noise <= 1000:
         raise ValueError("should be single, all, or a noise level from 0 to 1000")
     return noise or "single"
+
+
+def source_kind(source: str) -> str:
+    if source in (GAUSSIAN, GENERATED):
+        return source
+    return ARRAYS if source.lower().endswith((".npy", ".npz")) else IMAGES
 
 
 def is_custom(name: str) -> bool:

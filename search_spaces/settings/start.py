@@ -1,4 +1,5 @@
-"""Runs that begin from another store's checkpoints."""
+"""Runs that begin from another store's checkpoints, and which of the stages that those weights
+have been through bear on how a run's data is prepared."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -6,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from search_spaces.settings.fields import Frozen, Kind, Seed
-from search_spaces.settings.run import Past, RunSettings
+from search_spaces.settings.run import GAUSSIAN, GENERATED, DataSettings, Past, RunSettings, Stage
 
 EVERY_RUN = "*"  # in `parents`, where `start.run` names one for all
 
@@ -39,3 +40,39 @@ class Start(Frozen):
 
     def key_of(self, run: RunSettings, task_defaults: Mapping[str, Any]) -> str:
         return EVERY_RUN if self.run else run.run_id("", task_defaults)
+
+
+def relevant_stages(data: DataSettings, fingerprint: str, past: Past) -> Past:
+    """Empty where the data would be prepared as for new weights."""
+    related = tuple(
+        stage for stage in past if stage.after_unknown or _may_overlap(stage, data, fingerprint)
+    )
+    split = fingerprint, data.seed, data.holdout_classes
+    if any((s.fingerprint, s.data.seed, s.data.holdout_classes) != split for s in related):
+        return related
+    if not related or fingerprint == GAUSSIAN:
+        return ()
+    return () if _transform(transforming_stage(related).data) == _transform(data) else related
+
+
+def transforming_stage(past: Past) -> Stage:
+    """The stage whose input transform the weights have learned with ever since."""
+    return next((stage for stage in reversed(past) if stage.afresh), past[0])
+
+
+def has_same_classes(stage: Stage, data: DataSettings, fingerprint: str) -> bool:
+    """Whether both choose from one list of classes. Each seed makes other Gaussian ones."""
+    return stage.fingerprint == fingerprint and (
+        fingerprint != GAUSSIAN or stage.data.seed == data.seed
+    )
+
+
+def _may_overlap(stage: Stage, data: DataSettings, fingerprint: str) -> bool:
+    if GAUSSIAN in (stage.fingerprint, fingerprint):
+        return has_same_classes(stage, data, fingerprint)
+    return stage.source != GENERATED
+
+
+def _transform(data: DataSettings) -> object:
+    """With the split, this decides it. Whitening is fitted to the training classes."""
+    return data.image_size, data.features and (data.features, data.classes, data.augment)

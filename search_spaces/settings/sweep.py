@@ -14,23 +14,12 @@ from search_spaces.settings.start import Start
 from search_spaces.settings.task_description import Score, TaskDescription
 
 SCALES = ("smoke", "laptop", "desk", "paper")
-GAUSSIAN = "gaussian"
-OMNIGLOT = "omniglot"
-IMAGES = "images"
-ARRAYS = "arrays"
-GENERATED = "generated"  # the source of a task that reads no data
 GRID, SPACE = "grid.", "search.space."  # what the keys of swept settings begin with
 CLASSES, AUGMENT = "data.classes", "data.augment"
 # How far above `seed` the confirming seeds begin: further than `seeds` can ever grow.
 FRESH_SEEDS_FROM = 100_000
 # The class count is left out, because its default follows `data.augment`.
 FIXED_DEFAULTS = {key: value for key, value in RUN_DEFAULTS.items() if key != CLASSES}
-
-
-def source_kind(source: str) -> str:
-    if source in (GAUSSIAN, GENERATED):
-        return source
-    return ARRAYS if source.lower().endswith((".npy", ".npz")) else IMAGES
 
 
 class Range(Frozen):

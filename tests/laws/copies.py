@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from trainers.models.recurrent import RecurrentStack, RNNLayer
-from trainers.tasks.regression.task import Regression
+from trainers.tasks.regression import Regression
 
 POOL_SEED = "pool_seed.txt"
 

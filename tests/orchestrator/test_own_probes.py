@@ -97,7 +97,7 @@ def test_a_copy_of_a_probe_gets_its_scores_errors_levels_and_predictors(task, fi
 
 @pytest.mark.slow
 def test_a_subclass_of_a_pooled_task_gets_its_levels(file, tmp_path):
-    subclass = "from trainers.tasks.regression.task import Regression\nclass Mine(Regression): ..."
+    subclass = "from trainers.tasks.regression import Regression\nclass Mine(Regression): ..."
     (tmp_path / "mine.py").write_text(subclass)
     work(file, tmp_path / "theirs")
     work(file, tmp_path / "ours", "task.name=mine:Mine")

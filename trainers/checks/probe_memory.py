@@ -24,7 +24,7 @@ from trainers import numerics
 from trainers.checks.task import sampler_of_probe
 from trainers.memory import free_device_bytes
 from trainers.problem import build_probe
-from trainers.scoring.heads import attention_scores, scores_without
+from trainers.scoring.scorer import attention_scores, scores_without
 from trainers.step import Program, score_batch, state_shapes
 from trainers.task import Arrays, Probe, Sequences, Task
 from trainers.task_data import TaskData

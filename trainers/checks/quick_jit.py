@@ -6,23 +6,27 @@ a traced program for its arguments, which an edit or a changed file cannot outda
 
 import collections
 import contextlib
+import enum
+import functools
 import hashlib
 import math
 import os
 import platform
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import jaxlib.version
 import numpy as np
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Primitive, jaxpr_as_fun
+from jax.extend.random import threefry_prng_impl
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from trainers import numerics
 from trainers.cache import cache_folder
-from trainers.checks.program_hash import hash_of
 
 # These compile a sampler in a sixth of the time.
 _OPTIONS: dict[str, Any] = {
@@ -35,6 +39,18 @@ _PROGRAMS = 32
 _FOLDER_BYTES, _LARGEST_FILE, _BYTES_PER_FILE = 2**27, 2**24, 2**16  # so 2,048 files at most
 
 _compiled: collections.OrderedDict[str, Callable[..., Any]] = collections.OrderedDict()
+
+# These give other values at each call, or run code that the program only names.
+_IMPURE = {"rng_uniform", "empty", "empty2", "ffi_call"}
+# Parameters that hold Python functions, and bear on derivatives or tracing but on no value.
+_UNUSED = {
+    "custom_jvp_call": {"jvp_jaxpr_fun"},
+    "custom_vjp_call": {"fwd_jaxpr_thunk", "bwd", "out_trees"},
+    "remat2": {"policy"},
+    "reduce": {"computation"},
+}
+_PLAIN = type(None), int, float, complex, str, np.dtype, enum.Enum
+_JAX_PLAIN = {"AbstractMesh", "KeyTy", "Mesh", "NamedSharding", "ShapedArray", "UnspecifiedValue"}
 
 
 def quick_jit(function: Callable[..., Any], *, remember: bool = True) -> Callable[..., Any]:
@@ -49,10 +65,10 @@ def quick_jit(function: Callable[..., Any], *, remember: bool = True) -> Callabl
         if (types := (tree, *map(jax.typeof, leaves))) not in known:
             program, shapes = trace(*arguments)
             program = _without_dead_code(program)
-            name = hash_of(program, _environment())
+            name = _hash_of(program, _environment())
             known[types] = program, shapes, name, _compile(program, name)
         program, shapes, name, compiled = known[types]
-        key = hash_of(name, leaves) if name and remember and _can_keep(program) else None
+        key = _hash_of(name, leaves) if name and remember and _can_keep(program) else None
         if key is None or (outputs := _recall(key, program)) is None:
             outputs = _on_host(compiled(*leaves))
             if key:
@@ -128,3 +144,84 @@ def _keep(key: str, outputs: list[np.ndarray]) -> None:
         for file in sorted(files, key=lambda file: -files[file].st_mtime):
             if (room := room - max(files[file].st_size, _BYTES_PER_FILE)) < 0:
                 file.unlink()
+
+
+class _Opaque(Exception):
+    """Something whose content cannot be read."""
+
+
+def _hash_of(*values: Any) -> str | None:
+    """Of programs, arrays and plain values. A program's covers all that its outputs depend on,
+    besides its arguments. None unless all is understood: a callback, a user's own primitive or a
+    parameter of an unknown type may give anything."""
+    try:
+        return _digest(values).hex()
+    except _Opaque:
+        return None
+
+
+def _digest(value: Any) -> bytes:
+    digest = hashlib.sha256()
+    for part in _parts(value):
+        digest.update(len(part).to_bytes(8) + part)
+    return digest.digest()
+
+
+def _parts(value: Any) -> Iterator[bytes]:
+    kind = type(value)
+    yield kind.__name__.encode()
+    if isinstance(value, _PLAIN) or (kind.__name__ in _JAX_PLAIN and _is_of_jax(kind)):
+        yield repr(value).encode()
+    elif value is threefry_prng_impl:
+        yield b"threefry"
+    elif isinstance(value, tuple | list):
+        yield str(len(value)).encode()
+        for each in value:
+            yield from _parts(each)
+    elif isinstance(value, ClosedJaxpr):
+        yield from _parts((value.jaxpr, value.consts))
+    elif isinstance(value, Jaxpr):
+        yield _digest_of_jaxpr(value)
+    elif isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
+        yield from _parts((value.dtype, jax.random.key_data(value)))
+    elif hasattr(value, "__array__") and not (array := np.asarray(value)).dtype.hasobject:
+        yield f"{array.dtype} {array.shape}".encode()
+        yield array.tobytes()
+    else:
+        raise _Opaque
+
+
+@functools.lru_cache(256)  # JAX's own functions recur in every program
+def _digest_of_jaxpr(jaxpr: Jaxpr) -> bytes:
+    if jaxpr.effects:
+        raise _Opaque
+    numbers: dict[Any, int] = {}
+
+    def define(variables: Any) -> list[str]:
+        for each in variables:
+            numbers[each] = len(numbers)
+        return [str(each.aval) for each in variables]
+
+    def use(atoms: Any) -> list[Any]:
+        return [(str(a.aval), a.val) if isinstance(a, Literal) else numbers[a] for a in atoms]
+
+    lines: list[Any] = [define(jaxpr.constvars), define(jaxpr.invars)]
+    for step in jaxpr.eqns:
+        name = step.primitive.name
+        if name in _IMPURE or step.primitive not in _primitives_of_jax():
+            raise _Opaque
+        used = sorted(step.params.keys() - _UNUSED.get(name, set()))
+        parameters = [(key, step.params[key]) for key in used]
+        lines.append((name, repr(step.ctx), parameters, use(step.invars), define(step.outvars)))
+    return _digest([lines, use(jaxpr.outvars)])
+
+
+@functools.cache
+def _primitives_of_jax() -> set[Primitive]:
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("jax.")]
+    members = (each for module in modules for each in vars(module).values())
+    return {each for each in members if isinstance(each, Primitive)}
+
+
+def _is_of_jax(kind: type) -> bool:
+    return kind.__module__.startswith(("jax.", "jaxlib."))

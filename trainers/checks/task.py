@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -9,6 +10,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Bool, Float
+from scipy.special import gammaln
 
 from search_spaces.errors import InputError, describe_error
 from search_spaces.settings.run import ModelSettings, RunSettings
@@ -16,7 +19,6 @@ from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import LOSS, TRAIN, TaskDescription
 from search_spaces.user_code.own_probes import by_name
 from trainers import numerics
-from trainers.checks.leaks import find_leak, rendered
 from trainers.checks.quick_jit import quick_jit
 from trainers.models.network import Network
 from trainers.problem import build_probe
@@ -25,6 +27,9 @@ from trainers.task import Arrays, Probe, Sequences, Task, probe_key, probe_sampl
 
 _BATCH, _PROBE_SIZE = 37, 256  # no other axis is likely to be as long as the batch
 _MODEL = ModelSettings(depth=1, width=8, heads=1, embedding_std=1)
+
+_LEAST_SURPRISE = 25  # nats against a copy by chance, of the millions of pairs that are compared
+_TRIED_COPIES, _TRIED_ROWS = 64, 8
 
 
 @numerics.pinned()
@@ -67,7 +72,7 @@ def _check(task: Task) -> None:
             raise InputError("arrays gives others at each call, and so to each worker. Fix a seed.")
     sequences = _check_sampler(task, arrays)
     with _blame("render"):
-        inputs = rendered(task, arrays, sequences)
+        inputs = _rendered(task, arrays, sequences)
     if not isinstance(inputs, tuple):
         raise InputError("render should return a tuple, of the arguments of predict.")
     _check_rows("render", inputs, _BATCH)
@@ -97,7 +102,7 @@ def _check(task: Task) -> None:
     if other and same(scored.sequences, other.sequences):
         raise InputError(f"the probes {icl} and {picking} are the same. Draw each from its key.")
     with _blame("score"):
-        leak = find_leak(task, arrays, scored.sequences, model)
+        leak = _find_leak(task, arrays, scored.sequences, model)
     if leak and not task.copies:
         raise InputError(
             f"leaks the target into the input: {leak}. Shift or hide it. "
@@ -234,3 +239,84 @@ def _check_rows(method: str, tree: Any, size: int) -> None:
                 f"{method} gave an array of the shape {jnp.shape(leaf)} for {size} sequences. "
                 "The first axis of each should be the batch."
             )
+
+
+def _find_leak(
+    task: Task, arrays: Arrays, sequences: Sequences, model: Callable[..., Array]
+) -> str | None:
+    """Says which output can see a copy of its own target, if any can, without being told
+    what the targets are.
+
+    A copy alone is no leak: in next-token prediction, each target is the next input.
+    """
+    inputs = _rendered(task, arrays, sequences)
+    targets, scored = _targets(task, arrays, sequences, jax.eval_shape(model, *inputs))
+    few = [each[:_TRIED_ROWS] for each in inputs]
+
+    @quick_jit
+    def differs(*pair: list[Array]) -> Array:
+        """In one loop, so that both round alike."""
+        stacked = jax.tree.map(lambda *both: jnp.stack(both), *pair)
+        before, after = jax.lax.map(lambda given: model(*given), stacked)
+        return jnp.not_equal(before, after)
+
+    for index, shown in enumerate(inputs):
+        for place, column in itertools.islice(_copies(shown, targets, scored), _TRIED_COPIES):
+            changed = np.array(few[index])
+            where: Any = slice(None), *column
+            low, high = shown[where].min(), shown[where].max()
+            changed[where] = np.where(changed[where] == low, high, low)
+            if differs(few, [*few[:index], changed, *few[index + 1 :]])[:, *place].any():
+                return (
+                    f"the output{_subscript(place)} sees argument {index + 1}{_subscript(column)} "
+                    "of predict, which is its target in every sequence"
+                )
+    return None
+
+
+def _rendered(task: Task, arrays: Arrays, sequences: Sequences) -> tuple[np.ndarray, ...]:
+    render = quick_jit(lambda *given: task.render(jax.random.key(0), *given))
+    inputs: tuple[np.ndarray, ...] = render(arrays, sequences)
+    return inputs
+
+
+def _targets(
+    task: Task, arrays: Arrays, sequences: Sequences, outputs: Any
+) -> tuple[Float[np.ndarray, "batch ..."], Bool[np.ndarray, "batch ..."]]:
+    """What each output is pulled towards, read off the loss's slope at zero, and whether it is
+    pulled at all. Logits' slopes add up to zero, and the lowest is the right class's."""
+
+    @quick_jit
+    def read(arrays: Arrays, sequences: Sequences) -> tuple[Array, ...]:
+        def loss(guess: Array) -> Array:
+            return task.score(arrays, sequences, guess)[LOSS].astype(jnp.float32).sum()
+
+        slopes = jax.grad(loss)(jnp.zeros(outputs.shape))
+        sizes = jnp.abs(slopes).sum(axis=-1)
+        return slopes, (jnp.abs(slopes.sum(axis=-1)) <= 1e-3 * sizes).all(), sizes > 0
+
+    slopes, are_logits, pulled = read(arrays, sequences)
+    if are_logits and slopes.ndim > 1:
+        return slopes.argmin(axis=-1), pulled
+    return slopes, (slopes != 0) & np.isfinite(slopes)
+
+
+def _copies(
+    shown: np.ndarray, targets: np.ndarray, scored: np.ndarray
+) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+    """The places of a target and of an input that are equal but for a shift and a scale."""
+    columns = shown.reshape(len(shown), -1).astype(np.float64)
+    for place in np.ndindex(targets.shape[1:]):
+        rows = scored[:, *place]
+        target = targets[rows, *place].astype(np.float64)
+        counts = np.unique(target, return_counts=True)[1]
+        if gammaln(len(target) + 1) - gammaln(counts + 1).sum() < _LEAST_SURPRISE:
+            continue
+        target, centred = target - target.mean(), columns[rows] - columns[rows].mean(axis=0)
+        norms = np.linalg.norm(centred, axis=0) * np.linalg.norm(target)
+        for column in np.flatnonzero(np.abs(target @ centred) > (1 - 1e-9) * norms):
+            yield place, tuple(map(int, np.unravel_index(column, shown.shape[1:])))
+
+
+def _subscript(place: tuple[int, ...]) -> str:
+    return f"[{', '.join([':', *map(str, place)])}]" if place else ""

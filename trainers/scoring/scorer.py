@@ -1,4 +1,5 @@
-"""From weights to their scores: the one scorer, of a pack in training and of a stored run."""
+"""From weights to their scores, whole or head by head: the one scorer, of a pack in training and
+of a stored run."""
 
 import functools
 import itertools
@@ -8,23 +9,25 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
-from jaxtyping import Float
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from search_spaces.settings.task_description import TaskDescription
 from trainers import numerics
-from trainers.models.taps import Edits
-from trainers.scoring.heads import attention_scores, scores_without
+from trainers.models.taps import Edit, Edits, layer_name
 from trainers.scoring.rows import HeadRow, MetricRow, probe_rows
-from trainers.step import Program, State, score_batch
-from trainers.task import Arrays, Probe
+from trainers.step import Program, State, activations_on_batch, score_batch
+from trainers.task import Arrays, Probe, Sequences
 from trainers.transfer import fetch, joined
 
 _ATTENTION_SEQUENCES = 128
 
 BatchPass = Callable[..., Any]  # takes the arguments of `score_batch`
 HeadColumns = dict[str, Float[np.ndarray, "*runs layers heads"]]
+
+ByHead = dict[str, Float[Array, "batch layers heads"]]
 
 
 class Compiler:
@@ -120,3 +123,44 @@ class Scorer:
 
 def _at_rows(rows: np.ndarray, part: Any) -> Any:
     return part[rows] if np.ndim(part) and len(part) > 1 else part
+
+
+def attention_scores(
+    program: Program,
+    state: State,
+    arrays: Arrays,
+    sequences: Sequences,
+    key: PRNGKeyArray,
+    edits: Edits | None = None,
+) -> ByHead:
+    seen = activations_on_batch(program, state, arrays, sequences, key, edits)
+    weights = jnp.stack([seen[name] for name in pattern_names(program)])
+    scores = program.task.score_heads(weights, sequences)
+    return {"previous_token": scores[..., 0], "induction": scores[..., 1]}
+
+
+def scores_without(
+    program: Program,
+    state: State,
+    arrays: Arrays,
+    sequences: Sequences,
+    key: PRNGKeyArray,
+    edits: Edits | None = None,
+) -> ByHead:
+    """Each metric with each head's output set to zero. A layer's heads share what comes before."""
+    layers, heads = np.arange(program.model.depth), np.arange(program.model.heads)
+
+    def without(layer: Array, head: ArrayLike) -> dict[str, Array]:
+        changed = dict(edits or {})
+        for index in range(len(layers)):
+            name, where = layer_name(index, "heads"), (heads == head) & (index == layer)
+            changed[name] = [*changed.get(name, ()), Edit(where[None, :, None, None], 0)]
+        scores = score_batch(program, state, arrays, sequences, key, changed)
+        return {name: each.reshape(len(each), -1).mean(axis=1) for name, each in scores.items()}
+
+    found = jax.lax.map(lambda layer: jax.vmap(without, (None, 0))(layer, heads), layers)
+    return {name: jnp.moveaxis(scores, -1, 0) for name, scores in found.items()}
+
+
+def pattern_names(program: Program) -> tuple[str, ...]:
+    return tuple(layer_name(index, "pattern") for index in range(program.model.depth))

@@ -16,7 +16,7 @@ from tests.analysis.stats.made_up import BY_LOSS, SEQUENCES, sweep_of
 from tests.shared_files import SHARED, needs_shared
 from tests.trainers.short_runs import few_shot
 from trainers.scoring.rows import standard_error
-from trainers.tasks.few_shot.baselines import nearest_is_right
+from trainers.tasks.few_shot.metrics import nearest_is_right
 from trainers.tasks.few_shot.sequences import render
 from trainers.tasks.few_shot.sources.loading import open_source
 

@@ -14,7 +14,7 @@ from analysis.stats.picking import final_of
 from analysis.stats.scored_runs import all_runs
 from analysis.store import layout
 from search_spaces.settings.task_description import ProbeDescription, Score, TaskDescription
-from search_spaces.tasks.few_shot.description import DESCRIPTION
+from search_spaces.tasks.few_shot import DESCRIPTION
 from search_spaces.tasks.lookup import describe_built_in
 from tests.analysis.stats.made_up import BY_LOSS, comparisons, made_up, outcomes
 

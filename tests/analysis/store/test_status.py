@@ -16,7 +16,7 @@ from analysis.store.files import Store
 from analysis.store.layout import METRICS_SCHEMA
 from analysis.store.status import StoredRun
 from orchestrator.terminal.watching import Snapshot, describe
-from search_spaces.tasks.few_shot.description import DESCRIPTION
+from search_spaces.tasks.few_shot import DESCRIPTION
 from tests.analysis.simulated import write_store
 from tests.shared_files import ROOT
 

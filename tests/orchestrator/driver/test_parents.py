@@ -15,8 +15,8 @@ from search_spaces.errors import InputError
 from tests.commands import metrics, runs, write_tiny
 from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
 from trainers import checkpoint
+from trainers.checkpoint import warm_start
 from trainers.step import State
-from trainers.warm_start import continued
 
 
 @pytest.fixture(scope="module")
@@ -236,7 +236,7 @@ def test_a_stages_first_train_row_covers_its_own_steps(file, parent, tmp_path):
 def test_batch_statistics_carry_over():
     fresh, trained = after_three_steps(optax.adam(0.1))
     data = checkpoint.to_bytes("a", trained._replace(batch_stats={"mean": np.float32([3, 4])}))
-    state = continued(data, "a", 3, fresh._replace(batch_stats={"mean": np.zeros(2, np.float32)}))
+    state = warm_start(data, "a", 3, fresh._replace(batch_stats={"mean": np.zeros(2, np.float32)}))
     assert state.batch_stats["mean"].tolist() == [3, 4]
 
 
@@ -255,7 +255,7 @@ def test_moments_carry_over_to_another_optimizer_that_has_them():
 
     def carried(old, new):
         data = checkpoint.to_bytes("a", after_three_steps(old)[1])
-        state = continued(data, "a", 3, after_three_steps(new)[0])
+        state = warm_start(data, "a", 3, after_three_steps(new)[0])
         return jax.tree.leaves(jax.device_get(state.optimizer))
 
     adam, sgd = optax.adam(rate), optax.sgd(rate, momentum=0.9)

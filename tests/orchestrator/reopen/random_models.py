@@ -9,7 +9,7 @@ from orchestrator.reopen.trained_model import TrainedModel
 from search_spaces.files.loading import load_sweep
 from search_spaces.settings.run import RunSettings
 from search_spaces.user_code.importing import UserCode
-from trainers.inspection.passes import Passes
+from trainers.inspection import Passes
 from trainers.step import Program, state_shapes
 from trainers.tasks import data_class
 

@@ -16,7 +16,7 @@ from tests.trainers.tasks.every_task import small_task
 from trainers.problem import build_probe
 from trainers.scoring.lineage import Source, trace
 from trainers.scoring.rows import probe_rows, standard_error
-from trainers.tasks.few_shot.baselines import constant_scores
+from trainers.tasks.few_shot.metrics import constant_scores
 
 SIZE = 256
 SCHEDULE = Schedule(eval_sequences=SIZE, probes=("made:mine",))

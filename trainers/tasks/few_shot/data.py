@@ -5,14 +5,21 @@ from collections.abc import Collection, Iterable
 from typing import Self
 
 from search_spaces.errors import InputError
-from search_spaces.settings.run import IMAGE_SIDE, VARIANTS, DataSettings, Past, RunSettings, Stage
-from search_spaces.settings.sweep import GAUSSIAN, Sweep, as_typed
+from search_spaces.settings.run import (
+    GAUSSIAN,
+    IMAGE_SIDE,
+    VARIANTS,
+    DataSettings,
+    Past,
+    RunSettings,
+    Stage,
+)
+from search_spaces.settings.sweep import Sweep, as_typed
 from trainers.task_data import TaskData
-from trainers.tasks.few_shot.inheritance import inherit
 from trainers.tasks.few_shot.sources import omniglot
 from trainers.tasks.few_shot.sources.loading import needs_download, open_source
 from trainers.tasks.few_shot.sources.source import Gaussian, Images, Source, Vectors
-from trainers.tasks.few_shot.split import Inherited
+from trainers.tasks.few_shot.split import Inherited, inherit
 
 _COST_OF_DENSE, _COST_OF_RESNET = 0.2, 1000.0
 
@@ -154,6 +161,3 @@ def check_capacity(source: Source | None, settings: Iterable[DataSettings], orig
                 f"{origin}: data.features is {data.features}, but the data has "
                 f"{source.features.shape[1]}. Lower it, or set null to use them as they are."
             )
-
-
-DATA = Classes

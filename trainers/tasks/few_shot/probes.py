@@ -9,7 +9,7 @@ from numpy.random import RandomState
 
 from search_spaces.settings.run import DataSettings
 from search_spaces.settings.schedule import Schedule
-from search_spaces.tasks.few_shot import description as names
+from search_spaces.tasks import few_shot as names
 from trainers.task import Probe
 from trainers.tasks.few_shot.dataset import Dataset, class_frequencies
 from trainers.tasks.few_shot.sequences import SamplerSettings, assign_exemplars_and_labels

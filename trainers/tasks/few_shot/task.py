@@ -1,30 +1,31 @@
-"""The few-shot task, as the trainer sees it."""
+"""The few-shot task as the trainer sees it, with its layers around the backbone."""
 
+import io
 from collections.abc import Callable, Mapping
 from dataclasses import field
 from functools import cached_property, partial
 from typing import Any, Self
 
+import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+from PIL import Image
 
 from search_spaces.errors import InputError
-from search_spaces.settings.past import has_same_classes, relevant_stages
 from search_spaces.settings.run import DataSettings, Past, RunSettings
 from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.start import has_same_classes, relevant_stages
 from search_spaces.settings.task_description import TRAIN
-from search_spaces.tasks.few_shot import description as names
-from search_spaces.tasks.few_shot.spelling import Spelling
+from search_spaces.tasks import few_shot as names
+from search_spaces.tasks.few_shot import Spelling
 from trainers.models.network import Network
+from trainers.models.resnet import ResNet
 from trainers.task import Inputs, Probe, Scores, Task
 from trainers.task_data import TaskData
 from trainers.tasks.few_shot import metrics, probes
-from trainers.tasks.few_shot.baselines import constant_scores, nearest_is_right
-from trainers.tasks.few_shot.classifier import classify, spell_out
 from trainers.tasks.few_shot.data import Classes
 from trainers.tasks.few_shot.dataset import Dataset, build_dataset, padded
-from trainers.tasks.few_shot.examples import example_rows
 from trainers.tasks.few_shot.sequences import (
     GivenSequences,
     SamplerSettings,
@@ -32,8 +33,12 @@ from trainers.tasks.few_shot.sequences import (
     render,
     sample_training,
 )
-from trainers.tasks.few_shot.sources.source import Source, item_shape
-from trainers.tasks.few_shot.split import Inherited, Split, split_classes
+from trainers.tasks.few_shot.sources.source import Images, Source, item_shape
+from trainers.tasks.few_shot.split import Inherited, Split, orient, split_classes
+
+_RULED_OUT = -1e9
+
+_EXAMPLES = 2  # sequences of a probe that the report shows
 
 
 class FewShot(Task):
@@ -122,12 +127,12 @@ class FewShot(Task):
 
     def constant_scores(self, sequences: Sequences) -> dict[str, float]:
         labels, right = np.asarray(sequences.labels), np.asarray(_right_answers(sequences))
-        return constant_scores(labels, right, self.outputs)
+        return metrics.constant_scores(labels, right, self.outputs)
 
     def predict(self, net: Network, items: Array, labels: Array) -> Array:
         if self.spelling:
-            return spell_out(net, items, labels, self.spelling)
-        return classify(net, items, labels, self.outputs, self.novel_labels)
+            return _spell_out(net, items, labels, self.spelling)
+        return _classify(net, items, labels, self.outputs, self.novel_labels)
 
     def score(self, arrays: Dataset, sequences: Sequences, outputs: Array) -> Scores:
         if self.spelling:
@@ -157,7 +162,7 @@ class FewShot(Task):
         return metrics.chance_levels(outputs, right_labels, shown)
 
     def baselines(self, arrays: Dataset, sequences: Sequences, *inputs: Any) -> dict[str, Scores]:
-        return {"nearest_neighbour": {names.CHOICE_ACCURACY: nearest_is_right(*inputs)}}
+        return {names.NEAREST_NEIGHBOUR: {names.CHOICE_ACCURACY: metrics.nearest_is_right(*inputs)}}
 
     def blank_inputs(self) -> Inputs:
         """Without the data, which a dry run may not have."""
@@ -195,7 +200,7 @@ class FewShot(Task):
 
     def examples(self, probe: str, sequences: Sequences) -> list[dict[str, Any]]:
         shown = probe in (TRAIN, names.ICL_HOLDOUT, names.IWL)
-        return example_rows(sequences, self._source, self._split) if shown else []
+        return _example_rows(sequences, self._source, self._split) if shown else []
 
     @cached_property
     def _inherited(self) -> Inherited:
@@ -217,4 +222,76 @@ def _right_answers(sequences: Sequences) -> Array:
     return sequences.labels[:, -1:] if sequences.answers is None else sequences.answers
 
 
-TASK = FewShot
+def _classify(
+    net: Network,
+    items: Float[Array, "batch items ..."],
+    labels: Int[Array, "batch items"],
+    outputs: int,
+    novel_labels: int,
+) -> Float[Array, "batch outputs"]:
+    """The last item is the query, whose label is not read. The logits are float32."""
+    batch, encoded = len(labels), _encode(net, items)
+    table = net.embedding("label_embedding", outputs + novel_labels)
+    pairs = jnp.stack([encoded[:, :-1], table[labels[:, :-1]]], axis=2)
+    tokens = jnp.concatenate([pairs.reshape(batch, -1, net.width), encoded[:, -1:]], axis=1)
+    logits = _head(net, net.backbone(tokens, last_only=True), table).astype(jnp.float32)
+    if not novel_labels:
+        return logits
+    # A novel label competes only where the context shows it, so training never touches it.
+    shown = (labels[:, :-1, None] == outputs + np.arange(novel_labels)).any(axis=1)
+    return logits.at[:, outputs:].add(jnp.where(shown, 0, _RULED_OUT))
+
+
+def _spell_out(
+    net: Network,
+    items: Float[Array, "batch items ..."],
+    labels: Int[Array, "batch items"],
+    spelling: Spelling,
+) -> Float[Array, "batch tokens vocabulary"]:
+    """The logits of each token of the query's label, given the tokens before it."""
+    encoded = _encode(net, items)
+    table = net.embedding("label_embedding", spelling.vocabulary)
+    pairs = jnp.concatenate([encoded[:, :, None], table[spelling.spell(labels)]], axis=2)
+    hidden = net.backbone(pairs.reshape(len(labels), -1, net.width)[:, :-1])
+    return _head(net, hidden[:, -spelling.tokens :], table).astype(jnp.float32)
+
+
+def _encode(net: Network, items: Array) -> Float[Array, "batch items width"]:
+    flat = items.reshape(-1, *items.shape[2:])
+    if flat.ndim == 2:
+        encoded = nn.Dense(net.width, name="encoder")(flat)
+    else:
+        encoded = net.class_for(ResNet)(net.width, name="encoder")(flat, net.training)
+    return encoded.reshape(*items.shape[:2], net.width)
+
+
+def _head(net: Network, query: Array, table: Array) -> Array:
+    if not net.settings.tie_labels:
+        return nn.Dense(len(table), name="head")(query)
+    # Scaled to start like an untied head. A bias would learn which labels are never right.
+    return query @ table.T * float(net.width**-0.5 / net.settings.embedding_std)
+
+
+def _example_rows(sequences: Sequences, source: Source, split: Split) -> list[dict[str, Any]]:
+    classes, exemplars, labels = (np.asarray(part[:_EXAMPLES]) for part in sequences[:3])
+    rows = []
+    for index in np.ndindex(classes.shape):
+        row: dict[str, Any] = {"sequence": index[0], "position": index[1]}
+        row |= {"class": classes[index], "label": labels[index]}
+        if isinstance(source, Images):
+            row["png"] = _picture(source, split, int(classes[index]), int(exemplars[index]))
+        rows.append(row)
+    return rows
+
+
+def _picture(source: Images, split: Split, of_class: int, exemplar: int) -> bytes:
+    """The drawing at the resolution that the model gets, before any noise."""
+    data, characters, variants = split
+    index = source.counts[: characters[of_class]].sum() + exemplar
+    if data.features is None and source.pixels is not None:
+        pixels = source.pixels[index]
+    else:
+        pixels = np.round(source.thumbnails[index] * 255).astype(np.uint8)
+    png = io.BytesIO()
+    Image.fromarray(orient(pixels, variants[of_class]).squeeze()).save(png, "PNG")
+    return png.getvalue()

@@ -8,7 +8,6 @@ import pytest
 from PIL import Image
 
 from search_spaces.errors import InputError
-from trainers.tasks.few_shot.sources import pictures
 from trainers.tasks.few_shot.sources.loading import open_source
 
 RANDOM = np.random.RandomState(0)
@@ -99,7 +98,7 @@ def test_an_unknown_kind_of_file_is_named(tmp_path):
 
 
 def test_slow_decoding_shows_its_progress(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(pictures, "SECONDS_BETWEEN_LINES", -1)
+    monkeypatch.setattr("trainers.tasks.few_shot.sources.images.SECONDS_BETWEEN_LINES", -1)
     read(saved(tmp_path, PICTURES))
     expected = [f"Decoding   {done} of 6 images" for done in range(7)]
     assert capsys.readouterr().err.splitlines() == expected

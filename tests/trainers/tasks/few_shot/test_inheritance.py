@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from search_spaces.errors import InputError
-from search_spaces.settings.past import relevant_stages
 from search_spaces.settings.run import DataSettings, Stage, TaskSettings
+from search_spaces.settings.start import relevant_stages
 from trainers.tasks.few_shot.dataset import build_dataset
-from trainers.tasks.few_shot.inheritance import inherit
 from trainers.tasks.few_shot.sources.source import make_thumbnails
-from trainers.tasks.few_shot.split import split_classes
+from trainers.tasks.few_shot.split import inherit, split_classes
 
 FIRST = {"classes": 6, "holdout_classes": 3, "features": 4}
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from search_spaces.errors import InputError
 from search_spaces.files.loading import load_sweep
 from search_spaces.settings.run import DataSettings
-from search_spaces.tasks.few_shot.spelling import Spelling
+from search_spaces.tasks.few_shot import Spelling
 from tests.trainers.short_runs import start
 from trainers.tasks.few_shot.metrics import score_heads, score_spelled_answer, score_spelled_target
 

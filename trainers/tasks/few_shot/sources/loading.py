@@ -11,9 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from search_spaces.errors import InputError
-from search_spaces.settings.sweep import ARRAYS, GAUSSIAN, OMNIGLOT, source_kind
+from search_spaces.settings.run import ARRAYS, GAUSSIAN, OMNIGLOT, source_kind
 from trainers.cache import cache_folder
-from trainers.tasks.few_shot.sources import arrays, folders, omniglot
+from trainers.tasks.few_shot.sources import omniglot
+from trainers.tasks.few_shot.sources.arrays import read_vectors
+from trainers.tasks.few_shot.sources.images import decode_folder
 from trainers.tasks.few_shot.sources.source import (
     Gaussian,
     Images,
@@ -35,7 +37,7 @@ def open_source(source: str, *, pixels: bool = False, write_cache: bool = True) 
     if source == GAUSSIAN:
         return Gaussian()
     if source_kind(source) == ARRAYS:
-        return arrays.read_vectors(Path(source))
+        return read_vectors(Path(source))
     path = cache_folder() / OMNIGLOT if source == OMNIGLOT else Path(source)
     if needs_download(source):
         omniglot.download(path)
@@ -43,7 +45,7 @@ def open_source(source: str, *, pixels: bool = False, write_cache: bool = True) 
     cached = cache_folder() / "decoded" / f"{_signature(places or [path])}.npz"
     images = _read_cache(cached, pixels)
     if images is None:
-        counts, decoded, notes = (*omniglot.decode(places), []) if places else folders.decode(path)
+        counts, decoded, notes = (*omniglot.decode(places), []) if places else decode_folder(path)
         name, thumbnails = fingerprint(counts, decoded), make_thumbnails(decoded)
         images = Images(name, counts, thumbnails, decoded, bool(places), "; ".join(notes))
         if write_cache:

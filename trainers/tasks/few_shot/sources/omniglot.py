@@ -15,7 +15,7 @@ from PIL import Image
 
 from search_spaces.errors import InputError
 from search_spaces.settings.run import IMAGE_SIDE
-from trainers.tasks.few_shot.sources.pictures import with_progress
+from trainers.tasks.few_shot.sources.images import is_clutter, with_progress
 
 URL = "https://raw.githubusercontent.com/brendenlake/omniglot/master/python/"
 ARCHIVES = {
@@ -112,10 +112,6 @@ def decode(places: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
         for index, drawing in enumerate(with_progress(ordered)):
             pixels[index, ..., 0] = _decode_drawing(drawing)
     return np.full(len(characters), DRAWINGS), pixels
-
-
-def is_clutter(parts: Sequence[str]) -> bool:
-    return any(part.startswith(".") or part == "__MACOSX" for part in parts)
 
 
 def _list(

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int, UInt8
 
 from search_spaces.settings.run import IMAGE_SIDE, DataSettings
-from search_spaces.tasks.few_shot.constraints import THUMBNAIL_SIDE
+from search_spaces.tasks.few_shot import THUMBNAIL_SIDE
 
 Pixels = UInt8[np.ndarray, "drawings height width channels"]
 

@@ -7,7 +7,7 @@ import pytest
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import Score
-from search_spaces.tasks.few_shot.levels import best_constant
+from search_spaces.tasks.few_shot import best_constant
 from tests.trainers.short_runs import few_shot
 
 SCHEDULE = Schedule(eval_sequences=20_000, eval_ways=4)

@@ -1,4 +1,7 @@
-"""A walk on a Markov chain, each state to be predicted from those before it."""
+"""A finite mixture of Markov chains, after Park et al. (2024).
+
+A sequence is a walk on one chain, each state to be predicted from those before it.
+"""
 
 import math
 from collections.abc import Mapping
@@ -146,6 +149,3 @@ def _counts(walks: Int[np.ndarray, "batch length"], states: int) -> tuple[np.nda
         bigrams[:, position] = transitions[rows, walks[:, position]]
         transitions[rows, walks[:, position], walks[:, position + 1]] += 1
     return unigrams, bigrams
-
-
-TASK = Markov

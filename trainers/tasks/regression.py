@@ -1,4 +1,7 @@
-"""Noisy values of a linear function, each to be predicted from the pairs before it."""
+"""Linear regression in context, after Raventós et al. (2023).
+
+A sequence holds noisy values of one function, each to be predicted from the pairs before it.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -110,6 +113,3 @@ def ridge(
         weights += gain * (y[:, pair] - predicted)[:, None]
         covariance -= gain[:, :, None] * shared[:, None, :]
     return predictions
-
-
-TASK = Regression

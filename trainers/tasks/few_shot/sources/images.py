@@ -1,10 +1,12 @@
-"""From image files of any size and bit depth to the model's squares of bytes."""
+"""Reading a user's folder that has a subfolder for each class, from image files of any size and
+bit depth to the model's squares of bytes."""
 
 import contextlib
 import sys
 import time
+import unicodedata
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +15,9 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from search_spaces.errors import InputError
 from search_spaces.settings.run import IMAGE_SIDE
+from trainers.tasks.few_shot.sources.source import SPLITS, pooling_note
+
+_LAYOUT = "Give --data a folder with one subfolder of images for each class, or Omniglot's."
 
 SUFFIXES = [".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"]
 SUFFIXES += [".pbm", ".pgm", ".pnm", ".ppm"]
@@ -28,7 +33,70 @@ SECONDS_BETWEEN_LINES = 5.0
 Item = TypeVar("Item")
 
 
-def decode_images(files: Sequence[Path]) -> tuple[np.ndarray, list[str]]:
+def decode_folder(folder: Path) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Images per class, their pixels by name, and notes on how they were read.
+
+    There are three channels if any image is in colour, else one.
+    """
+    splits = _splits(folder)
+    classes: dict[str, list[Path]] = {}
+    for part in splits or [folder]:
+        subfolders = _subfolders(part)
+        if not subfolders:
+            raise InputError(f"--data {part}: has no subfolders. {_LAYOUT}")
+        for subfolder in subfolders:
+            classes.setdefault(_name(subfolder), []).extend(images := _images(subfolder))
+            # A rare class may well be empty in one split.
+            if not images and (not splits or _listing(subfolder)):
+                raise _no_images(subfolder)
+    members = [classes[name] for name in sorted(classes) if classes[name]]
+    if not members:
+        raise _no_images(subfolders[0])
+    pixels, notes = _decode_images([file for files in members for file in files])
+    if all((image == image[..., :1]).all() for image in pixels):
+        pixels = pixels[..., :1].copy()
+    return np.array(list(map(len, members))), pixels, pooling_note(map(_name, splits)) + notes
+
+
+def _splits(folder: Path) -> list[Path]:
+    """Its `train`, `val` and `test` folders, if it has no others."""
+    found = _subfolders(folder)
+    if not all(part.name.lower() in SPLITS for part in found) or all(map(_images, found)):
+        return []
+    return sorted(found, key=lambda part: SPLITS.index(part.name.lower()))
+
+
+def _no_images(folder: Path) -> InputError:
+    others = sorted({path.suffix for path in _listing(folder) if path.is_file()} - {""})
+    fix = f"We read {' '.join(SUFFIXES)}, not {' '.join(others)}." if others else _LAYOUT
+    return InputError(f"{folder}: has no images directly in it. {fix}")
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [path for path in _listing(folder) if path.is_dir()]
+
+
+def _images(folder: Path) -> list[Path]:
+    return [path for path in _listing(folder) if path.suffix.lower() in SUFFIXES]
+
+
+def _listing(folder: Path) -> list[Path]:
+    try:
+        return sorted((path for path in folder.iterdir() if not is_clutter([path.name])), key=_name)
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}. Make it readable.") from None
+
+
+def _name(path: Path) -> str:
+    # Macs spell accents apart from their letters, which would sort the classes differently.
+    return unicodedata.normalize("NFC", path.name)
+
+
+def is_clutter(parts: Sequence[str]) -> bool:
+    return any(part.startswith(".") or part == "__MACOSX" for part in parts)
+
+
+def _decode_images(files: Sequence[Path]) -> tuple[np.ndarray, list[str]]:
     """Their pixels in three channels, and how values of more than 8 bits were read.
 
     A file does not say how many of its bits are in use. So white is the least usual maximum
@@ -54,7 +122,7 @@ def decode_images(files: Sequence[Path]) -> tuple[np.ndarray, list[str]]:
     whites = {kind: _white(kind, peak) for kind, peak in peaks.items()}
     for index in with_progress(list(deep)):
         pixels[index] = _square(_in_bytes(_open(files[index])[0], whites[deep[index]]))
-    return pixels, _notes(whites)
+    return pixels, [f"white is {white:,} in {kind} images" for kind, white in whites.items()]
 
 
 def _open(file: Path) -> tuple[Image.Image, bool]:
@@ -119,10 +187,6 @@ def _on_white(image: Image.Image) -> Image.Image:
 
 def _square(image: Image.Image) -> np.ndarray:
     return np.asarray(image.convert("RGB").resize((IMAGE_SIDE,) * 2, Image.Resampling.BILINEAR))
-
-
-def _notes(whites: Mapping[str, int]) -> list[str]:
-    return [f"white is {white:,} in {kind} images" for kind, white in whites.items()]
 
 
 def with_progress(images: Sequence[Item]) -> Iterator[Item]:

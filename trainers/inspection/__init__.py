@@ -1,1 +1,0 @@
-"""Reading and changing what a trained model computes. Training imports none of it."""

@@ -1,1 +1,0 @@
-"""A finite mixture of Markov chains, after Park et al. (2024)."""

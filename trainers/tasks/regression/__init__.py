@@ -1,1 +1,0 @@
-"""Linear regression in context, after Raventós et al. (2023)."""
