@@ -2,12 +2,15 @@
 
 import ast
 import contextlib
+import importlib.util
 import itertools
 import os
+import subprocess
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from search_spaces.errors import OWN_PACKAGES, InputError
+from search_spaces.errors import OWN_PACKAGES, InputError, is_library
 from search_spaces.settings.run import TASK, is_custom
 from search_spaces.settings.sweep import Sweep
 from search_spaces.user_code.importing import (
@@ -20,6 +23,8 @@ from search_spaces.user_code.importing import (
 )
 
 CODE_PATH = "ICL_SWEEP_CODE_PATH"  # a variable in which a user lists folders to look in first
+
+_PRINT_SPEC = "import importlib.util, sys; print(ascii(importlib.util.find_spec(sys.argv[1])))"
 
 
 def find_code(sweep: Sweep, architectures: Iterable[str]) -> UserCode:
@@ -57,7 +62,7 @@ def find_modules(names: Mapping[str, Iterable[str]], beside: str | None, origin:
 
 
 def with_module(code: UserCode, place: UserCode | Path, module: str) -> UserCode:
-    """`code` with the module, its packages, and whatever they import from `place`."""
+    """`code` with the module, its packages, and whatever they import that is not installed."""
     parts = module.split(".")
     if parts[0] in ("", *OWN_PACKAGES):
         return code
@@ -71,7 +76,8 @@ def with_module(code: UserCode, place: UserCode | Path, module: str) -> UserCode
             text, path = place.local[name], {name: place.paths[name]} if name in place.paths else {}
         code = UserCode({**code.local, name: text}, code.installed, {**code.paths, **path})
         for imported in _imports(text, path.get(name, name), name.split("/")[:-1]):
-            code = with_module(code, place, imported)
+            found = place if _holds(place, imported) else _uninstalled_root(imported)
+            code = with_module(code, found, imported) if found else code
     return code
 
 
@@ -98,6 +104,29 @@ def with_edits(stored: Mapping[str, str], edits: Mapping[str, Path]) -> UserCode
 def _folders(beside: str | None) -> list[Path]:
     named = [*os.environ.get(CODE_PATH, "").split(os.pathsep), beside, os.getcwd()]
     return list(dict.fromkeys(Path(each).absolute() for each in named if each))
+
+
+def _uninstalled_root(module: str) -> Path | None:
+    """The folder from which only this process would import it, such as a notebook's own."""
+    top = module.partition(".")[0]
+    try:
+        spec = importlib.util.find_spec(top) if top not in ("", *OWN_PACKAGES) else None
+    except (ImportError, ValueError):  # the latter for a module that was made in memory
+        return None
+    paths = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    for path in filter(None, paths):
+        root = Path(path).absolute().parent
+        if not is_library(path) and _holds(root, module):
+            command = [sys.executable, "-P", "-c", _PRINT_SPEC, top]
+            fresh = subprocess.run(command, capture_output=True, text=True).stdout
+            return None if ascii(path) in fresh else root
+    return None
+
+
+def _holds(place: UserCode | Path, module: str) -> bool:
+    """The module, or one of its packages."""
+    names = itertools.accumulate(module.split("."), "{}.{}".format)
+    return any(_file_of(place, name) for name in names)
 
 
 def _file_of(place: UserCode | Path, module: str) -> str | None:

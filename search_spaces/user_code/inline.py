@@ -45,7 +45,7 @@ class InlineCode:
         text = "\n\n".join(definitions.values()) + "\n"
         if self.code.local.get(f"{module}.py", text) != text:
             raise InputError(f"{name}: two different definitions have this name. Rename one.")
-        self.code = UserCode({**self.code.local, f"{module}.py": text}, paths=self.code.paths)
+        self.code = with_module(self.code, UserCode({f"{module}.py": text}), module)
         return f"{module}:{name}"
 
 

@@ -136,6 +136,15 @@ def test_a_class_of_a_script_becomes_a_module_of_what_it_uses(tmp_path):
     assert {"unused", "x", "json"}.isdisjoint(defined)
 
 
+def test_a_class_of_a_script_takes_along_the_local_files_that_it_uses(tmp_path):
+    (tmp_path / "helpers.py").write_text(helpers := "def root(x):\n    return x\n")
+    (script := tmp_path / "script.py").write_text(
+        SCRIPT.replace("math import sqrt as", "helpers import")
+    )
+    printed = subprocess.check_output([sys.executable, script], env={"PYTHONPATH": str(ROOT)})
+    assert json.loads(printed)[1]["helpers.py"] == helpers
+
+
 def test_what_workers_could_not_import_is_refused_with_what_to_do():
     class Local:
         pass

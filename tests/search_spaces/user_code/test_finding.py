@@ -72,3 +72,19 @@ def test_the_source_is_followed_through_its_imports(load, tmp_path):
     (tmp_path / "helpers.py").write_text("\ng = (")
     with pytest.raises(InputError, match=r"helpers\.py, line 2"):
         found()
+
+
+@pytest.mark.parametrize("helper", ["helpers.py", "helpers/__init__.py", "helpers/g.py"])
+def test_what_only_this_process_could_import_is_followed_too(helper, load, tmp_path, monkeypatch):
+    (tmp_path / "nets").mkdir()
+    (tmp_path / "nets/mine.py").write_text("import jax, sys, absent\nfrom helpers import g\n")
+    file = (notebooks := tmp_path / "notebooks") / helper
+    file.parent.mkdir(parents=True)
+    file.write_text("import deeper\n")
+    (notebooks / "deeper.py").touch()
+    monkeypatch.syspath_prepend(notebooks)
+    found = find_code(load(), ["nets.mine:Net"])
+    assert found.local.keys() == {"nets/mine.py", helper, "deeper.py"}
+
+    monkeypatch.setenv("PYTHONPATH", str(notebooks))  # which is to install it
+    assert find_code(load(), ["nets.mine:Net"]).files.keys() == {"nets/mine.py"}
