@@ -20,7 +20,7 @@ def intercepted(printed: list[str]) -> Iterator[None]:
     keyboard = _NoKeyboard()
     # Libraries warn on stderr, which only the user's own lines should be taken from.
     out, err = _Catcher(sys.stdout, printed, False), _Catcher(sys.stderr, printed, True)
-    sys.stdin, sys.stdout, sys.stderr, sys.breakpointhook = keyboard, out, err, keyboard.refuse
+    sys.stdin, sys.stdout, sys.stderr, sys.breakpointhook = keyboard, out, err, keyboard.stop
     try:
         yield
     except BaseException:
@@ -57,10 +57,14 @@ class _NoKeyboard(io.TextIOBase):
     refusal: str | None = None
 
     def readline(self, size: int | None = -1, /) -> NoReturn:
-        self.refuse()
+        files = (frame for frame in traceback.extract_stack() if frame.filename.endswith(".py"))
+        self._refuse([frame for frame in files if is_users_file(frame.filename)])
 
-    def refuse(self, *_: object, **__: object) -> NoReturn:
-        theirs = [frame for frame in traceback.extract_stack() if is_users_file(frame.filename)]
+    def stop(self, *_: object, **__: object) -> NoReturn:
+        """`breakpoint()`, which may stand in a built-in model too."""
+        self._refuse(traceback.extract_stack()[:-1])
+
+    def _refuse(self, theirs: list[traceback.FrameSummary]) -> NoReturn:
         where = f"{Path(theirs[-1].filename).name}, line {theirs[-1].lineno}: " if theirs else ""
         self.refusal = (
             f"{where}a breakpoint needs the terminal, which Ray's workers do not have. Add "

@@ -13,6 +13,7 @@ from orchestrator.worker.user_output import FirstPrints, intercepted
 from search_spaces.errors import SweepError
 from tests.commands import run
 from tests.orchestrator.worker.test_local import MODEL, SWEEP
+from trainers.models import transformer
 
 
 def test_each_print_is_taken_whole_and_a_librarys_warning_is_left(capsys):
@@ -54,6 +55,12 @@ def test_a_debugger_ends_the_sweep_even_where_errors_are_tried_again(stop):
     message = r"test_user_output.py, line \d+: .*--local"
     with pytest.raises(SweepError, match=message), intercepted([]), contextlib.suppress(Exception):
         stop()
+
+
+def test_a_breakpoint_in_a_built_in_model_is_named_and_not_the_script_that_was_started():
+    edited = compile("\nbreakpoint()", transformer.__file__, "exec")
+    with pytest.raises(SweepError, match=r"^transformer\.py, line 2: "), intercepted([]):
+        exec(edited)
 
 
 @pytest.mark.slow
