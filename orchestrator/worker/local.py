@@ -45,7 +45,11 @@ def local_executor(
     """Afterwards JAX's settings are as before. Unless it `owns_process`, so is all else."""
     debugging, platforms = numerics.debugging_flags(), jax.config.values["jax_platforms"]
     try:
-        with compilation_cache(seconds_worth_caching(dry_run)), numerics.pinned():
+        with (
+            compilation_cache(seconds_worth_caching(dry_run)),
+            numerics.pinned(),
+            jax.set_mesh(None),  # a caller's would move all work to its devices
+        ):
             executor = LocalExecutor(execution, debugging, owns_process)
             with jax.default_device(cpus_of_a_worker(1)[0]):  # for all but training
                 yield executor
@@ -87,8 +91,11 @@ class LocalExecutor:
             if not self._debugging or any(isinstance(e, bdb.BdbQuit) for e in _causes(error)):
                 raise
             refusal = error
-        with numerics.debugging(self._debugging):  # which may show where the fault lies
-            checks()
+        try:
+            with numerics.debugging(self._debugging):  # which may show where the fault lies
+                checks()
+        except (InputError, FloatingPointError) as again:  # perhaps at an earlier, harmless NaN
+            raise refusal from again
         raise refusal
 
     def train(self, work: Work) -> None:

@@ -18,7 +18,10 @@ from rich.console import Console
 from analysis.store import outages
 from orchestrator import InputError, launch, run_sweep
 from orchestrator.driver import main_loop
+from orchestrator.hosts.placement import Execution
 from orchestrator.signals import DeferredStop
+from orchestrator.worker.devices import cpus_of_a_worker
+from orchestrator.worker.local import local_executor
 from search_spaces.settings.run import ARCHITECTURES
 from tests.commands import Command, differences, metrics, run, runs, saved_steps, sets, write_tiny
 from tests.trainers.tasks.every_task import TASKS, write_sweep
@@ -46,6 +49,14 @@ class Mine(nn.Module):
         return x + nn.Dense(x.shape[-1])(x.cumsum(axis=1))
 """
 EDITED_LINE = 10
+MASKED = """
+import jax.numpy as jnp
+from my_tasks import Recall
+
+class Masked(Recall):
+    def arrays(self):
+        return jnp.nan_to_num(jnp.log(-jnp.ones(2)))
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -105,6 +116,13 @@ def test_the_caller_is_left_as_it_was_and_an_edit_is_trained(capsys, monkeypatch
     train("x = nn.Dense(8)(x)", "second")
     assert runs("second")[0]["n_params"] == runs("first")[0]["n_params"] + 72
     assert metrics("second") != metrics("first")
+
+
+def test_the_callers_mesh_does_not_move_the_runs_to_its_devices():
+    with jax.set_mesh(theirs := jax.make_mesh((1,), ["theirs"])):
+        with local_executor(Execution()) as executor, executor.on_its_device():
+            assert numerics.jit(lambda x: x + 1)(1).devices() == {*cpus_of_a_worker(1)}
+        assert jax.sharding.get_mesh() == theirs
 
 
 def test_an_error_is_raised_at_once_as_it_is(capsys):
@@ -227,6 +245,14 @@ def test_nan_debugging_names_the_line(when, where, capsys):
     assert f'mine.py", line {EDITED_LINE}' in text
     assert where in text
     assert not list(Path("out").glob("checkpoints/*/*"))
+
+
+def test_a_harmless_nan_does_not_take_the_place_of_a_refusal():
+    sweep = write_sweep("recall", Path())
+    Path("masked.py").write_text(MASKED)
+    options = {"overrides": {"task.name": "masked:Masked"}, "devices_per_run": 3}
+    with jax.debug_nans(True), pytest.raises(InputError, match="does not divide batch_size"):
+        run_sweep(sweep, local=True, dry_run=True, **options)
 
 
 @pytest.mark.slow
