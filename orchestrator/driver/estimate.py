@@ -112,6 +112,8 @@ def finishing_times(
         steps = max(steps - reached[run.run_id] for run, steps in pack)
         first, last = min(reached[run.run_id] for run, _ in pack), max(end for _, end in pack)
         evaluations = sum(map(len, schedule.due_between(first, last - 1))) + 1  # and at the end
+        unbegun = (run for run, _ in pack if reached[run.run_id] == run.first_step)
+        evaluations += any(schedule.is_due(run.first_step, run.first_step) for run in unbegun)
         clock += steps * timing.step + evaluations * timing.evaluation
         clock += 0 if (worker, _key(pack)) in compiled else timing.compiling
         compiled.add((worker, _key(pack)))

@@ -57,7 +57,7 @@ class Dashboard:
             moving = report.status == Status.RUNNING and now > then
             speed = (report.step - before) / (now - then) if moving else 0.0
             self._export(run, report, speed)
-            self._describe(run, report.step, report.icl)
+            self._describe(run, self._scored_step(run, report.status, report.step), report.icl)
 
     def _export(self, run: Run, report: RunReport, speed: float) -> None:
         model = run.settings.model
@@ -68,9 +68,15 @@ class Dashboard:
             if value is not None:
                 gauge.set(value, tags)
 
+    def _scored_step(self, run: Run, status: Status, step: int) -> int:
+        """A run is scored where it finishes, due or not, and never where it diverges."""
+        if status == Status.FINISHED:
+            return step
+        return self._schedule.last_due(step - (status == Status.DIVERGED), run.first_step)
+
     def _describe(self, run: Run, step: int, icl: float | None) -> None:
         # Ray makes a metric label of each title, so it changes only with an evaluation.
-        line = f"{_name(run)}, step {self._schedule.last_due(step, run.first_step):,}"
+        line = f"{_name(run)}, step {step:,}"
         line += "" if icl is None else f", ICL {icl:.3f}"
         if line != self._lines[run.run_id]:
             self._lines[run.run_id] = line

@@ -12,8 +12,10 @@ from orchestrator.worker.job import Assignment
 from search_spaces.errors import InputError, SweepError
 from search_spaces.files.loading import load_sweep
 from search_spaces.search.draws import draw
-from search_spaces.search.plan import plan_runs
+from search_spaces.search.plan import Run, plan_runs
+from search_spaces.settings.run import RunSettings
 from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.start import Parent
 
 LAPTOP = Inventory([Hosts({"CPU": 8})])
 GPU_BOX = Inventory([Hosts({"CPU": 32, "GPU": 4})])
@@ -97,3 +99,24 @@ def test_the_estimate_counts_one_compilation_per_shape_and_worker(packs):
         finishing_times(made, reached, timings, Schedule(eval_every=50), slots=3)
         == [6 * 1000 + 30 * 120] * 3
     )
+
+
+@pytest.mark.parametrize(
+    ("listed", "parent_step", "reached", "scored"),
+    [
+        ([10, 50, 100], None, 0, [10, 50, 100]),
+        ([0, 10], None, 0, [0, 10, 50, 100]),
+        ([10, 70], None, 10, [50, 70, 100]),
+        ([10], 30, 30, [30, 50, 100]),
+        ([10], 30, 50, [100]),
+    ],
+)
+def test_the_estimate_counts_each_scored_step_once(listed, parent_step, reached, scored):
+    parent = parent_step and Parent(run_id="parent", step=parent_step, digest="0" * 64)
+    run, schedule = (
+        Run("run", None, RunSettings(), parent),
+        Schedule(eval_every=50, eval_steps=listed),
+    )
+    timings = {(shape_of(run.settings), 1): Timing(compiling=0, step=0, evaluation=1)}
+    ends = finishing_times([[Assignment(run, 100)]], {"run": reached}, timings, schedule, slots=1)
+    assert ends == [len(scored)]
