@@ -188,7 +188,8 @@ def never_chose_labels(sweep: Sweep) -> bool:
     """Whether it has the commonest labels only because its classes are uniform."""
     searched = sweep.search and _ZIPF in sweep.search.space
     skewed = searched or sweep.fixed.get(_ZIPF) or any(sweep.values_of(_ZIPF))
-    return sweep.schedule.eval_labels == COMMONEST and not skewed
+    is_default = sweep.schedule.eval_labels == COMMONEST and EVAL_LABELS not in sweep.overrides
+    return is_default and not skewed
 
 
 def fit_presets(name: str, task: TaskDescription, presets: Sequence[Layer]) -> None:

@@ -7,7 +7,7 @@ import analysis
 import orchestrator
 from analysis.report.contents import Split, sections
 from search_spaces.errors import InputError
-from search_spaces.files.loading import Repeat, load_sweep
+from search_spaces.files.loading import Repeat, load_sweep, read_sweep
 from tests.analysis.stats.made_up import made_up
 from tests.laws.experiments import Experiment
 from tests.laws.lab import Lab
@@ -120,6 +120,7 @@ def test_an_own_probe_starts_from_the_sweeps_icl_probe(rarest):
         ("zipf", [], ["eval_labels=commonest"], "icl_holdout"),
         ("zipf", ["eval_labels=commonest"], ["data.zipf=1"], "icl_holdout"),
         ("burstiness", [], ["data.zipf=1"], RARE),
+        ("burstiness", ["eval_labels=commonest"], ["data.zipf=1"], "icl_holdout"),
         ("burstiness", ["eval_labels=rarest"], ["data.zipf=0"], RARE),
         ("zipf", ["data.zipf=0", "eval_labels=commonest"], ["seeds=2"], "icl_holdout"),
     ],
@@ -128,6 +129,15 @@ def test_a_changed_repeat_is_judged_as_its_file_would_be(sweep, stored, sets, pr
     repeat = Repeat(load_sweep(sweep, sets=stored), "a store", None, sets).resolve()
     assert repeat.task.icl.probe == probe
     assert repeat.claims == load_sweep(sweep, sets=[*stored, *sets]).claims
+
+
+@pytest.mark.parametrize(
+    ("stored", "probe"), [([], RARE), (["eval_labels=commonest"], "icl_holdout")]
+)
+def test_a_uniform_repeat_takes_its_new_stores_labels_as_its_file_would(stored, probe):
+    repeat = Repeat(load_sweep("burstiness", sets=stored), "a store", None, []).resolve("rarest")
+    assert repeat.task.icl.probe == probe
+    assert repeat.claims == read_sweep("burstiness", sets=stored).resolve("rarest").claims
 
 
 def test_a_uniform_store_that_gains_skew_in_place_keeps_its_labels(tmp_path):
