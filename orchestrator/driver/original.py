@@ -20,7 +20,7 @@ from search_spaces.search.plan import Run, plan_runs
 from search_spaces.settings.run import is_run_setting
 from search_spaces.settings.sweep import GRID, Sweep
 from search_spaces.user_code.finding import find_edits, with_edits
-from search_spaces.user_code.importing import UserCode, checked_name, is_whole
+from search_spaces.user_code.importing import UserCode, checked_name, importable_now, is_whole
 
 SWEEP_FILE = "sweep.yaml"
 
@@ -51,17 +51,20 @@ class Original:
         cls, location: str, data: str | None, sets: Sequence[str], accept_code: bool = False
     ) -> tuple[Self, Repeat]:
         """Runs the code of the store's own task, if it has one. With `accept_code`, the user's
-        edits take the place of the stored text."""
+        edits take the place of the stored text. The code that is importable now always does, since
+        it is that of the classes that `run_sweep` was handed."""
         with storage_errors(store := Store.at(location)):
             manifest = store.require_manifest()
             rows = held_runs(store, manifest)
         rows = [row for row in rows if not row["confirms"]]  # a repeat confirms its own picks
-        edits = find_edits(manifest.own_files, manifest.sweep.folder)
-        code = with_edits(manifest.own_files, edits if accept_code else {})
+        handed = {name: text for each in importable_now() for name, text in each.local.items()}
+        kept = {name: text for name, text in manifest.own_files.items() if name not in handed}
+        edits = find_edits(kept, manifest.sweep.folder)
+        code = with_edits(kept, edits if accept_code else {})
         with code.importable():
             draft = Repeat(manifest.sweep, store.describe(MANIFEST), data, sets)
         other_data = data is not None or "data.source" in draft.changed
-        warnings = _edit_warnings(manifest, edits, accept_code)
+        warnings = _edit_warnings(manifest, edits, handed, accept_code)
         return cls(store, manifest, rows, code, draft.changed, other_data, warnings), draft
 
     def draws_alike(self, sweep: Sweep) -> bool:
@@ -158,14 +161,16 @@ def _modules(manifest: Manifest, target: Path) -> dict[Path, dict[str, str]]:
     return folders
 
 
-def _edit_warnings(manifest: Manifest, edits: Mapping[str, Path], accepted: bool) -> list[str]:
+def _edit_warnings(
+    manifest: Manifest, edits: Mapping[str, Path], handed: Mapping[str, str], accepted: bool
+) -> list[str]:
     """There is the store's copy to run as well as the user's."""
-    if accepted and not edits and not manifest.installed_sources:
+    replaced = [name for name, text in manifest.own_files.items() if handed.get(name, text) != text]
+    if accepted and not (edits or replaced or manifest.installed_sources):
         folders = " or ".join(filter(None, [manifest.sweep.folder, "the current folder"]))
         return [f"--accept-code: no module of the sweep is edited in {folders}, so none is taken."]
-    fate = (
-        "and is run and stored in its place."
-        if accepted
-        else "which is what runs. If the edit changes no result, add --accept-code to take it."
-    )
-    return [f"{file} differs from the store's copy, {fate}" for file in edits.values()]
+    taken = "and is run and stored in its place."
+    left = "which is what runs. If the edit changes no result, add --accept-code to take it."
+    fates = dict.fromkeys(map(str, edits.values()), taken if accepted else left)
+    fates |= dict.fromkeys(replaced, taken)
+    return [f"{file} differs from the store's copy, {fate}" for file, fate in fates.items()]

@@ -62,21 +62,27 @@ def find_modules(names: Mapping[str, Iterable[str]], beside: str | None, origin:
 
 
 def with_module(code: UserCode, place: UserCode | Path, module: str) -> UserCode:
-    """`code` with the module, its packages, and whatever they import that is not installed."""
+    """`code` with the module, its packages, and whatever they import that is not installed.
+
+    Each is taken from the code that is importable now, if that has it, and not from `place`.
+    """
     parts = module.split(".")
+    places: list[UserCode | Path] = [*importable_now(), place]
     if parts[0] in ("", *OWN_PACKAGES):
         return code
     for depth in range(1, len(parts) + 1):
-        name = _file_of(place, ".".join(parts[:depth]))
-        if not name or name in code.local:
+        dotted = ".".join(parts[:depth])
+        home = next((each for each in places if _file_of(each, dotted)), place)
+        if not (name := _file_of(home, dotted)) or name in code.local:
             continue
-        if isinstance(place, Path):
-            text, path = read_source(place / name), {name: place / name}
+        if isinstance(home, Path):
+            text, path = read_source(home / name), {name: home / name}
         else:
-            text, path = place.local[name], {name: place.paths[name]} if name in place.paths else {}
+            text, path = home.local[name], {name: home.paths[name]} if name in home.paths else {}
         code = UserCode({**code.local, name: text}, code.installed, {**code.paths, **path})
         for imported in _imports(text, path.get(name, name), name.split("/")[:-1]):
-            found = place if _holds(place, imported) else _uninstalled_root(imported)
+            is_held = any(_holds(each, imported) for each in places)
+            found = place if is_held else _uninstalled_root(imported)
             code = with_module(code, found, imported) if found else code
     return code
 

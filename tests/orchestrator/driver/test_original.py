@@ -11,6 +11,7 @@ from orchestrator.driver.original import Original, write_files
 from orchestrator.driver.planning import make_plan
 from search_spaces.errors import InputError
 from search_spaces.files.loading import read_sweep
+from search_spaces.user_code.importing import UserCode
 from tests.commands import metrics, run, runs, write_tiny
 from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
 from tests.shared_files import ROOT
@@ -119,6 +120,27 @@ def test_a_repeat_takes_an_edit_only_when_it_is_accepted_and_says_which_text_run
     assert sources == {"repeated_net.py": edited, "repeated_part.py": ""}
     assert "is run and stored" in warning
     assert store.read_manifest().replaced == [{"repeated_net.py": MODULE}]
+
+
+def test_a_new_module_in_a_repeat_imports_the_stores_text_and_not_an_edit(own, tmp_path):
+    file, out = own
+    (file.parent / "repeated_net.py").write_text(MODULE.replace("cumsum", "cumprod"))
+    (file.parent / "further_net.py").write_text("from repeated_net import Mean")
+    both = "model.arch=['further_net:Mean', 'repeated_net:Mean']"
+    original, draft = Original.open(str(out), None, [both])
+    plan = make_plan(draft, Store.at(tmp_path / "new"), original=original)
+    assert plan.code.local["repeated_net.py"] == MODULE
+
+
+def test_a_class_that_is_handed_to_a_repeat_runs_as_it_is_now(own, tmp_path):
+    out, edited = own[1], {"repeated_net.py": MODULE.replace("cumsum", "cumprod")}
+    with UserCode(edited).importable():  # as `run_sweep` does with a class among its overrides
+        original, draft = Original.open(str(out), None, ["model.arch=repeated_net:Mean"])
+        assert make_plan(draft, Store.at(tmp_path / "new"), original=original).code.local == edited
+        with pytest.raises(InputError, match="has changed since it trained the runs"):
+            make_plan(draft, Store.at(out), original=original)
+    [warning] = original.warnings
+    assert "repeated_net.py differs from the store's copy, and is run" in warning
 
 
 def test_written_files_overwrite_nothing_and_stay_in_their_folder(own, tmp_path):
