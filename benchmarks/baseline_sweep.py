@@ -25,11 +25,11 @@ def train(config: dict[str, Any]) -> None:
     from benchmarks.baseline import Baseline
     from trainers.problem import Problem
     from trainers.tasks import task_of
-    from trainers.tasks.few_shot.data import Classes
+    from trainers.tasks.few_shot.data import FewShotData
     from trainers.tasks.few_shot.sources.source import Gaussian
 
     run, schedule, began = config["run"].settings, config["schedule"], time.monotonic()
-    _, dataset, built = Problem.build(task_of(run, Classes(Gaussian())), schedule)
+    _, dataset, built = Problem.build(task_of(run, FewShotData(Gaussian())), schedule)
     baseline = Baseline(run, jax.device_get(dataset))
     probes = {name: baseline.render(probe.sequences) for name, probe in built.items()}
     baseline.score(*probes["iwl"])

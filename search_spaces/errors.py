@@ -1,9 +1,10 @@
 """The two errors that reach a user, what they quote of others, and hints for mending input."""
 
+import contextlib
 import difflib
 import os
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 OWN_PACKAGES = ("analysis", "orchestrator", "search_spaces", "trainers")
@@ -15,6 +16,26 @@ class InputError(ValueError):
 
 class SweepError(RuntimeError):
     """The storage or the cluster failed. What is stored stays valid; commands exit with 1."""
+
+
+@contextlib.contextmanager
+def errors_from(origin: object) -> Iterator[None]:
+    """Says in an `InputError` where the mistake was written."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from error.__cause__
+
+
+@contextlib.contextmanager
+def blame(action: str, *, unless: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    """Turns what a user's code raises into an `InputError` that says what was being done."""
+    try:
+        yield
+    except unless:
+        raise
+    except Exception as error:
+        raise InputError(f"{action} raised {describe_error(error)}") from error
 
 
 def describe_error(error: BaseException) -> str:

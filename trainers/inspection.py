@@ -216,7 +216,7 @@ def _listed(names: Iterable[str]) -> str:
 def outputs_and_activations(
     program: Program, state: State, inputs: Inputs, edits: Edits, names: tuple[str, ...]
 ) -> tuple[Array, dict[str, Array]]:
-    outputs, tapped, sown = program.opened(state, *inputs, edits=edits)
+    outputs, tapped, sown = program.apply_with_taps(state, *inputs, edits=edits)
     return outputs, {name: (tapped | sown)[name] for name in names}
 
 
@@ -240,7 +240,7 @@ class Passes:
         like = tuple(jax.ShapeDtypeStruct(each.shape, each.dtype) for each in inputs)
 
         def note(state: State, inputs: Inputs) -> None:
-            _, tapped, sown = program.opened(state, *inputs, edits={})
+            _, tapped, sown = program.apply_with_taps(state, *inputs, edits={})
             shapes = {name: each.shape for name, each in (tapped | sown).items()}
             self._shapes[program, like] = shapes, list(tapped)
 

@@ -1,7 +1,6 @@
 """How many runs fit on a device together, and how a CPU's memory is handed out."""
 
 import ctypes
-import math
 import platform
 from typing import Any
 
@@ -11,6 +10,7 @@ from search_spaces.settings.run import RunSettings
 from trainers import numerics
 from trainers.step import Program, State, state_shapes
 from trainers.task import Task
+from trainers.transfer import bytes_of
 
 _USABLE_SHARE = 0.8
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
@@ -37,8 +37,7 @@ def bytes_per_run(run: RunSettings, task: Task) -> int:
         return jax.vjp(outputs, state.params)[1]
 
     state = state_shapes(program, run)
-    arrays = jax.tree.leaves([state, state, inputs, jax.eval_shape(kept, state, *inputs)])
-    return sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays)
+    return bytes_of([state, state, inputs, jax.eval_shape(kept, state, *inputs)])
 
 
 def runs_that_fit(run: RunSettings, task: Task, free_bytes: int) -> int:

@@ -21,7 +21,7 @@ class Method:
     schedule: str = _PAPER.schedule
 
 
-class Hyper(NamedTuple):
+class Hyperparameters(NamedTuple):
     """What a compiled program is told of its run."""
 
     max_lr: ArrayLike
@@ -36,7 +36,7 @@ class Hyper(NamedTuple):
     decay_steps: ArrayLike | None = None
 
     @classmethod
-    def of(cls, run: RunSettings) -> "Hyper":
+    def of(cls, run: RunSettings) -> "Hyperparameters":
         optimizer = run.optimizer
         extras = optimizer.extras.intersection(cls._fields)
         return cls(
@@ -48,7 +48,7 @@ class Hyper(NamedTuple):
         )
 
 
-def learning_rate(step: ArrayLike, hyper: Hyper) -> Array:
+def learning_rate(step: ArrayLike, hyper: Hyperparameters) -> Array:
     """For steps from 1. It ignores the total, so a finished run can be continued exactly."""
     progress = jnp.divide(step, hyper.warmup_steps)
     decayed: ArrayLike = 1
@@ -61,7 +61,7 @@ def learning_rate(step: ArrayLike, hyper: Hyper) -> Array:
     return jnp.minimum(progress, decayed) * hyper.max_lr
 
 
-def make_optimizer(hyper: Hyper) -> optax.GradientTransformation:
+def make_optimizer(hyper: Hyperparameters) -> optax.GradientTransformation:
     """The nesting of its state is part of a checkpoint's layout."""
 
     def schedule(updates_so_far: ArrayLike) -> Array:

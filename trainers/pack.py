@@ -7,26 +7,19 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh
 
 from search_spaces.settings.run import RunSettings, has_attention_heads
 from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import numerics
 from trainers.models.custom import own_class
-from trainers.optimizer import Hyper
+from trainers.optimizer import Hyperparameters
 from trainers.problem import Problem
 from trainers.scoring.rows import HeadRow, MetricRow, mean_rows
 from trainers.scoring.scorer import Compiler, Scorer
-from trainers.step import (
-    Program,
-    State,
-    initial_state,
-    score_batch,
-    train_until,
-    training_batch,
-)
+from trainers.step import Program, State, initial_state, score_batch, train_until, training_batch
 from trainers.task import Probe, Sequences
-from trainers.transfer import fetch, place
+from trainers.transfer import fetch, place, replicated
 
 
 def first_training_batch(run: RunSettings, problem: Problem) -> Sequences:
@@ -45,8 +38,8 @@ class _Compiled(NamedTuple):
 def _compile(program: Program, own_class: object, packed: bool) -> _Compiled:
     def build(function: Callable[..., Any], *axes: int | None) -> Callable[..., Any]:
         bound = functools.partial(function, program)
-        replicated = program.mesh and NamedSharding(program.mesh, PartitionSpec())
-        return numerics.jit(jax.vmap(bound, axes) if packed else bound, out_shardings=replicated)
+        mapped = jax.vmap(bound, axes) if packed else bound
+        return numerics.jit(mapped, out_shardings=replicated(program.mesh))
 
     return _Compiled(build(initial_state, 0), build(train_until, 0, 0, None, None), Compiler())
 
@@ -62,7 +55,7 @@ class Pack:
         self._has_compiled = False
         self._program = Program.of(runs[0], problem.task, mesh).with_kernels()
         self._compiled = _compile(self._program, own_class(runs[0].model), packed=self._size > 1)
-        self._hyper = self._join([Hyper.of(run) for run in runs])
+        self._hyper = self._join([Hyperparameters.of(run) for run in runs])
         self._state: State = self._compiled.initial_state(self._hyper)
 
     @property

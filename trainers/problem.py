@@ -10,11 +10,11 @@ from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import TRAIN, TaskDescription
 from search_spaces.user_code import own_probes
 from trainers import numerics
-from trainers.scoring.lineage import Shown
-from trainers.scoring.own_probe import BuiltIn, build_own_probe, call_own_probe
+from trainers.scoring.lineage import HostInputs
+from trainers.scoring.own_probe import FindProbe, build_own_probe, call_own_probe
 from trainers.scoring.rows import BaselineRow, baseline_rows
 from trainers.task import Arrays, Probe, Scores, Sequences, Task
-from trainers.transfer import joined, place
+from trainers.transfer import concatenate_batches, place
 
 
 class Problem(NamedTuple):
@@ -45,7 +45,9 @@ class Problem(NamedTuple):
         for name, probe in self.probes.items():
             if not probe.has_baselines:
                 continue
-            found = joined([compiled(self.arrays, *batch) for batch in probe.batches()])
+            found = concatenate_batches(
+                [compiled(self.arrays, *batch) for batch in probe.batches()]
+            )
             for predictor, scores in found.items():
                 yield from baseline_rows(self.task, predictor, name, probe, scores)
 
@@ -73,21 +75,21 @@ def build_probe(task: Task, name: str, arrays: Arrays, schedule: Schedule) -> Pr
 
 
 @numerics.pinned()
-def own_probe_inputs(task: Task, code: str, arrays: Arrays, schedule: Schedule) -> Shown:
+def own_probe_inputs(task: Task, code: str, arrays: Arrays, schedule: Schedule) -> HostInputs:
     """What the user's function MODULE:NAME returns."""
     return call_own_probe(task, code, _built_in(task, arrays, schedule), schedule.eval_labels)[0]
 
 
-def _built_in(task: Task, arrays: Arrays, schedule: Schedule) -> BuiltIn:
-    def with_inputs(name: str) -> tuple[Probe, Shown] | None:
+def _built_in(task: Task, arrays: Arrays, schedule: Schedule) -> FindProbe:
+    def with_inputs(name: str) -> tuple[Probe, HostInputs] | None:
         probe = build_probe(task, name, arrays, schedule)
         return probe and (probe, probe_inputs(task, arrays, probe))
 
     return with_inputs
 
 
-def probe_inputs(task: Task, arrays: Arrays, probe: Probe) -> Shown:
+def probe_inputs(task: Task, arrays: Arrays, probe: Probe) -> HostInputs:
     """What the model is shown of a probe."""
     render, on_device = numerics.jit(task.render), place(arrays, None)
-    inputs = joined([render(key, on_device, batch) for batch, key in probe.batches()])
+    inputs = concatenate_batches([render(key, on_device, batch) for batch, key in probe.batches()])
     return tuple(each[: probe.size] for each in inputs)

@@ -15,7 +15,7 @@ from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import kernels, numerics
 from trainers.models.network import Network
 from trainers.models.taps import CLOSED, Edits, OpenTaps, Taps, sown_by_name
-from trainers.optimizer import Hyper, highest_moments, make_optimizer
+from trainers.optimizer import Hyperparameters, highest_moments, make_optimizer
 from trainers.task import Arrays, Inputs, Scores, Sequences, Task
 
 BATCH_AXIS = "batch"
@@ -65,7 +65,7 @@ class Program:
         variables = {"params": params, "batch_stats": state.batch_stats}
         return self.network(training, taps).apply(variables, self.task.predict, *inputs, **options)
 
-    def opened(
+    def apply_with_taps(
         self, state: "State", *inputs: Array, edits: Edits
     ) -> tuple[Array, dict[str, Array], dict[str, Array]]:
         """The outputs under these edits, the tapped activations, and what the modules sow."""
@@ -84,7 +84,7 @@ class State(NamedTuple):
     train_sums: dict[str, Array]  # of batch means, since the last evaluation that was due
 
 
-def initial_state(program: Program, hyper: Hyper) -> State:
+def initial_state(program: Program, hyper: Hyperparameters) -> State:
     task = program.task
     variables = program.network().init(
         _stream(hyper.seed, _INIT_STREAM),
@@ -106,7 +106,9 @@ def initial_state(program: Program, hyper: Hyper) -> State:
 @numerics.pinned()
 def state_shapes(program: Program, run: RunSettings) -> State:
     """Opens no device and computes nothing."""
-    shapes: State = jax.eval_shape(lambda hyper: initial_state(program, hyper), Hyper.of(run))
+    shapes: State = jax.eval_shape(
+        lambda hyper: initial_state(program, hyper), Hyperparameters.of(run)
+    )
     return shapes
 
 
@@ -150,7 +152,7 @@ def loss_and_gradients(
     return scores, gradients, batch_stats
 
 
-def train_step(program: Program, state: State, hyper: Hyper, arrays: Arrays) -> State:
+def train_step(program: Program, state: State, hyper: Hyperparameters, arrays: Arrays) -> State:
     step = state.step + 1
     batch = training_batch(program, arrays, hyper.seed, step)
     dropout_key = jax.random.fold_in(_stream(hyper.seed, _DROPOUT_STREAM), step)
@@ -170,7 +172,7 @@ def train_step(program: Program, state: State, hyper: Hyper, arrays: Arrays) -> 
 
 
 def train_until(
-    program: Program, state: State, hyper: Hyper, arrays: Arrays, until: ArrayLike
+    program: Program, state: State, hyper: Hyperparameters, arrays: Arrays, until: ArrayLike
 ) -> State:
     """The bound is traced, so every step runs the same code however a run is cut into pieces."""
     return jax.lax.while_loop(
@@ -205,7 +207,7 @@ def activations_on_batch(
     edits: Edits | None = None,
 ) -> dict[str, Array]:
     inputs = _inputs(program, arrays, sequences, noise_key)
-    return program.opened(state, *inputs, edits=edits or {})[1]
+    return program.apply_with_taps(state, *inputs, edits=edits or {})[1]
 
 
 def _stream(seed: ArrayLike, stream: int) -> PRNGKeyArray:

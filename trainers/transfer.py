@@ -1,5 +1,6 @@
-"""Moving trees of arrays between the host and a run's devices."""
+"""Moving trees of arrays between the host and a run's devices, and the room that they take."""
 
+import math
 from typing import Any
 
 import jax
@@ -12,9 +13,8 @@ from trainers import numerics
 @numerics.pinned()
 def place(tree: Any, mesh: Mesh | None) -> Any:
     """Put host arrays, which every process of the mesh holds alike, on the run's devices."""
-    if mesh is None:
+    if (everywhere := replicated(mesh)) is None:
         return jax.device_put(tree)
-    everywhere = NamedSharding(mesh, PartitionSpec())
     return jax.tree.map(lambda x: jax.make_array_from_process_local_data(everywhere, x), tree)
 
 
@@ -23,6 +23,16 @@ def fetch(tree: Any) -> Any:
     return jax.device_get(jax.block_until_ready(tree))
 
 
-def joined(batches: list[Any], axis: int = 0) -> Any:
+def concatenate_batches(batches: list[Any], axis: int = 0) -> Any:
     """The results for a probe's batches as one tree, on the host."""
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis), *fetch(batches))
+
+
+def replicated(mesh: Mesh | None) -> NamedSharding | None:
+    """A whole copy on each of the run's devices."""
+    return None if mesh is None else NamedSharding(mesh, PartitionSpec())
+
+
+def bytes_of(tree: Any) -> int:
+    """From the arrays' shapes and types alone."""
+    return sum(math.prod(each.shape) * each.dtype.itemsize for each in jax.tree.leaves(tree))

@@ -23,7 +23,7 @@ from search_spaces.settings.task_description import ProbeDescription
 from search_spaces.user_code.importing import UserCode
 from trainers import checkpoint
 from trainers.inspection import Passes
-from trainers.optimizer import Hyper
+from trainers.optimizer import Hyperparameters
 from trainers.step import Program, State, state_shapes
 from trainers.task_data import TaskData
 from trainers.tasks import data_class
@@ -144,7 +144,8 @@ class StoredRuns:
         """`note` follows the run's id in the model's name."""
         run, probes = self.runs[run_id], self.probes(run_id)
         program, file = Program.of(run, probes.task), checkpoint_file(run_id, step)
-        if (key := (program, jax.tree.structure(Hyper.of(run)))) not in self._state_shapes:
+        key = program, jax.tree.structure(Hyperparameters.of(run))
+        if key not in self._state_shapes:
             self._state_shapes[key] = state_shapes(program, run)
         try:
             stored = self._store.read(file) or b""

@@ -24,7 +24,7 @@ from trainers.scoring.rows import HeadRow, MetricRow
 from trainers.scoring.scorer import Scorer, pattern_names
 from trainers.step import Program, State
 from trainers.task import Probe
-from trainers.transfer import joined
+from trainers.transfer import concatenate_batches
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -175,7 +175,7 @@ class TrainedModel:
         if by == _MEAN:
             ready, names = self._ready(probe), tuple(change.name for change in removed)
             batches = self._scorer(ready).on_batches(chosen_activations, ready.probe, names=names)
-            seen = joined(list(batches))
+            seen = concatenate_batches(list(batches))
             means = {name: seen[name][: ready.probe.size].mean(0, keepdims=True) for name in seen}
             removed = [change._replace(value=means[change.name]) for change in removed]
         return self._changed(removed, "zeroed" if by == _ZERO else "at its mean")

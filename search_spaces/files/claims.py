@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from search_spaces.errors import InputError, suggest
-from search_spaces.files.keys import check_value
+from search_spaces.errors import InputError, errors_from, suggest
+from search_spaces.files.keys import check_value, reason_of
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.run import RUN_DEFAULTS, is_run_setting
 from search_spaces.settings.task_description import TaskDescription
@@ -22,16 +22,12 @@ def read_claims(written: object, task: TaskDescription, staged: bool = False) ->
         raise InputError("claims: should be a list, each item starting with `- says:`.")
     claims = []
     for number, fields in enumerate(written or [], start=1):
-        try:
-            claims.append(_read_claim(fields, task, staged))
-        except InputError as error:
-            raise InputError(f"claims, item {number}: {error}") from None
-        except ValidationError as error:
-            first = error.errors()[0]
-            reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
-            raise InputError(
-                f"claims, item {number}: {first['loc'][0]}: {str(first['input'])[:60]} {reason}"
-            ) from None
+        with errors_from(f"claims, item {number}"):
+            try:
+                claims.append(_read_claim(fields, task, staged))
+            except ValidationError as error:
+                key, value = error.errors()[0]["loc"][0], str(error.errors()[0]["input"])
+                raise InputError(f"{key}: {value[:60]} {reason_of(error)}") from None
     return claims
 
 

@@ -1,7 +1,6 @@
 """The keys of a sweep file: one layer of settings (a scale, a file, a block or a flag) as values
 by dotted key, checked against each key's type and against the task."""
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
-from search_spaces.errors import InputError, suggest
+from search_spaces.errors import InputError, errors_from, suggest
 from search_spaces.files.other_tools import our_form
 from search_spaces.settings.fields import Count, Option
 from search_spaces.settings.run import (
@@ -82,15 +81,6 @@ def read_layer(mapping: Mapping[Any, Any], origin: str) -> Layer:
     return layer
 
 
-@contextlib.contextmanager
-def errors_from(origin: str) -> Iterator[None]:
-    """Says in an error where the mistake was written."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from None
-
-
 def check_value(key: str, value: object) -> Any:
     """`value` converted to the type of the setting `key`."""
     try:
@@ -104,8 +94,13 @@ def _adapter(key: str) -> TypeAdapter[Any]:
     return TypeAdapter(Option if is_option(key) else _TYPES[key])
 
 
+def reason_of(error: ValidationError) -> str:
+    """pydantic's first complaint, as words that can follow the value."""
+    return error.errors()[0]["msg"].removeprefix("Value error, ").removeprefix("Input ")
+
+
 def _refusal(key: str, value: object, error: ValidationError) -> InputError:
-    reason = error.errors()[0]["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    reason = reason_of(error)
     if ours := our_form(key, value):
         reason = f"is in another tool's syntax. Write {ours}."
     return InputError(f"{key}: {as_typed(value)[:60]} {reason}")

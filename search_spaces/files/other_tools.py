@@ -32,13 +32,9 @@ def our_form(key: str, value: object) -> str | None:
     choice = _wandb(value) if isinstance(value, dict) else _hydra(value)
     if choice is None or choice == value or not is_run_setting(key):
         return None
-    section = _section(choice)
+    section = GRID if isinstance(choice, list) else SPACE if isinstance(choice, dict) else ""
     flag = f", or --set '{key}={as_typed(choice)}'" if isinstance(choice, list) else ""
     return f"`{section}{key}: {as_typed(choice)}` in the file{flag}"
-
-
-def _section(choice: Choice) -> str:
-    return GRID if isinstance(choice, list) else SPACE if isinstance(choice, dict) else ""
 
 
 def _wandb(spec: object) -> Choice:

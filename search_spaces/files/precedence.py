@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.addresses import refuse_keys
-from search_spaces.errors import InputError, suggest
+from search_spaces.errors import InputError, errors_from, suggest
 from search_spaces.files.claims import check_conditions, read_claims
 from search_spaces.files.keys import (
     EVAL_LABELS,
@@ -16,7 +16,6 @@ from search_spaces.files.keys import (
     Entry,
     Layer,
     check_against_task,
-    errors_from,
     fit_presets,
     labels_for_icl,
     read_layer,
@@ -126,6 +125,8 @@ class Draft:
         given = {key: values[key] for key in self._overrides}
         grid = _under(values, GRID)
         grid |= {key: [value] for key, value in given.items() if key in grid}
+        with errors_from(self._origin):
+            search = _search(values, given, task)
         sweep = Sweep(
             name=self.name,
             description=values.get("description", ""),
@@ -142,11 +143,12 @@ class Draft:
             seeds=values.get("seeds", 1),
             fixed=FIXED_DEFAULTS | {key: values[key] for key in values if is_run_setting(key)},
             grid=grid,
-            search=_search(values, given, task, self._origin),
+            search=search,
             start=self.start,
             claims=claims,
         )
-        check_sweep(sweep)
+        with errors_from(self._origin):
+            check_sweep(sweep)
         check_cells(sweep, {key: entry.origin for key, entry in self._merged.items()})
         self._check_conditions(claims)
         return sweep
@@ -185,15 +187,15 @@ def _merged(layers: Sequence[Layer]) -> Layer:
 
 
 def _search(
-    values: Mapping[str, Any], given: Mapping[str, Any], task: TaskDescription, file: str
+    values: Mapping[str, Any], given: Mapping[str, Any], task: TaskDescription
 ) -> Search | None:
     """`given` is what `--set` gave."""
     space = _under(values, SPACE)
     for key in space.keys() & _under(values, GRID).keys():
-        raise InputError(f"{file}: {key} is in both grid and search.space. Keep it in one.")
+        raise InputError(f"{key} is in both grid and search.space. Keep it in one.")
     for key in space.keys() & _SEEDS:  # a search would pick the luckiest
         fix = "Set `seeds` instead." if key == "seed" else "Put it in the grid instead."
-        raise InputError(f"{file}: {SPACE}{key}: seeds are not drawn. {fix}")
+        raise InputError(f"{SPACE}{key}: seeds are not drawn. {fix}")
     options = {key.removeprefix("search."): values[key] for key in SEARCH_TYPES if key in values}
     sampler = SAMPLERS.get(options.get("sampler", ""), Sampler())
     for name in options:
@@ -201,16 +203,14 @@ def _search(
             problem = "only an adaptive search reads it. Set sampler: tpe."
             if sampler.adaptive:
                 problem = "only tpe reads it, not a boundary search. Remove it."
-            raise InputError(f"{file}: search.{name}: {problem}")
+            raise InputError(f"search.{name}: {problem}")
     if "confirm" in options and not space:
         raise InputError(
-            f"{file}: search.confirm: there is no search, so no draw is picked. "
+            "search.confirm: there is no search, so no draw is picked. "
             "Repeat every run with --set seeds=3 instead."
         )
     if options and not space:
-        raise InputError(
-            f"{file}: search.space: is empty. Give a range to draw from, or no search."
-        )
+        raise InputError("search.space: is empty. Give a range to draw from, or no search.")
     options.setdefault("probe", task.picking.probe)
     pinned = {key: value for key, value in given.items() if key in space}
     return Search(space=space, pinned=pinned, **options) if space else None

@@ -50,21 +50,21 @@ def as_file(sweep: Sweep, name: str) -> str:
     lines = [f"# {shlex.join(command)}"]
     own = (probe.code for probe in sweep.task.own_probes.values())
     lines += [
-        f"# python -m orchestrator.evaluate OUT --probe {_spelled(code)[1:-1]}"
+        f"# python -m orchestrator.evaluate OUT --probe {_as_yaml(code)[1:-1]}"
         for code in own
         if code not in sweep.schedule.probes
     ]
-    lines += [f"{key}: {_spelled(value)}" for key, value in document.items()]
-    if claims := list(filter(None, (_written(claim, sweep) for claim in sweep.claims))):
-        lines += ["claims:", *(f"  - {_spelled(claim)}" for claim in claims)]
+    lines += [f"{key}: {_as_yaml(value)}" for key, value in document.items()]
+    if claims := list(filter(None, (_claim_as_document(claim, sweep) for claim in sweep.claims))):
+        lines += ["claims:", *(f"  - {_as_yaml(claim)}" for claim in claims)]
     return "\n".join(lines) + "\n"
 
 
-def _spelled(value: object) -> str:
+def _as_yaml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)  # which is YAML too, and keeps text as text
 
 
-def _written(claim: Claim, sweep: Sweep) -> dict[str, Any] | None:
+def _claim_as_document(claim: Claim, sweep: Sweep) -> dict[str, Any] | None:
     """A file may name only conditions that it has. None if the claim is about none of them."""
 
     def side(of: Side) -> dict[str, Any]:

@@ -26,21 +26,21 @@ def check_sweep(sweep: Sweep) -> None:
     """Refuse a sweep that is too large, or whose parts do not go together."""
     if sweep.run_count > MAX_RUNS:
         raise InputError(
-            f"{sweep.file}: grid × search.draws × seeds makes {sweep.run_count:,} runs; "
+            f"grid × search.draws × seeds makes {sweep.run_count:,} runs; "
             f"the limit is {MAX_RUNS:,}. Split the sweep."
         )
     if sweep.search:
         _check_sampler(sweep, sweep.search)
     last_draw = sweep.search.draws - 1 if sweep.search else None
     if sweep.seeds_of(max(sweep.values_of("seed")), last_draw)[-1] > INT32_MAX:
-        raise InputError(f"{sweep.file}: seed: the last seed exceeds {INT32_MAX}. Start lower.")
+        raise InputError(f"seed: the last seed exceeds {INT32_MAX}. Start lower.")
     if sweep.search and sweep.search.confirm:
         _check_confirmation(sweep, sweep.search)
     options = list(filter(is_model_option, sweep.setting_keys()))
     picked = "model.arch" in sweep.overrides  # perhaps the built-in part of a mixed sweep
     if options and not picked and not any(map(is_custom, sweep.values_of("model.arch"))):
         raise InputError(
-            f"{sweep.file}: {options[0]}: only an architecture of your own takes options. "
+            f"{options[0]}: only an architecture of your own takes options. "
             "Name one in model.arch, as MODULE:CLASS."
         )
     _check_all_are_read(sweep)
@@ -48,7 +48,7 @@ def check_sweep(sweep: Sweep) -> None:
         _check_objective(sweep)
         if sweep.start and not sweep.start.run:
             raise InputError(
-                f"{sweep.file}: start.store: the runs of an adaptive search are not known in "
+                "start.store: the runs of an adaptive search are not known in "
                 "advance, so they have no counterparts. Name one parent for all in start.run."
             )
 
@@ -56,12 +56,12 @@ def check_sweep(sweep: Sweep) -> None:
 def _check_sampler(sweep: Sweep, search: Search) -> None:
     if sweep.sampler.finds_threshold and len(search.space) > 1:
         raise InputError(
-            f"{sweep.file}: search.space: a boundary search follows one setting, not "
+            "search.space: a boundary search follows one setting, not "
             f"{' and '.join(search.space)}. Put the others in the grid."
         )
     if sweep.sampler.seed_per_draw and (sweep.seeds > 1 or len(sweep.values_of("seed")) > 1):
         raise InputError(
-            f"{sweep.file}: seeds: a boundary search gives each draw a seed of its own. "
+            "seeds: a boundary search gives each draw a seed of its own. "
             "Raise search.draws instead."
         )
 
@@ -78,7 +78,7 @@ def _check_confirmation(sweep: Sweep, search: Search) -> None:
     elif fresh[-1] > INT32_MAX or max(sweep.values_of("seed")) + sweep.seeds > fresh[0]:
         problem = f"needs the seeds from {fresh[0]:,} on to be free and below {INT32_MAX:,}."
     if problem:
-        raise InputError(f"{sweep.file}: search.confirm: {problem}")
+        raise InputError(f"search.confirm: {problem}")
 
 
 def _check_all_are_read(sweep: Sweep) -> None:
@@ -87,27 +87,21 @@ def _check_all_are_read(sweep: Sweep) -> None:
         given = sweep.values_of(key) != [RUN_DEFAULTS[key]] or key in drawn
         picked = other in sweep.overrides and key not in sweep.overrides  # a part of a mixed sweep
         if given and not picked and value not in sweep.values_of(other):
-            raise InputError(f"{sweep.file}: {key}: has no effect unless {other} is {value}.")
+            raise InputError(f"{key}: has no effect unless {other} is {value}.")
 
 
 def _check_objective(sweep: Sweep) -> None:
     try:
         name = sweep.objective.probe
     except InputError as error:
-        raise InputError(f"{sweep.file}: search.{error}") from None
+        raise InputError(f"search.{error}") from None
     probe, fix = sweep.task.probes[name], None
     if probe.optional and name not in sweep.schedule.probes:
         fix = "Add it to `probes`."
     elif probe.needs and not all(sweep.values_of(probe.needs)):
         fix = f"Set {probe.needs}."
     if fix:
-        raise InputError(f"{sweep.file}: search.probe: {name} is not scored. {fix}")
-
-
-def run_conflicts(run: Mapping[str, Any]) -> Conflicts:
-    """Those that hold for every task."""
-    yield from _model_conflicts(run)
-    yield from _optimizer_conflicts(run)
+        raise InputError(f"search.probe: {name} is not scored. {fix}")
 
 
 def width_unit(run: Mapping[str, Any]) -> int:
@@ -116,7 +110,8 @@ def width_unit(run: Mapping[str, Any]) -> int:
     return int(2 * heads if run["model.positions"] == "rotary" else math.lcm(2, heads))
 
 
-def _model_conflicts(run: Mapping[str, Any]) -> Conflicts:
+def run_conflicts(run: Mapping[str, Any]) -> Conflicts:
+    """Those of the model and of the optimizer, which hold for every task."""
     has_heads, positions = has_attention_heads(run["model.arch"]), run["model.positions"]
     if has_heads and run[WIDTH] % run[HEADS]:
         yield [WIDTH, HEADS], "the heads must divide the width. Change either."
@@ -126,8 +121,6 @@ def _model_conflicts(run: Mapping[str, Any]) -> Conflicts:
         if run[key] == value and not has_heads:
             yield [key, "model.arch"], "only the transformer has it. Give that a sweep of its own."
 
-
-def _optimizer_conflicts(run: Mapping[str, Any]) -> Conflicts:
     if run["optimizer.schedule"] != "cosine":
         return
     if run[DECAY] is None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from search_spaces.settings.fields import Kind, fields_of
 from search_spaces.settings.run import TASK_OPTIONS, is_option, is_run_setting, types_of
-from search_spaces.settings.schedule import Schedule, in_order
+from search_spaces.settings.schedule import Schedule, sorted_steps
 from search_spaces.settings.start import Start
 from search_spaces.settings.sweep import AUGMENT, CLASSES, GRID, SPACE, Search, Sweep, as_typed
 
@@ -28,14 +28,17 @@ def forbidden_changes(stored: Sweep, asked: Sweep) -> list[str]:
         swept_in_both = key in stored.grid and key in asked.grid
         mixed = is_option(key) and len(types_of(old + new)) > 1
         if mixed or (not swept_in_both and set(old).isdisjoint(new)):
-            changes[key] = _plain(old), _plain(new)
+            changes[key] = _one_or_list(old), _one_or_list(new)
     for name, default in stored.task.options.items():  # ids leave out an option at its default
         if asked.task.options.get(name, default) != default:
             changes[f"the default of {name}"] = default, asked.task.options[name]
     if CLASSES not in searched | {*stored.grid, *asked.grid}:
         changes.pop(CLASSES, None)  # its default follows data.augment, so it is compared by cell
         if not any(_keeps_class_counts(each, stored, asked) for each in (asked, stored)):
-            changes[CLASSES] = _plain(stored.values_of(CLASSES)), _plain(asked.values_of(CLASSES))
+            changes[CLASSES] = (
+                _one_or_list(stored.values_of(CLASSES)),
+                _one_or_list(asked.values_of(CLASSES)),
+            )
     return [
         f"{key}: stored {as_typed(old)}, now {as_typed(new)}"
         for key, (old, new) in sorted(changes.items())
@@ -58,7 +61,7 @@ def grow(stored: Sweep, asked: Sweep) -> Sweep:
         search = search.model_copy(update=larger)
     longer = {
         "steps": max(stored.schedule.steps, asked.schedule.steps),
-        "keep_checkpoints": in_order(
+        "keep_checkpoints": sorted_steps(
             stored.schedule.keep_checkpoints + asked.schedule.keep_checkpoints
         ),
     }
@@ -99,7 +102,7 @@ def with_extent(grown: Sweep, asked: Sweep, key: str, held: int) -> Sweep:
     return grown.model_copy(update={part: cut, "overrides": overrides})
 
 
-def _plain(values: list[Any]) -> object:
+def _one_or_list(values: list[Any]) -> object:
     return values if len(values) > 1 else values[0]
 
 

@@ -25,7 +25,7 @@ def _read_series(value: object) -> str | None:
     return match and (f"log:{match[1]}" if match[1] else "log")
 
 
-def in_order(entries: Iterable[int | str]) -> tuple[int | str, ...]:
+def sorted_steps(entries: Iterable[int | str]) -> tuple[int | str, ...]:
     return tuple(sorted(set(entries), key=lambda entry: (isinstance(entry, str), entry)))
 
 
@@ -68,7 +68,7 @@ def _read_step(value: object) -> int | str:
 _Steps = Annotated[
     tuple[Annotated[int | str, BeforeValidator(_read_step)], ...],
     BeforeValidator(_as_list),
-    AfterValidator(in_order),
+    AfterValidator(sorted_steps),
 ]
 
 

@@ -45,13 +45,13 @@ class Sampler(NamedTuple):
     finds_threshold: bool = False  # it asks where along one setting ICL emerges
 
 
-_OF_WAVES = ("startup_draws", "draws_at_once")
+_WAVE_KEYS = ("startup_draws", "draws_at_once")
 SAMPLERS = {
     "sobol": Sampler(),
     "random": Sampler(),
-    "tpe": Sampler((*_OF_WAVES, "probe", "metric", "pruner", "grace_steps"), adaptive=True),
+    "tpe": Sampler((*_WAVE_KEYS, "probe", "metric", "pruner", "grace_steps"), adaptive=True),
     # A threshold is that of all seeds, so each draw tries another.
-    "boundary": Sampler(_OF_WAVES, adaptive=True, seed_per_draw=True, finds_threshold=True),
+    "boundary": Sampler(_WAVE_KEYS, adaptive=True, seed_per_draw=True, finds_threshold=True),
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from search_spaces.errors import InputError
+from search_spaces.errors import errors_from
 from search_spaces.settings.constraints import Conflicts
 from search_spaces.settings.run import TASK, is_custom
 from search_spaces.settings.sweep import Sweep
@@ -24,11 +24,8 @@ def describe_built_in(name: str) -> TaskDescription:
 def describe_own(name: str, folder: str | None, origin: str) -> TaskDescription:
     """Imports the user's module."""
     code = find_modules({TASK: [name]}, folder, origin)
-    try:
-        with code.importable():
-            description: TaskDescription = import_class(TASK, name, _is_task, "task").description
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from error
+    with errors_from(origin), code.importable():
+        description: TaskDescription = import_class(TASK, name, _is_task, "task").description
     return description
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, Self
 
-from search_spaces.errors import InputError, describe_error, is_library, suggest
+from search_spaces.errors import InputError, blame, is_library, suggest
 from search_spaces.settings.run import TASK
 
 _active: list["UserCode"] = []  # those that are importable now, the innermost last
@@ -140,10 +140,8 @@ def importable_now() -> list[UserCode]:
 
 
 def import_members(key: str, module: str) -> dict[str, Any]:
-    try:
+    with blame(f"{key}: importing {module}"):
         return vars(importlib.import_module(module))
-    except Exception as error:
-        raise InputError(f"{key}: importing {module} raised {describe_error(error)}") from error
 
 
 def import_class(key: str, name: str, fits: Callable[[type], bool], kind: str) -> Any:

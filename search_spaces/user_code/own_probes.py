@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from search_spaces.errors import InputError, suggest
+from search_spaces.errors import InputError, errors_from, suggest
 from search_spaces.settings.run import is_custom
 from search_spaces.settings.task_description import NAME_PATTERN, ProbeDescription, TaskDescription
 from search_spaces.user_code.finding import find_modules
@@ -48,11 +48,8 @@ def with_own_probes(
         known = task.probes.get(name)
         if name in task.optional_probes or (known and known.code != probe):
             raise InputError(f"{origin}: {KEY}: {probe}: the name {name} is taken. Rename yours.")
-        try:
-            with code.importable():
-                text = inspect.getdoc(import_probe(probe)) or name.replace("_", " ")
-        except InputError as error:
-            raise InputError(f"{origin}: {error}") from error
+        with errors_from(origin), code.importable():
+            text = inspect.getdoc(import_probe(probe)) or name.replace("_", " ")
         title, _, explanation = text.partition("\n")
         described = ProbeDescription(
             title=title.rstrip("."),

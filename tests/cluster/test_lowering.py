@@ -8,7 +8,7 @@ import pytest
 
 from search_spaces.settings.run import ARCHITECTURES, BUILT_IN_TASKS, DEFAULT_TASK, RunSettings
 from tests.trainers.short_runs import ON_IMAGES, SMALL, few_shot
-from trainers.optimizer import Hyper
+from trainers.optimizer import Hyperparameters
 from trainers.step import Program, state_shapes, train_until
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
@@ -23,7 +23,7 @@ def lower(settings, source=None, pack=2):
     task = few_shot(run, source) if run.task.name == DEFAULT_TASK else task_of(run, TaskData())
     program = Program.of(run, task)
     step = functools.partial(train_until, program)
-    own = state_shapes(program, run), jax.eval_shape(lambda: Hyper.of(run))
+    own = state_shapes(program, run), jax.eval_shape(lambda: Hyperparameters.of(run))
     if pack > 1:
         step = jax.vmap(step, (0, 0, None, None))
         own = jax.tree.map(lambda x: jax.ShapeDtypeStruct((pack, *x.shape), x.dtype), own)

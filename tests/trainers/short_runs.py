@@ -5,7 +5,7 @@ from search_spaces.settings.schedule import Schedule
 from trainers.pack import Pack
 from trainers.problem import Problem
 from trainers.tasks import task_of
-from trainers.tasks.few_shot.data import Classes
+from trainers.tasks.few_shot.data import FewShotData
 from trainers.tasks.few_shot.sources.source import Gaussian
 
 SMALL = {
@@ -33,7 +33,7 @@ ON_IMAGES = {
 
 
 def few_shot(run, source=None):
-    return task_of(run, Classes(source or Gaussian()))
+    return task_of(run, FewShotData(source or Gaussian()))
 
 
 def start(settings, source=None, **schedule):

@@ -3,24 +3,24 @@ import optax
 import pytest
 
 from search_spaces.settings.run import RunSettings
-from trainers.optimizer import Hyper, learning_rate, make_optimizer
+from trainers.optimizer import Hyperparameters, learning_rate, make_optimizer
 
 
 def test_the_schedule_warms_up_linearly_and_decays_as_a_square_root():
-    hyper = Hyper(max_lr=3e-4, warmup_steps=4000.0, seed=0)
+    hyper = Hyperparameters(max_lr=3e-4, warmup_steps=4000.0, seed=0)
     rates = learning_rate(np.array([1, 2000, 4000, 16_000]), hyper)
     np.testing.assert_allclose(rates, [7.5e-8, 1.5e-4, 3e-4, 1.5e-4], rtol=1e-6)
 
 
 def test_the_first_update_uses_the_rate_of_step_one():
-    optimizer = make_optimizer(Hyper(max_lr=0.1, warmup_steps=10.0, seed=0))
+    optimizer = make_optimizer(Hyperparameters(max_lr=0.1, warmup_steps=10.0, seed=0))
     gradient = np.float32([3, -5])
     update, _ = optimizer.update(gradient, optimizer.init(gradient))
     np.testing.assert_allclose(update, [-0.01, 0.01], rtol=1e-4)
 
 
 def test_weight_decay_is_decoupled_and_clipping_comes_first():
-    hyper = Hyper(max_lr=0.1, warmup_steps=1.0, seed=0, weight_decay=0.5, clip_norm=1.0)
+    hyper = Hyperparameters(max_lr=0.1, warmup_steps=1.0, seed=0, weight_decay=0.5, clip_norm=1.0)
     optimizer, weights = make_optimizer(hyper), np.float32([2, 2])
     update, state = optimizer.update(np.float32([30, -40]), optimizer.init(weights), weights)
     np.testing.assert_allclose(update, [-0.1 - 0.1, 0.1 - 0.1], atol=1e-5)
@@ -28,7 +28,7 @@ def test_weight_decay_is_decoupled_and_clipping_comes_first():
 
 
 def hyper(**optimizer):
-    return Hyper.of(RunSettings(optimizer={"max_lr": 1} | optimizer))
+    return Hyperparameters.of(RunSettings(optimizer={"max_lr": 1} | optimizer))
 
 
 @pytest.mark.parametrize(

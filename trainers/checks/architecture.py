@@ -1,8 +1,7 @@
 """What an architecture must do to stand beside the built-in ones."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike
 
-from search_spaces.errors import InputError, describe_error
+from search_spaces.errors import InputError, blame
 from trainers.checks.quick_jit import quick_jit
 from trainers.models import custom
 
@@ -27,7 +26,7 @@ def check_architecture(
     both when it is scored and when it trains."""
     name, random = type(module).__name__, np.random.RandomState(0)
     x = random.standard_normal((_BATCH, time, width)).astype(jnp.dtype(precision))
-    with _blame(name, x):
+    with blame(f"{name}: calling it on {x.shape}"):
         variables = _initial_variables(module, x.astype(np.float32))
     if state := sorted(set(variables) - {"params"}):
         raise InputError(f"{name}: keeps {state[0]}, and only params are stored. Do without it.")
@@ -61,18 +60,9 @@ def _model(module: nn.Module, variables: Any, training: bool, x: np.ndarray) -> 
     return functools.partial(compiled, variables)
 
 
-@contextlib.contextmanager
-def _blame(name: str, x: np.ndarray) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        cause = describe_error(error)
-        raise InputError(f"{name}: calling it on {x.shape} raised {cause}") from error
-
-
 def _check(name: str, model: Callable[..., Any], x: np.ndarray, others: np.ndarray) -> None:
     """`others` has another token for each position."""
-    with _blame(name, x):
+    with blame(f"{name}: calling it on {x.shape}"):
         y = model(x)
     if getattr(y, "shape", None) != x.shape:
         returned = getattr(y, "shape", f"a {type(y).__name__}")

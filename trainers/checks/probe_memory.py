@@ -5,7 +5,6 @@ another probe.
 """
 
 import functools
-import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -29,6 +28,7 @@ from trainers.step import Program, score_batch, state_shapes
 from trainers.task import Arrays, Probe, Sequences, Task
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
+from trainers.transfer import bytes_of
 
 _BYTES_PER_PAIR = 8  # of one sequence's items, while their exemplars are chosen
 _TRACEABLE_ITEMS = 8192  # tracing makes the causal mask, on the host
@@ -55,19 +55,19 @@ def format_bytes(size: int) -> str:
     return f"{size / 1e12:,.1f} TB" if size >= 1e12 else f"{size / 1e9:,.1f} GB"
 
 
-def _doubtful(
+def _worth_checking(
     runs: Iterable[RunSettings], data: TaskData, schedule: Schedule, names: Collection[str]
 ) -> list[RunSettings]:
-    """Those worth a look, which takes a second: with a user's sequences, or with long ones."""
+    """A check takes a second, so only the largest runs with a user's sequences or long ones."""
 
-    def is_doubtful(run: RunSettings) -> bool:
+    def may_not_fit(run: RunSettings) -> bool:
         task, context = task_of(run, data), run.data.context
         longer = (schedule.eval_ways * schedule.shots(context) + 1) / (context + 1)
         tokens = task.token_count * max(1, longer if task.description.reads_data else 1)
         return tokens > _SHORT_TOKENS or is_custom(run.task.name)
 
     has_own = not by_name(schedule.probes).keys().isdisjoint(names)
-    return _largest([run for run in runs if has_own or is_doubtful(run)], data)
+    return _largest([run for run in runs if has_own or may_not_fit(run)], data)
 
 
 @numerics.pinned()
@@ -79,7 +79,7 @@ def check_probes(
     limit: MemoryLimit,
 ) -> None:
     """`names` may hold `heads` and `ablations`, and own probes that `schedule` lists."""
-    for run in _doubtful(runs, data, schedule, names):
+    for run in _worth_checking(runs, data, schedule, names):
         task = task_of(run, data.for_training([run]))
         arrays, seen = jax.device_get(task.arrays()), []
         for name, function in _passes(task, run, names):
@@ -92,7 +92,7 @@ def check_probes(
 class _Batch(NamedTuple):
     sequences: Sequences  # their shapes alone
     size: int
-    besides: int  # the bytes that are known to be needed without tracing
+    known_bytes: int  # needed for certain, without tracing
 
 
 def _batch_of(
@@ -119,7 +119,7 @@ def _batch_of(
         return jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(one.dtype))
 
     sequences = jax.tree.map(shaped, first.sequences, last.sequences)
-    each = sum(map(_size, jax.tree.leaves(sequences))) // first.batch_size
+    each = bytes_of(sequences) // first.batch_size
     items, model = schedule.eval_ways * shots, run.model
     making = _BYTES_PER_PAIR * items**2
     if items > _TRACEABLE_ITEMS and has_attention_heads(model.arch) and model.depth > 1:
@@ -139,7 +139,7 @@ def _check(
 ) -> None:
     """`function` takes the arguments of `score_batch`."""
     program = Program.of(run, task).with_kernels()
-    sequences, key, needed = batch.sequences, np.zeros(2, np.uint32), batch.besides
+    sequences, key, needed = batch.sequences, np.zeros(2, np.uint32), batch.known_bytes
     score, state = jax.jit(functools.partial(function, program)), state_shapes(program, run)
     if needed <= limit.size:
         needed += _peak(score.trace(state, arrays, sequences, key), limit.size - needed)
@@ -157,7 +157,7 @@ def _check(
 def _peak(traced: jax.stages.Traced, limit: int) -> int:
     """Or a bound on the same side of `limit`, since only compiling tells the peak, and is slow."""
     steps = list(_equations(traced.jaxpr.jaxpr))
-    sizes = [sum(_size(value.aval) for value in step.outvars) for step in steps]
+    sizes = [bytes_of([value.aval for value in step.outvars]) for step in steps]
     if sum(sizes) <= limit:  # even if nothing were freed
         return sum(sizes)
     pairs = zip(steps, sizes, strict=True)
@@ -197,7 +197,3 @@ def _equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
     yield from jaxpr.eqns
     for inner in subjaxprs(jaxpr):
         yield from _equations(inner)
-
-
-def _size(array: Any) -> int:
-    return int(math.prod(array.shape) * array.dtype.itemsize)

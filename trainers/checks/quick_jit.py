@@ -9,7 +9,6 @@ import contextlib
 import enum
 import functools
 import hashlib
-import math
 import os
 import platform
 import sys
@@ -27,6 +26,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 
 from trainers import numerics
 from trainers.cache import cache_folder
+from trainers.transfer import bytes_of, fetch
 
 # These compile a sampler in a sixth of the time.
 _OPTIONS: dict[str, Any] = {
@@ -60,7 +60,7 @@ def quick_jit(function: Callable[..., Any], *, remember: bool = True) -> Callabl
 
     def call(*arguments: Any) -> Any:
         if numerics.debugging_flags():
-            return _on_host(jax.jit(function)(*arguments))  # for a traceback with the user's line
+            return fetch(jax.jit(function)(*arguments))  # for a traceback with the user's line
         leaves, tree = jax.tree.flatten(arguments)
         if (types := (tree, *map(jax.typeof, leaves))) not in known:
             program, shapes = trace(*arguments)
@@ -70,7 +70,7 @@ def quick_jit(function: Callable[..., Any], *, remember: bool = True) -> Callabl
         program, shapes, name, compiled = known[types]
         key = _hash_of(name, leaves) if name and remember and _can_keep(program) else None
         if key is None or (outputs := _recall(key, program)) is None:
-            outputs = _on_host(compiled(*leaves))
+            outputs = fetch(compiled(*leaves))
             if key:
                 _keep(key, outputs)
         return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
@@ -99,19 +99,10 @@ def _compile(program: ClosedJaxpr, name: str | None) -> Callable[..., Any]:
     return compiled
 
 
-def _on_host(outputs: Any) -> Any:
-    """Waiting first raises the cause, where reading an array that ran out of memory would hang."""
-    return jax.device_get(jax.block_until_ready(outputs))
-
-
 def _can_keep(program: ClosedJaxpr) -> bool:
     outputs: list[Any] = program.out_avals
     is_plain = all(isinstance(each.dtype, np.dtype) for each in outputs)  # a random key is not
-    return is_plain and sum(map(_size, outputs)) <= _LARGEST_FILE
-
-
-def _size(array: Any) -> int:
-    return int(math.prod(array.shape) * array.dtype.itemsize)
+    return is_plain and bytes_of(outputs) <= _LARGEST_FILE
 
 
 def _folder() -> Path:
@@ -128,7 +119,7 @@ def _recall(key: str, program: ClosedJaxpr) -> list[np.ndarray] | None:
         return None
     shapes: list[Any] = program.out_avals
     for each in shapes:
-        part = data[start : (start := start + _size(each))]
+        part = data[start : (start := start + bytes_of(each))]
         outputs.append(np.frombuffer(part, each.dtype).reshape(each.shape))
     return outputs
 

@@ -1,6 +1,5 @@
 """What a user's task or probe must do to stand beside the built-in ones."""
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 from scipy.special import gammaln
 
-from search_spaces.errors import InputError, describe_error
+from search_spaces.errors import InputError, blame, errors_from
 from search_spaces.settings.run import ModelSettings, RunSettings
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import LOSS, TRAIN, TaskDescription
@@ -27,6 +26,7 @@ from trainers.task import Arrays, Probe, Sequences, Task, probe_key, probe_sampl
 
 _BATCH, _PROBE_SIZE = 37, 256  # no other axis is likely to be as long as the batch
 _MODEL = ModelSettings(depth=1, width=8, heads=1, embedding_std=1)
+_blame = functools.partial(blame, unless=(InputError,))  # a check's own message stands
 
 _LEAST_SURPRISE = 25  # nats against a copy by chance, of the millions of pairs that are compared
 _TRIED_COPIES, _TRIED_ROWS = 64, 8
@@ -36,15 +36,12 @@ _TRIED_COPIES, _TRIED_ROWS = 64, 8
 def check_task(task: Task) -> None:
     """Raise `InputError` for wrong shapes, a sampler that ignores its key, or an input that gives
     its target away."""
-    try:
+    with errors_from(getattr(task, "__name__", type(task).__name__)):
         if not isinstance(task, Task):
             raise InputError("is no instance of trainers.Task. Give one, such as MyTask().")
         if not isinstance(getattr(task, "description", None), TaskDescription):
             raise InputError("has no description. Give it a trainers.TaskDescription.")
         _check(task)
-    except InputError as error:
-        name = getattr(task, "__name__", type(task).__name__)
-        raise InputError(f"{name}: {error}") from error.__cause__
 
 
 @numerics.pinned()
@@ -57,12 +54,9 @@ def check_own_probe(task: Task, name: str, run: RunSettings, schedule: Schedule)
     if not same(probe.sequences, again.sequences):
         raise InputError(f"{code}: gives other sequences at each call. Draw from `random` alone.")
     program = Program.of(run, task)
-    try:
-        with _blame("scoring its sequences"):
-            score = functools.partial(score_batch, program)
-            jax.eval_shape(score, state_shapes(program, run), arrays, *next(probe.batches()))
-    except InputError as error:
-        raise InputError(f"{code}: {error}") from error
+    with errors_from(code), _blame("scoring its sequences"):
+        score = functools.partial(score_batch, program)
+        jax.eval_shape(score, state_shapes(program, run), arrays, *next(probe.batches()))
 
 
 def _check(task: Task) -> None:
@@ -114,16 +108,6 @@ def same(first: Any, second: Any) -> bool:
     """Whether two trees of arrays hold the same."""
     pairs = zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True)
     return all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)
-
-
-@contextlib.contextmanager
-def _blame(method: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"{method} raised {describe_error(error)}") from error
 
 
 def _check_sampler(task: Task, arrays: Arrays) -> Sequences:

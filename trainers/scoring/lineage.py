@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-Shown = tuple[np.ndarray, ...]  # a probe's inputs, on the host
+HostInputs = tuple[np.ndarray, ...]  # a probe's inputs, on the host
 Rows = Int[np.ndarray, " sequences"]
 Units = Int[np.ndarray, "sequences k"]
 
@@ -20,7 +20,7 @@ _COMPARED_VALUES, _ROWS_AT_ONCE = 2048, 512  # bound the time and memory of that
 class Source(NamedTuple):
     """A probe that the user's function asked for."""
 
-    inputs: Shown
+    inputs: HostInputs
     units: Units | None
 
 
@@ -32,7 +32,7 @@ class Lineage(NamedTuple):
     draws: int | None  # how many independent draws it is worth, if `units` may miss some
 
 
-def trace(inputs: Shown, sources: Mapping[str, Source]) -> Lineage:
+def trace_lineage(inputs: HostInputs, sources: Mapping[str, Source]) -> Lineage:
     """By content, since a function may drop, repeat, reorder, mix and change sequences."""
     keys = _keys(inputs)
     copied = {name: _places(keys, source) for name, source in sources.items()}
@@ -80,7 +80,7 @@ def _key(*parts: np.ndarray) -> bytes:
     return digest.digest()
 
 
-def _keys(inputs: Shown) -> list[bytes]:
+def _keys(inputs: HostInputs) -> list[bytes]:
     return [_key(*parts) for parts in zip(*inputs, strict=True)]
 
 
@@ -97,13 +97,13 @@ def _places(keys: list[bytes], source: Source) -> Rows:
     return places
 
 
-def _in_place(inputs: Shown, source: Shown) -> bool:
+def _in_place(inputs: HostInputs, source: HostInputs) -> bool:
     """Whether an array that tells sequences apart, such as their labels, is as it was."""
     pairs = zip(inputs, source, strict=True)
     return any(np.array_equal(ours, theirs) and (ours != ours[0]).any() for ours, theirs in pairs)
 
 
-def _nearest(inputs: Shown, source: Shown) -> Rows:
+def _nearest(inputs: HostInputs, source: HostInputs) -> Rows:
     """The place of the sequence that each is clearly nearest to, or -1."""
     places = np.full(len(inputs[0]), -1)
     if [each.shape[1:] for each in inputs] != [each.shape[1:] for each in source]:
@@ -118,7 +118,7 @@ def _nearest(inputs: Shown, source: Shown) -> Rows:
     return places
 
 
-def _as_points(inputs: Shown) -> Float[np.ndarray, "sequences values"]:
+def _as_points(inputs: HostInputs) -> Float[np.ndarray, "sequences values"]:
     flat = (each.reshape(len(each), -1) for each in inputs)
     parts = [each[:, :: 1 + each.shape[1] // _COMPARED_VALUES] for each in flat]
     return np.hstack(parts).astype(np.float64)
@@ -131,7 +131,7 @@ def _units_of(name: str, source: Source) -> list[set[Hashable]]:
     return [set(each) for each in np.asarray(source.units).tolist()]
 
 
-def _items(inputs: Shown) -> Iterator[list[bytes]]:
+def _items(inputs: HostInputs) -> Iterator[list[bytes]]:
     """Each sequence's vectors or images, which are rich enough to be known again anywhere."""
     rich = [each for each in inputs if each.ndim > 2 and each.dtype.kind == "f"]
     for row in range(len(inputs[0])):
@@ -139,7 +139,7 @@ def _items(inputs: Shown) -> Iterator[list[bytes]]:
 
 
 def _units_of_items(
-    inputs: Shown, source: Shown, units: list[set[Hashable]]
+    inputs: HostInputs, source: HostInputs, units: list[set[Hashable]]
 ) -> Iterator[list[set[Hashable]]]:
     """An item that several sequences show rests on what they have in common, such as its class."""
     known: dict[bytes, set[Hashable]] = {}

@@ -12,16 +12,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from search_spaces.errors import InputError, describe_error, suggest
+from search_spaces.errors import InputError, blame, errors_from, suggest
 from search_spaces.settings.run import ModelSettings
 from search_spaces.settings.task_description import LOSS, TRAIN
 from search_spaces.user_code.own_probes import import_probe
 from trainers import numerics
 from trainers.models.network import Network
-from trainers.scoring.lineage import Shown, Source, trace
+from trainers.scoring.lineage import HostInputs, Source, trace_lineage
 from trainers.task import Arrays, Probe, Scores, Sequences, Task
 
-BuiltIn = Callable[[str], tuple[Probe, Shown] | None]  # a task's probe by name, with its inputs
+# From a name to the task's probe, with its inputs.
+FindProbe = Callable[[str], tuple[Probe, HostInputs] | None]
 
 _MODEL = ModelSettings(depth=1, width=8, heads=1)  # only the shape of its outputs is read
 _ITERATIONS = 200
@@ -29,16 +30,16 @@ _SAMPLING = 0.1  # the share by which a probe's level may miss its distribution'
 
 
 def build_own_probe(
-    task: Task, code: str, arrays: Arrays, built_in: BuiltIn, eval_labels: str
+    task: Task, code: str, arrays: Arrays, built_in: FindProbe, eval_labels: str
 ) -> Probe:
     """With the levels and the units of the sequences that it really holds."""
     inputs, used = call_own_probe(task, code, built_in, eval_labels)
     sources = {name: Source(shown, probe.units) for name, (probe, shown) in used.items()}
-    lineage = trace(inputs, sources)
+    lineage = trace_lineage(inputs, sources)
     origin = used[lineage.origin][0] if lineage.origin else None
     rows, metrics = lineage.rows, task.metrics_of(code.partition(":")[2])
 
-    with _blame(code):
+    with _errors_of(code):
         probe = task.probe_of(arrays, *inputs)._replace(origin=lineage.origin)
         originals = None
         if origin and rows is not None:
@@ -55,15 +56,15 @@ def build_own_probe(
 
 
 def call_own_probe(
-    task: Task, code: str, built_in: BuiltIn, eval_labels: str
-) -> tuple[Shown, dict[str, tuple[Probe, Shown]]]:
+    task: Task, code: str, built_in: FindProbe, eval_labels: str
+) -> tuple[HostInputs, dict[str, tuple[Probe, HostInputs]]]:
     """The function gets a way to the inputs of the task's probes and a random generator, and
     returns inputs in the same form. Beside them are the probes that it asked for."""
-    used: dict[str, tuple[Probe, Shown]] = {}
+    used: dict[str, tuple[Probe, HostInputs]] = {}
     known = [name for name in task.description.probes if name != TRAIN]
     icl = task.description.under_labels(eval_labels).icl.probe
 
-    def inputs_of(name: str = icl) -> Shown:
+    def inputs_of(name: str = icl) -> HostInputs:
         if name not in known:
             raise InputError(f"asks for {name}, which is no probe. {suggest(str(name), known)}")
         if (found := used.get(name) or built_in(name)) is None:
@@ -73,7 +74,7 @@ def call_own_probe(
 
     function = import_probe(code)
     random = np.random.RandomState(zlib.crc32(code.partition(":")[2].encode()))
-    with _blame(code):
+    with _errors_of(code):
         inputs = _like_blank(task, function(inputs_of, random))
         task.check_inputs(*inputs)
     return inputs, used
@@ -84,16 +85,12 @@ def _each_once(rows: np.ndarray, size: int) -> bool:
 
 
 @contextlib.contextmanager
-def _blame(code: str) -> Iterator[None]:
-    try:
+def _errors_of(code: str) -> Iterator[None]:
+    with blame(f"{code}:", unless=(InputError,)), errors_from(code):
         yield
-    except InputError as error:
-        raise InputError(f"{code}: {error}") from None
-    except Exception as error:
-        raise InputError(f"{code}: raised {describe_error(error)}") from error
 
 
-def _like_blank(task: Task, returned: Any) -> Shown:
+def _like_blank(task: Task, returned: Any) -> HostInputs:
     """In the types of the task's own inputs. Lengths may differ from theirs."""
     blank = jax.eval_shape(task.blank_inputs)
     inputs = tuple(map(np.asarray, returned if isinstance(returned, tuple | list) else [returned]))
@@ -110,7 +107,7 @@ def _like_blank(task: Task, returned: Any) -> Shown:
 
 
 def best_constant_scores(
-    task: Task, arrays: Arrays, probe: Probe, inputs: Shown, built_in: BuiltIn
+    task: Task, arrays: Arrays, probe: Probe, inputs: HostInputs, built_in: FindProbe
 ) -> Mapping[str, float]:
     """By metric, those of the best answer that ignores its sequence."""
     if (given := task.constant_scores(probe.sequences)) is not None:
@@ -135,7 +132,7 @@ def best_constant_scores(
     return found
 
 
-def _fitted(task: Task, arrays: Arrays, probe: Probe, inputs: Shown) -> dict[str, float]:
+def _fitted(task: Task, arrays: Arrays, probe: Probe, inputs: HostInputs) -> dict[str, float]:
     """The scores of the one output that has the lowest loss on all the sequences. Empty if none
     with a finite loss is found."""
     from scipy.optimize import minimize  # slow to import

@@ -11,7 +11,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from search_spaces.settings.task_description import TaskDescription
@@ -20,7 +19,7 @@ from trainers.models.taps import Edit, Edits, layer_name
 from trainers.scoring.rows import HeadRow, MetricRow, probe_rows
 from trainers.step import Program, State, activations_on_batch, score_batch
 from trainers.task import Arrays, Probe, Sequences
-from trainers.transfer import fetch, joined
+from trainers.transfer import concatenate_batches, fetch, replicated
 
 _ATTENTION_SEQUENCES = 128
 
@@ -43,8 +42,7 @@ class Compiler:
             bound: BatchPass = functools.partial(function, program, **static)
             if packed:
                 bound = jax.vmap(bound, (0, None, None, None, None))
-            replicated = program.mesh and NamedSharding(program.mesh, PartitionSpec())
-            self._compiled[key] = numerics.jit(bound, out_shardings=replicated)
+            self._compiled[key] = numerics.jit(bound, out_shardings=replicated(program.mesh))
         return self._compiled[key]
 
 
@@ -61,7 +59,9 @@ class Scorer:
 
     def metric_rows(self, name: str, probe: Probe) -> list[list[MetricRow]]:
         """Each run's rows for one probe."""
-        scores = joined(list(self.on_batches(score_batch, probe)), axis=self.state.step.ndim)
+        scores = concatenate_batches(
+            list(self.on_batches(score_batch, probe)), axis=self.state.step.ndim
+        )
         return [
             probe_rows(self.program.task, step, name, probe, of_run)
             for step, of_run in self._by_run(scores)
@@ -106,7 +106,9 @@ class Scorer:
     def _means(self, function: BatchPass, probe: Probe, size: int) -> HeadColumns:
         """Over the probe's first `size` sequences."""
         count = math.ceil(size / probe.batch_size)
-        found = joined(list(itertools.islice(self.on_batches(function, probe), count)), axis=-3)
+        found = concatenate_batches(
+            list(itertools.islice(self.on_batches(function, probe), count)), axis=-3
+        )
         return {
             name: scores[..., :size, :, :].mean(axis=-3, dtype=np.float64)
             for name, scores in found.items()

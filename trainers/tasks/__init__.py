@@ -3,7 +3,7 @@
 import pkgutil
 from typing import TYPE_CHECKING
 
-from search_spaces.errors import InputError, describe_error
+from search_spaces.errors import blame
 from search_spaces.settings.run import TASK, RunSettings, is_custom
 from search_spaces.user_code.importing import import_class
 from trainers.task_data import TaskData
@@ -17,7 +17,7 @@ _TASKS = {
     "regression": "trainers.tasks.regression:Regression",
     "markov": "trainers.tasks.markov:Markov",
 }
-_DATA = {"few_shot": "trainers.tasks.few_shot.data:Classes"}  # of those that read files
+_DATA = {"few_shot": "trainers.tasks.few_shot.data:FewShotData"}  # of those that read files
 
 
 def data_class(name: str) -> type[TaskData]:
@@ -32,7 +32,5 @@ def task_of(run: RunSettings, data: TaskData) -> "Task":
         built_in: type[Task] = pkgutil.resolve_name(_TASKS[name])
         return built_in.of(run, data)
     own: type[Task] = import_class(TASK, name, lambda kind: issubclass(kind, Task), "trainers.Task")
-    try:
+    with blame(f"{name}: making it"):
         return own.of(run, data)
-    except Exception as error:
-        raise InputError(f"{name}: making it raised {describe_error(error)}") from error

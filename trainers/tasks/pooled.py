@@ -17,7 +17,7 @@ from search_spaces.settings.task_description import LOSS
 from search_spaces.tasks.pooled import IWL, distance_to
 from trainers import numerics
 from trainers.task import Inputs, Probe, Scores, Task
-from trainers.transfer import joined
+from trainers.transfer import concatenate_batches
 
 _POOL_STREAM = 3  # beside those of a run, whose seed may be the pool's
 _MEMBERS_AT_ONCE, _SEQUENCES_AT_ONCE = 256, 16  # bound the memory of a posterior
@@ -104,7 +104,7 @@ class PoolTask(Task):
         """The predictors answer once, and every evaluation measures its distance to that."""
         plain = Probe(inputs)
         parts = plain._replace(batch_size=min(plain.batch_size, plain.size)).batches()
-        answers = joined([self.predictions(arrays, *shown) for shown, _ in parts])
+        answers = concatenate_batches([self.predictions(arrays, *shown) for shown, _ in parts])
         return Probe(Sequences(inputs, {name: a[: plain.size] for name, a in answers.items()}))
 
     def render(self, key: PRNGKeyArray, arrays: Pool, sequences: Sequences) -> Inputs:

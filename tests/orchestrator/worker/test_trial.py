@@ -23,7 +23,7 @@ from tests.trainers.short_runs import few_shot
 from trainers import checkpoint, memory
 from trainers.pack import Pack
 from trainers.problem import Problem
-from trainers.tasks.few_shot.data import Classes
+from trainers.tasks.few_shot.data import FewShotData
 from trainers.tasks.few_shot.sources.source import Gaussian
 
 
@@ -43,7 +43,7 @@ def trainer_for(out, schedule, runs):
     store = Store.at(out)
     with lock.hold(store) as token:
         pack = [Assignment(run, schedule.steps) for run in runs]
-        trainer = Trainer(Job(store, token, schedule, Classes(Gaussian()), [pack], None))
+        trainer = Trainer(Job(store, token, schedule, FewShotData(Gaussian()), [pack], None))
         trainer.assign(pack)
         yield trainer
 
@@ -242,7 +242,7 @@ def test_a_pack_too_large_for_its_device_is_split(plan, tmp_path, monkeypatch):
     store, pack = Store.at(tmp_path), [Assignment(run, 20) for run in runs]
     with lock.hold(store) as token:
         trainer = Trainer(
-            Job(store, token, schedule, Classes(Gaussian()), [pack], None, fit_to_memory=True)
+            Job(store, token, schedule, FewShotData(Gaussian()), [pack], None, fit_to_memory=True)
         )
         trainer.assign(pack)
         while not (report := trainer.advance()).done:

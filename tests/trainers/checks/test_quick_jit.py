@@ -28,8 +28,8 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def runs(monkeypatch):
     """Gains an entry whenever a program is really run."""
-    done, on_host = [], module._on_host
-    monkeypatch.setattr(module, "_on_host", lambda outputs: done.append(1) or on_host(outputs))
+    done, fetch = [], module.fetch
+    monkeypatch.setattr(module, "fetch", lambda outputs: done.append(1) or fetch(outputs))
     return done
 
 

@@ -15,7 +15,7 @@ from search_spaces.settings.run import ARCHITECTURES, RunSettings
 from tests.shared_files import ROOT
 from tests.trainers.short_runs import ON_IMAGES, SMALL, few_shot
 from trainers import kernels, numerics
-from trainers.optimizer import Hyper
+from trainers.optimizer import Hyperparameters
 from trainers.step import BATCH_AXIS, Program, initial_state, loss_and_gradients, state_shapes
 from trainers.tasks.few_shot.sequences import Sequences
 
@@ -81,7 +81,9 @@ def test_the_resnet_has_the_plain_values_gradients_and_statistics(name):
 def test_a_seed_gives_the_plain_initial_weights(name):
     run, *both = programs(IMAGES | {"model.arch": "transformer"}, name)
     initial = jax.jit(initial_state, static_argnums=0)
-    jax.tree.map(np.testing.assert_array_equal, *(initial(each, Hyper.of(run)) for each in both))
+    jax.tree.map(
+        np.testing.assert_array_equal, *(initial(each, Hyperparameters.of(run)) for each in both)
+    )
 
 
 @pytest.mark.parametrize("settings", [*({"model.arch": a} for a in ARCHITECTURES), IMAGES], ids=str)

@@ -14,7 +14,7 @@ from search_spaces.settings.schedule import Schedule
 from tests.trainers.short_runs import SMALL, few_shot
 from tests.trainers.tasks.every_task import small_task
 from trainers.problem import build_probe
-from trainers.scoring.lineage import Source, trace
+from trainers.scoring.lineage import Source, trace_lineage
 from trainers.scoring.rows import probe_rows, standard_error
 from trainers.tasks.few_shot.metrics import constant_scores
 
@@ -92,10 +92,12 @@ def test_sequences_that_cannot_be_traced_count_as_few_as_their_classes_allow(cla
 def test_repeats_of_independent_sequences_count_once_and_mixtures_rest_on_both():
     x = np.random.RandomState(0).normal(size=(50, 4, 3)).astype(np.float32)
     sources = {"fresh": Source((x,), None)}
-    assert len(np.unique(trace((np.tile(x[:5], (9, 1, 1)),), sources).units)) == 5
-    assert len(np.unique(trace((np.tile(x[:5], (9, 1, 1)),), {}).units)) == 5
-    assert trace((x[9:] + 0.01,), {"unused": Source((-x,), None)} | sources).origin == "fresh"
-    mixed = trace((np.hstack([x[1:, :2], x[:-1, 2:]]),), sources)
+    assert len(np.unique(trace_lineage((np.tile(x[:5], (9, 1, 1)),), sources).units)) == 5
+    assert len(np.unique(trace_lineage((np.tile(x[:5], (9, 1, 1)),), {}).units)) == 5
+    assert (
+        trace_lineage((x[9:] + 0.01,), {"unused": Source((-x,), None)} | sources).origin == "fresh"
+    )
+    mixed = trace_lineage((np.hstack([x[1:, :2], x[:-1, 2:]]),), sources)
     assert [len(set(a) & set(b)) for a, b in itertools.pairwise(mixed.units)] == [1] * 48
 
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterable
 from typing import Self
 
-from search_spaces.errors import InputError
+from search_spaces.errors import InputError, errors_from
 from search_spaces.settings.run import (
     GAUSSIAN,
     IMAGE_SIDE,
@@ -27,7 +27,7 @@ _CLASSES, _HELD_OUT = "data.classes", "data.holdout_classes"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Classes(TaskData):
+class FewShotData(TaskData):
     source: Source | None  # None is Omniglot, in a dry run that would have had to download it
     place: str = GAUSSIAN
     dry_run: bool = False
@@ -70,10 +70,8 @@ class Classes(TaskData):
             places = [self.place, *(s.source for s in past if s.fingerprint != self.fingerprint)]
             if self.dry_run and any(map(needs_download, places)):
                 continue
-            try:
+            with errors_from(origin):
                 self.inherited(data, past)
-            except InputError as error:
-                raise InputError(f"{origin}: {error}") from None
 
     def inherited(self, data: DataSettings, past: Past) -> Inherited:
         assert self.source is not None

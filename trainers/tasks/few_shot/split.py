@@ -34,17 +34,16 @@ class Split(NamedTuple):
 
 
 def split_classes(
-    source: Source | int, data: DataSettings, seen: np.ndarray | None = None
+    source: Source, data: DataSettings, seen: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each class's character and variant. Plain characters rank ahead of their variants.
 
-    `source` may be its number of characters. A Gaussian character is a place in the seed's stream.
+    A Gaussian character is a place in the seed's stream.
     """
     if isinstance(source, Gaussian):
         order = np.arange(data.holdout_classes + data.classes if seen is None else len(seen))
     else:
-        characters = source if isinstance(source, int) else len(source.counts)
-        order = np.random.RandomState([data.seed, SPLIT_STREAM]).permutation(characters)
+        order = np.random.RandomState([data.seed, SPLIT_STREAM]).permutation(len(source.counts))
     held = (order if seen is None else order[~seen[order]])[: data.holdout_classes]
     training = order[~np.isin(order, held)]
     sides = [(training, np.arange(data.classes)), (held, np.arange(len(held) * data.variants))]

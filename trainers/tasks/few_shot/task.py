@@ -24,7 +24,7 @@ from trainers.models.resnet import ResNet
 from trainers.task import Inputs, Probe, Scores, Task
 from trainers.task_data import TaskData
 from trainers.tasks.few_shot import metrics, probes
-from trainers.tasks.few_shot.data import Classes
+from trainers.tasks.few_shot.data import FewShotData
 from trainers.tasks.few_shot.dataset import Dataset, build_dataset, padded
 from trainers.tasks.few_shot.sequences import (
     GivenSequences,
@@ -49,7 +49,7 @@ class FewShot(Task):
     spelling: Spelling | None  # None where a label is one token
     # These reach the device as arrays, so runs that differ in nothing else compile once.
     settings: DataSettings = field(compare=False)
-    classes: Classes = field(compare=False, repr=False)
+    classes: FewShotData = field(compare=False, repr=False)
     past: Past = field(compare=False, repr=False)
 
     description = names.DESCRIPTION
@@ -57,7 +57,7 @@ class FewShot(Task):
 
     @classmethod
     def of(cls, run: RunSettings, data: TaskData) -> Self:
-        assert isinstance(data, Classes)
+        assert isinstance(data, FewShotData)
         settings, shape = run.data, item_shape(data.source, run.data)
         labels = settings.outputs, settings.novel_labels
         spelling = Spelling.of(settings) if settings.label_tokens > 1 else None

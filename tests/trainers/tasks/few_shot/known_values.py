@@ -17,7 +17,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from search_spaces.settings.run import RunSettings
 from tests.trainers.short_runs import few_shot
 from trainers.kernels import PLAIN
-from trainers.optimizer import Hyper
+from trainers.optimizer import Hyperparameters
 from trainers.step import Program, initial_state, loss_and_gradients
 from trainers.tasks.few_shot.sequences import Sequences
 
@@ -36,7 +36,7 @@ def two_layers(arch, changes=None):
 
 
 def _shapes(program, run):
-    return jax.eval_shape(lambda: initial_state(program, Hyper.of(run)))
+    return jax.eval_shape(lambda: initial_state(program, Hyperparameters.of(run)))
 
 
 def weight_shapes(run):

@@ -11,7 +11,7 @@ from tests.fake_omniglot import CHARACTERS
 from trainers.tasks.few_shot.dataset import build_dataset
 from trainers.tasks.few_shot.probes import build_probe
 from trainers.tasks.few_shot.sequences import SamplerSettings, Sequences, render, sample_training
-from trainers.tasks.few_shot.sources.source import Gaussian, Images, make_thumbnails
+from trainers.tasks.few_shot.sources.source import Gaussian, Images, Vectors, make_thumbnails
 from trainers.tasks.few_shot.split import orient, split_classes
 
 SIZE = 8000
@@ -24,6 +24,10 @@ def sample(source=None, size=SIZE, **settings):
     data = DataSettings(**{"features": 4, "variation": "single"} | settings)
     dataset = build_dataset(source or Gaussian(), data)
     return dataset, jax.device_get(sample_jit(KEY, dataset, SamplerSettings.of(data), size))
+
+
+def source_of(characters):
+    return Vectors("", np.ones(characters, int), np.zeros((characters, 1)))
 
 
 def plausible(counts, probabilities=None):
@@ -90,12 +94,14 @@ def test_the_holdout_is_fixed_and_shares_no_character_with_training(augment):
     variants = 8 if augment else 1
     holdouts = []
     for classes in (100, 1600 * variants):
-        characters, variant = split_classes(1623, DataSettings(classes=classes, augment=augment))
+        characters, variant = split_classes(
+            source_of(1623), DataSettings(classes=classes, augment=augment)
+        )
         assert len(set(zip(characters, variant, strict=True))) == classes + 23 * variants
         assert set(characters[:classes]).isdisjoint(characters[classes:])
         holdouts.append(characters[classes:].tolist())
     assert holdouts[0] == holdouts[1]
-    assert set(split_classes(1623, DataSettings(seed=1))[0][1600:]) != set(holdouts[0])
+    assert set(split_classes(source_of(1623), DataSettings(seed=1))[0][1600:]) != set(holdouts[0])
 
 
 def test_no_held_out_image_or_variant_of_one_reaches_training(images):
@@ -120,7 +126,7 @@ def test_an_item_is_that_drawing_of_that_class_with_white_at_one(images):
     data = DataSettings(classes=9, holdout_classes=3)
     classes, exemplars = np.array([[0, 4, 10]]), np.array([[0, 7, 19]])
     shown = render_jit(KEY, build_dataset(images, data), Sequences(classes, exemplars, classes))
-    characters = split_classes(CHARACTERS, data)[0][classes]
+    characters = split_classes(source_of(CHARACTERS), data)[0][classes]
     np.testing.assert_allclose(shown, images.pixels[20 * characters + exemplars] / 255, atol=1e-6)
 
 
@@ -143,14 +149,14 @@ def test_features_are_white_on_training_classes_and_blind_to_the_holdout(images)
     np.testing.assert_allclose(training.T @ training / len(training), np.eye(6), atol=1e-4)
 
     thumbnails = images.thumbnails.reshape(CHARACTERS, 20, 14, 14, 1).copy()
-    thumbnails[split_classes(CHARACTERS, data)[0][9:]] = 0
+    thumbnails[split_classes(source_of(CHARACTERS), data)[0][9:]] = 0
     blanked = Images("", images.counts, thumbnails.reshape(-1, 14, 14, 1), None)
     np.testing.assert_array_equal(build_dataset(blanked, data).items[: 9 * 20], training)
 
 
 def test_noise_on_features_is_what_noise_on_pixels_would_give(images):
     data = DataSettings(classes=9, holdout_classes=3, features=3, variation=0.5)
-    held = split_classes(CHARACTERS, data)[0][-1]
+    held = split_classes(source_of(CHARACTERS), data)[0][-1]
     noisy = 255 * 0.5 * np.random.RandomState(0).standard_normal((1500, 105, 105, 1))
     per_class = np.split(images.thumbnails, CHARACTERS)
     per_class[held] = make_thumbnails(noisy)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from search_spaces.errors import InputError
+from search_spaces.errors import InputError, errors_from
 from trainers.tasks.few_shot.sources.source import SPLITS, Vectors, fingerprint, pooling_note
 
 _LAYOUT = (
@@ -26,10 +26,8 @@ _FIX = "Save X, of (rows, features), and y, with a number or a name for each row
 def read_vectors(path: Path) -> Vectors:
     """An exemplar that is all NaN is padding, which lets one array hold unequal classes."""
     arrays = _read_arrays(path)
-    try:
+    with errors_from(path):
         arrays, notes = _by_class(arrays) if _has_labels(arrays) else (_classes(arrays), [])
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     if len({rows.shape[1] for rows in arrays.values()}) != 1:
         raise InputError(f"{path}: the classes are missing or differ in features. {_LAYOUT}")
 
