@@ -119,7 +119,7 @@ def _uninstalled_root(module: str) -> Path | None:
         spec = importlib.util.find_spec(top) if top not in ("", *OWN_PACKAGES) else None
     except (ImportError, ValueError):  # the latter for a module that was made in memory
         return None
-    paths = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    paths = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
     for path in filter(None, paths):
         root = Path(path).absolute().parent
         if not is_library(path) and _holds(root, module):
