@@ -70,3 +70,11 @@ def test_every_documented_name_imports():
     assert one_of_each_form <= shown.keys()
     assert any(name.endswith(".attention_figure") for name in shown)
     assert {name: page for name, page in shown.items() if not imports(name)} == {}
+
+
+def test_every_documented_path_exists():
+    texts = [text_of(path) for pattern in PAGES for path in ROOT.glob(pattern)]
+    source = "(?:analysis|orchestrator|search_spaces|tests|trainers)"
+    shown = {path for text in texts for path in re.findall(rf"`({source}/[\w./]*)`", text)}
+    assert "trainers/step.py" in shown
+    assert {path for path in shown if not (ROOT / path).exists()} == set()
