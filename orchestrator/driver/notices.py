@@ -19,6 +19,7 @@ def notices(agenda: Agenda) -> list[str]:
         *_lost_files(agenda),
         *_steps_missed(agenda),
         *_unequal_draws(agenda),
+        *_edits_between_stages(agenda),
     ]
 
 
@@ -123,4 +124,12 @@ def _unequal_draws(agenda: Agenda) -> Iterator[str]:
         yield (
             f"search.draws: some seeds have {most} draws and others get {search.draws}. Scores are "
             f"compared on the draws that all seeds have. Set search.draws={most} to even them out."
+        )
+
+
+def _edits_between_stages(agenda: Agenda) -> Iterator[str]:
+    if edited := list(agenda.plan.edited_since_parents):
+        yield (
+            f"start.store: {_listed(edited)} has changed since it trained the parents. Their "
+            "weights go on under the new text, so the scores may jump at the first step."
         )

@@ -21,6 +21,7 @@ from search_spaces.search.draws import draw
 from search_spaces.search.plan import Run, cell_key, extreme_runs, make_run, plan_runs
 from search_spaces.settings.growth import forbidden_changes, grow, with_extent
 from search_spaces.settings.run import RunSettings
+from search_spaces.settings.start import Start
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import RAREST
 from search_spaces.user_code.finding import find_code
@@ -42,6 +43,7 @@ class Plan:
     manifest: Manifest  # what the store will hold
     selection: Selection | None = None
     parent_stores: Sequence[Store] = ()  # where the checkpoints of `start` may be
+    edited_since_parents: Sequence[str] = ()  # files of `code`, if this command found parents
 
 
 Planner = Callable[..., Plan]  # `make_plan`, still to be given the store
@@ -87,6 +89,7 @@ def make_plan(
     )
     draws = draw(sweep, manifest.draws)
     runs = plan_runs(sweep, draws, fingerprint, manifest.proposals)
+    edited: list[str] = []
     if sweep.start:
         chosen = original.select(sweep, runs, fingerprint) if original else None
         settings = (run.settings for run in (chosen.runs if chosen else runs))
@@ -94,6 +97,7 @@ def make_plan(
         start = known.sweep.start if known and not anew else None
         held = map(RunSettings.of_row, held_runs(store, stored))
         sweep = with_parents(sweep, settings, start, held)
+        edited = _edited_since_parents(sweep, start, code)
         runs = plan_runs(sweep, draws, fingerprint, manifest.proposals)
     selection = original.select(sweep, runs, fingerprint) if original else None
     runs = selection.runs if selection else runs
@@ -109,7 +113,7 @@ def make_plan(
     manifest = manifest.model_copy(update={"sweep": whole, "draws": draws, "draws_asked": asked})
     manifest = with_digests(manifest, runs, data, code, store, original)
     stores += [Store.at(sweep.start.store)] if sweep.start else []
-    return Plan(sweep, runs, data, code, stored, manifest, selection, stores)
+    return Plan(sweep, runs, data, code, stored, manifest, selection, stores, edited)
 
 
 def _inherited_labels(
@@ -124,6 +128,16 @@ def _inherited_labels(
     with storage_errors(parents := Store.at(draft.start.store)):
         parent = parents.read_manifest()
     return RAREST if parent and parent.sweep.schedule.eval_labels == RAREST else None
+
+
+def _edited_since_parents(sweep: Sweep, known: Start | None, code: UserCode) -> list[str]:
+    """Where all parents were known before, their store is not read, since it may be gone."""
+    assert sweep.start is not None
+    if not code.files or (known and known.parents == sweep.start.parents):
+        return []
+    with storage_errors(parents := Store.at(sweep.start.store)):
+        theirs = parents.require_manifest().sources
+    return [name for name, text in code.files.items() if theirs.get(name, text) != text]
 
 
 def _new_manifest(sweep: Sweep, fingerprint: str, original: Original | None) -> Manifest:

@@ -11,7 +11,12 @@ from flax import serialization
 
 import analysis
 from analysis.report.overview import settings_held
+from analysis.store.files import Store
+from orchestrator.driver.agenda import Agenda
+from orchestrator.driver.notices import notices
+from orchestrator.driver.planning import make_plan
 from search_spaces.errors import InputError
+from search_spaces.files.loading import read_sweep
 from tests.commands import metrics, runs, write_tiny
 from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
 from trainers import checkpoint
@@ -50,6 +55,21 @@ def test_with_nothing_changed_a_run_equals_its_parent(step, file, parent, tmp_pa
     assert {key[1] for key in values} == {step, 40, 60, 80}
     shared = {k: v for k, v in values.items() if k[1] > 40 or (k[1] == 40 and k[2] != "train")}
     assert shared.items() <= metrics(parent).items()
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_stage_says_if_its_code_is_not_its_parents(edited, parent, tmp_path):
+    text = "def same(probe, random):\n    return probe()\n"
+    copy = shutil.copytree(parent, tmp_path / "parent")
+    manifest = Store.at(copy).require_manifest()
+    recorded = manifest.model_copy(update={"sources": {"staged.py": text}})
+    (copy / "manifest.json").write_bytes(recorded.to_bytes())
+    (tmp_path / "staged.py").write_text(text + "# A remark\n" * edited)
+    sets = [f"start.store={copy}", "steps=100", "probes=['staged:same']"]
+    store = Store.at(tmp_path / "out")
+    plan = make_plan(read_sweep(str(write_tiny(tmp_path)), sets=sets), store)
+    said = " ".join(notices(Agenda(plan, store)))
+    assert ("staged.py has changed since it trained the parents" in said) == edited
 
 
 def test_the_new_store_stands_alone(file, parent, tmp_path, monkeypatch):
