@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from trainers.models.recurrent import RecurrentStack, RNNLayer
+from trainers.kernels.cpu.recurrent import CpuRNNLayer
+from trainers.models.recurrent import RecurrentStack
 from trainers.tasks.regression import Regression
 
 POOL_SEED = "pool_seed.txt"
@@ -20,5 +21,5 @@ class CopiedRegression(Regression):
 
 
 class CopiedRNN(RecurrentStack):
-    layer: type = RNNLayer
+    layer: type = CpuRNNLayer  # as the built-in trains here; the plain layer rounds otherwise
     depth: int = 1
