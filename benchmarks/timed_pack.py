@@ -13,8 +13,7 @@ import numpy as np
 from trainers import memory
 from trainers.pack import Pack, RunSettings
 from trainers.problem import Problem, Schedule
-from trainers.tasks import task_of
-from trainers.tasks.few_shot.data import FewShotData
+from trainers.tasks import data_class, task_of
 from trainers.tasks.few_shot.sources import omniglot
 from trainers.tasks.few_shot.sources.loading import open_source
 from trainers.tasks.few_shot.sources.source import IMAGE_SIDE, Gaussian, Images, Source
@@ -33,9 +32,8 @@ def source_for(run: RunSettings, data: str | None) -> Source:
 
 
 def problem_for(run: RunSettings, data: str | None) -> Problem:
-    return Problem.build(
-        task_of(run, FewShotData(source_for(run, data))), Schedule(eval_sequences=2)
-    )
+    classes = data_class(run.task.name)(source_for(run, data))
+    return Problem.build(task_of(run, classes), Schedule(eval_sequences=2))
 
 
 def advance(pack: Pack, steps: int) -> None:
