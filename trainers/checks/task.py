@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -10,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
-from scipy.special import gammaln
 
 from search_spaces.errors import InputError, blame, errors_from
 from search_spaces.settings.run import ModelSettings, RunSettings
@@ -294,7 +294,7 @@ def _copies(
         rows = scored[:, *place]
         target = targets[rows, *place].astype(np.float64)
         counts = np.unique(target, return_counts=True)[1]
-        if gammaln(len(target) + 1) - gammaln(counts + 1).sum() < _LEAST_SURPRISE:
+        if math.lgamma(len(target) + 1) - sum(map(math.lgamma, counts + 1)) < _LEAST_SURPRISE:
             continue
         target, centred = target - target.mean(), columns[rows] - columns[rows].mean(axis=0)
         norms = np.linalg.norm(centred, axis=0) * np.linalg.norm(target)
