@@ -10,8 +10,9 @@ OFFLINE ?=
 sweep: .venv/installed
 	$(BIN)/python -m orchestrator.sweep arch_compare --confirm 3 $(ARGS)
 
+# One worker more than two cores, since many tests wait for a command or a browser.
 test: install
-	$(OFFLINE) $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(OFFLINE) $(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
 
 test-slow: install
 	bash tests/prepare_installs.sh

@@ -1,3 +1,4 @@
+import gc
 import os
 import platform
 import sys
@@ -22,6 +23,9 @@ settings.load_profile("quick")
 
 # Most tests compile much and run little. These compile in a third of the time, to slower code.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
+
+# Tracing makes millions of objects, nearly all of which are freed without the collector.
+gc.set_threshold(100_000)
 
 # No test may ask a cloud's metadata address anything, whoever starts Ray or opens a bucket.
 NO_LOOK_UPS = {

@@ -14,6 +14,7 @@ from tests.commands import metrics, run, runs, sets
 from tests.shared_files import ROOT
 
 
+@pytest.mark.slow
 def test_an_architecture_beside_its_sweep_file(tmp_path):
     folder = shutil.copytree(ROOT / "examples/own_architecture", tmp_path / "my project")
     out, model = tmp_path / "out", folder / "my_models.py"

@@ -123,6 +123,6 @@ def test_the_how_to_leads_to_a_report(tmp_path):
     (tmp_path / "my_tasks.py").write_text(code.replace("[:, :-1, None]", "[:, 1:, None]"))
     assert "leaks the target" in run("levels.yaml", cwd=tmp_path, expect=2)
     (tmp_path / "my_tasks.py").write_text(code)
-    output = run("levels.yaml", "--max-concurrent", 1, cwd=tmp_path)
+    output = run("levels.yaml", "--local", cwd=tmp_path)
     assert "supported: A large pool" in output
     assert (tmp_path / re.search(r"`(results/.*?)`", how_to)[1]).is_file()

@@ -44,6 +44,15 @@ OTHER_VALUES = {
     "precision": "bfloat16",
     "seed": 1,
 }
+# One of each kind, and those that compile nothing new. The others take five seconds each.
+QUICK = {
+    "data.zipf",
+    "model.width",
+    "optimizer.b1",
+    "optimizer.max_lr",
+    "optimizer.warmup_steps",
+    "seed",
+}
 SHALLOW = {"model.depth": 1, "data.context": 3, "data.burst": 1, "optimizer.warmup_steps": 1.5}
 
 
@@ -64,7 +73,10 @@ def test_no_run_setting_is_left_out_below():
     assert all((RUN_DEFAULTS | SMALL | SHALLOW)[key] != new for key, new in OTHER_VALUES.items())
 
 
-@pytest.mark.parametrize("key", OTHER_VALUES)
+@pytest.mark.parametrize(
+    "key",
+    [key if key in QUICK else pytest.param(key, marks=pytest.mark.slow) for key in OTHER_VALUES],
+)
 def test_every_run_setting_changes_the_outcome(key):
     assert training_loss({key: OTHER_VALUES[key]}) != pytest.approx(unchanged(), rel=1e-5)
 
@@ -75,6 +87,7 @@ def test_the_end_of_the_decay_changes_the_outcome():
     assert early != pytest.approx(late, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_augmentation_changes_the_outcome(images):
     plain = ON_IMAGES | {"data.classes": 4, "data.labels": 4}
     first, second = (start(plain | {"data.augment": on}, images) for on in (False, True))

@@ -271,6 +271,7 @@ def test_built_in_code_makes_no_nan_that_would_hide_the_users(task, arch, monkey
     assert {row["status"] for row in runs("out")} == {"finished"}
 
 
+@pytest.mark.slow
 def test_a_batch_is_shared_although_jax_has_started_with_one_cpu():
     jax.devices()
     run_sweep(write_tiny("."), out="out", local=True, devices_per_run=2, overrides={"steps": 20})

@@ -143,6 +143,7 @@ def test_a_failed_download_points_to_the_flag(served, spoil, cause):
         open_source("omniglot")
 
 
+@pytest.mark.slow
 @needs_shared
 def test_the_real_omniglot():
     images = open_source(str(SHARED / "omniglot"), write_cache=False)

@@ -74,7 +74,8 @@ def test_the_cpu_layers_match_in_float32(arch):
 
 @needs_shared
 @pytest.mark.parametrize(
-    "arch", ["lstm", "rnn", pytest.param("transformer", marks=pytest.mark.slow)]
+    "arch",
+    ["lstm", *(pytest.param(arch, marks=pytest.mark.slow) for arch in ("rnn", "transformer"))],
 )
 def test_the_plain_layers_match_in_float64(arch):
     """One ReLU's input is 5e-7 here. In float32 these layers round it to either side of zero,
