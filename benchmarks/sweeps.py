@@ -1,11 +1,11 @@
 """Whole commands, each from an empty compilation cache.
 
 python -m benchmarks.sweeps [baseline] [scaling] [full] [--draws N]
+python -m benchmarks.sweeps --beside CHECKOUT [--draws N]
 """
 
 import argparse
 import contextlib
-import os
 import tempfile
 import time
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import NamedTuple
 import psutil
 
 from tests.commands import Command, sets, write_tiny
+from tests.shared_files import ROOT
 
 
 class Cost(NamedTuple):
@@ -25,11 +26,16 @@ class Cost(NamedTuple):
         return f"{self.seconds:,.0f} s, driver {self.megabytes:,.0f} MB; {self.remarks}"
 
 
-def timed(*arguments: object, module: str = "orchestrator.sweep") -> Cost:
+def timed(*arguments: object, module: str = "orchestrator.sweep", checkout: Path = ROOT) -> Cost:
     began, peak = time.monotonic(), 0
     with (
         tempfile.TemporaryDirectory() as cache,
-        Command(*arguments, module=module, env=os.environ | {"ICL_SWEEP_CACHE": cache}) as command,
+        Command(
+            *arguments,
+            module=module,
+            cwd=checkout,
+            prefix=["env", f"PYTHONPATH={checkout}", f"ICL_SWEEP_CACHE={cache}"],
+        ) as command,
     ):
         while command.process.poll() is None:
             with contextlib.suppress(psutil.Error):
@@ -48,6 +54,13 @@ def baseline(folder: Path, draws: int) -> None:
     print(f"  ours      {ours}")
     theirs = timed(draws, folder / "baseline", module="benchmarks.baseline_sweep")
     print(f"  baseline  {theirs}\n  ratio     {theirs.seconds / ours.seconds:.2f}x")
+
+
+def beside(folder: Path, draws: int, other: Path) -> None:
+    print(f"Laptop arch_compare with {draws} draws")
+    for name, checkout in {"ours": ROOT, "theirs": other.resolve()}.items():
+        options = ["--out", folder / name, *sets(f"search.draws={draws}")]
+        print(f"  {name:<9} {timed('arch_compare', *options, checkout=checkout)}", flush=True)
 
 
 def scaling(folder: Path, draws: int) -> None:
@@ -72,8 +85,11 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (baseline, scaling, full)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts), help="by default, all")
-    parser.add_argument("--draws", type=int, default=5, help="for the comparison with the baseline")
+    parser.add_argument("--draws", type=int, default=5, help="for the comparisons")
+    parser.add_argument("--beside", type=Path, help="another checkout to compare with")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for name in options.parts or parts:
+        if options.beside:
+            beside(Path(scratch), options.draws, options.beside)
+        for name in options.parts or ([] if options.beside else parts):
             parts[name](Path(scratch), options.draws)
