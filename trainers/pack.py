@@ -1,6 +1,7 @@
 """Training a pack: one run, or several of one shape under `vmap`."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -17,7 +18,15 @@ from trainers.optimizer import Hyperparameters
 from trainers.problem import Problem
 from trainers.scoring.rows import HeadRow, MetricRow, mean_rows
 from trainers.scoring.scorer import Compiler, Scorer
-from trainers.step import Program, State, initial_state, score_batch, train_until, training_batch
+from trainers.step import (
+    Program,
+    State,
+    initial_state,
+    score_batch,
+    train_pack_until,
+    train_until,
+    training_batch,
+)
 from trainers.task import Probe, Sequences
 from trainers.transfer import fetch, place, replicated
 
@@ -34,14 +43,25 @@ class _Compiled(NamedTuple):
     scoring: Compiler
 
 
-@functools.cache
-def _compile(program: Program, own_class: object, packed: bool) -> _Compiled:
-    def build(function: Callable[..., Any], *axes: int | None) -> Callable[..., Any]:
-        bound = functools.partial(function, program)
-        mapped = jax.vmap(bound, axes) if packed else bound
-        return numerics.jit(mapped, out_shardings=replicated(program.mesh))
+def runs_to_a_batch(runs: Sequence[RunSettings]) -> int | None:
+    """How many neighbours in a pack share each batch, or None for a run alone."""
+    rows = [len(list(row)) for _, row in itertools.groupby(run.seed for run in runs)]
+    return math.gcd(*rows) if len(runs) > 1 else None
 
-    return _Compiled(build(initial_state, 0), build(train_until, 0, 0, None, None), Compiler())
+
+def training_loop(program: Program, sharing: int | None) -> Callable[..., State]:
+    """Takes a pack's state and hyperparameters, the task's arrays, and the step to reach."""
+    if sharing is None:
+        return functools.partial(train_until, program)
+    return functools.partial(train_pack_until, program, sharing)
+
+
+@functools.cache
+def _compile(program: Program, own_class: object, sharing: int | None) -> _Compiled:
+    jit = functools.partial(numerics.jit, out_shardings=replicated(program.mesh))
+    start = functools.partial(initial_state, program)
+    starts = start if sharing is None else jax.vmap(start)
+    return _Compiled(jit(starts), jit(training_loop(program, sharing)), Compiler())
 
 
 class Pack:
@@ -54,7 +74,7 @@ class Pack:
         self._problem = problem
         self._has_compiled = False
         self._program = Program.of(runs[0], problem.task, mesh).with_kernels()
-        self._compiled = _compile(self._program, own_class(runs[0].model), packed=self._size > 1)
+        self._compiled = _compile(self._program, own_class(runs[0].model), runs_to_a_batch(runs))
         self._hyper = self._join([Hyperparameters.of(run) for run in runs])
         self._state: State = self._compiled.initial_state(self._hyper)
 

@@ -152,10 +152,17 @@ def loss_and_gradients(
     return scores, gradients, batch_stats
 
 
-def train_step(program: Program, state: State, hyper: Hyperparameters, arrays: Arrays) -> State:
-    step = state.step + 1
-    batch = training_batch(program, arrays, hyper.seed, step)
-    dropout_key = jax.random.fold_in(_stream(hyper.seed, _DROPOUT_STREAM), step)
+def train_step(
+    program: Program,
+    state: State,
+    hyper: Hyperparameters,
+    arrays: Arrays,
+    seed: ArrayLike,
+    step: Array,
+) -> State:
+    """The seed and the step stand apart, since runs that share them share their batch."""
+    batch = training_batch(program, arrays, seed, step)
+    dropout_key = jax.random.fold_in(_stream(seed, _DROPOUT_STREAM), step)
     scores, gradients, batch_stats = loss_and_gradients(program, state, arrays, batch, dropout_key)
     updates, optimizer = make_optimizer(hyper).update(gradients, state.optimizer, state.params)
     params = optax.apply_updates(state.params, updates)
@@ -176,10 +183,42 @@ def train_until(
 ) -> State:
     """The bound is traced, so every step runs the same code however a run is cut into pieces."""
     return jax.lax.while_loop(
-        lambda state: (state.step < until) & ~state.diverged,
-        lambda state: train_step(program, state, hyper, arrays),
+        lambda state: _is_behind(state, until),
+        lambda state: train_step(program, state, hyper, arrays, hyper.seed, state.step + 1),
         state,
     )
+
+
+def train_pack_until(
+    program: Program,
+    sharing: int,
+    states: State,
+    hypers: Hyperparameters,
+    arrays: Arrays,
+    until: ArrayLike,
+) -> State:
+    """`train_until` for runs along a leading axis, of which each `sharing` in a row have one seed.
+
+    The loop is outside the `vmap`, so such runs take each step together, on one batch. Those that
+    are furthest behind go first, and the others keep their state meanwhile.
+    """
+
+    def if_next(state: State, hyper: Hyperparameters, seed: Array, step: Array) -> State:
+        is_next = (state.step + 1 == step) & ~state.diverged
+        after = train_step(program, state, hyper, arrays, seed, step)
+        kept: State = jax.tree.map(lambda new, old: jnp.where(is_next, new, old), after, state)
+        return kept
+
+    def advance(states: State) -> State:
+        step = jnp.where(states.diverged, until, states.step).min() + 1
+        of_seed = jax.vmap(if_next, (0, 0, None, None))
+        seeds = jnp.asarray(hypers.seed)[:, 0]
+        return jax.vmap(of_seed, (0, 0, 0, None))(states, hypers, seeds, step)
+
+    states, hypers = jax.tree.map(lambda x: x.reshape(-1, sharing, *x.shape[1:]), (states, hypers))
+    states = jax.lax.while_loop(lambda states: _is_behind(states, until).any(), advance, states)
+    in_a_row: State = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), states)
+    return in_a_row
 
 
 def score_batch(
@@ -208,6 +247,10 @@ def activations_on_batch(
 ) -> dict[str, Array]:
     inputs = _inputs(program, arrays, sequences, noise_key)
     return program.apply_with_taps(state, *inputs, edits=edits or {})[1]
+
+
+def _is_behind(state: State, until: ArrayLike) -> Array:
+    return (state.step < until) & ~state.diverged
 
 
 def _stream(seed: ArrayLike, stream: int) -> PRNGKeyArray:

@@ -1,7 +1,5 @@
 """The training step becomes a program for a TPU and for a GPU. Neither is here to run it."""
 
-import functools
-
 import jax
 import numpy as np
 import pytest
@@ -9,7 +7,8 @@ import pytest
 from search_spaces.settings.run import ARCHITECTURES, BUILT_IN_TASKS, DEFAULT_TASK, RunSettings
 from tests.trainers.short_runs import ON_IMAGES, SMALL, few_shot
 from trainers.optimizer import Hyperparameters
-from trainers.step import Program, state_shapes, train_until
+from trainers.pack import training_loop
+from trainers.step import Program, state_shapes
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 from trainers.tasks.few_shot.sources.source import Images
@@ -22,10 +21,9 @@ def lower(settings, source=None, pack=2):
     run = RunSettings.from_dotted(settings | {"model.depth": 1})
     task = few_shot(run, source) if run.task.name == DEFAULT_TASK else task_of(run, TaskData())
     program = Program.of(run, task)
-    step = functools.partial(train_until, program)
+    step = training_loop(program, pack if pack > 1 else None)
     own = state_shapes(program, run), jax.eval_shape(lambda: Hyperparameters.of(run))
     if pack > 1:
-        step = jax.vmap(step, (0, 0, None, None))
         own = jax.tree.map(lambda x: jax.ShapeDtypeStruct((pack, *x.shape), x.dtype), own)
     export = jax.export.export(jax.jit(step), platforms=["tpu", "cuda"])
     module = export(*own, jax.eval_shape(task.arrays), 1).mlir_module()
