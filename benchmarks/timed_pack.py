@@ -47,16 +47,13 @@ def main(settings: dict[str, object], data: str | None, size: int, plain: bool) 
     on_cpu = jax.default_backend() == "cpu"
     if on_cpu:
         memory.reuse_host_memory()
-    if plain:
-        from trainers import kernels
-
-        kernels.choose = lambda mesh: kernels.PLAIN
+    options = {"plain_kernels": True} if plain else {}  # which a release does not take
     clock = time.process_time if on_cpu else time.perf_counter  # others may share the core
     run = RunSettings.from_dotted(settings)
     problem, pack = problem_for(run, data), None
     for line in sys.stdin:
         began = clock()
-        pack = pack or Pack([run] * size, problem)
+        pack = pack or Pack([run] * size, problem, **options)
         advance(pack, int(line))
         print(clock() - began, flush=True)
 

@@ -44,6 +44,7 @@ def run_sweep(
     runs_per_trial: int | None = None,
     max_concurrent: int | None = None,
     no_dashboard: bool = False,
+    plain_kernels: bool = False,
 ) -> Results | Any:  # not `| None`, which every typed caller would have to rule out
     """Run, resume or extend a sweep as `icl-sweep run` does, and return its results.
 
@@ -75,6 +76,7 @@ def run_sweep(
         runs_per_trial=runs_per_trial,
         max_concurrent=max_concurrent,
         no_dashboard=no_dashboard,
+        plain_kernels=plain_kernels,
     )
     outcome = (_run_here if local else _run_apart)(request, inline.code)
     if outcome and outcome.failures:

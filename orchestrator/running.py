@@ -49,6 +49,7 @@ class Request(NamedTuple):
     runs_per_trial: int | None
     max_concurrent: int | None
     no_dashboard: bool
+    plain_kernels: bool
 
 
 def run_request(request: Request, console: Console, *, owns_process: bool) -> Outcome | None:
@@ -99,6 +100,7 @@ def _executor(
         runs_per_trial=request.runs_per_trial,
         max_concurrent=request.max_concurrent,
         no_dashboard=request.no_dashboard,
+        plain_kernels=request.plain_kernels,
     )
     if not request.local:
         return ray_executor(execution, console.print)

@@ -116,6 +116,14 @@ def run(
             help="Start Ray without its dashboard, which is quicker. Or $ICL_SWEEP_NO_DASHBOARD=1.",
         ),
     ] = False,
+    plain_kernels: Annotated[
+        bool,
+        typer.Option(
+            "--plain-kernels",
+            help="Train and score with the plain models, in case our kernels are slower on your "
+            "device. Results change only by rounding.",
+        ),
+    ] = False,
 ) -> None:
     """Run, resume or extend a sweep, then write its report."""
     with exit_statuses():
@@ -142,6 +150,7 @@ def run(
             runs_per_trial=runs_per_trial,
             max_concurrent=max_concurrent,
             no_dashboard=no_dashboard,
+            plain_kernels=plain_kernels,
         )
         outcome = run_request(request, make_console(), owns_process=True)
         if outcome and outcome.failures:

@@ -13,7 +13,8 @@ DISABLE_JIT, DEBUG_NANS = "jax_disable_jit", "jax_debug_nans"
 
 FLAGS: dict[str, Any] = {
     "jax_enable_x64": False,
-    "jax_default_matmul_precision": None,
+    # So runs share their probes and baselines, whatever a model gets from `matmul_precision`.
+    "jax_default_matmul_precision": "highest",
     "jax_default_prng_impl": "threefry2x32",
     "jax_threefry_partitionable": True,
     "jax_random_seed_offset": 0,
@@ -57,6 +58,13 @@ def pinned() -> Iterator[None]:
                 stack.callback(jax.config.update, name, theirs)
                 jax.config.update(name, value)
         yield
+
+
+def matmul_precision(setting: str) -> contextlib.AbstractContextManager[object]:
+    """For the products that are traced in the block, and name no precision of their own."""
+    block: contextlib.AbstractContextManager[object]
+    block = jax.default_matmul_precision(None if setting == "default" else setting)
+    return block
 
 
 def debugging_flags() -> set[str]:

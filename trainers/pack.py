@@ -68,12 +68,17 @@ class Pack:
     """Runs that differ only in optimizer settings and seed. They may be at different steps."""
 
     def __init__(
-        self, runs: Sequence[RunSettings], problem: Problem, mesh: Mesh | None = None
+        self,
+        runs: Sequence[RunSettings],
+        problem: Problem,
+        mesh: Mesh | None = None,
+        plain_kernels: bool = False,
     ) -> None:
         self._size = len(runs)
         self._problem = problem
         self._has_compiled = False
-        self._program = Program.of(runs[0], problem.task, mesh).with_kernels()
+        plain = Program.of(runs[0], problem.task, mesh)
+        self._program = plain if plain_kernels else plain.with_kernels()
         self._compiled = _compile(self._program, own_class(runs[0].model), runs_to_a_batch(runs))
         self._hyper = self._join([Hyperparameters.of(run) for run in runs])
         self._state: State = self._compiled.initial_state(self._hyper)
@@ -86,6 +91,10 @@ class Pack:
     @states.setter
     def states(self, states: Sequence[State]) -> None:
         self._state = self._join(states)
+
+    @property
+    def kernels(self) -> str:
+        return self._program.kernels
 
     @property
     def steps(self) -> list[int]:

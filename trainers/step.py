@@ -35,11 +35,13 @@ class Program:
     precision: str
     mesh: Mesh | None = None  # the devices that share each batch
     kernels: str = kernels.PLAIN
+    matmul_precision: str = "default"
 
     @classmethod
     def of(cls, run: RunSettings, task: Task, mesh: Mesh | None = None) -> "Program":
         """With the plain model, which takes every JAX transformation."""
-        return cls(task, run.model, run.batch_size, run.precision, mesh)
+        products = run.matmul_precision
+        return cls(task, run.model, run.batch_size, run.precision, mesh, matmul_precision=products)
 
     def with_kernels(self) -> "Program":
         """As runs are trained and scored on this process's device, which it opens."""
@@ -63,7 +65,9 @@ class Program:
             (state.params, inputs),
         )
         variables = {"params": params, "batch_stats": state.batch_stats}
-        return self.network(training, taps).apply(variables, self.task.predict, *inputs, **options)
+        network = self.network(training, taps)
+        with numerics.matmul_precision(self.matmul_precision):
+            return network.apply(variables, self.task.predict, *inputs, **options)
 
     def apply_with_taps(
         self, state: "State", *inputs: Array, edits: Edits
@@ -148,7 +152,9 @@ def loss_and_gradients(
         scores = _as_float32(program.task.score(arrays, sequences, _as_float32(outputs)))
         return scores[LOSS].mean(), (scores, updated["batch_stats"])
 
-    gradients, (scores, batch_stats) = jax.grad(mean_loss, has_aux=True)(state.params)
+    # A hand-written gradient is traced after `apply` has returned.
+    with numerics.matmul_precision(program.matmul_precision):
+        gradients, (scores, batch_stats) = jax.grad(mean_loss, has_aux=True)(state.params)
     return scores, gradients, batch_stats
 
 

@@ -119,6 +119,7 @@ STRETCHES_SCHEMA = pa.schema(
         "devices": pa.int64(),  # that shared each batch
         "pack_size": pa.int64(),
         "versions": pa.map_(pa.string(), pa.string()),
+        "kernels": pa.string(),  # the set that was chosen, or `plain`. Null in format 2
     }
 )
 

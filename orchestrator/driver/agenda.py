@@ -22,7 +22,7 @@ from orchestrator.driver.packing import make_packs, pack_size, step_cost
 from orchestrator.driver.parents import copy_parents
 from orchestrator.driver.planning import Plan
 from orchestrator.driver.waves import Waves
-from orchestrator.hosts.placement import Placement
+from orchestrator.hosts.placement import Execution, Placement
 from orchestrator.worker.job import Assignment, Job
 from search_spaces.search.plan import Run, make_run, plan_runs
 from search_spaces.settings.growth import with_extent
@@ -93,10 +93,8 @@ class Agenda:
         assignments = [Assignment(run, rows[run.run_id]["steps"]) for run in runs]
         return make_packs(self.sweep, assignments, rows, size, slots)
 
-    def next_job(
-        self, writer: Writer, placement: Placement, runs_per_trial: int | None
-    ) -> Job | None:
-        runs = self.to_train
+    def next_job(self, writer: Writer, placement: Placement, execution: Execution) -> Job | None:
+        runs, runs_per_trial = self.to_train, execution.runs_per_trial
         thresholds = self.plan.selection.pruning_thresholds if self.plan.selection else {}
         if self._waves and not all(run.confirms for run in runs):
             thresholds = self._waves.ready_runs(self.manifest)
@@ -124,6 +122,7 @@ class Agenda:
             pruning_thresholds=thresholds | self.ledger.pruned_again,
             device="cpu" if placement.simulated else placement.device,
             devices=placement.devices,
+            plain_kernels=execution.plain_kernels,
         )
 
     def _store_plan(self, writer: Writer) -> None:

@@ -73,7 +73,7 @@ def estimate(
     then = packs_by_shape(agenda.to_confirm, size)
     shapes = {_key(pack): [run.settings for run, _ in pack] for pack in packs + then}
 
-    arguments = list(shapes.values()), data, schedule
+    arguments = list(shapes.values()), data, schedule, execution.plain_kernels
     if local:
         with plan.code.importable(), local.on_its_device():
             timed = [_time(*arguments, local.mesh)]
@@ -150,17 +150,22 @@ def _time_as_a_worker(
     packs: Sequence[Sequence[RunSettings]],
     data: TaskData,
     schedule: Schedule,
+    plain_kernels: bool,
     placement: Placement,
     sources: Mapping[str, str],
 ) -> list[Timing]:
     from orchestrator.worker.devices import open_devices
 
     with UserCode(sources).importable(), intercepted([]):  # the checks' prints are the ones shown
-        return _time(packs, data, schedule, open_devices(placement, dry_run=True))
+        return _time(packs, data, schedule, plain_kernels, open_devices(placement, dry_run=True))
 
 
 def _time(
-    packs: Sequence[Sequence[RunSettings]], data: TaskData, schedule: Schedule, mesh: "Mesh | None"
+    packs: Sequence[Sequence[RunSettings]],
+    data: TaskData,
+    schedule: Schedule,
+    plain_kernels: bool,
+    mesh: "Mesh | None",
 ) -> list[Timing]:
     from trainers import memory
     from trainers.pack import Pack
@@ -176,7 +181,8 @@ def _time(
         )
         # A rate that cannot diverge, since a run that does stops taking steps.
         gentle = runs[0].optimizer.model_copy(update={"max_lr": 1e-5})
-        pack = Pack([runs[0].model_copy(update={"optimizer": gentle})] * size, problem, mesh)
+        members = [runs[0].model_copy(update={"optimizer": gentle})] * size
+        pack = Pack(members, problem, mesh, plain_kernels)
         pack.compile()
         compiled, steps = time.monotonic(), 0
         while (trained := time.monotonic()) - compiled < _TIMED_SECONDS:

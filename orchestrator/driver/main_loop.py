@@ -138,8 +138,7 @@ class _Driver:
         self._agenda.update(self._writer)
         if expected and not self._agenda.to_confirm:  # they have rows now, and would count twice
             self._publish("training")
-        runs_per_trial = self._executor.execution.runs_per_trial
-        return self._agenda.next_job(self._writer, placement, runs_per_trial)
+        return self._agenda.next_job(self._writer, placement, self._executor.execution)
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, tuple):

@@ -25,7 +25,8 @@ def step_cost(run: RunSettings) -> float:
 
 def shape_of(run: RunSettings) -> Hashable:
     """Runs of one shape differ only in values that are traced."""
-    return run.problem, run.model, run.batch_size, run.precision, run.optimizer.shape
+    precisions = run.precision, run.matmul_precision
+    return run.problem, run.model, run.batch_size, precisions, run.optimizer.shape
 
 
 def pack_size(asked: int | None, device: str, runs: int, slots: int) -> int:

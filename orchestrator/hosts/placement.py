@@ -28,6 +28,7 @@ class Execution:
     devices_per_run: int = 1
     dashboard: bool = True
     simulate: bool = False  # reserve accelerators, but compute on CPUs
+    plain_kernels: bool = False
 
     @classmethod
     def of_options(
@@ -40,6 +41,7 @@ class Execution:
         runs_per_trial: int | None,
         max_concurrent: int | None,
         no_dashboard: bool,
+        plain_kernels: bool,
     ) -> Self:
         """With the environment's defaults. Refuses options that no sweep could run under."""
         counts = {
@@ -70,9 +72,15 @@ class Execution:
                 f"--address (or RAY_ADDRESS) {address}: give auto or the head's HOST:PORT, such as "
                 "10.0.0.2:6379, on a machine of the cluster."
             )
-        dashboard, simulate = wants_dashboard(no_dashboard), os.environ.get(SIMULATE) == "1"
         return cls(
-            address, device, runs_per_trial, max_concurrent, devices_per_run, dashboard, simulate
+            address,
+            device,
+            runs_per_trial,
+            max_concurrent,
+            devices_per_run,
+            dashboard=wants_dashboard(no_dashboard),
+            simulate=os.environ.get(SIMULATE) == "1",
+            plain_kernels=plain_kernels,
         )
 
     def check_batch_sizes(self, sizes: Iterable[int]) -> None:

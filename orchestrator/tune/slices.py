@@ -58,7 +58,7 @@ class SliceHost:
             if run.problem not in self._problems:
                 problem = Problem.build(task_of(run, job.data), job.schedule, self._mesh)
                 self._problems = {run.problem: problem}
-            self._pack = Pack(runs, self._problems[run.problem], self._mesh)
+            self._pack = Pack(runs, self._problems[run.problem], self._mesh, job.plain_kernels)
 
     def apply(self, action: Action) -> tuple[object, list[str]] | None:
         """The result, and what the user's code has printed since the last."""

@@ -119,7 +119,7 @@ class PackTrainable(tune.Trainable):
             else:
                 wait_for_free_chips(placement)
                 mesh = open_devices(placement)
-                open_pack = functools.partial(Pack, mesh=mesh)
+                open_pack = functools.partial(Pack, mesh=mesh, plain_kernels=job.plain_kernels)
             self._trainer = Trainer(job, mesh, functools.partial(self._open_timed, open_pack))
         self._trainer.assign(self._pack)
         return self._trainer

@@ -46,6 +46,7 @@ class Job:
     device: str = "cpu"
     devices: int = 1  # that share each batch
     compiled: bool = True  # JAX_DISABLE_JIT rounds otherwise, as another device does
+    plain_kernels: bool = False
 
     @property
     def writer(self) -> Writer:

@@ -9,10 +9,9 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
-from jax.sharding import Mesh
 
 from analysis.store import outages
 from orchestrator.errors import blame_runs
@@ -104,10 +103,11 @@ class LocalExecutor:
         if not compiled:
             rounding = "JAX_DISABLE_JIT is set: steps are slow, and are stored with other rounding."
             work.on_event(("Warning", rounding))
-        open_pack: Callable[..., Pack] = functools.partial(Pack, mesh=self.mesh)
+        kind: Callable[..., Pack] = Pack
         if self._debugging:
-            open_pack = functools.partial(DebuggedPack, mesh=self.mesh, flags=self._debugging)
+            kind = functools.partial(DebuggedPack, flags=self._debugging)
         while job := work.next_job(self.placement):
+            open_pack = functools.partial(kind, mesh=self.mesh, plain_kernels=job.plain_kernels)
             trainer = Trainer(replace(job, compiled=compiled), self.mesh, open_pack, retries=False)
             for pack in job.packs:
                 self._train_pack(trainer, pack, work)
@@ -175,12 +175,12 @@ class DebuggedPack(Pack):
     """
 
     def __init__(
-        self, runs: Sequence[RunSettings], problem: Problem, mesh: Mesh | None, flags: set[str]
+        self, runs: Sequence[RunSettings], problem: Problem, *, flags: set[str], **options: Any
     ) -> None:
         self._usual_flags = flags & {numerics.DISABLE_JIT}
         self._seeks_nans = numerics.DEBUG_NANS in flags
         with self._as_usual():
-            super().__init__(runs, problem, mesh)
+            super().__init__(runs, problem, **options)
 
     def compile(self) -> None:
         if not self._usual_flags:

@@ -56,8 +56,10 @@ class PackTraining:
         for member in there:
             member.status = Status.FINISHED
         self._prune(self._active)  # its last worker may have died before it could say so
+        kernels = pack.kernels
         for member in self._active:
-            record_stretch(job, member.assignment.run.run_id, member.step, len(assignments))
+            run_id = member.assignment.run.run_id
+            record_stretch(job, run_id, member.step, len(assignments), kernels)
 
     @property
     def done(self) -> bool:

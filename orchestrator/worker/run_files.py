@@ -194,7 +194,7 @@ def _without_earlier_rows(state: State, metrics: pa.Table, begun: int, since: in
     return state._replace(train_sums=left)  # type: ignore[arg-type]
 
 
-def record_stretch(job: Job, run_id: str, from_step: int, pack_size: int) -> None:
+def record_stretch(job: Job, run_id: str, from_step: int, pack_size: int, kernels: str) -> None:
     """What trains a run, each time that a worker takes it up."""
     row = {
         "run_id": run_id,
@@ -204,6 +204,7 @@ def record_stretch(job: Job, run_id: str, from_step: int, pack_size: int) -> Non
         "devices": job.devices,
         "pack_size": pack_size,
         "versions": versions(),
+        "kernels": kernels,
     }
     name = stretches_file(run_id)
     with storage_errors(job.store):

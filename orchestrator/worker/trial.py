@@ -50,7 +50,9 @@ class Trainer:
         self._job, self._code = job, UserCode(job.sources)
         self._mesh = mesh
         self._retries = retries
-        self._open_pack = open_pack or functools.partial(Pack, mesh=mesh)
+        self._open_pack = open_pack or functools.partial(
+            Pack, mesh=mesh, plain_kernels=job.plain_kernels
+        )
         self._problems: dict[object, Problem] = {}
         self._queue: collections.deque[list[Assignment]] = collections.deque()
         self._training: PackTraining | None = None

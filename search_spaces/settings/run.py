@@ -197,6 +197,7 @@ class RunSettings(Frozen):
     optimizer: OptimizerSettings = OptimizerSettings()
     batch_size: Size = 32
     precision: Annotated[str, one_of("float32", "bfloat16")] = "float32"
+    matmul_precision: Annotated[str, one_of("default", "highest")] = "default"
     seed: Seed = 0
     # No setting: `make_run` gives it the earlier stages that change how its data is prepared.
     past: Past = Field(default=(), exclude=True)
@@ -265,6 +266,7 @@ STORED_TYPES = {key: stored_type(field) for key, field in field_types(RunSetting
 READ_WITH = {
     "optimizer.b2": ("optimizer.name", "adam"),
     "optimizer.decay_steps": ("optimizer.schedule", "cosine"),
+    "matmul_precision": ("precision", "float32"),  # no product gives back what bfloat16 has lost
 }
 
 

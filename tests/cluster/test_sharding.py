@@ -4,6 +4,7 @@ import contextlib
 import socket
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from ray.cluster_utils import Cluster
 
@@ -73,5 +74,6 @@ def test_a_slice_of_two_hosts_trains_and_resumes(tmp_path, alone, monkeypatch):
                 cluster.add_node(num_cpus=1, resources={"TPU": 4}, object_store_memory=10**8)
         options = ["--address", cluster.address, "--devices-per-run", 8]
         assert "8 devices on 2 hosts" in train_and_resume(tmp_path, alone, *options)
+        assert pq.read_table(tmp_path / "out/stretches")["kernels"].null_count == 0
     finally:
         cluster.shutdown()

@@ -40,7 +40,7 @@ def carry_out(agenda, packs=None, heard=True):
         if jobs and not heard:
             return None
         agenda.update(writer)
-        jobs.append(job := agenda.next_job(writer, placement, None))
+        jobs.append(job := agenda.next_job(writer, placement, executor.execution))
         return job and dataclasses.replace(job, packs=job.packs[:packs])
 
     def on_event(event):

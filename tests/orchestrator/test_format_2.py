@@ -29,3 +29,5 @@ def test_a_format_2_store_opens_whole_and_extends(tmp_path):
     assert after.runs.to_pylist() == [run | {"steps": 80, "last_step": 80}]
     assert before.items() < metrics(out).items()
     assert after.stretches["from_step"].to_pylist() == [40, 60]
+    assert after.stretches["kernels"].to_pylist() == [None, "cpu"]
+    assert run["matmul_precision"] == "default"

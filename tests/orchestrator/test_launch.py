@@ -158,7 +158,8 @@ def test_what_workers_could_not_import_is_refused_with_what_to_do():
 def test_every_option_of_the_command_is_one_of_run_sweep_and_means_the_same(monkeypatch):
     words = "--from s --write-files w --scale desk --data d --set a=1 --confirm 2 --out o "
     words += "--accept-code --dry-run --estimate --list --local --address auto --device gpu "
-    words += "--devices-per-run 3 --runs-per-trial 4 --max-concurrent 5 --no-dashboard zipf"
+    words += "--devices-per-run 3 --runs-per-trial 4 --max-concurrent 5 --no-dashboard "
+    words += "--plain-kernels zipf"
     monkeypatch.setattr(signals, "STOPPING_SIGNALS", ())
     for module in (running, launch):
         monkeypatch.setattr(module, "run_request", called := mock.Mock(return_value=None))

@@ -130,8 +130,7 @@ class PoolTask(Task):
 
 @functools.cache
 def _compiled_posterior(task: PoolTask, evidence: Evidence) -> Callable[..., Any]:
-    exact = jax.default_matmul_precision("highest")  # a TPU would round to 8 bits
-    return numerics.jit(exact(functools.partial(_posterior_mean, task, evidence)))
+    return numerics.jit(functools.partial(_posterior_mean, task, evidence))
 
 
 def _posterior_mean(task: PoolTask, evidence: Evidence, pool: Pool, shown: Inputs) -> Array:

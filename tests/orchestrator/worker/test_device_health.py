@@ -7,7 +7,7 @@ import pytest
 from analysis.store import lock
 from analysis.store.lock import Writer
 from orchestrator.errors import WorkerLost, describe_failure
-from orchestrator.hosts.placement import Placement
+from orchestrator.hosts.placement import Execution, Placement
 from orchestrator.worker.trial import Trainer
 from search_spaces.errors import SweepError
 from tests.commands import write_tiny
@@ -32,7 +32,7 @@ def train(tmp_path):
         agenda = agenda_for(write_tiny(tmp_path), tmp_path / "out", "search.draws=1")
         with lock.hold(agenda.store) as token:
             agenda.update(writer := Writer(agenda.store, token))
-            job = agenda.next_job(writer, Placement("cpu", {}, 1), None)
+            job = agenda.next_job(writer, Placement("cpu", {}, 1), Execution())
             (trainer := Trainer(job)).assign(*job.packs)
             while not (report := trainer.advance()).done:
                 pass
