@@ -1,14 +1,13 @@
 #!/usr/bin/env bash
 # Runs a sweep as a SLURM job, and requeues the job until the sweep is done. From the checkout:
-#   sbatch cluster/slurm.sbatch arch_compare
-#   sbatch --nodes=2 --gpus-per-node=4 cluster/slurm.sbatch arch_compare --scale paper
+#   sbatch --cpus-per-task=8 --mem=24G cluster/slurm.sbatch arch_compare
+#   sbatch --nodes=2 --gpus-per-node=4 --cpus-per-gpu=4 --mem=64G cluster/slurm.sbatch zipf
 # Options before this file's name are SLURM's and override those below; the rest are the sweep's.
 #
+# Nodes, tasks, CPUs and memory have no default here. Each can be asked for in several ways, and
+# SLURM refuses a job whose command line uses one and whose script another.
+#
 #SBATCH --job-name=icl-sweep
-#SBATCH --nodes=1
-#SBATCH --ntasks-per-node=1
-#SBATCH --cpus-per-task=8
-#SBATCH --mem-per-cpu=3G
 #SBATCH --time=4:00:00
 #SBATCH --signal=B:USR1@120
 #SBATCH --requeue
@@ -16,8 +15,16 @@
 #SBATCH --open-mode=append
 set -u
 
-if [[ -z ${VIRTUAL_ENV:-} && -d .venv ]]; then
-  PATH=$PWD/.venv/bin:$PATH
+# With --export, a job may get no PATH, or that of a fresh login.
+environment=${VIRTUAL_ENV:-$PWD/.venv}
+if [[ -d $environment ]]; then
+  PATH=$environment/bin:$PATH
+fi
+export PATH
+if ! python -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("ray"))' 2>/dev/null; then
+  echo "Error: this job's Python lacks icl-sweep. Submit from a checkout after \`make install\`," \
+    "or name your environment: sbatch --export=VIRTUAL_ENV=FOLDER." >&2
+  exit 2
 fi
 unset RAY_ADDRESS # the job has a Ray of its own
 if [[ -n ${SLURM_JOB_GPUS:-} ]]; then
@@ -32,6 +39,17 @@ fi
 time_limit=$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%l)
 
 echo "Job $SLURM_JOB_ID, start $((${SLURM_RESTART_COUNT:-0} + 1)), on $SLURM_JOB_NODELIST, $(date)"
+cpus=$SLURM_CPUS_ON_NODE gpus=${SLURM_GPUS_ON_NODE:-0}
+if [[ -z ${SLURM_CPUS_PER_TASK:-}${SLURM_CPUS_PER_GPU:-} ]] && ((cpus <= 2)); then
+  echo "Warning: the job has only the site's default of CPUs, $cpus on this node." \
+    "Ask for more with --cpus-per-task or --cpus-per-gpu."
+fi
+megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * cpus + ${SLURM_MEM_PER_GPU:-0} * gpus))}
+workers=$((gpus ? gpus : cpus))
+if ((megabytes > 0 && megabytes < 1024 * (2 + workers))); then
+  echo "Warning: the job has $megabytes MB on this node, and may be killed for lack of memory." \
+    "Ask for --mem=$((3 * workers))G."
+fi
 python -u -m "$module" "$@" &
 sweep=$!
 # The sweep saves its runs and ends its own Ray. `ray stop` would end other jobs' too.
@@ -53,4 +71,7 @@ if [[ $time_limit == ?:?? ]]; then
   exit 1
 fi
 echo "Requeueing, to carry on from the saved runs."
-scontrol requeue "$SLURM_JOB_ID"
+if ! scontrol requeue "$SLURM_JOB_ID"; then # as under --no-requeue
+  echo "Error: SLURM did not requeue the job. Submit the same command again: it resumes." >&2
+  exit 1
+fi

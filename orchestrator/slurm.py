@@ -15,6 +15,7 @@ from typing import IO
 from orchestrator.errors import RayLost
 from orchestrator.hosts.machine import usable_cpus
 from orchestrator.hosts.placement import wants_dashboard
+from orchestrator.hosts.slurm_steps import step_on_each_node
 from orchestrator.signals import STOPPING_SIGNALS
 from orchestrator.terminal.commands import exit_statuses
 from orchestrator.tune.ray_runtime import open_head, worker_python
@@ -53,12 +54,10 @@ def _lead(arguments: list[str]) -> int:
 
 
 def _start_nodes(address: str, token: str, log: IO[str]) -> subprocess.Popen[bytes]:
-    cpus = os.environ["SLURM_CPUS_PER_TASK"]
-    # The last two keep the other nodes going when Ray dies on one.
-    srun = ["srun", f"--cpus-per-task={cpus}", "--label", "--kill-on-bad-exit=0", "--wait=0"]
+    srun, environment = step_on_each_node(os.environ)
     return subprocess.Popen(
         [*srun, sys.executable, "-m", "orchestrator.slurm", _JOIN, address],
-        env=os.environ | {"RAY_AUTH_TOKEN": token},
+        env=environment | {"RAY_AUTH_TOKEN": token},
         stdin=subprocess.DEVNULL,
         stdout=log,
         stderr=log,

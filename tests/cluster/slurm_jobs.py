@@ -2,67 +2,19 @@
 
 import os
 import re
-import socket
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
 
 from analysis.store.files import Store
 from analysis.store.live import read_live
+from tests.cluster.real_slurm import Slurm, install
 from tests.cluster.simulation import STAND_INS, shared_folder
-from tests.commands import PATIENCE, TINY, runs, saved_steps, sets
+from tests.commands import TINY, runs, saved_steps, sets
 from tests.shared_files import ROOT
 
-CONFIGURATION = """
-ClusterName=test
-SlurmctldHost={host}(127.0.0.1)
-AuthType=auth/none
-CredType=cred/none
-AuthInfo=cred_expire=10
-StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool-%n
-SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/%n.pid
-SlurmctldLogFile={folder}/slurmctld.txt
-SlurmdLogFile={folder}/%n.txt
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-SelectType=select/cons_tres
-SchedulerParameters=sched_interval=2,batch_sched_delay=0
-SlurmdParameters=config_overrides
-MinJobAge=3600
-GresTypes=gpu
-NodeName=DEFAULT CPUs=4 RealMemory=64000
-NodeName=a NodeHostname={host} NodeAddr=127.0.0.1 Port=6821 Gres=gpu:1
-NodeName=b NodeHostname={host} NodeAddr=127.0.0.1 Port=6822
-PartitionName=all Nodes=a,b Default=YES
-"""
 NEVER = 10**9
-
-
-def slurm(*command):
-    return subprocess.check_output(list(map(str, command)), cwd=folder, text=True).strip()
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, [log.read_text() for log in folder.glob("*.log")]
-        time.sleep(0.5)
-
-
-def start_slurm():
-    # SLURM resolves no address at all where 127.0.0.1 is the only one.
-    subprocess.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"], check=True)
-    host = socket.gethostname().partition(".")[0]
-    (folder / "slurm.conf").write_text(CONFIGURATION.format(host=host, folder=folder))
-    (folder / "gres.conf").write_text("NodeName=a Name=gpu File=/dev/zero\n")
-    for daemon in (["slurmctld"], ["slurmd", "-N", "a"], ["slurmd", "-N", "b"]):
-        slurm(*daemon)
-    until(lambda: slurm("sinfo", "--noheader", "--format=%D %t") == "2 idle")
 
 
 class Job:
@@ -94,7 +46,7 @@ class Job:
             assert met or not ended, self.log
             return met
 
-        until(holds)
+        slurm.until(holds)
 
     def ends(self, state):
         self.until(lambda: self["JobState"] == state)
@@ -117,7 +69,7 @@ class Job:
     def is_requeued(self):
         """Returns the steps that were saved. No checkpoint is ever due, so the warning did it."""
         self.until(lambda: self["Restarts"] == "1" and self["JobState"] == "PENDING")
-        until(lambda: not self.processes())
+        slurm.until(lambda: not self.processes())
         return saved_steps(self.out)
 
 
@@ -133,7 +85,8 @@ def a_job_that_needs_the_user_is_not_requeued():
 
 
 def two_jobs_share_a_node():
-    two, one = Job("two", ["--nodes=2"]), Job("one", ["--nodelist=a"], "search.draws=1")
+    two = Job("two", ["--nodes=2", "--mem=6G", "--export=NONE"])
+    one = Job("one", ["--nodelist=a"], "search.draws=1")
     two.trains(2)
     one.trains(1)
     assert "cpu, one trial at a time" in one.log  # its share of the node
@@ -161,18 +114,18 @@ def two_jobs_share_a_node():
     two.trains(2)
     slurm("scancel", two.id)
     two.ends("CANCELLED")
-    until(lambda: not two.processes())
+    slurm.until(lambda: not two.processes())
     assert "Traceback" not in one.log + two.log, one.log + two.log
     print(two.log, saved, saved_steps(two.out))
 
 
 folder = Path(sys.argv[1])
 shared = shared_folder(folder)
-os.environ.update(
-    PATH=f"{STAND_INS}:{os.environ['PATH']}",
-    PYTHONPATH=str(ROOT),
-    SLURM_CONF=str(folder / "slurm.conf"),
-)
-start_slurm()
+# No `--export` may lose what keeps Ray on loopback, or let it write in the real home.
+of_tests = ("RAY_", "ICL_SWEEP_", "AWS_", "NO_GCE_", "TPU_", "HOME")
+kept = {name: value for name, value in os.environ.items() if name.startswith(of_tests)}
+install(folder, "python", f'exec {sys.executable} "$@"', PYTHONPATH=ROOT, **kept)
+install(folder, "ray", f'exec {STAND_INS}/ray "$@"')
+slurm = Slurm(folder)
 a_job_that_needs_the_user_is_not_requeued()
 two_jobs_share_a_node()
