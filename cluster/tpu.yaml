@@ -70,8 +70,9 @@ worker_setup_commands: []
 
 head_start_ray_commands:
   - ray stop
+  # By default a replacement is not asked for while two batches of hosts are starting.
   - >-
-    ulimit -n 65536;
+    ulimit -n 65536; export AUTOSCALER_MAX_CONCURRENT_LAUNCHES=100;
     ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
     --dashboard-host=127.0.0.1 --metrics-export-port=8080 --disable-usage-stats
 worker_start_ray_commands: # safe to repeat: a host that has joined is left alone

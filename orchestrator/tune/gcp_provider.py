@@ -2,8 +2,12 @@
 
 It runs in the head's autoscaler, and in `ray up` and `ray down`. It overrides private methods, so
 check it at each upgrade of Ray. They are not in compat.py, since they need the `gcp` extra.
+
+Ray's provider holds its lock until an operation of the cloud's has ended, which takes minutes, and
+the autoscaler stands still meanwhile. Here nothing waits for an operation with the lock held.
 """
 
+import copy
 import functools
 import logging
 import math
@@ -12,10 +16,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlencode
 
+from google_auth_httplib2 import AuthorizedHttp
 from googleapiclient.errors import HttpError
+from googleapiclient.http import HttpRequest, build_http
+from ray.autoscaler._private.gcp.config import get_node_type
 from ray.autoscaler._private.gcp.node import GCPNodeType
 from ray.autoscaler._private.gcp.node_provider import GCPNodeProvider
 from ray.autoscaler.tags import (
@@ -31,6 +39,7 @@ from orchestrator.hosts.host_troubles import FAILED_SETUPS, HostTroubles, Troubl
 logger = logging.getLogger(__name__)
 
 _TAKEN_BACK = ("PREEMPTED", "TERMINATED")  # such a TPU never runs again, but holds its quota
+_BUSY = "unable to queue the operation"  # while the TPU has another
 _LOOK_SECONDS = 10
 _PAUSE_SECONDS = 900
 _SSH_CHATTER = re.compile(
@@ -45,24 +54,31 @@ class SpotProvider(GCPNodeProvider):
         self._looked_at = -math.inf
         self._troubles = HostTroubles()
         self._last_failure: dict[str, str | None] = {}  # of each worker's latest command
+        self._unwanted: set[str] = set()  # TPUs that were too busy to be deleted
+
+    def _construct_clients(self) -> None:
+        super()._construct_clients()
+        for each in self.resources.values():
+            each.resource._requestBuilder = _Request
 
     def non_terminated_nodes(self, tag_filters: dict[str, str]) -> list[str]:
         with self.lock:
             if time.monotonic() - self._looked_at >= _LOOK_SECONDS:
                 self._looked_at = time.monotonic()
-                self._delete_preempted()
+                self._delete_leftovers()
         return list(super().non_terminated_nodes(tag_filters))
 
     def nodes_for_teardown(self, tag_filters: dict[str, str]) -> list[str]:
-        """Ray's own list has only the TPUs that are running."""
+        """Ray's own list has only the TPUs that are running. `ray down` ends when it is empty."""
         running = self.non_terminated_nodes(dict(tag_filters))
-        tpus = (tpu["name"] for tpu in self._own_tpus(tag_filters) if tpu["state"] != "DELETING")
+        tpus = (tpu["name"] for tpu in self._own_tpus(tag_filters))
         return list(dict.fromkeys([*running, *tpus]))
 
     def set_node_tags(self, node_id: str, tags: dict[str, str]) -> None:
-        """Ray reads its cache next. A stale one makes it set a healthy host up again."""
+        node = self._get_node(node_id)
+        node.resource.set_labels(node=node, labels=tags)
         with self.lock:
-            super().set_node_tags(node_id, tags)
+            # Ray reads its cache next. A stale one makes it set a healthy host up again.
             self.node_tags(node_id).update(tags)
             if tags.get(TAG_RAY_NODE_STATUS) == STATUS_UP_TO_DATE and self._troubles.failed_setups:
                 self._troubles.failed_setups = []
@@ -80,7 +96,10 @@ class SpotProvider(GCPNodeProvider):
             )
             raise RuntimeError("Waiting, after hosts whose set-up failed.")
         try:
-            return dict(super().create_node(base_config, tags, count))
+            if self._is_reused(kind := get_node_type(base_config)):
+                return dict(super().create_node(base_config, tags, count))
+            created = self.resources[kind].create_instances(base_config, tags, count)
+            return {name: operation for operation, name in created}
         except Exception as error:
             if tags[TAG_RAY_NODE_KIND] == NODE_KIND_WORKER:  # `ray up` shows the head's itself
                 self._note_refusal(_clouds_words(error))
@@ -92,10 +111,13 @@ class SpotProvider(GCPNodeProvider):
                 failed = [*self._troubles.failed_setups, Trouble(time=time.time(), reason=reason)]
                 self._troubles.failed_setups = failed[-FAILED_SETUPS:]
                 self._troubles.write()
-            if GCPNodeType.name_to_type(node_id) == GCPNodeType.TPU:
-                self._thread_unsafe_terminate_node(node_id)  # the other crashes if it has gone
-            else:
-                super().terminate_node(node_id)
+        kind = GCPNodeType.name_to_type(node_id)
+        if kind == GCPNodeType.TPU:
+            self._delete_tpu(node_id)
+        elif self._is_reused(kind):
+            super().terminate_node(node_id)
+        else:
+            self._thread_unsafe_terminate_node(node_id)  # safe, since requests share nothing
 
     def get_command_runner(self, log_prefix: str, node_id: str, *args: Any, **options: Any) -> Any:
         auth_config, cluster_name, runner, *rest = args
@@ -110,32 +132,57 @@ class SpotProvider(GCPNodeProvider):
             self._troubles.refusal = Trouble(time=time.time(), reason=reason)
             self._troubles.write()
 
-    def _delete_preempted(self) -> None:
+    def _is_reused(self, kind: GCPNodeType) -> bool:
+        return bool(self.cache_stopped_nodes) and kind == GCPNodeType.COMPUTE
+
+    def _delete_leftovers(self) -> None:
         for tpu in self._own_tpus({TAG_RAY_NODE_KIND: NODE_KIND_WORKER}):
-            if tpu["state"] in _TAKEN_BACK:
+            if tpu["state"] in _TAKEN_BACK or tpu["name"] in self._unwanted:
                 logger.info("Deleting %s, which is %s.", tpu["name"], tpu["state"])
                 self._last_failure.pop(tpu["name"], None)  # its set-up was not to blame
                 try:
-                    tpus = self.resources[GCPNodeType.TPU]
-                    tpus.delete_instance(tpu["name"], wait_for_operation=False)
+                    self._delete_tpu(tpu["name"])
                 except HttpError as error:
                     logger.warning("%s stays until the next look: %s", tpu["name"], error)
 
+    def _delete_tpu(self, name: str) -> None:
+        """Only begins to. Ray deletes hosts one by one, on the thread that asks for new ones."""
+        tpus = self.resources[GCPNodeType.TPU]
+        try:
+            if tpus.get_instance(name)["state"] != "DELETING":
+                tpus.delete_instance(name, wait_for_operation=False)
+            self._unwanted.discard(name)
+        except HttpError as error:
+            if _BUSY in str(error):
+                self._unwanted.add(name)
+            elif error.status_code != 404:
+                raise
+
     def _own_tpus(self, labels: dict[str, str]) -> list[dict[str, Any]]:
         """In any state. The zone also holds other clusters' TPUs, and those made by hand."""
-        wanted = labels | {TAG_RAY_CLUSTER_NAME: self.cluster_name}
-        return [tpu for tpu in self._all_tpus() if wanted.items() <= tpu.get("labels", {}).items()]
-
-    def _all_tpus(self) -> Iterator[dict[str, Any]]:
         tpus: Any = self.resources.get(GCPNodeType.TPU)
         if tpus is None:
-            return
-        nodes = tpus.resource.projects().locations().nodes()
-        request = nodes.list(parent=tpus.path)
-        while request:
-            page = request.execute(http=tpus.get_new_authorized_http(tpus.resource._http))
-            yield from page.get("nodes", [])
-            request = nodes.list_next(request, page)
+            return []
+        listing = tpus.resource.projects().locations().nodes().list(parent=tpus.path).execute()
+        wanted = (labels | {TAG_RAY_CLUSTER_NAME: self.cluster_name}).items()
+        return [tpu for tpu in listing.get("nodes", []) if wanted <= tpu.get("labels", {}).items()]
+
+
+class _Request(HttpRequest):  # type: ignore[misc]
+    """Answers with a whole listing. Ray reads one page, and gives up the hosts that it lacks."""
+
+    def execute(self, http: Any = None, num_retries: int = 0) -> dict[str, Any]:
+        # Threads cannot share a connection.
+        http = http or AuthorizedHttp(self.http.credentials, http=build_http())
+        whole: dict[str, Any] = HttpRequest.execute(copy.copy(self), http, num_retries)
+        while token := whole.pop("nextPageToken", None):
+            following = copy.copy(self)
+            following.uri = f"{self.uri}&{urlencode({'pageToken': token})}"
+            for name, value in HttpRequest.execute(following, http, num_retries).items():
+                whole[name] = whole.get(name, []) + value if isinstance(value, list) else value
+        if places := whole.get("unreachable"):
+            raise OSError(f"Google Cloud cannot list the hosts of {', '.join(places)} just now.")
+        return whole
 
 
 class _Listener:

@@ -5,6 +5,7 @@ import http.server
 import itertools
 import json
 import threading
+import time
 import uuid
 from unittest import mock
 from urllib.parse import parse_qs, urlsplit
@@ -21,6 +22,7 @@ from tests.shared_files import ROOT
 ZONE = "projects/stand-in/locations/us-west4-a"
 HEAD = "ray-icl-sweep-head-0-compute"
 NO_QUOTA = "Quota limit 'TPUV5sPreemptibleLitepodServingPerProjectPerZone' has been exceeded"
+BUSY = "unable to queue the operation"  # the words after which Ray tries a label again
 
 
 class Provider(SpotProvider):
@@ -44,7 +46,11 @@ class Provider(SpotProvider):
 
 
 class Cloud(contextlib.AbstractContextManager):
-    """A TPU holds its share of the quota until it is deleted, in whatever state."""
+    """A TPU holds its share of the quota until it is deleted, in whatever state.
+
+    A change is an operation, which takes its method's `seconds`, and a TPU has one at a time.
+    Listings come in pages, and a filter can leave a page empty.
+    """
 
     def __init__(self, quota, power_on=lambda address: None, power_off=lambda address: None):
         self.quota = quota
@@ -52,7 +58,11 @@ class Cloud(contextlib.AbstractContextManager):
         self.created = []
         self.has_head = True
         self.stocked_out = False
-        self.page_size = 100
+        self.reachable = True
+        self.page_size = 2
+        self.seconds = {"POST": 0, "PATCH": 0, "DELETE": 0}
+        self._operations = {}
+        self._pending = {}  # of a TPU: the operation, its method, its start and its effect
         self._power_on, self._power_off = power_on, power_off
         self._addresses = (f"127.0.1.{number}" for number in itertools.count(1))
         self._lock = threading.RLock()
@@ -87,6 +97,7 @@ class Cloud(contextlib.AbstractContextManager):
 
     def _answer(self, method, path, query, body):
         with self._lock:
+            self._finish_operations()
             if path.startswith("v2alpha1/"):
                 return self._tpu_api(method, path.removeprefix("v2alpha1/"), query, body)
             self.has_head &= method != "DELETE"
@@ -94,38 +105,68 @@ class Cloud(contextlib.AbstractContextManager):
             head = {"name": HEAD, "status": "RUNNING", "labels": labels}
             if not path.endswith("/instances"):
                 return 200, {"name": "operation", "status": "DONE"}
+            if "pageToken" not in query:
+                return 200, {"nextPageToken": "past others' machines"}
             listed = self.has_head and "= worker" not in query["filter"][0]
-            return 200, {"items": [head] * listed}
+            return 200, {"items": [head]} if listed else {}
 
     def _tpu_api(self, method, name, query, body):
-        done = {"name": f"{ZONE}/operations/done", "response": {}}
-        if name.endswith("/operations/stocked-out"):
-            message = f"There is no more capacity in the zone [EID: 0x0{uuid.uuid4().hex}]"
-            return 200, {"error": {"code": 8, "message": message}}
         if "/operations/" in name:
-            return 200, done
+            return 200, self._operations[name]
         if method == "POST":
             if len(self.tpus) >= self.quota:
-                return 429, {"error": {"code": 429, "message": NO_QUOTA}}
-            if self.stocked_out:
-                return 200, {"name": f"{ZONE}/operations/stocked-out"}
-            name = self.add(query["nodeId"][0], "READY", body["labels"])
+                return _error(429, NO_QUOTA)
+            name = self.add(query["nodeId"][0], "CREATING", body["labels"])
             self.tpus[name]["acceleratorType"] = body["acceleratorType"]
-            self.created.append(name)
-            self._power_on(self.address(name))
-        elif name.endswith("/nodes"):
-            first = int(query.get("pageToken", [0])[0])
-            end = first + self.page_size
-            more = {"nextPageToken": str(end)} if end < len(self.tpus) else {}
-            return 200, {"nodes": list(self.tpus.values())[first:end]} | more
-        elif name not in self.tpus:
-            return 404, {"error": {"code": 404, "message": f"{name} was not found"}}
-        elif method == "PATCH":
-            self.tpus[name] |= body
-        elif method == "DELETE":
-            self._power_off(self.address(name))
+            endpoints = self.tpus[name].pop("networkEndpoints")
+            return self._begin(method, name, lambda: self._boot(name, endpoints))
+        if name.endswith("/nodes"):
+            return 200, self._page(query.get("pageToken", [""])[0])
+        if name not in self.tpus:
+            return _error(404, f"{name} was not found")
+        if method == "GET":
+            return 200, self.tpus[name]
+        if name in self._pending:
+            return _error(409, BUSY)
+        if method == "PATCH":
+            return self._begin(method, name, lambda: self.tpus[name].update(body))
+        self.tpus[name]["state"] = "DELETING"
+        self._power_off(self.address(name))
+        return self._begin(method, name, lambda: self.tpus.__delitem__(name))
+
+    def _page(self, after):
+        if not self.reachable:
+            return {"unreachable": [ZONE]}
+        left = sorted(name for name in self.tpus if name > after)
+        names = left[: self.page_size]
+        page = {"nodes": [self.tpus[name] for name in names]} if names else {}
+        return page | ({"nextPageToken": names[-1]} if names != left else {})
+
+    def _begin(self, method, tpu, effect):
+        name = f"{ZONE}/operations/{uuid.uuid4().hex}"
+        self._operations[name] = operation = {"name": name, "done": False}
+        self._pending[tpu] = operation, method, time.monotonic(), effect
+        return 200, dict(operation)
+
+    def _finish_operations(self):
+        for tpu, (operation, method, began, effect) in list(self._pending.items()):
+            if time.monotonic() - began >= self.seconds[method]:
+                del self._pending[tpu]
+                operation |= {"done": True} | (effect() or {"response": {}})
+
+    def _boot(self, name, endpoints):
+        if self.stocked_out:
             del self.tpus[name]
-        return 200, self.tpus[name] if method == "GET" else done
+            message = f"There is no more capacity in the zone [EID: 0x0{uuid.uuid4().hex}]"
+            return {"error": {"code": 8, "message": message}}
+        self.tpus[name] |= {"state": "READY", "networkEndpoints": endpoints}
+        self.created.append(name)
+        self._power_on(self.address(name))
+        return None
+
+
+def _error(status, message):
+    return status, {"error": {"code": status, "message": message}}
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):

@@ -157,4 +157,5 @@ os.environ.update(
     SIMULATED_HOSTS=str(folder),
 )
 with Cloud(0, power_on, power_off) as stand_in:
+    stand_in.seconds |= {"POST": 4, "DELETE": 4}  # longer than a turn of the autoscaler
     {"preemptions": preemptions, "failures": failures}[sys.argv[1]](stand_in)
