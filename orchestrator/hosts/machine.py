@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import platform
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -22,12 +23,14 @@ _CPU_QUOTAS = (
 )
 _PACKAGES = ("icl-sweep", "flax", "jax", "jaxlib", "numpy", "optax", "optuna", "pyarrow", "ray")
 _JAX_PLUGINS = {"gpu": ("jax-cuda13-plugin", "jax-cuda12-plugin"), "tpu": ("libtpu",)}
-
-BUSY_CHIP_SECONDS = 30  # that a killed process may take to let go of a TPU
-HOW_TO_INSTALL = {
+_HOW_TO_INSTALL = {
     "gpu": "For an NVIDIA card, `pip install '.[cuda]'`, or '.[cuda12]' if it or its driver is old",
     "tpu": "For a TPU, `pip install '.[tpu]'`",
 }
+_PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
+_MEMORY_FRACTIONS = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")  # never both
+
+BUSY_CHIP_SECONDS = 30  # that a killed process may take to let go of a TPU
 
 
 def usable_cpus() -> int:
@@ -54,7 +57,62 @@ def versions() -> dict[str, str]:
 def jax_supports(device: str) -> bool:
     """By what is installed, since the driver opens no accelerator."""
     plugins = _JAX_PLUGINS.get(device)
-    return plugins is None or any(list(metadata.distributions(name=name)) for name in plugins)
+    return plugins is None or (any(map(_version, plugins)) and not plugin_mismatch(device))
+
+
+def how_to_install(device: str) -> str:
+    return plugin_mismatch(device) or _HOW_TO_INSTALL[device]
+
+
+def plugin_mismatch(device: str) -> str | None:
+    """What to do about a CUDA plugin of another release than jaxlib, if there is one.
+
+    Even beside the right one, since JAX loads them all, in no fixed order, and keeps the first.
+    """
+    if device != "gpu" or not (jaxlib := _version("jaxlib")):
+        return None
+    fixes = []
+    halves = {name: (name, name.replace("plugin", "pjrt")) for name in _JAX_PLUGINS[device]}
+    stale = {
+        plugin: f"{name} {version}"
+        for plugin, names in halves.items()
+        for name in reversed(names)
+        if (version := _version(name)) and _release(version) != _release(jaxlib)
+    }
+    has_one = any(_version(plugin) for plugin in halves.keys() - stale.keys())
+    for plugin in stale:
+        remove = f"`pip uninstall {' '.join(halves[plugin])}`"
+        fixes.append(remove if has_one else f"`pip install '{plugin}[with-cuda]=={jaxlib}'`")
+        has_one = True
+    if not fixes:
+        return None
+    return f"jaxlib {jaxlib} cannot use {' or '.join(stale.values())}: {' and '.join(fixes)}"
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _release(version: str) -> str:
+    """As jaxlib compares them: without a suffix such as `.dev1` or `+local`."""
+    return re.split(r"\.?[^\d.]", version)[0]
+
+
+def gpu_memory_defaults() -> dict[str, str]:
+    """JAX's variables for a process that trains, where the user's leave the choice to us.
+
+    A pack may use its whole GPU, but takes it only as needed: the worker that it replaces may not
+    have let go yet. To JAX, an empty variable is unset.
+    """
+    preallocate = os.environ.get(_PREALLOCATE) or "false"
+    defaults = {_PREALLOCATE: preallocate}
+    # Taking this much at once would leave none for CUDA's own libraries.
+    if preallocate in ("false", "False", "0") and not any(map(os.environ.get, _MEMORY_FRACTIONS)):
+        defaults[_MEMORY_FRACTIONS[0]] = "0.95"
+    return defaults
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Self
 
-from orchestrator.hosts.machine import HOW_TO_INSTALL, is_on
+from orchestrator.hosts.machine import how_to_install, is_on
 from search_spaces.errors import InputError, suggest
 
 SIMULATE = "ICL_SWEEP_SIMULATE"
@@ -169,7 +169,7 @@ def place(execution: Execution, inventory: Inventory) -> Placement:
 
 
 def _unsupported(device: str) -> str:
-    return f"This machine has a {device} that JAX cannot use. {HOW_TO_INSTALL[device]}."
+    return f"This machine has a {device} that JAX cannot use. {how_to_install(device)}."
 
 
 def _choose_device(asked: str | None, hosts: Sequence[Hosts], unsupported: Sequence[str]) -> str:

@@ -1,14 +1,16 @@
 """Opening the devices that a worker, or this process under `--local`, trains on."""
 
+import contextlib
 import fcntl
 import functools
+import logging
 import math
 import os
 import platform
 import re
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +21,13 @@ from jax.sharding import Mesh
 from jaxlib.xla_client import make_cpu_client
 
 from orchestrator.errors import WorkerLost
-from orchestrator.hosts.machine import BUSY_CHIP_SECONDS, HOW_TO_INSTALL, environment
+from orchestrator.hosts.machine import (
+    BUSY_CHIP_SECONDS,
+    environment,
+    gpu_memory_defaults,
+    how_to_install,
+    plugin_mismatch,
+)
 from orchestrator.hosts.placement import Execution, Placement
 from search_spaces.errors import InputError, SweepError
 from trainers import numerics
@@ -27,10 +35,10 @@ from trainers.cache import use_compilation_cache
 from trainers.memory import reuse_host_memory
 from trainers.step import BATCH_AXIS
 
-# A pack has its GPU to itself, but the worker that it replaces may not have let go of it yet.
-_GPU_MEMORY = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.95"}
 _CAN_PIN = hasattr(os, "sched_setaffinity")  # macOS cannot
 _PLATFORMS = {"cpu": "cpu", "gpu": "cuda", "tpu": "tpu"}
+
+_cuda_failures: list[str] = []  # JAX tries its plugins once in a process
 
 
 class Peers(NamedTuple):
@@ -75,16 +83,17 @@ def open_devices(
 def local_devices(execution: Execution, owns_process: bool) -> Sequence[jax.Device]:
     """Those of `--local`. JAX may have started already."""
     device, count = execution.device, execution.devices_per_run
-    if owns_process:
-        _prepare(device)
-    else:
-        jax.devices()  # so that it starts as the caller has set it, and not as a check would
-    device = device or numerics.platform()
-    if device == "cpu":
-        if owns_process:
-            reuse_host_memory()
-        return cpus_of_a_worker(count)
     try:
+        if owns_process:
+            _prepare(device)
+        if not (owns_process and device):
+            with _opening(device):
+                jax.devices()  # so that it starts as the caller has set it, not as a check would
+        device = device or numerics.platform()
+        if device == "cpu":
+            if owns_process:
+                reuse_host_memory()
+            return cpus_of_a_worker(count)
         found = _devices(device)
     except WorkerLost as busy:
         raise SweepError(f"{busy} Stop the process that holds it.") from None
@@ -94,6 +103,16 @@ def local_devices(execution: Execution, owns_process: bool) -> Sequence[jax.Devi
             f"device(s). Give {len(found)} or fewer."
         )
     return found[:count]
+
+
+def count_devices(asked: str | None) -> tuple[str, int]:
+    """Those that JAX would choose, for a process that does nothing else."""
+    _prepare("cpu" if asked == "cpu" else None)
+    with _opening(asked):
+        jax.devices()
+    if asked == "gpu" and _cuda_failures:
+        _devices(asked)  # raises the cause
+    return jax.default_backend(), jax.local_device_count()
 
 
 @functools.cache
@@ -127,25 +146,55 @@ def _prepare(device: str | None) -> None:
         return
     if device:  # the first is the default. `jax.debug.print` and callbacks need the CPU beside it
         jax.config.update("jax_platforms", f"{_PLATFORMS[device]},cpu")
-    for name, value in _GPU_MEMORY.items():
-        os.environ.setdefault(name, value)
+    os.environ.update(gpu_memory_defaults())
 
 
 def _devices(device: str) -> list[jax.Device]:
-    try:
+    if mismatch := plugin_mismatch(device):  # it might open, but without jaxlib's GPU kernels
+        raise SweepError(f"{_cannot_open(device, mismatch)} Or give --device cpu.")
+    with _opening(device):
         # By name, since JAX skips CUDA when it sees no GPU, which leaves the CPU as the default.
         return list(jax.devices(_PLATFORMS[device]))
+
+
+@contextlib.contextmanager
+def _opening(device: str | None) -> Iterator[None]:
+    """For a call that may start JAX. It only logs what a plugin raises, and then knows no GPU."""
+    log = logging.getLogger("jax._src.xla_bridge")
+    log.addFilter(_note_cuda_failure)  # a handler would keep the log from the terminal
+    try:
+        yield
     except RuntimeError as error:
         # JAX's own advice, in brackets, is to let it choose another device.
-        cause = str(error).partition(" (set JAX_PLATFORMS")[0]
-        cause = "it finds none" if cause.startswith("Unknown backend") else cause
-        problem = f"{platform.node()}: JAX cannot open a {device}: {cause.rstrip('.')}."
+        cause = re.split(r" \((?:set JAX_PLATFORMS|you may need)", str(error))[0]
+        named = (kind for kind, name in _PLATFORMS.items() if f"backend '{name}'" in cause)
+        device = next(named, device)
+        if re.search("^Unknown backend|not in the list of known backends", cause):
+            logged = device == "gpu" and "; ".join(_cuda_failures)
+            cause = f"its CUDA plugin failed to start: {logged}" if logged else "it finds none"
+        problem = _cannot_open(device or "device", cause)
         if re.search("busy|already in use", cause):
             time.sleep(BUSY_CHIP_SECONDS)
             raise WorkerLost(problem) from None  # only a fresh process can start libtpu again
-        if device in HOW_TO_INSTALL:
-            problem += f" {HOW_TO_INSTALL[device]}. Or give --device cpu."
+        if device and device != "cpu":
+            problem += f" {how_to_install(device)}. Or give --device cpu."
         raise SweepError(problem) from None
+    finally:
+        log.removeFilter(_note_cuda_failure)
+
+
+def _note_cuda_failure(record: logging.LogRecord) -> bool:
+    if record.levelno >= logging.WARNING and re.search("plugin.*cuda", str(record.args)):
+        error, said = record.exc_info and record.exc_info[1], []
+        while error:
+            said.append(" ".join(str(error).split()))  # versions are on later lines
+            error = error.__cause__
+        _cuda_failures.append(" Cause: ".join(said) or record.getMessage())
+    return True
+
+
+def _cannot_open(device: str, cause: str) -> str:
+    return f"{platform.node()}: JAX cannot open a {device}: {cause.rstrip('.')}."
 
 
 def _pin_to_free_cores(count: int) -> None:

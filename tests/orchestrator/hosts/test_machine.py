@@ -14,6 +14,7 @@ import pytest
 
 from orchestrator.hosts import machine
 from tests.commands import Command, run, runs, sets, write_tiny
+from tests.orchestrator.worker.cuda_plugin import install
 
 slow = pytest.mark.slow
 
@@ -120,7 +121,7 @@ def test_a_gpu_that_jax_cannot_use_is_passed_over_aloud(tmp_path):
 def test_an_installed_plugin_is_found(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", [str(tmp_path)])
     assert [machine.jax_supports(device) for device in ("cpu", "gpu")] == [True, False]
-    (tmp_path / "with/jax_cuda12_plugin-0.10.2.dist-info").mkdir(parents=True)
+    install(tmp_path / "with", cuda=12)
     sys.path.append(str(tmp_path / "with"))
     assert [machine.jax_supports(device) for device in ("gpu", "tpu")] == [True, False]
 
