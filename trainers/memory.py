@@ -1,10 +1,12 @@
 """How many runs fit on a device together, and how a CPU's memory is handed out."""
 
+import contextlib
 import ctypes
 import platform
 from typing import Any
 
 import jax
+from jax.sharding import Mesh
 
 from search_spaces.settings.run import RunSettings
 from trainers import numerics
@@ -13,6 +15,7 @@ from trainers.task import Task
 from trainers.transfer import bytes_of
 
 _USABLE_SHARE = 0.8
+_CUDA_DRIVER = "libcuda.so.1"
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
@@ -44,12 +47,59 @@ def runs_that_fit(run: RunSettings, task: Task, free_bytes: int) -> int:
     return max(1, int(_USABLE_SHARE * free_bytes / bytes_per_run(run, task)))
 
 
-def free_device_bytes() -> int | None:
-    """Of all this process's devices. A CPU does not say."""
-    stats = [device.memory_stats() for device in jax.local_devices()]
-    if not all(each and "bytes_limit" in each for each in stats):
-        return None
-    return sum(each["bytes_limit"] - each.get("bytes_in_use", 0) for each in stats)
+def largest_pack(run: RunSettings, task: Task, at_most: int, mesh: Mesh | None = None) -> int:
+    """How many such runs fit now. All of them, on a device that does not say."""
+    if at_most == 1 or (free := free_device_bytes(mesh)) is None:
+        return at_most
+    return min(at_most, runs_that_fit(run, task, free))
+
+
+def free_device_bytes(mesh: Mesh | None = None) -> int | None:
+    """The most that a pack can take on the mesh, or else on the device that computes now.
+
+    Each device takes an equal share, so the fullest decides. A CPU does not say.
+    """
+    chosen = jax.default_device.value
+    default = chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
+    each = [_free_on(device) for device in (mesh.local_devices if mesh else [default])]
+    known = [free for free in each if free is not None]
+    return min(known) * len(known) if known == each else None
+
+
+def _free_on(device: jax.Device) -> int | None:
+    """XLA's limit is a share of the whole card, whatever other processes hold of it."""
+    stats = device.memory_stats() or {}
+    used, bounds = stats.get("bytes_in_use", 0), []
+    if stats.get("bytes_limit", 0) > 0:
+        bounds.append(stats["bytes_limit"] - used)
+    # What XLA keeps for reuse is not free to the driver, and not every allocator says how much.
+    if device.platform == "gpu" and ("pool_bytes" in stats or not stats):
+        with contextlib.suppress(OSError):
+            bounds.append(
+                _free_on_card(device.local_hardware_id) + stats.get("pool_bytes", 0) - used
+            )
+    return min(bounds, default=None)
+
+
+def _free_on_card(ordinal: int) -> int:
+    """From NVIDIA's driver, in the context that XLA has opened. Unlike `nvidia-smi`, it numbers
+    the cards as XLA does, after CUDA_VISIBLE_DEVICES, and answers for a MIG instance alone."""
+    driver = ctypes.CDLL(_CUDA_DRIVER)
+
+    def call(function: str, *arguments: object) -> None:
+        if code := getattr(driver, function)(*arguments):
+            raise OSError(f"{function} returned {code}")
+
+    card, context = ctypes.c_int(), ctypes.c_void_p()
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    with contextlib.ExitStack() as undo:
+        call("cuDeviceGet", ctypes.byref(card), ordinal)
+        call("cuDevicePrimaryCtxRetain", ctypes.byref(context), card)
+        undo.callback(call, "cuDevicePrimaryCtxRelease_v2", card)
+        call("cuCtxPushCurrent_v2", context)
+        undo.callback(call, "cuCtxPopCurrent_v2", ctypes.byref(context))
+        call("cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
+    return free.value
 
 
 def reuse_host_memory() -> None:

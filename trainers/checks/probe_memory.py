@@ -41,8 +41,8 @@ class MemoryLimit(NamedTuple):
 
     @classmethod
     def here(cls) -> "MemoryLimit":
-        if free := free_device_bytes():
-            return cls(free // jax.local_device_count(), "this machine's device has")
+        if (free := free_device_bytes()) is not None:
+            return cls(free, "this machine's device has room for")
         return cls.of_host()
 
     @classmethod

@@ -238,7 +238,7 @@ def test_metrics_read_as_one_table_while_they_are_written(plan, tmp_path):
 def test_a_pack_too_large_for_its_device_is_split(plan, tmp_path, monkeypatch):
     schedule, runs = plan("search.draws=5")
     each = memory.bytes_per_run(runs[0].settings, few_shot(runs[0].settings))
-    monkeypatch.setattr(memory, "free_device_bytes", lambda: 1.5 * each)
+    monkeypatch.setattr(memory, "free_device_bytes", lambda _: 1.5 * each)
     store, pack = Store.at(tmp_path), [Assignment(run, 20) for run in runs]
     with lock.hold(store) as token:
         trainer = Trainer(
