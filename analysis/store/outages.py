@@ -33,6 +33,11 @@ def wait_again() -> None:
     _stopping.clear()
 
 
+def is_waiting() -> bool:
+    """Whether some thread of this process is riding out an outage."""
+    return bool(_waiting)
+
+
 def also_tell(listener: Callable[[str], None]) -> None:
     """For a process whose output nobody watches."""
     _listeners.append(listener)

@@ -1,22 +1,25 @@
 """Predicting a sweep's duration from a few real steps of each shape, on this machine."""
 
+import contextlib
 import dataclasses
 import functools
 import heapq
 import multiprocessing
 import statistics
 import time
-from collections.abc import Hashable, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
 
 from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.packing import pack_size, packs_by_shape, shape_of
-from orchestrator.hosts.machine import usable_cpus
+from orchestrator.errors import WorkerLost
+from orchestrator.hosts.machine import jax_supports, usable_cpus
 from orchestrator.hosts.placement import Execution, Hosts, Inventory, Placement, place
+from orchestrator.supervision.hangs import HANG_SECONDS, HangWatch, hang_seconds
 from orchestrator.worker.job import Assignment
 from orchestrator.worker.user_output import intercepted
-from search_spaces.errors import InputError
+from search_spaces.errors import InputError, SweepError
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.schedule import Schedule
 from search_spaces.user_code.importing import UserCode
@@ -73,14 +76,14 @@ def estimate(
     then = packs_by_shape(agenda.to_confirm, size)
     shapes = {_key(pack): [run.settings for run, _ in pack] for pack in packs + then}
 
-    arguments = list(shapes.values()), data, schedule, execution.plain_kernels
+    each_shape, arguments = list(shapes.values()), (data, schedule, execution.plain_kernels)
     if local:
         with plan.code.importable(), local.on_its_device():
-            timed = [_time(*arguments, local.mesh)]
+            timed = [[_time(runs, *arguments, local.mesh) for runs in each_shape]]
     else:
         # Cores slow each other down, so as many are timed at once as will train at once.
         timers = min(here.concurrent, len(packs)) if here.device == "cpu" else 1
-        timer = functools.partial(_time_as_a_worker, *arguments, here, plan.code.local)
+        timer = functools.partial(_time_as_a_worker, each_shape, *arguments, here, plan.code.local)
         with _fresh_processes(timers) as pool:
             timed = [job.result() for job in [pool.submit(timer) for _ in range(timers)]]
     timings = {
@@ -125,25 +128,38 @@ def _key(pack: list[Assignment]) -> Hashable:
     return shape_of(pack[0].run.settings), len(pack)
 
 
-def _fresh_processes(count: int) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+@contextlib.contextmanager
+def _fresh_processes(count: int) -> Iterator[Executor]:
+    try:
+        with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
+            yield pool
+    except WorkerLost as busy:
+        raise SweepError(f"--estimate: {busy} Stop the process that holds it.") from None
+    except BrokenExecutor:
+        raise SweepError(
+            "--estimate: the process that times the device hung or died. It may be out of memory. "
+            f"If it was only slow, raise {HANG_SECONDS}."
+        ) from None
 
 
 def _workers_here(execution: Execution) -> tuple[Placement, float]:
     """What Ray would give them on this machine, and the seconds that it costs beside training."""
     began = time.monotonic()
     with _fresh_processes(1) as pool:
-        resources = pool.submit(_devices_here).result()
-    here = place(dataclasses.replace(execution, address=None), Inventory([Hosts(resources)]))
+        resources = pool.submit(_devices_here, execution.device).result()
+    unsupported = [device for device in map(str.lower, resources) if not jax_supports(device)]
+    inventory = Inventory([Hosts(resources)], unsupported=unsupported)
+    here = place(dataclasses.replace(execution, address=None), inventory)
     return here, _OVERHEAD_IN_STARTS * (time.monotonic() - began)
 
 
-def _devices_here() -> dict[str, float]:
-    import jax
-
+def _devices_here(asked: str | None) -> dict[str, float]:
     import orchestrator.worker.trial  # noqa: F401  (what a worker imports, for the timing)
+    from orchestrator.worker.devices import count_devices
 
-    return {jax.default_backend().upper(): jax.local_device_count(), "CPU": usable_cpus()}
+    with HangWatch(hang_seconds()).timed():
+        device, count = count_devices(asked)
+    return {device.upper(): count, "CPU": usable_cpus()}
 
 
 def _time_as_a_worker(
@@ -156,42 +172,38 @@ def _time_as_a_worker(
 ) -> list[Timing]:
     from orchestrator.worker.devices import open_devices
 
+    watch = HangWatch(hang_seconds())
+    with watch.timed():
+        mesh = open_devices(placement, dry_run=True)
     with UserCode(sources).importable(), intercepted([]):  # the checks' prints are the ones shown
-        return _time(packs, data, schedule, plain_kernels, open_devices(placement, dry_run=True))
+        time_one = watch.timed()(_time)
+        return [time_one(runs, data, schedule, plain_kernels, mesh) for runs in packs]
 
 
 def _time(
-    packs: Sequence[Sequence[RunSettings]],
+    runs: Sequence[RunSettings],
     data: TaskData,
     schedule: Schedule,
     plain_kernels: bool,
     mesh: "Mesh | None",
-) -> list[Timing]:
+) -> Timing:
     from trainers import memory
     from trainers.pack import Pack
     from trainers.problem import Problem
 
-    timings = []
-    for runs in packs:
-        began = time.monotonic()
-        problem = Problem.build(task_of(runs[0], data), schedule, mesh)
-        free = memory.free_device_bytes()
-        size = min(
-            len(runs), memory.runs_that_fit(runs[0], problem.task, free) if free else len(runs)
-        )
-        # A rate that cannot diverge, since a run that does stops taking steps.
-        gentle = runs[0].optimizer.model_copy(update={"max_lr": 1e-5})
-        members = [runs[0].model_copy(update={"optimizer": gentle})] * size
-        pack = Pack(members, problem, mesh, plain_kernels)
-        pack.compile()
-        compiled, steps = time.monotonic(), 0
-        while (trained := time.monotonic()) - compiled < _TIMED_SECONDS:
-            steps += 1 + steps // 2
-            pack.train_until(steps)
-        pack.score(*next(iter(problem.probes.items())))
-        evaluation = (time.monotonic() - trained) * len(problem.probes)
-        turns = len(runs) / size
-        timings.append(
-            Timing(compiled - began, turns * (trained - compiled) / steps, turns * evaluation)
-        )
-    return timings
+    began = time.monotonic()
+    problem = Problem.build(task_of(runs[0], data), schedule, mesh)
+    size = memory.largest_pack(runs[0], problem.task, len(runs), mesh)
+    # A rate that cannot diverge, since a run that does stops taking steps.
+    gentle = runs[0].optimizer.model_copy(update={"max_lr": 1e-5})
+    members = [runs[0].model_copy(update={"optimizer": gentle})] * size
+    pack = Pack(members, problem, mesh, plain_kernels)
+    pack.compile()
+    compiled, steps = time.monotonic(), 0
+    while (trained := time.monotonic()) - compiled < _TIMED_SECONDS:
+        steps += 1 + steps // 2
+        pack.train_until(steps)
+    pack.score(*next(iter(problem.probes.items())))
+    evaluation = (time.monotonic() - trained) * len(problem.probes)
+    turns = len(runs) / size
+    return Timing(compiled - began, turns * (trained - compiled) / steps, turns * evaluation)

@@ -1,8 +1,8 @@
 """Ending a worker that has hung, so that Tune replaces it."""
 
 import contextlib
+import dataclasses
 import faulthandler
-import math
 import os
 import subprocess
 import sys
@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from analysis.store import outages
 from orchestrator.supervision import guard
 from search_spaces.errors import InputError
 
@@ -29,28 +30,37 @@ def hang_seconds() -> float:
     raise InputError(f"{HANG_SECONDS}={text}: should be a number of seconds from 1 up, or inf.")
 
 
+@dataclasses.dataclass
+class _Block:
+    seconds_left: float  # counted in ticks, since the clock runs on while the whole machine sleeps
+
+
 class HangWatch:
     """Ends this process if a timed call overruns. Its guard does if the whole process freezes."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._ticks = 0  # not the clock, which runs on while the whole machine sleeps
-        self._last_tick = math.inf
+        self._blocks: list[_Block] = []  # the innermost last
         command = [sys.executable, "-I", "-S", guard.__file__, str(os.getpid()), str(seconds)]
         self._guard = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
         threading.Thread(target=self._watch, daemon=True).start()
 
     @contextlib.contextmanager
     def timed(self, last_took: float | None = None) -> Iterator[None]:
+        """Neither a timed block within this one counts, nor an outage of the store."""
         if last_took is None:
             allowed = _TIMES_FOR_A_FIRST * self._seconds
         else:
             allowed = max(self._seconds, _TIMES_THE_LAST * last_took)
-        self._last_tick = self._ticks + allowed / guard.TICK_SECONDS
+        self._blocks.append(_Block(allowed))
         try:
             yield
         finally:
-            self._last_tick = math.inf
+            self._blocks.pop()
+
+    def briefly(self) -> contextlib.AbstractContextManager[None]:
+        """For a call that takes no time on a sound device, even the first time."""
+        return self.timed(last_took=0)
 
     def pacer(self) -> Callable[[str, Callable[[], Any]], Any]:
         """A way to make calls, each of which is held to the pace of the last one of its name."""
@@ -67,10 +77,11 @@ class HangWatch:
 
     def _watch(self) -> None:
         assert self._guard.stdin is not None
-        while self._ticks <= self._last_tick:
+        while all(block.seconds_left >= 0 for block in self._blocks[-1:]):
             with contextlib.suppress(OSError):
                 self._guard.stdin.write(b".")
             time.sleep(guard.TICK_SECONDS)
-            self._ticks += 1
+            for block in [] if outages.is_waiting() else self._blocks[-1:]:
+                block.seconds_left -= guard.TICK_SECONDS
         faulthandler.dump_traceback(2)  # into the worker's log
         os._exit(1)

@@ -88,7 +88,8 @@ class PackTrainable(tune.Trainable):
         """In the middle of a slice, the weights may be ahead of the metrics."""
         self._busy = True
         try:
-            yield
+            with self._watch.timed():  # all of it, since almost anything may wait for the device
+                yield
         finally:
             self._busy = False
         if self._terminated:
@@ -98,7 +99,8 @@ class PackTrainable(tune.Trainable):
         self._terminated = True
         if not self._busy:
             self._busy = True
-            self._save()
+            with self._watch.timed():
+                self._save()
             os._exit(128 + signal.SIGTERM)
 
     def _start_trainer(self) -> "Trainer":
@@ -120,12 +122,13 @@ class PackTrainable(tune.Trainable):
                 wait_for_free_chips(placement)
                 mesh = open_devices(placement)
                 open_pack = functools.partial(Pack, mesh=mesh, plain_kernels=job.plain_kernels)
-            self._trainer = Trainer(job, mesh, functools.partial(self._open_timed, open_pack))
+        open_timed = functools.partial(self._open_timed, open_pack)
+        self._trainer = Trainer(job, mesh, open_timed, briefly=self._watch.briefly)
         self._trainer.assign(self._pack)
         return self._trainer
 
     def _open_timed(self, open_pack: "Callable[..., Pack]", *args: Any, **named: Any) -> "Pack":
-        """Only the work on devices is timed, since the store has a patience of its own."""
+        """A pack repeats its calls, so each can be held to the pace of the last."""
         from orchestrator.worker.trial import pack_proxy
 
         with self._watch.timed():

@@ -1,6 +1,7 @@
 """One trial's work on a worker: its pack, tried again when it raises."""
 
 import collections
+import contextlib
 import functools
 import operator
 import platform
@@ -22,17 +23,20 @@ from search_spaces.user_code.importing import UserCode
 from trainers import memory
 from trainers.pack import Pack
 from trainers.problem import Problem
+from trainers.task import Task
 from trainers.tasks import task_of
 
 ATTEMPTS = 3
 
 Action = Callable[[Pack], object]
+Timer = Callable[[], contextlib.AbstractContextManager[None]]
 
 
 class Trainer:
     """Lives as long as its worker, and keeps the last problem on the device for the next pack.
 
-    Without `retries` an error is raised, unless halving the pack may mend it.
+    Without `retries` an error is raised, unless halving the pack may mend it. `briefly` times
+    the checks of the device's health.
     """
 
     def __init__(
@@ -41,8 +45,10 @@ class Trainer:
         mesh: Mesh | None = None,
         open_pack: Callable[[Sequence[RunSettings], Problem], Pack] | None = None,
         retries: bool = True,
+        briefly: Timer = contextlib.nullcontext,
     ) -> None:
-        if retries and (fault := _device_fault()):  # and another process would fare no better
+        self._device_fault = functools.partial(_device_fault, briefly)
+        if retries and (fault := self._device_fault()):  # and another process would fare no better
             raise SweepError(
                 f"{platform.node()}: its device fails even in a new process: {fault.rstrip('.')}. "
                 "Restart or remove that machine, and run the same command again."
@@ -80,7 +86,7 @@ class Trainer:
                 raise
             # A broken device would fail every queued pack. So a worker that used to get on leaves
             # the verdict to a new one.
-            if (self._has_saved and _may_be_the_devices(error)) or _device_fault():
+            if (self._has_saved and _may_be_the_devices(error)) or self._device_fault():
                 self._training = None
                 raise WorkerLost(f"its device raised {describe_error(error)}") from error
             self._retry_or_fail(report, error)
@@ -117,11 +123,18 @@ class Trainer:
         return [run.saved_step for run in self._training.reports()] if self._training else []
 
     def _split_to_fit(self, problem: Problem) -> None:
+        """The rest stay together, since more may be free by their turn."""
         pack = self._queue[0]
-        if self._job.fit_to_memory and len(pack) > 1 and (free := memory.free_device_bytes()):
-            size = memory.runs_that_fit(pack[0].run.settings, problem.task, free)
-            self._queue.popleft()
-            self._queue.extendleft(reversed(split_evenly(pack, size)))
+        first = self._part_that_fits(pack, problem.task)
+        if rest := pack[len(first) :]:
+            self._queue[0] = rest
+            self._queue.appendleft(first)
+
+    def _part_that_fits(self, pack: list[Assignment], task: Task) -> list[Assignment]:
+        if not self._job.fit_to_memory:
+            return pack
+        size = memory.largest_pack(pack[0].run.settings, task, len(pack), self._mesh)
+        return split_evenly(pack, size)[0]
 
     def _problem(self, run: RunSettings) -> Problem:
         if run.problem not in self._problems:
@@ -152,12 +165,13 @@ class Trainer:
         self._training, self._failures = None, 0
 
 
-def _device_fault() -> str | None:
+def _device_fault(briefly: Timer) -> str | None:
     """What the simplest sum raises on this process's devices, if anything."""
     try:
         for device in jax.local_devices():
-            one = jax.device_put(np.int32(1), device)
-            np.asarray(one + one)
+            with briefly():
+                one = jax.device_put(np.int32(1), device)
+                np.asarray(one + one)
     except Exception as error:
         return describe_error(error)
     return None

@@ -1,6 +1,7 @@
 """Real workers that freeze, hang or lose their device."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -34,6 +35,65 @@ for name, seconds in [("compile", 3), ("compile", 3), ("step", 0), ("step", 10**
     paced(name, lambda: time.sleep(seconds))
     print(name, flush=True)
 """
+
+# The watch's time passes 25 times as fast.
+NESTED = """
+import time, types
+from analysis.store import outages
+from orchestrator.supervision import hangs
+
+ticks = []
+hangs.time = types.SimpleNamespace(sleep=lambda _: ticks.append(time.sleep(0.02)))
+outages._NOTICE_AFTER_SECONDS = 0
+
+def wait(seconds):
+    until = len(ticks) + seconds / hangs.guard.TICK_SECONDS
+    while len(ticks) < until:
+        time.sleep(0.002)
+
+def bucket():
+    if refusals:
+        raise OSError(refusals.pop())
+
+watch, patience, refusals = hangs.HangWatch(8), outages.Patience("gs://x"), [503] * 3
+patience.has_worked = True
+with watch.briefly():
+    with watch.timed():
+        wait(12)
+    print("inner", flush=True)
+    patience.call(bucket)
+    print("outage", flush=True)
+    wait(12)
+    print("outer", flush=True)
+"""
+
+
+def test_a_block_stays_timed_after_one_within_it_and_an_outage_does_not_count():
+    ended = subprocess.run(
+        [sys.executable, "-c", NESTED], cwd=ROOT, capture_output=True, text=True, timeout=PATIENCE
+    )
+    assert (ended.returncode, ended.stdout.split()) == (1, ["inner", "outage"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("place", "limits"),
+    [
+        *((f"worker:{each}", 30) for each in ("opening", "probes", "samples", "baselines")),
+        ("worker:memory", 30),
+        ("worker:health", 1),
+        ("estimate:opening", 30),
+        ("estimate:probes", 30),
+    ],
+)
+def test_a_device_that_hangs_anywhere_ends_its_process(place, limits, tmp_path):
+    arguments = place, write_tiny(tmp_path), tmp_path / "out"
+    with Command(*arguments, module="tests.orchestrator.supervision.hanging") as command:
+        assert command.wait() == 1
+        output = command.output
+    [seconds] = re.findall(r"Ended after (\d+) s", output)
+    assert int(seconds) == pytest.approx(limits * hang_seconds(), rel=0.05)
+    assert ("SweepError: --estimate: " in output) == place.startswith("estimate")
 
 
 def test_a_call_is_held_to_the_pace_of_its_own_kind():
