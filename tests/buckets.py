@@ -1,13 +1,17 @@
 """A bucket server on loopback that fails on demand.
 
 It is moto's S3. Cloud Storage's XML API, which `gs://` uses, is the same protocol but for how a
-write is made conditional, so the server adds Google's generations.
+write is made conditional, so the server adds Google's generations. On demand it also has Google's
+limit of one change a second to an object.
 """
 
+import collections
 import io
 import itertools
 import logging
+import math
 import threading
+import time
 
 import boto3
 from moto.server import create_backend_app
@@ -17,6 +21,7 @@ from werkzeug.wrappers import Request, Response
 CREDENTIALS = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy"}
 EXCUSE = "The stand-in says no"
 LOST_ANSWER = "lost answer"  # the request takes effect, and the client is told that it failed
+TOO_OFTEN = "The object exceeded the rate limit for object mutation operations"
 
 
 class BucketServer:
@@ -25,6 +30,7 @@ class BucketServer:
     def __init__(self):
         self.fault = lambda request: None
         self.faults_dealt = 0
+        self.limit_changes(None)
         self._moto = create_backend_app("s3")
         self._generations = {}
         self._count = itertools.count(1)
@@ -43,6 +49,11 @@ class BucketServer:
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
+
+    def limit_changes(self, clock=time.monotonic):
+        """From now on, by this clock or not at all. Creating and deleting are changes too."""
+        self._clock, self._changed_at = clock, {}
+        self.changes, self.refusals = collections.Counter(), collections.Counter()
 
     def uri(self, scheme, path, bucket="bucket"):
         """For s3://, the environment should hold `CREDENTIALS`."""
@@ -83,6 +94,12 @@ class BucketServer:
         wanted = request.headers.get("x-goog-if-generation-match")
         if wanted is not None and int(wanted) != generation:
             return _error(412)
+        if self._clock and (request.method == "PUT" or (request.method == "DELETE" and generation)):
+            if self._clock() - self._changed_at.get(key, -math.inf) < 1:
+                self.refusals[key] += 1
+                return _error(429, "SlowDown", TOO_OFTEN)
+            self._changed_at[key] = self._clock()
+            self.changes[key] += 1
         # Google's clients escape the slashes in a key, and anonymous ones sign nothing.
         environ["RAW_URI"] = environ["REQUEST_URI"] = environ["RAW_URI"].replace("%2F", "/")
         environ["HTTP_AUTHORIZATION"] = "AWS4-HMAC-SHA256 Credential=x/1/us-east-1/s3/aws4_request"
@@ -97,6 +114,6 @@ class BucketServer:
         return response
 
 
-def _error(status):
-    body = f"<Error><Code>Injected</Code><Message>{EXCUSE}.</Message></Error>"
+def _error(status, code="Injected", message=EXCUSE):
+    body = f"<Error><Code>{code}</Code><Message>{message}.</Message></Error>"
     return Response(body, status, content_type="application/xml")

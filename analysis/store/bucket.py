@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl
 from obstore.exceptions import AlreadyExistsError, PreconditionError
 from obstore.store import GCSStore, S3Store
 
-from analysis.store.outages import Patience
+from analysis.store.outages import Patience, Throttled
 from search_spaces.addresses import BUCKET_OPTIONS
 from search_spaces.errors import InputError, suggest
 
@@ -155,7 +155,17 @@ class Bucket:
         return self._request(get)
 
     def write(self, name: str, data: bytes) -> None:
-        self._request(lambda client: client.put(self._key(name), data, use_multipart=False))
+        key = self._key(name)
+
+        def put(client: Client) -> None:
+            try:
+                client.put(key, data, use_multipart=False)
+            except Exception as error:
+                # Workers that start together write the same samples, and need not take turns.
+                if not (_is_throttling(error) and _holds(client, key, data)):
+                    raise
+
+        self._request(put)
         self.patience.has_worked = True
 
     def swap(self, name: str, old: bytes | None, new: bytes) -> None:
@@ -191,8 +201,9 @@ class Bucket:
                 self._client = client = client or connect(self._address)
                 outcome.set_result(action(client))
             except Exception as error:  # the clouds' libraries share no base class
-                self._client = None  # the next finds its credentials afresh
-                outcome.set_exception(OSError(_cause(error, client)))
+                if not (throttled := _is_throttling(error)):
+                    self._client = None  # the next finds its credentials afresh
+                outcome.set_exception((Throttled if throttled else OSError)(_cause(error, client)))
 
         def interruptibly() -> T:
             """A signal handler cannot run on a thread that is inside the client."""
@@ -215,6 +226,18 @@ def _unless_missing() -> Iterator[None]:
     except FileNotFoundError as error:
         if "NoSuchBucket" in str(error):
             raise
+
+
+def _is_throttling(error: Exception) -> bool:
+    """S3 says so with a 503."""
+    return re.search(r"status code: 429|<Code>SlowDown<", str(error)) is not None
+
+
+def _holds(client: Client, key: str, data: bytes) -> bool:
+    with contextlib.suppress(Exception):  # the refusal is the error to tell
+        found = client.get(key)
+        return found.meta["size"] == len(data) and bytes(found.bytes()) == data
+    return False
 
 
 def _cause(error: Exception, client: Client | None) -> str:

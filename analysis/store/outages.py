@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 PATIENCE_SECONDS = 30 * 60
 _FIRST_CONTACT_SECONDS = 3
+_THROTTLED_STOP_SECONDS = 20  # of the 30 that a worker gets to save its runs
 _LONGEST_PAUSE_SECONDS = 10
 _NOTICE_AFTER_SECONDS = 5
 _NOTICE_EVERY_SECONDS = 120
@@ -43,23 +44,32 @@ def also_tell(listener: Callable[[str], None]) -> None:
     _listeners.append(listener)
 
 
+class Throttled(OSError):
+    """The bucket asks for fewer requests, as after two writes to one object within a second."""
+
+
 class Patience:
-    """Any error may pass once a bucket has taken a write. Before that, it is the user's to mend."""
+    """Any error may pass once a bucket has taken a write.
+
+    Before that it is the user's to mend, unless it is throttling.
+    """
 
     def __init__(self, address: str) -> None:
         self.has_worked = False
         self._address = address
+        self._gave_up = False  # on throttling
         self._said_at: float | None = None
 
     def call(self, request: Callable[[], T]) -> T:
-        began = time.monotonic()
+        began, throttled = time.monotonic(), False
         try:
             for attempt in itertools.count():
                 try:
                     answer = request()
                     break
                 except OSError as error:
-                    self._wait_or_raise(error, attempt, time.monotonic() - began)
+                    throttled |= isinstance(error, Throttled)
+                    self._wait_or_raise(error, attempt, time.monotonic() - began, throttled)
         finally:
             troubled = threading.get_ident() in _waiting
             _waiting.discard(threading.get_ident())
@@ -68,10 +78,13 @@ class Patience:
             _say(f"{self._address} answers again.")
         return answer
 
-    def _wait_or_raise(self, error: OSError, attempt: int, waited: float) -> None:
-        patient = self.has_worked and not _stopping.is_set()
-        if waited > (PATIENCE_SECONDS if patient else _FIRST_CONTACT_SECONDS):
+    def _wait_or_raise(self, error: OSError, attempt: int, waited: float, throttled: bool) -> None:
+        throttled &= self.has_worked or not self._gave_up
+        patient = (self.has_worked or throttled) and not _stopping.is_set()
+        briefly = _THROTTLED_STOP_SECONDS if throttled else _FIRST_CONTACT_SECONDS
+        if waited > (PATIENCE_SECONDS if patient else briefly):
             self.has_worked = False  # or each step of stopping would wait as long again
+            self._gave_up |= throttled
             raise error
         now = time.monotonic()
         if patient and waited > _NOTICE_AFTER_SECONDS:

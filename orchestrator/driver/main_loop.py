@@ -12,6 +12,7 @@ from analysis.store.files import Store
 from analysis.store.layout import RunRow
 from analysis.store.live import Live, Phase
 from analysis.store.lock import Writer
+from analysis.store.rewrites import REWRITE_SECONDS
 from analysis.store.status import Status, awaits_training
 from orchestrator.driver.agenda import Agenda
 from orchestrator.driver.checks import check_plan
@@ -22,9 +23,6 @@ from orchestrator.errors import describe_failure, storage_errors
 from orchestrator.hosts.placement import Placement
 from orchestrator.worker.job import Event, Executor, Job, TrialReport, Work
 from search_spaces.errors import SweepError
-
-# Cloud Storage allows one write a second to an object.
-_SAVE_SECONDS = 2.0
 
 SHARE_OF_TIME = 0.03  # that early reports may take
 _FIRST_GUESS_SECONDS = 3.0  # for one of them
@@ -158,7 +156,7 @@ class _Driver:
     def _on_tick(self) -> None:
         self._progress.measure()
         self._view.refresh()
-        if time.monotonic() - self._saved_at < _SAVE_SECONDS:
+        if time.monotonic() - self._saved_at < REWRITE_SECONDS:
             return
         if self._unsaved:
             self._ledger.save(self._writer)

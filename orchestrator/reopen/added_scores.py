@@ -6,10 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from analysis.store import layout, lock
 from analysis.store.files import Store
 from analysis.store.lock import Writer
 from analysis.store.manifest import Manifest
+from analysis.store.rewrites import Rewrites
 from analysis.store.run_tables import read_file, read_files
 from orchestrator.reopen.own_data import record_own_probes
 from orchestrator.reopen.run_probes import TooLittleData
@@ -100,11 +103,12 @@ def add_variations(
                     "To keep both, give it another name. To delete the earlier scores, add "
                     "--replace: those of checkpoints that are gone cannot be made again."
                 )
-            for name, (shots, ways) in itertools.product(names, sizes):
-                try:
-                    scoring.add_variation(run_id, name, shots, ways, file)
-                except TooLittleData as error:
-                    left_out[str(error)] = None
+            with file.rewrites:
+                for name, (shots, ways) in itertools.product(names, sizes):
+                    try:
+                        scoring.add_variation(run_id, name, shots, ways, file)
+                    except TooLittleData as error:
+                        left_out[str(error)] = None
     if not scoring.with_scores:
         none = f"No run has a sound checkpoint. {_how_to_get_checkpoints(store)}"
         raise InputError(f"{store.location}: scored nothing. {next(iter(left_out), none)}")
@@ -142,7 +146,7 @@ class _HeadFiles:
     """A head has one row for a step, so ablations join the row that `heads` has made."""
 
     def __init__(self, writer: Writer, run_id: str, scored_in_training: bool) -> None:
-        self._writer, self._run_id = writer, run_id
+        self.rewrites, self._run_id = Rewrites(writer), run_id
         tables = read_files(writer.store, layout.HEADS, [run_id])
         self._files: dict[str, list[Fields]] = {name: t.to_pylist() for name, t in tables.items()}
         # Training counts on its own files to hold its steps alone, in order.
@@ -160,7 +164,8 @@ class _HeadFiles:
             stored = by_head.get(_step_and_head(row), {})
             by_head[_step_and_head(row)] = row | {k: v for k, v in stored.items() if v is not None}
         self._files[name] = list(by_head.values())
-        self._writer.write_rows(name, self._files[name], layout.HEADS_SCHEMA)
+        self.rewrites.put(name, pa.Table.from_pylist(self._files[name], layout.HEADS_SCHEMA))
+        self.rewrites.store_if_due()
 
 
 class _ShotsFile:
@@ -170,7 +175,7 @@ class _ShotsFile:
     def __init__(
         self, writer: Writer, run_id: str, source: str | None, fingerprint: str | None
     ) -> None:
-        self._writer, self._run_id, self.source = writer, run_id, source
+        self.rewrites, self._run_id, self.source = Rewrites(writer), run_id, source
         self._name = layout.shots_file(run_id)
         self._data = {"data": source, "data_fingerprint": fingerprint}
         stored = read_file(writer.store, self._name).to_pylist()
@@ -185,7 +190,8 @@ class _ShotsFile:
     def put(self, about: Fields, rows: Sequence[MetricRow]) -> None:
         if rows:
             self._rows += [row | about | self._data for row in _of_run(self._run_id, rows)]
-            self._writer.write_rows(self._name, self._rows, layout.SHOTS_SCHEMA)
+            self.rewrites.put(self._name, pa.Table.from_pylist(self._rows, layout.SHOTS_SCHEMA))
+            self.rewrites.store_if_due()
 
 
 class _Scoring:
@@ -214,8 +220,10 @@ class _Scoring:
     def add_heads(self, run_id: str, name: str) -> None:
         in_training = not OF_HEADS.isdisjoint(self._stored.sweep.schedule.probes)
         files = _HeadFiles(self._writer, run_id, in_training)
-        for model in self._models(run_id, name, self._unscored(run_id, name, files.steps(name))):
-            files.put(model.step, model.head_rows(name))  # at once, since ablations are slow
+        steps = self._unscored(run_id, name, files.steps(name))
+        with files.rewrites:
+            for model in self._models(run_id, name, steps):
+                files.put(model.step, model.head_rows(name))  # each, since ablations are slow
 
     def add_variation(
         self, run_id: str, name: str, shots: int | None, ways: int | None, file: _ShotsFile

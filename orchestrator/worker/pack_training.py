@@ -1,5 +1,6 @@
 """Training a pack in short slices, scoring and saving on schedule."""
 
+import contextlib
 import dataclasses
 import time
 from collections.abc import Callable, Sequence
@@ -7,6 +8,7 @@ from collections.abc import Callable, Sequence
 from analysis.store.status import Status
 from orchestrator.worker.job import Assignment, Job, RunReport
 from orchestrator.worker.run_files import RunFiles, record_stretch
+from search_spaces.errors import SweepError
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS, TRAIN_LOSS, TaskDescription
 from trainers.pack import Pack
 
@@ -21,6 +23,10 @@ class _Member:
     files: RunFiles
     step: int = 0
     status: Status = Status.RUNNING
+
+    def end(self, status: Status) -> None:
+        self.files.store_scores()
+        self.status = status
 
 
 class PackTraining:
@@ -54,7 +60,7 @@ class PackTraining:
         unmoved = [each for each in self._members if each.step == each.assignment.run.first_step]
         self._save([member for member in unmoved if member.step in self._schedule.kept_steps])
         for member in there:
-            member.status = Status.FINISHED
+            member.end(Status.FINISHED)
         self._prune(self._active)  # its last worker may have died before it could say so
         kernels = pack.kernels
         for member in self._active:
@@ -70,8 +76,16 @@ class PackTraining:
         self._pack.compile()
         self._busy_seconds = 0.0
         deadline = time.monotonic() + SLICE_SECONDS
-        while self._active and time.monotonic() < deadline:
-            self._train_to_next_stop()
+        try:
+            while self._active and time.monotonic() < deadline:
+                self._train_to_next_stop()
+        except Exception:
+            with contextlib.suppress(SweepError):  # a failed run keeps its scores
+                for member in self._active:
+                    member.files.store_scores()
+            raise
+        for member in self._active:
+            member.files.store_scores(if_due=True)
         return self._busy_seconds
 
     def save(self) -> None:
@@ -127,7 +141,7 @@ class PackTraining:
             self._pack.restart_train_sums([member.index for member in moved])
         self._save(moved if self._schedule.is_saved(until) else finished)
         for member in finished:
-            member.status = Status.FINISHED
+            member.end(Status.FINISHED)
         self._prune([member for member in moved if member.status == Status.RUNNING])
 
     def _prune(self, members: Sequence[_Member]) -> None:
@@ -139,7 +153,7 @@ class PackTraining:
             best = stored.performance(self._task, self._job.objective, first).best()
             if best < thresholds[member.step]:
                 self._save([member])
-                member.status = Status.PRUNED
+                member.end(Status.PRUNED)
 
     def _evaluate(self, members: Sequence[_Member]) -> None:
         if not members:
@@ -163,4 +177,4 @@ class PackTraining:
 
     def _end_as_diverged(self, member: _Member) -> None:
         member.files.add([self._pack.divergence_row(member.step)])
-        member.status = Status.DIVERGED
+        member.end(Status.DIVERGED)

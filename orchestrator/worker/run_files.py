@@ -1,5 +1,6 @@
 """What a worker stores: a run's metrics, checkpoints and stretches, and its problem's files."""
 
+import functools
 import platform
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from analysis.store.files import Store
 from analysis.store.layout import (
     BASELINES_SCHEMA,
     HEADS,
@@ -26,6 +28,7 @@ from analysis.store.layout import (
     stretches_file,
 )
 from analysis.store.lock import Writer
+from analysis.store.rewrites import Rewrites
 from analysis.store.run_tables import is_full, read_file, read_parts, scores_heads
 from analysis.store.status import StoredRun
 from orchestrator.errors import storage_errors
@@ -45,14 +48,16 @@ KEPT_CHECKPOINTS = 2
 
 
 class _GrowingTable:
-    """One run's rows of a table, stored as they come.
+    """One run's rows of a table, handed to `rewrites` as they come.
 
     Only the last part is ever rewritten, so an evaluation costs the same however late it is.
     """
 
-    def __init__(self, writer: Writer, folder: str, run_id: str, schema: pa.Schema) -> None:
-        self._writer, self._folder, self._run_id, self._schema = writer, folder, run_id, schema
-        self._parts = read_parts(writer.store, folder, run_id)
+    def __init__(
+        self, store: Store, rewrites: Rewrites, folder: str, run_id: str, schema: pa.Schema
+    ) -> None:
+        self._rewrites, self._folder, self._run_id, self._schema = rewrites, folder, run_id, schema
+        self._parts = read_parts(store, folder, run_id)
 
     @property
     def whole(self) -> pa.Table:
@@ -77,7 +82,7 @@ class _GrowingTable:
 
     def _replace(self, index: int, part: pa.Table) -> None:
         self._parts[index] = part = part.combine_chunks()
-        self._writer.write_table(part_file(self._folder, self._run_id, index), part)
+        self._rewrites.put(part_file(self._folder, self._run_id, index), part)
 
 
 class RunFiles:
@@ -85,10 +90,12 @@ class RunFiles:
         self._schedule, self._writer, self._store = job.schedule, job.writer, job.store
         self._run, self._run_id = run, run.run_id
         self._heads: _GrowingTable | None = None
+        self._rewrites = Rewrites(job.writer)
+        table = functools.partial(_GrowingTable, self._store, self._rewrites)
         with storage_errors(self._store):
-            self._metrics = _GrowingTable(job.writer, METRICS, run.run_id, METRICS_SCHEMA)
+            self._metrics = table(METRICS, run.run_id, METRICS_SCHEMA)
             if scores_heads(job.schedule, run.settings.model.arch):
-                self._heads = _GrowingTable(job.writer, HEADS, run.run_id, HEADS_SCHEMA)
+                self._heads = table(HEADS, run.run_id, HEADS_SCHEMA)
         self._latest: dict[Score, float | None] = {}
         self.saved_step = 0
 
@@ -114,16 +121,23 @@ class RunFiles:
             ]
             for table in filter(None, [self._heads, self._metrics]):
                 table.keep(kept)
+            self._rewrites.store()
         return state
 
     def add(self, rows: Sequence[MetricRow], heads: Sequence[HeadRow] = ()) -> None:
-        with storage_errors(self._store):
-            if self._heads and heads:
-                self._heads.add(row._asdict() for row in heads)
-            self._metrics.add(row._asdict() for row in rows)
+        """In a bucket they may be held back, until a later `store_scores` or checkpoint."""
+        if self._heads and heads:
+            self._heads.add(row._asdict() for row in heads)
+        self._metrics.add(row._asdict() for row in rows)
+        self.store_scores(if_due=True)
         self._latest |= {Score(row.probe, row.metric): row.value for row in rows}
 
+    def store_scores(self, *, if_due: bool = False) -> None:
+        with storage_errors(self._store):
+            (self._rewrites.store_if_due if if_due else self._rewrites.store)()
+
     def save(self, state: State) -> None:
+        self.store_scores()  # so that no checkpoint is ever ahead of them
         step, run_id = int(state.step), self._run_id
         data = checkpoint.to_bytes(run_id, state, self._listed_start_of_sums(step))
         with storage_errors(self._store):

@@ -5,19 +5,52 @@ import re
 import signal
 import socket
 
+import pyarrow.parquet as pq
 import pytest
 
 from analysis.store.files import Store
 from analysis.store.layout import LOCK
+from orchestrator import run_sweep
+from orchestrator.reopen.added_scores import Variations, add_probes, add_variations
 from search_spaces.errors import InputError
 from tests.buckets import EXCUSE, LOST_ANSWER
 from tests.commands import ENDLESS, ONE_WORKER, Command, differences, run, sets, write_tiny
 from tests.orchestrator.in_process import agenda_for
 
 
+@pytest.fixture
+def limited(buckets):
+    buckets.limit_changes()
+    yield buckets
+    buckets.limit_changes(None)
+
+
+@pytest.mark.slow
+def test_short_runs_and_quick_commands_keep_to_one_write_a_second(limited, tmp_path):
+    file = write_tiny(tmp_path, "probes: [heads]\n")
+    text = file.read_text().replace("arch: rnn", "arch: transformer")
+    text = text.replace("eval_every: 20", "eval_every: 1")
+    for out in (tmp_path / "straight", limited.uri("gs", "limited")):
+        for steps in (20, 40):
+            file.write_text(text.replace("steps: 40", f"steps: {steps}"))
+            run_sweep(file, out=out, local=True)
+        add_probes(Store.at(out), ["ablations"], None, pytest.fail)
+        add_variations(Store.at(out), Variations(shots=[1, 2], ways=[2]), None, pytest.fail)
+    copy = limited.download("limited", tmp_path / "copy")
+    assert differences(copy, tmp_path / "straight") == []
+    for folder in ("heads", "shots"):
+        assert pq.read_table(copy / folder) == pq.read_table(tmp_path / "straight" / folder)
+    assert len(pq.read_table(copy / "stretches")) == 2 * 2
+    assert not (copy / LOCK).exists()
+    assert limited.refusals
+    assert max(n for key, n in limited.changes.items() if re.search("metrics|heads", key)) < 20
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["gs", "s3"])
-def test_a_sweep_outlasts_errors_an_outage_and_a_kill(buckets, tmp_path, scheme):
+def test_a_sweep_outlasts_errors_an_outage_and_a_kill(buckets, tmp_path, scheme, request):
+    if scheme == "gs":
+        request.getfixturevalue("limited")
     path, file = f"mes résultats/{scheme}", write_tiny(tmp_path)
     store = Store.at(buckets.uri(scheme, path))
     command = [file, "--out", store.location, *ONE_WORKER, *ENDLESS]

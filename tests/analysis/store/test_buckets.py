@@ -13,7 +13,7 @@ import boto3
 import pyarrow as pa
 import pytest
 
-from analysis.store import bucket, outages
+from analysis.store import bucket, lock, outages, rewrites
 from analysis.store.files import Store
 from search_spaces.errors import InputError
 from tests.buckets import CREDENTIALS, EXCUSE, LOST_ANSWER
@@ -34,6 +34,14 @@ def clock(monkeypatch):
     monkeypatch.setattr(outages, "time", clock)
     monkeypatch.setattr(outages, "_stopping", clock)
     return clock
+
+
+@pytest.fixture
+def limited(buckets, clock, tmp_path):
+    """A store whose objects take one change a second."""
+    buckets.limit_changes(clock.monotonic)
+    yield Store.at(buckets.uri("gs", tmp_path.name))
+    buckets.limit_changes(None)
 
 
 def forget_keys(monkeypatch):
@@ -89,6 +97,58 @@ def test_a_long_outage_is_told_and_ridden_out_but_not_an_endless_one(
     with pytest.raises(OSError, match=EXCUSE):
         store.read("a")
     assert clock.now - gave_up < 10
+
+
+def test_commands_that_follow_at_once_get_the_lock_and_their_writes(limited, buckets, monkeypatch):
+    connections = []
+    connect = bucket.connect
+    monkeypatch.setattr(bucket, "connect", lambda to: connections.append(to) or connect(to))
+    for content in (b"1", b"2"):
+        bucket._patiences.clear()
+        store = Store.at(limited.location)
+        with lock.hold(store) as token:
+            lock.Writer(store, token).write("a", content)
+        assert (store.read("a"), lock.read_holder(store)) == (content, None)
+    assert buckets.refusals
+    assert len(connections) == 2  # a refusal is no reason to look for credentials again
+
+
+@pytest.mark.parametrize(("stopping", "seconds"), [(False, 60), (True, 10)])
+def test_a_429_passes_at_a_first_write_and_during_a_stop(store, buckets, clock, stopping, seconds):
+    clock.is_set = lambda: stopping
+    then = iter([503])  # which must not cut that wait short
+    buckets.fault = lambda request: (
+        None if request.method == "GET" else 429 if clock.now < seconds else next(then, None)
+    )
+    store.write("a", b"1")
+    assert store.read("a") == b"1"
+
+
+@pytest.mark.parametrize(("stopping", "limit"), [(False, 80), (True, 30)])
+def test_endless_429s_are_waited_for_once(limited, buckets, clock, monkeypatch, stopping, limit):
+    monkeypatch.setattr(outages, "PATIENCE_SECONDS", 60)
+    clock.is_set, buckets.fault = lambda: stopping, lambda request: 429
+    for _ in range(2):
+        with pytest.raises(OSError, match="429"):
+            limited.delete("a")
+    assert clock.now < limit
+
+
+def test_workers_that_write_the_same_do_not_queue(limited, buckets, clock):
+    for _ in range(3):
+        Store.at(limited.location).write("samples", b"1")
+    assert (buckets.refusals.total(), clock.now) == (2, 0)
+
+
+def test_a_growing_table_is_written_only_as_often_as_it_may(limited, buckets, clock, monkeypatch):
+    monkeypatch.setattr(rewrites, "time", clock)
+    with lock.hold(limited) as token, (held := rewrites.Rewrites(lock.Writer(limited, token))):
+        for size in range(1, 23):
+            clock.now += 0.25
+            held.put("t", pa.table({"x": range(size)}))
+            held.store_if_due()
+        assert (len(limited.read_table("t")), buckets.refusals.total()) == (16, 0)
+    assert len(limited.read_table("t")) == 22
 
 
 def test_a_bucket_that_never_took_a_write_fails_soon_in_the_servers_words(store, buckets, clock):
