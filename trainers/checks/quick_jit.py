@@ -31,10 +31,11 @@ from trainers.transfer import bytes_of, fetch
 # These compile a sampler in a sixth of the time.
 _OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 0,
-    "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
     "xla_cpu_enable_fast_math": False,  # it would optimise a NaN away
 }
+if jaxlib.version.__version_info__ < (0, 11):  # which has only the emitters, and refuses this
+    _OPTIONS["xla_cpu_use_fusion_emitters"] = False
 _PROGRAMS = 32
 _FOLDER_BYTES, _LARGEST_FILE, _BYTES_PER_FILE = 2**27, 2**24, 2**16  # so 2,048 files at most
 
@@ -51,6 +52,7 @@ _UNUSED = {
 }
 _PLAIN = type(None), int, float, complex, str, np.dtype, enum.Enum
 _JAX_PLAIN = {"AbstractMesh", "KeyTy", "Mesh", "NamedSharding", "ShapedArray", "UnspecifiedValue"}
+_JAX_PLAIN |= {"FTPyTree", "FTTuple"}  # in JAX 0.11, which of a scan's operands are carried
 
 
 def quick_jit(function: Callable[..., Any], *, remember: bool = True) -> Callable[..., Any]:
@@ -169,8 +171,9 @@ def _parts(value: Any) -> Iterator[bytes]:
         yield str(len(value)).encode()
         for each in value:
             yield from _parts(each)
-    elif isinstance(value, ClosedJaxpr):
-        yield from _parts((value.jaxpr, value.consts))
+    elif isinstance(value, ClosedJaxpr):  # which in JAX 0.11 every `Jaxpr` is
+        yield _digest_of_jaxpr(value.jaxpr)
+        yield from _parts(value.consts)
     elif isinstance(value, Jaxpr):
         yield _digest_of_jaxpr(value)
     elif isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):

@@ -44,6 +44,18 @@ def with_slope(slope):
     return function
 
 
+def with_carry(is_carried):
+    """Either loop's body takes a number and returns it doubled."""
+
+    def function(x):
+        if is_carried:
+            return jax.lax.scan(lambda y, _: (2 * y, None), x[0], length=4)[0]
+        first = x[0]
+        return jax.lax.scan(lambda *_: (None, 2 * first), None, length=4)[1]
+
+    return function
+
+
 def of_own_primitive(factor):
     primitive = Primitive("mine")
     primitive.def_abstract_eval(lambda x: x)
@@ -62,6 +74,7 @@ EDITS = {
     "a table": lambda n: lambda x: x + jnp.sum(long_table(n)),
     "a table in a jit": lambda n: jax.jit(lambda x: x + jnp.sum(long_table(n))),
     "a loop's body": lambda n: lambda x: jax.lax.fori_loop(0, 2, lambda _, y: y + n, x),
+    "what a loop carries": with_carry,
     "a branch": lambda n: lambda x: jax.lax.cond(x[0] > 0, lambda: x + n, lambda: x),
     "a key": lambda n: (lambda key: lambda x: x + jax.random.bits(key))(jax.random.key(n)),
     "a derivative": lambda n: jax.grad(lambda x: with_slope(1.0 + n)(x).sum()),
