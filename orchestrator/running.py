@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rich.console import Console
 
@@ -14,15 +14,13 @@ from orchestrator.driver.main_loop import Outcome, drive, rehearse
 from orchestrator.driver.original import Original, write_files
 from orchestrator.driver.planning import default_out, make_plan
 from orchestrator.hosts.placement import Execution
-from orchestrator.supervision.restarts import RayExecutor, ray_executor
+from orchestrator.supervision.restarts import ray_executor
 from orchestrator.terminal.display import Display, print_estimate, print_plan
 from orchestrator.terminal.text import field
+from orchestrator.worker.job import Executor
 from search_spaces.errors import InputError
 from search_spaces.files.loading import built_in_sweeps, load_sweep, read_sweep
 from search_spaces.files.precedence import Draft
-
-if TYPE_CHECKING:
-    from orchestrator.worker.local import LocalExecutor
 
 _SCALE = "ICL_SWEEP_SCALE"
 
@@ -84,14 +82,14 @@ def run_request(request: Request, console: Console, *, owns_process: bool) -> Ou
         agenda, warnings = rehearse(planner, store, executor)
         print_plan(agenda, warnings, console)
         if request.estimate:
-            local = None if isinstance(executor, RayExecutor) else executor
-            print_estimate(agenda, estimate(agenda, executor.execution, local), console)
+            predicted = estimate(agenda, executor.execution, executor.own_devices)
+            print_estimate(agenda, predicted, console)
         return None
 
 
 def _executor(
     request: Request, console: Console, owns_process: bool
-) -> contextlib.AbstractContextManager["RayExecutor | LocalExecutor"]:
+) -> contextlib.AbstractContextManager[Executor]:
     execution = Execution.of_options(
         local=request.local,
         address=request.address,

@@ -17,7 +17,7 @@ from orchestrator.errors import WorkerLost
 from orchestrator.hosts.machine import jax_supports, usable_cpus
 from orchestrator.hosts.placement import Execution, Hosts, Inventory, Placement, place
 from orchestrator.supervision.hangs import HANG_SECONDS, HangWatch, hang_seconds
-from orchestrator.worker.job import Assignment
+from orchestrator.worker.job import Assignment, OwnDevices
 from orchestrator.worker.user_output import intercepted
 from search_spaces.errors import InputError, SweepError
 from search_spaces.settings.run import RunSettings
@@ -28,8 +28,6 @@ from trainers.tasks import task_of
 
 if TYPE_CHECKING:
     from jax.sharding import Mesh
-
-    from orchestrator.worker.local import LocalExecutor
 
 _TIMED_SECONDS = 2.0
 # Ray's start, the workers' and the report take about this many times as long as starting the
@@ -53,7 +51,7 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    agenda: Agenda, execution: Execution, local: "LocalExecutor | None" = None
+    agenda: Agenda, execution: Execution, local: OwnDevices | None = None
 ) -> Estimate | None:
     """None if nothing is left to train. Ray's workers are stood in for by fresh processes."""
     plan, left = agenda.plan, agenda.to_train
@@ -78,7 +76,7 @@ def estimate(
 
     each_shape, arguments = list(shapes.values()), (data, schedule, execution.plain_kernels)
     if local:
-        with plan.code.importable(), local.on_its_device():
+        with plan.code.importable(), local.as_default():
             timed = [[_time(runs, *arguments, local.mesh) for runs in each_shape]]
     else:
         # Cores slow each other down, so as many are timed at once as will train at once.

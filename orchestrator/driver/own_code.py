@@ -9,7 +9,7 @@ from analysis.store.files import Store
 from analysis.store.manifest import Manifest
 from orchestrator.driver.original import Original
 from orchestrator.reopen.own_data import ARRAYS, OwnData, problems
-from search_spaces.errors import InputError
+from search_spaces.errors import InputError, errors_from
 from search_spaces.search.plan import Run
 from search_spaces.settings.run import RunSettings, is_custom
 from search_spaces.user_code.importing import UserCode
@@ -26,11 +26,9 @@ def running(code: UserCode, origin: str) -> Iterator[None]:
     import jax
 
     jax.config.update("jax_platforms", "cpu")
-    try:
-        with code.importable(), compilation_cache(0) if code.files else contextlib.nullcontext():
-            yield
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from error
+    cached = compilation_cache(0) if code.files else contextlib.nullcontext()
+    with errors_from(origin), code.importable(), cached:
+        yield
 
 
 def with_code(manifest: Manifest, code: UserCode, store: Store, accept: bool) -> Manifest:

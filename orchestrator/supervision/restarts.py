@@ -75,6 +75,8 @@ def ray_executor(execution: Execution, show: Callable[[str], None]) -> Iterator[
 
 
 class RayExecutor:
+    own_devices = None
+
     def __init__(self, execution: Execution) -> None:
         self.execution = execution
         self.has_started = False

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from analysis.store.files import Store
 from analysis.store.lock import Writer
@@ -14,6 +15,9 @@ from search_spaces.search.plan import Run
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import TRAIN_LOSS, Score
 from trainers.task_data import TaskData
+
+if TYPE_CHECKING:
+    from jax.sharding import Mesh
 
 T = TypeVar("T")
 
@@ -91,10 +95,22 @@ class Work(NamedTuple):
     on_tick: Callable[[], None]  # every few seconds at least
 
 
+class OwnDevices(NamedTuple):
+    """Those that an executor has opened in this process."""
+
+    placement: Placement
+    mesh: "Mesh | None"
+    as_default: Callable[[], AbstractContextManager[object]]  # JAX computes there in the block
+
+
 class Executor(Protocol):
     """Ray's workers, or this process."""
 
     execution: Execution
+
+    @property
+    def own_devices(self) -> OwnDevices | None:
+        """None if other processes train."""
 
     def check(self, checks: Callable[[], T]) -> T:
         """Make a call that may try the user's code out, on the CPU."""

@@ -23,7 +23,7 @@ from orchestrator.worker.devices import (
     mesh_of,
     seconds_worth_caching,
 )
-from orchestrator.worker.job import Assignment, TrialReport, Work
+from orchestrator.worker.job import Assignment, OwnDevices, TrialReport, Work
 from orchestrator.worker.trial import Trainer
 from search_spaces.errors import InputError, user_frames
 from search_spaces.settings.run import RunSettings
@@ -53,10 +53,9 @@ def local_executor(
             with jax.default_device(cpus_of_a_worker(1)[0]):  # for all but training
                 yield executor
     except InputError as refusal:
-        causes = list(_causes(refusal))
-        if any(isinstance(cause, bdb.BdbQuit) for cause in causes):
+        if _is_from_quitting(refusal):
             raise bdb.BdbQuit from None
-        if theirs := next(filter(user_frames, causes), None):
+        if theirs := next(filter(user_frames, _causes(refusal)), None):
             traceback.print_exception(theirs)  # of which a check's message has only one line
         raise
     finally:
@@ -76,10 +75,12 @@ class LocalExecutor:
         self.execution = replace(execution, runs_per_trial=1) if debugging else execution
         self._debugging = debugging
         self._stop = DeferredStop()
-        self._devices = local_devices(execution, owns_process)
-        self.mesh = mesh_of(self._devices)
-        kind = self._devices[0].platform
-        self.placement = Placement(kind, {}, 1, execution.devices_per_run, local=True)
+        devices = local_devices(execution, owns_process)
+        self.own_devices = OwnDevices(
+            Placement(devices[0].platform, {}, 1, execution.devices_per_run, local=True),
+            mesh_of(devices),
+            functools.partial(jax.default_device, devices[0]),
+        )
 
     def check(self, checks: Callable[[], T]) -> T:
         """Compiled, so that no debugging flag decides what passes."""
@@ -87,7 +88,7 @@ class LocalExecutor:
             with self._without_breakpoints():
                 return checks()
         except InputError as error:
-            if not self._debugging or any(isinstance(e, bdb.BdbQuit) for e in _causes(error)):
+            if not self._debugging or _is_from_quitting(error):
                 raise
             refusal = error
         try:
@@ -98,7 +99,8 @@ class LocalExecutor:
         raise refusal
 
     def train(self, work: Work) -> None:
-        work.on_event(("Device", self.placement))
+        placement, mesh, _ = self.own_devices
+        work.on_event(("Device", placement))
         compiled = numerics.DISABLE_JIT not in self._debugging
         if not compiled:
             rounding = "JAX_DISABLE_JIT is set: steps are slow, and are stored with other rounding."
@@ -106,15 +108,11 @@ class LocalExecutor:
         kind: Callable[..., Pack] = Pack
         if self._debugging:
             kind = functools.partial(DebuggedPack, flags=self._debugging)
-        while job := work.next_job(self.placement):
-            open_pack = functools.partial(kind, mesh=self.mesh, plain_kernels=job.plain_kernels)
-            trainer = Trainer(replace(job, compiled=compiled), self.mesh, open_pack, retries=False)
+        while job := work.next_job(placement):
+            open_pack = functools.partial(kind, mesh=mesh, plain_kernels=job.plain_kernels)
+            trainer = Trainer(replace(job, compiled=compiled), mesh, open_pack, retries=False)
             for pack in job.packs:
                 self._train_pack(trainer, pack, work)
-
-    def on_its_device(self) -> contextlib.AbstractContextManager[object]:
-        context: contextlib.AbstractContextManager[object] = jax.default_device(self._devices[0])
-        return context
 
     def _train_pack(self, trainer: Trainer, pack: list[Assignment], work: Work) -> None:
         trainer.assign(pack)
@@ -128,14 +126,14 @@ class LocalExecutor:
                 work.on_tick()
         except KeyboardInterrupt:
             if report:
-                with self.on_its_device():
+                with self.own_devices.as_default():
                     trainer.save()
             raise
 
     def _advance(self, trainer: Trainer, pack: list[Assignment]) -> TrialReport:
         began = time.monotonic()
         try:
-            with self.on_its_device():
+            with self.own_devices.as_default():
                 report = trainer.advance()
                 jax.effects_barrier()  # so that `jax.debug.print` comes before our own lines
         except Exception as error:
@@ -162,6 +160,11 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
         error = error.__context__
         if not isinstance(error, InputError):
             yield error
+
+
+def _is_from_quitting(refusal: InputError) -> bool:
+    """Whether the user left a debugger in the middle of a check."""
+    return any(isinstance(cause, bdb.BdbQuit) for cause in _causes(refusal))
 
 
 class DebuggedPack(Pack):

@@ -120,7 +120,7 @@ def test_the_caller_is_left_as_it_was_and_an_edit_is_trained(capsys, monkeypatch
 
 def test_the_callers_mesh_does_not_move_the_runs_to_its_devices():
     with jax.set_mesh(theirs := jax.make_mesh((1,), ["theirs"])):
-        with local_executor(Execution()) as executor, executor.on_its_device():
+        with local_executor(Execution()) as executor, executor.own_devices.as_default():
             assert numerics.jit(lambda x: x + 1)(1).devices() == {*cpus_of_a_worker(1)}
         assert jax.sharding.get_mesh() == theirs
 
