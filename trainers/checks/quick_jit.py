@@ -40,6 +40,7 @@ _PROGRAMS = 32
 _FOLDER_BYTES, _LARGEST_FILE, _BYTES_PER_FILE = 2**27, 2**24, 2**16  # so 2,048 files at most
 
 _compiled: collections.OrderedDict[str, Callable[..., Any]] = collections.OrderedDict()
+_room: dict[Path, int] = {}  # the bytes left in a folder, as far as this process knows
 
 # These give other values at each call, or run code that the program only names.
 _IMPURE = {"rng_uniform", "empty", "empty2", "ffi_call"}
@@ -127,16 +128,25 @@ def _recall(key: str, program: ClosedJaxpr) -> list[np.ndarray] | None:
 
 
 def _keep(key: str, outputs: list[np.ndarray]) -> None:
-    """A file has a checksum, since it may be read half written, and then the arrays' bytes. The
-    oldest files make room for it."""
+    """A file has a checksum, since it may be read half written, and then the arrays' bytes."""
     data, folder = b"".join(each.tobytes() for each in outputs), _folder()
     with contextlib.suppress(OSError):  # a cache that cannot be written costs only time
         folder.mkdir(parents=True, exist_ok=True)
         (folder / key).write_bytes(hashlib.sha256(key.encode() + data).digest() + data)
-        files, room = {file: file.stat() for file in folder.iterdir()}, _FOLDER_BYTES
-        for file in sorted(files, key=lambda file: -files[file].st_mtime):
-            if (room := room - max(files[file].st_size, _BYTES_PER_FILE)) < 0:
-                file.unlink()
+        _room[folder] = _room.get(folder, 0) - max(len(data), _BYTES_PER_FILE)
+        if _room[folder] < 0:
+            _room[folder] = _make_room(folder)
+
+
+def _make_room(folder: Path) -> int:
+    """The oldest files leave an eighth of it free, so that it need not be listed again soon."""
+    files, room = {file: file.stat() for file in folder.iterdir()}, _FOLDER_BYTES
+    for file in sorted(files, key=lambda file: -files[file].st_mtime):
+        if (left := room - max(files[file].st_size, _BYTES_PER_FILE)) < _FOLDER_BYTES // 8:
+            file.unlink()
+        else:
+            room = left
+    return room
 
 
 class _Opaque(Exception):

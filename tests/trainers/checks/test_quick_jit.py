@@ -1,6 +1,7 @@
 """Remembered outputs, and each way in which they could be out of date."""
 
 import itertools
+from unittest import mock
 
 import flax.linen as nn
 import jax
@@ -128,11 +129,15 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(folder, monkeypatch):
     assert negated(X).tolist() == (-X).tolist()
 
 
-def test_the_folder_does_not_grow_without_bound(folder, monkeypatch):
-    monkeypatch.setattr(module, "_FOLDER_BYTES", 3 * module._BYTES_PER_FILE)
-    for n in range(5):
-        quick_jit(jnp.negative)(X + n)
-    assert len(list(folder.iterdir())) == 3
+def test_the_folder_is_bounded_and_seldom_listed(folder, monkeypatch):
+    monkeypatch.setattr(module, "_FOLDER_BYTES", 32 * module._BYTES_PER_FILE)
+    monkeypatch.setattr(module, "_make_room", listed := mock.Mock(wraps=module._make_room))
+    negated, counts = quick_jit(jnp.negative), []
+    for n in range(50):
+        negated(X + n)
+        counts.append(len(list(folder.iterdir())))
+    assert (max(counts), min(counts[32:])) == (32, 28)
+    assert listed.call_count == 5
 
 
 @pytest.mark.parametrize("read_by", ["arrays", "render"])
