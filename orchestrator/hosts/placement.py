@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Self
 
@@ -12,6 +12,7 @@ from search_spaces.errors import InputError, suggest
 
 SIMULATE = "ICL_SWEEP_SIMULATE"
 RESOURCES = {"cpu": "CPU", "gpu": "GPU", "tpu": "TPU"}  # the last that a cluster has is its default
+HEADROOM = 2  # a cluster of unknown size is planned for as this many times what is up
 
 # Ray tells libtpu the layout of these many chips. Any other share must be a whole host.
 _CHIPS_WITHIN_A_HOST = (1, 2)
@@ -115,6 +116,7 @@ class Inventory:
     live: Sequence[Hosts]
     growth: Sequence[Hosts] = ()  # the autoscaler's workers at their most, with any that are up
     unsupported: Sequence[str] = ()  # devices that Ray counts here, but JAX has no plugin for
+    hidden_growth: bool = False  # workers may come of which nothing is known, as under KubeRay
 
 
 @dataclass(frozen=True)
@@ -127,10 +129,27 @@ class Placement:
     simulated: bool = False
     passed_over: str | None = None  # the device that would be the default if JAX could use it
     local: bool = False
+    hidden_growth: bool = False
+    open_ended: bool = False  # any number of trials may run, and `concurrent` only sizes the packs
 
     @property
     def devices_per_host(self) -> int:
         return self.devices // self.hosts
+
+    def slots(self, machines: Sequence[Hosts]) -> int:
+        """How many trials fit on these at once."""
+        if self.hosts > 1:
+            in_slices = (k.count for k in machines if _slice_resource(k) in self.resources)
+            return sum(in_slices) // self.hosts
+        share = int(self.resources[RESOURCES[self.device]])
+        return sum(kind.count * (kind.devices(self.device) // share) for kind in machines)
+
+    def sized_for(self, live: Sequence[Hosts]) -> Self:
+        """An open-ended sweep makes packs for a larger cluster than it sees. Those that do not
+        fit stay pending, which is what makes the autoscaler add workers."""
+        if not self.open_ended:
+            return self
+        return replace(self, concurrent=HEADROOM * max(self.slots(live), 1))
 
     def __str__(self) -> str:
         parts = [f"{self.device} SIMULATED ON CPUS" if self.simulated else self.device]
@@ -139,33 +158,68 @@ class Placement:
             where = f" on {self.hosts} hosts" if self.hosts > 1 else ""
             parts.append(f"each run over {self.devices} {kind}{where}")
         trials = "one trial" if self.concurrent == 1 else f"up to {self.concurrent} trials"
-        text = ", ".join([*parts, "in this process" if self.local else f"{trials} at a time"])
+        pace = "on all workers that come" if self.open_ended else f"{trials} at a time"
+        text = ", ".join([*parts, "in this process" if self.local else pace])
         return f"{text}. {_unsupported(self.passed_over)}" if self.passed_over else text
 
 
 def place(execution: Execution, inventory: Inventory) -> Placement:
     """Refuses what the cluster can never provide, for which Tune would wait for ever."""
     unsupported = () if execution.simulate else inventory.unsupported
-    device = _choose_device(execution.device, [*inventory.live, *inventory.growth], unsupported)
-    hosts = [kind for kind in (*inventory.live, *inventory.growth) if kind.devices(device)]
+    known, hidden = [*inventory.live, *inventory.growth], inventory.hidden_growth
+    if hidden:
+        device = execution.device or _accelerator_among(known)
+    else:
+        device = _choose_device(execution.device, known, unsupported)
     wanted = execution.devices_per_run
+    hosts = [kind for kind in known if kind.devices(device)]
+    if hidden and not _needs_a_slices_shape(device, wanted):
+        hosts.append(Hosts({RESOURCES[device]: wanted}))  # such a one may yet come
     resources, hosts_per_run = _reservation(device, wanted, hosts)
-
-    def slots(machines: Sequence[Hosts]) -> int:
-        if hosts_per_run > 1:
-            in_slices = (k.count for k in machines if _slice_resource(k) in resources)
-            return sum(in_slices) // hosts_per_run
-        share = int(resources[RESOURCES[device]])
-        return sum(kind.count * (kind.devices(device) // share) for kind in machines)
-
+    placement = Placement(
+        device,
+        resources,
+        concurrent=1,
+        devices=wanted,
+        hosts=hosts_per_run,
+        simulated=execution.simulate and device != "cpu",
+        passed_over=unsupported[-1] if unsupported and not execution.device else None,
+        hidden_growth=hidden,
+        open_ended=hidden and not execution.max_concurrent,
+    )
     # Trials beyond those that fit now stay pending, so the autoscaler starts all hosts at once.
-    capacity = max(slots(inventory.live), slots(inventory.growth), 1)
+    capacity = max(placement.slots(inventory.live), placement.slots(inventory.growth), 1)
     concurrent = execution.max_concurrent or capacity
     if execution.address is None:  # a cluster may grow in ways that we cannot see; this cannot
         concurrent = min(concurrent, capacity)
-    simulated = execution.simulate and device != "cpu"
-    passed_over = unsupported[-1] if unsupported and not execution.device else None
-    return Placement(device, resources, concurrent, wanted, hosts_per_run, simulated, passed_over)
+    return replace(placement, concurrent=concurrent).sized_for(inventory.live)
+
+
+def scout(execution: Execution, inventory: Inventory) -> Placement | None:
+    """What to wait for before `place`, if only a live host can tell what a trial must reserve."""
+    if (
+        inventory.hidden_growth
+        and _needs_a_slices_shape(execution.device, execution.devices_per_run)
+        and not any(kind.devices("tpu") for kind in inventory.live)
+    ):
+        return place(replace(execution, devices_per_run=1), inventory)
+    return None
+
+
+def _needs_a_slices_shape(device: str | None, wanted: int) -> bool:
+    return device == "tpu" and wanted not in _CHIPS_WITHIN_A_HOST
+
+
+def _accelerator_among(hosts: Sequence[Hosts]) -> str:
+    """CPUs are no default where accelerators may be one request away."""
+    present = [device for device in RESOURCES if any(kind.devices(device) for kind in hosts)]
+    if present in ([], ["cpu"]):
+        raise InputError(
+            "--device: the cluster has no GPU or TPU now, and what it may start cannot be seen "
+            "from here, as under KubeRay. Give --device gpu or tpu to ask for one and wait, or "
+            "--device cpu to train on CPUs."
+        )
+    return present[-1]
 
 
 def _unsupported(device: str) -> str:

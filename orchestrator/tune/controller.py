@@ -15,7 +15,7 @@ import psutil
 
 from orchestrator.errors import RayLost
 from orchestrator.hosts.node_checks import installed_code
-from orchestrator.hosts.placement import Placement, place
+from orchestrator.hosts.placement import Placement, place, scout
 from orchestrator.signals import STOPPING_SIGNALS
 from orchestrator.supervision.restarts import Finished, Start, received
 from orchestrator.tune.ray_runtime import ray_session
@@ -115,23 +115,32 @@ def _run(driver: _Driver) -> None:
     execution = start.execution
     with ray_session(execution, start.name, start.payload_bytes) as dashboard:
         from orchestrator.tune.compat import disown_daemons
-        from orchestrator.tune.inventory import check_cluster, take_inventory
+        from orchestrator.tune.inventory import check_cluster, live_hosts, take_inventory
         from orchestrator.tune.tuning import run_trials
         from orchestrator.tune.waiting import WaitingNotice
+
+        def notice(placement: Placement) -> WaitingNotice:
+            return WaitingNotice(placement, lambda why: send(("Waiting", why)))
 
         disown_daemons()  # the watchdog ends them
         try:
             inventory = take_inventory(may_grow=execution.address is not None)
+            while first := scout(execution, inventory):
+                notice(first).await_a_host(driver.stop)
+                if driver.stop.is_set():
+                    return
+                inventory = take_inventory(may_grow=True)
             placement = place(execution, inventory)
             job, code, notices = driver.next_job(placement), None, []
             if job and execution.address:
                 code = installed_code()
                 check_cluster(job, code, placement, inventory)
-                notices.append(WaitingNotice(placement.device, lambda why: send(("Waiting", why))))
+                notices.append(notice(placement))
             send(("Dashboard", dashboard))
             send(("Device", placement))
             while job and not driver.stop.is_set():
                 run_trials(job, placement, start.hang_seconds, send, driver.stop, code, notices)
+                placement = placement.sized_for(live_hosts())
                 job = driver.next_job(placement)
         finally:
             driver.daemons.forget()

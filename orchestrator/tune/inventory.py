@@ -1,5 +1,6 @@
 """What a Ray cluster has now, what its autoscaler may add, and whether it can run a sweep."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from search_spaces.errors import InputError, SweepError
 Node = Mapping[str, Any]  # an entry of `ray.nodes()`
 
 _CONFIG_FLAG = "--autoscaling-config="
+_KUBERAY = "RAY_USAGE_STATS_KUBERAY_IN_USE"  # set in every pod, and how Ray itself knows
 
 _LOCAL_FILE_SYSTEMS = {"apfs", "btrfs", "ext3", "ext4", "overlay", "tmpfs", "xfs", "zfs"}
 
@@ -48,15 +50,19 @@ def on_node(node: Node) -> dict[str, Any]:
     return {"num_cpus": 0, "scheduling_strategy": there}
 
 
+def live_hosts() -> list[Hosts]:
+    return [_hosts(n["Resources"], n["Labels"].get("ray.io/tpu-pod-type"), 1) for n in live_nodes()]
+
+
 def take_inventory(*, may_grow: bool) -> Inventory:
-    nodes = live_nodes()
-    live = [_hosts(n["Resources"], n["Labels"].get("ray.io/tpu-pod-type"), 1) for n in nodes]
+    live = live_hosts()
     if not may_grow:  # it is this machine alone
         counted = [device for device in RESOURCES if any(kind.devices(device) for kind in live)]
         return Inventory(live, unsupported=[each for each in counted if not jax_supports(each)])
-    head = next(node for node in nodes if HEAD_RESOURCE in node["Resources"])
+    head = next(node for node in live_nodes() if HEAD_RESOURCE in node["Resources"])
     read = ray.remote(_autoscaler_config).options(**on_node(head))
-    return Inventory(live, growth_of(ray.get(read.remote())))
+    config = ray.get(read.remote())
+    return Inventory(live, growth_of(config or {}), hidden_growth=config is None)
 
 
 def growth_of(config: Mapping[str, Any]) -> list[Hosts]:
@@ -78,19 +84,26 @@ def _hosts(resources: Mapping[str, float], tpu_type: str | None, count: int) -> 
     return Hosts(resources, count, tpu_type, max(1, hosts_per_slice))
 
 
-def _autoscaler_config() -> dict[str, Any]:
-    """Runs on the head. Ray offers no call for this, so it is the file that its monitor reads."""
+def _autoscaler_config() -> dict[str, Any] | None:
+    """Runs on the head. Ray offers no call for this, so it is the file that its monitor reads.
+
+    None if workers come from elsewhere: a head without a monitor is scaled from outside, and
+    KubeRay adds pods even when it does not autoscale.
+    """
+    if _KUBERAY in os.environ:
+        return None
     logs = logs_folder()
     for process in psutil.process_iter(["cmdline"]):
         words = process.info["cmdline"] or []
-        if f"--logs-dir={logs}" in words:
+        if f"--logs-dir={logs}" in words and any(w.endswith("/monitor.py") for w in words):
             for path in (w.removeprefix(_CONFIG_FLAG) for w in words if w.startswith(_CONFIG_FLAG)):
                 text = Path(process.cwd(), Path(path).expanduser()).read_text()
                 config = yaml.safe_load(text)
                 # The rest may hold credentials.
                 wanted = ("available_node_types", "head_node_type", "max_workers")
                 return {key: config[key] for key in wanted if key in config}
-    return {}
+            return {}
+    return None
 
 
 def check_cluster(job: Job, code: Code, placement: Placement, inventory: Inventory) -> None:
@@ -99,7 +112,9 @@ def check_cluster(job: Job, code: Code, placement: Placement, inventory: Invento
     Nodes that are not up yet make the same checks before their first trial.
     """
     will_grow = any(kind.devices(placement.device) for kind in inventory.growth)
-    if will_grow and _is_on_own_disk(job.store):
+    mount = _local_mount(job.store)
+    # Pods of one machine can share a volume on its disk, but never a container's own files.
+    if (will_grow and mount) or (inventory.hidden_growth and mount == Path("/")):
         raise InputError(
             f"--out {job.store.location}: is on this machine's disk, which the workers that the "
             f"autoscaler starts will not see. {SHARE_THE_STORE}"
@@ -126,10 +141,11 @@ def _refusal(node: Node, cause: BaseException) -> InputError:
     )
 
 
-def _is_on_own_disk(store: Store) -> bool:
+def _local_mount(store: Store) -> Path | None:
+    """Where the disk that holds the store is mounted, if it is this machine's own."""
     if not store.is_local:
-        return False
+        return None
     folder = Path(store.location).resolve()
     mounts = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
-    kind = next((mounts[place] for place in (folder, *folder.parents) if place in mounts), None)
-    return kind in _LOCAL_FILE_SYSTEMS
+    mount = next((place for place in (folder, *folder.parents) if place in mounts), None)
+    return mount if mount and mounts[mount] in _LOCAL_FILE_SYSTEMS else None

@@ -15,16 +15,17 @@ from ray.tune.experiment import Trial
 from analysis.store.status import Status
 from orchestrator.errors import WorkerLost
 from orchestrator.hosts.node_checks import Code
-from orchestrator.hosts.placement import Placement
+from orchestrator.hosts.placement import HEADROOM, Placement
 from orchestrator.supervision.lost_workers import LOSSES_WITHOUT_PROGRESS, Loss, Losses
 from orchestrator.supervision.restarts import Pulse
 from orchestrator.tune import compat
-from orchestrator.tune.inventory import live_nodes
+from orchestrator.tune.inventory import live_hosts, live_nodes
 from orchestrator.tune.trainable import PackTrainable
 from orchestrator.worker.job import Event, Job, RunReport, TrialReport
 from search_spaces.errors import describe_error
 
 _PULSE_SECONDS = 2
+_GROWTH_SECONDS = 5
 _NOTICE_SECONDS = 30  # in an outage, every worker has one
 
 Send = Callable[[Event | Pulse], None]
@@ -32,6 +33,39 @@ Send = Callable[[Event | Pulse], None]
 
 class _Stop(Exception):
     """Leaves Tune's loop, which then lets every actor save and stop."""
+
+
+class _Outgrown(_Stop):
+    """The runs that are left should be packed anew."""
+
+
+class GrowthWatch(tune.Callback):
+    """Ends a job when a cluster of unknown size has grown to have a place for each of its packs.
+
+    No trial is then left pending, so only smaller packs can make the autoscaler add more.
+    """
+
+    def __init__(self, job: Job, placement: Placement) -> None:
+        self._job, self._placement = job, placement
+        self._most_slots = placement.concurrent // HEADROOM  # as it was when they were packed
+        self._next_look = 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        if time.monotonic() < self._next_look:
+            return
+        self._next_look = time.monotonic() + _GROWTH_SECONDS
+        slots = self._placement.slots(live_hosts())
+        if slots > self._most_slots:
+            self._most_slots = slots
+            ended = {trial.config["pack"] for trial in trials if trial.is_finished()}
+            left = [pack for index, pack in enumerate(self._job.packs) if index not in ended]
+            if slots >= len(left) and any(len(pack) > 1 for pack in left):
+                raise _Outgrown(
+                    f"has grown to fit {slots} trials, so the runs go on in smaller packs"
+                )
 
 
 class _Relay(tune.Callback):
@@ -87,6 +121,11 @@ class _Relay(tune.Callback):
         """Tune has given up. Unless we do too, the runs are part of the next job."""
         self._lose_worker(trial, may_fail=True)
 
+    def release_runs(self) -> None:
+        """Those that were training wait for the next job."""
+        running = (run.run_id for run in self._latest.values() if run.status == Status.RUNNING)
+        self._send(TrialReport([RunReport(run, Status.PENDING) for run in running]))
+
     def _pass_on_notice(self) -> None:
         now = time.monotonic()
         if now >= self._next_notice and (notice := compat.posted_notice()) != self._notice:
@@ -140,7 +179,11 @@ def run_trials(
     code: Code | None = None,
     callbacks: Sequence[tune.Callback] = (),
 ) -> None:
-    """Returns when every pack has ended, or soon after `stop` is set. Workers must run `code`."""
+    """Returns when every pack has ended, when the cluster has outgrown the packs, or soon after
+    `stop` is set. Workers must run `code`."""
+    relay = _Relay(job, hang_seconds, send, stop)
+    if placement.open_ended and job.fit_to_memory:  # else the user has chosen the packs' size
+        callbacks = [*callbacks, GrowthWatch(job, placement)]
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     trainable = tune.with_parameters(PackTrainable, job=job, code=code, hang_seconds=hang_seconds)
     trainable.__name__ = trainable.__qualname__ = PackTrainable.__name__  # as `ps` will show it
@@ -150,18 +193,21 @@ def run_trials(
             param_space={"pack": tune.grid_search(range(len(job.packs))), "placement": placement},
             tune_config=tune.TuneConfig(
                 reuse_actors=True,  # a fresh actor would import JAX and compile again
-                max_concurrent_trials=placement.concurrent,
+                max_concurrent_trials=None if placement.open_ended else placement.concurrent,
             ),
             run_config=tune.RunConfig(
                 name="icl-sweep",
                 storage_path=scratch,  # only the driver writes here, since trials save nothing
                 verbose=0,
-                callbacks=[_Relay(job, hang_seconds, send, stop), *callbacks],
+                callbacks=[relay, *callbacks],
                 failure_config=tune.FailureConfig(max_failures=LOSSES_WITHOUT_PROGRESS - 1),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )
         try:
             tuner.fit()
+        except _Outgrown as growth:
+            send(("Cluster", str(growth)))
+            relay.release_runs()
         except _Stop:
             return

@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,8 +13,9 @@ from ray.exceptions import RpcError
 from ray.tune.experiment import Trial
 
 from orchestrator.hosts.host_troubles import FAILED_SETUPS, HostTroubles
-from orchestrator.hosts.placement import RESOURCES
+from orchestrator.hosts.placement import Placement
 from orchestrator.tune.compat import ClusterStatus, get_cluster_status, logs_folder
+from orchestrator.tune.inventory import live_hosts
 from search_spaces.errors import InputError, SweepError
 
 HOST_MINUTES = "ICL_SWEEP_HOST_MINUTES"
@@ -24,28 +26,47 @@ _LOOK_SECONDS = 10
 class Wait:
     """A sweep's wait for hosts. Once one has joined, every trouble is taken for a passing one."""
 
-    def __init__(self, device: str, logs: str) -> None:
-        self._device = device
+    def __init__(self, placement: Placement, logs: str) -> None:
+        self._device, self._hidden_growth = placement.device, placement.hidden_growth
+        self._share = " and ".join(f"{n:g} {name}" for name, n in placement.resources.items())
         self._logs = logs
         self._minutes = _host_minutes()
         self.began = time.time()
-        self.has_had_a_host = False
+        self.has_had_a_host = self._has_host = False
         self._said: set[str] = set()
 
-    def news(self, status: ClusterStatus, troubles: HostTroubles, *, training: bool) -> list[str]:
-        """What has not been said yet. Raises `SweepError` when waiting is of no more use."""
-        hosts = status.total_resources().get(RESOURCES[self._device])
-        self.has_had_a_host |= training or bool(hosts)
+    def news(
+        self,
+        status: ClusterStatus,
+        troubles: HostTroubles,
+        *,
+        training: bool,
+        has_host: bool = False,
+    ) -> list[str]:
+        """What has not been said yet. Raises `SweepError` when waiting is of no more use.
+
+        `has_host` says that one is up on which a trial fits.
+        """
+        has_host |= training
+        self.has_had_a_host |= has_host
         obstacles = self._obstacles(status, troubles)
         if not self.has_had_a_host:
             self._stop_if_hopeless(troubles, obstacles)
         starting = len(status.pending_nodes) + sum(each.count for each in status.pending_launches)
         facts = [f"the autoscaler is starting {starting} node(s)"] if starting else []
         facts += obstacles
+        if self._hidden_growth and not has_host:
+            unmet = (
+                f"no worker with {self._share} is up. Ray asks its autoscaler for one; under "
+                "KubeRay, `kubectl get pods` shows what comes of that"
+            )
+            facts.insert(0, unmet)
+            if self._has_host:  # all workers are lost, so it is news again
+                self._said.discard(_gist(unmet))
+        self._has_host = has_host
         if not (facts or training or self._said):
             facts = ["none has come free or finished starting; `ray status` shows the cluster"]
-        # Counts, host names and request ids do not make a reason new.
-        fresh = {re.sub(r"\S*\d\S*", "", fact): fact for fact in facts}
+        fresh = {_gist(fact): fact for fact in facts}
         fresh = {gist: fact for gist, fact in fresh.items() if gist not in self._said}
         self._said.update(fresh)
         wanted = f"{'another' if training else 'a'} {self._device}"
@@ -72,17 +93,22 @@ class Wait:
             )
         if time.time() - self.began > 60 * self._minutes:
             why = "".join(f"; {obstacle.rstrip('.')}" for obstacle in obstacles)
+            check = "the quota and the zone"
+            if self._hidden_growth:
+                check = f"that a worker group offers {self._share} in a pod, and that pods start"
             raise SweepError(
-                f"No {self._device} host has joined in {self._minutes:g} minutes{why}. Check the "
-                f"quota and the zone, or set {HOST_MINUTES} to wait longer. {logs}"
+                f"No {self._device} host has joined in {self._minutes:g} minutes{why}. Check "
+                f"{check}, or set {HOST_MINUTES} to wait longer. {logs}"
             )
 
 
 class WaitingNotice(tune.Callback):
-    def __init__(self, device: str, say: Callable[[str], None]) -> None:
-        self._wait = Wait(device, logs_folder())
+    def __init__(self, placement: Placement, say: Callable[[str], None]) -> None:
+        self._placement, self._wait = placement, Wait(placement, logs_folder())
         self._say = say
         self._looked_at = time.monotonic()
+        if placement.hidden_growth and not self._has_host():
+            self._looked_at -= _LOOK_SECONDS  # it is certain to wait, and says so at once
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
@@ -91,19 +117,43 @@ class WaitingNotice(tune.Callback):
         self._wait.has_had_a_host = True
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        if self._is_time_to_look():
+            statuses = [trial.status for trial in trials]
+            if Trial.PENDING in statuses:
+                self._look(training=Trial.RUNNING in statuses)
+
+    def await_a_host(self, stop: threading.Event) -> None:
+        """Before any trial exists, so a reservation stands for one before the autoscaler."""
+        demand = ray.util.placement_group([dict(self._placement.resources)])
+        try:
+            while not (self._has_host() or stop.wait(1)):
+                if self._is_time_to_look():
+                    self._look(training=False)
+        finally:
+            ray.util.remove_placement_group(demand)
+
+    def _has_host(self) -> bool:
+        return self._placement.slots(live_hosts()) > 0
+
+    def _is_time_to_look(self) -> bool:
         if time.monotonic() - self._looked_at < _LOOK_SECONDS:
-            return
+            return False
         self._looked_at = time.monotonic()
-        statuses = [trial.status for trial in trials]
-        if Trial.PENDING not in statuses:
-            return
+        return True
+
+    def _look(self, *, training: bool) -> None:
         try:
             status = get_cluster_status(ray.get_runtime_context().gcs_address)
         except RpcError:
             return  # a slow head is no reason to stop the sweep
         troubles = HostTroubles.read(self._wait.began)
-        for line in self._wait.news(status, troubles, training=Trial.RUNNING in statuses):
+        for line in self._wait.news(status, troubles, training=training, has_host=self._has_host()):
             self._say(line)
+
+
+def _gist(fact: str) -> str:
+    """Counts, host names and request ids do not make a reason new."""
+    return re.sub(r"\S*\d\S*", "", fact)
 
 
 def _host_minutes() -> float:

@@ -14,10 +14,9 @@ from ray.autoscaler._private.fake_multi_node.node_provider import (
     FAKE_HEAD_NODE_TYPE,
 )
 
-from tests.cluster.simulation import STAND_INS, shared_folder, tpu_host
+from tests.cluster.simulation import FAKE_PROVIDER, STAND_INS, shared_folder, tpu_host
 from tests.commands import PATIENCE, Command, metrics, run, runs, saved_steps, sets, write_tiny
 
-FAKE_PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
 UNUSED_LISTS = [
     *("cluster_synced_files", "initialization_commands", "setup_commands"),
     *(f"{node}_{kind}_commands" for node in ("head", "worker") for kind in ("setup", "start_ray")),

@@ -10,6 +10,7 @@ from tests.shared_files import ROOT
 # `ray stop`, `ray down` and the autoscaler's tests end every Ray process that they can see.
 CONFINED = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
 STAND_INS = ROOT / "tests/cluster/stand_ins"
+FAKE_PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
 
 
 def tpu_host(kind, topology, rank=0):
