@@ -45,7 +45,7 @@ def isolated_environment(pytestconfig):
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         patch.setenv("HOME", home)
         for name in list(os.environ):
-            if name.startswith(("AWS_", "GOOGLE_", "ICL_SWEEP_", "RAY_")):
+            if name.startswith(("AWS_", "GOOGLE_", "ICL_SWEEP_", "KUBERNETES_", "RAY_")):
                 patch.delenv(name)
         patch.setenv("ICL_SWEEP_CACHE", str(pytestconfig.cache.mkdir("icl-sweep")))
         patch.setenv("ICL_SWEEP_NO_DASHBOARD", "1")  # it doubles Ray's start
