@@ -78,7 +78,9 @@ def run_request(request: Request, console: Console, *, owns_process: bool) -> Ou
             console.print(field("Warning", warning))
         if not (request.dry_run or request.estimate):
             display = functools.partial(Display, console, local=request.local)
-            return drive(planner, store, executor, display)
+            return drive(
+                planner, store, executor, display, lambda why: console.print(field("Waiting", why))
+            )
         agenda, warnings = rehearse(planner, store, executor)
         print_plan(agenda, warnings, console)
         if request.estimate:

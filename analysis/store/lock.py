@@ -11,7 +11,7 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -28,6 +28,9 @@ from search_spaces.errors import InputError, SweepError
 LEASE_SECONDS = 60
 _RENEW_SECONDS = LEASE_SECONDS / 6
 _RELEASE_SECONDS = 15
+# A pod that is being deleted may renew its lease through a grace period, before that runs out.
+_PREDECESSOR_SECONDS = 3 * LEASE_SECONDS
+_LOOK_SECONDS = 2
 _FLOCK_ATTEMPTS = 10
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
 
@@ -68,9 +71,14 @@ def is_alive(store: Store, holder: Holder) -> bool:
     if store.is_local and not holder.leased:
         with contextlib.suppress(OSError):  # this machine may mount the folder without flock
             return _flock_is_held(store.path(LOCK))
-    if holder.host == socket.gethostname():
+    # Pods on a host's network share its name, but do not see each other's processes.
+    if holder.host == socket.gethostname() and not (holder.leased and _is_in_a_pod()):
         return process_start(holder.pid) == holder.process_started
     return (datetime.now(UTC) - holder.heartbeat).total_seconds() <= LEASE_SECONDS
+
+
+def _is_in_a_pod() -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ
 
 
 def _flock_is_held(path: str) -> bool:
@@ -102,10 +110,23 @@ def refuse_if_published(store: Store, advice: str = "") -> None:
         )
 
 
-def refuse_if_held(store: Store) -> None:
-    """By another command or, if it is published, for good."""
+def refuse_if_held(store: Store, say: Callable[[str], None]) -> None:
+    """By another command or, if it is published, for good.
+
+    Kubernetes starts a job again without knowing of its lock. So a pod first waits for as long as
+    its predecessor's could last, and tells `say`.
+    """
     refuse_if_published(store)
-    if holder := live_holder(store):
+    holder, deadline = live_holder(store), time.monotonic() + _PREDECESSOR_SECONDS
+    if holder and _is_in_a_pod():
+        say(
+            f"{holder} holds the lock. If that was this job before a restart, the lock ends "
+            f"within {_PREDECESSOR_SECONDS} s."
+        )
+        while holder and time.monotonic() < deadline:
+            time.sleep(_LOOK_SECONDS)
+            holder = live_holder(store)
+    if holder:
         raise _in_use(store, holder)
 
 

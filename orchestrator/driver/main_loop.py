@@ -46,12 +46,16 @@ class Outcome(NamedTuple):
 
 
 def drive(
-    planner: Planner, store: Store, executor: Executor, view_of: Callable[[Progress], View]
+    planner: Planner,
+    store: Store,
+    executor: Executor,
+    view_of: Callable[[Progress], View],
+    waiting: Callable[[str], None],
 ) -> Outcome:
-    """Run, resume or extend a sweep."""
+    """Run, resume or extend a sweep. `waiting` hears why, before there is a view."""
     with storage_errors(store):
         check_location(store)
-        lock.refuse_if_held(store)
+        lock.refuse_if_held(store, waiting)
         plan = _checked_plan(planner, store, executor, dry_run=False)
         with lock.hold(store) as token:
             if store.read_manifest() != plan.stored:  # another driver came and went meanwhile

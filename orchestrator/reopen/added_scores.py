@@ -267,7 +267,7 @@ def _runs_by_problem(store: Store, manifest: Manifest) -> dict[str, RunSettings]
 def _reopened(
     store: Store, manifest: Manifest, runs: dict[str, RunSettings], data: str | None, warn: Warn
 ) -> Iterator[tuple[StoredRuns, Writer]]:
-    lock.refuse_if_held(store)
+    lock.refuse_if_held(store, warn)
     refuse_lost_checkpoints(store, warn)
     stored = StoredRuns(store, manifest, runs, data)
     with stored.code.importable(), lock.hold(store) as token:
