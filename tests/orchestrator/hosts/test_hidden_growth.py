@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
+from ray._common.usage.usage_constants import KUBERAY_ENV
 
 from analysis.store.files import Store
 from orchestrator.driver.packing import pack_size
@@ -41,6 +42,19 @@ def test_a_trial_reserves_what_was_asked_for_whatever_is_up(live, options, resou
 def test_cpus_are_never_the_default(live):
     with pytest.raises(InputError, match="Give --device gpu or tpu to ask for one and wait"):
         placed(live)
+
+
+@pytest.mark.parametrize(
+    ("program", "kuberay", "config"),
+    [("monitor.py", False, {}), ("monitor.py", True, None), ("log_monitor.py", False, None)],
+)
+def test_only_a_head_with_its_own_monitor_shows_its_limits(program, kuberay, config, monkeypatch):
+    process = SimpleNamespace(info={"cmdline": ["python", f"/ray/{program}", "--logs-dir=/logs"]})
+    monkeypatch.setattr(inventory.psutil, "process_iter", lambda _: [process])
+    monkeypatch.setattr(inventory, "logs_folder", lambda: "/logs")
+    if kuberay:
+        monkeypatch.setenv(KUBERAY_ENV, "1")
+    assert inventory._autoscaler_config() == config
 
 
 def test_max_concurrent_stands_for_the_clusters_size():
