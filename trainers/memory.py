@@ -15,6 +15,9 @@ from trainers.task import Task
 from trainers.transfer import bytes_of
 
 _USABLE_SHARE = 0.8
+# Of XLA's limit, this much always counts as in use. Else a pack's size, and so its rounding, would
+# depend on the little that a worker still holds of its earlier packs.
+_ALWAYS_IN_USE = 0.05
 _CUDA_DRIVER = "libcuda.so.1"
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -70,8 +73,8 @@ def _free_on(device: jax.Device) -> int | None:
     """XLA's limit is a share of the whole card, whatever other processes hold of it."""
     stats = device.memory_stats() or {}
     used, bounds = stats.get("bytes_in_use", 0), []
-    if stats.get("bytes_limit", 0) > 0:
-        bounds.append(stats["bytes_limit"] - used)
+    if (limit := stats.get("bytes_limit", 0)) > 0:
+        bounds.append(limit - max(used, round(_ALWAYS_IN_USE * limit)))
     # What XLA keeps for reuse is not free to the driver, and not every allocator says how much.
     if device.platform == "gpu" and ("pool_bytes" in stats or not stats):
         with contextlib.suppress(OSError):

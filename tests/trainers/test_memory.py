@@ -44,13 +44,15 @@ def free(*cards):
 @pytest.mark.parametrize(
     ("device", "on_card", "expected"),
     [
-        pytest.param(card(bytes_limit=76, bytes_in_use=1, pool_bytes=2), 78, 75, id="ours alone"),
+        pytest.param(card(bytes_limit=60, bytes_in_use=0, pool_bytes=0), 78, 57, id="a new worker"),
+        pytest.param(card(bytes_limit=60, bytes_in_use=1, pool_bytes=2), 78, 57, id="a used one"),
+        pytest.param(card(bytes_limit=60, bytes_in_use=9, pool_bytes=9), 70, 51, id="large data"),
         pytest.param(card(bytes_limit=76, bytes_in_use=1, pool_bytes=2), 18, 19, id="shared"),
-        pytest.param(card(bytes_limit=60, bytes_in_use=1, pool_bytes=60), 5, 59, id="preallocated"),
+        pytest.param(card(bytes_limit=60, bytes_in_use=1, pool_bytes=60), 5, 57, id="preallocated"),
         pytest.param(card(bytes_limit=76, bytes_in_use=0, pool_bytes=0), 0, 0, id="full"),
         pytest.param(card(), 18, 18, id="an allocator with no figures"),
-        pytest.param(card(bytes_limit=60, bytes_in_use=1), 5, 59, id="a pool of unknown size"),
-        pytest.param(card(2, bytes_limit=76, bytes_in_use=1, pool_bytes=2), 5, 75, id="no answer"),
+        pytest.param(card(bytes_limit=60, bytes_in_use=1), 5, 57, id="a pool of unknown size"),
+        pytest.param(card(2, bytes_limit=60, bytes_in_use=1, pool_bytes=2), 5, 57, id="no answer"),
         pytest.param(card(0, "tpu", bytes_limit=16, bytes_in_use=1, pool_bytes=1), 5, 15, id="TPU"),
     ],
 )
