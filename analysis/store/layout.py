@@ -13,6 +13,7 @@ FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 RUNS = "runs.parquet"
 SAMPLES = "samples.parquet"
+TRIALS = "trials.parquet"
 METRICS = "metrics"
 HEADS = "heads"
 SHOTS = "shots"
@@ -120,6 +121,22 @@ STRETCHES_SCHEMA = pa.schema(
         "pack_size": pa.int64(),
         "versions": pa.map_(pa.string(), pa.string()),
         "kernels": pa.string(),  # the set that was chosen, or `plain`. Null in format 2
+        # Its trial in trials.parquet, and the run and seed at each place of the pack, which may be
+        # a part of that trial's. `trial` is null where packs do not form. Format 2 has none.
+        "trial": pa.string(),
+        "pack_runs": pa.list_(pa.string()),
+        "pack_seeds": pa.list_(pa.int64()),
+    }
+)
+
+# A row for each run that was handed out where packs may form, in the order of its latest pack.
+TRIALS_SCHEMA = pa.schema(
+    {
+        "run_id": pa.string(),
+        "trial": pa.string(),  # names the pack
+        "steps": pa.int64(),
+        "runs_per_trial": pa.int64(),  # null unless the option was given
+        "slots": pa.int64(),  # the most trials that could run at once while it was handed out
     }
 )
 

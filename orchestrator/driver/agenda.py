@@ -4,7 +4,7 @@ There is one in all, or one for each adaptive wave, and then the runs that confi
 """
 
 import itertools
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from analysis.stats.confirmation import most_picked_draws, picked_draws
@@ -18,9 +18,10 @@ from analysis.store.results import Results, read_results
 from analysis.store.status import awaits_training, has_ended, needs_more_steps
 from orchestrator.driver.ledger import Ledger, held_runs
 from orchestrator.driver.lost_files import LostFiles
-from orchestrator.driver.packing import make_packs, pack_size, step_cost
+from orchestrator.driver.packing import forms_packs, make_packs, pack_size, step_cost
 from orchestrator.driver.parents import copy_parents
 from orchestrator.driver.planning import Plan
+from orchestrator.driver.trials import Trials
 from orchestrator.driver.waves import Waves
 from orchestrator.hosts.placement import Execution, Placement
 from orchestrator.worker.job import Assignment, Job
@@ -33,7 +34,7 @@ from trainers.task_data import TaskData
 
 
 class Agenda:
-    """Only `update` writes to the store."""
+    """Only `update` and `next_job` write to the store."""
 
     def __init__(self, plan: Plan, store: Store) -> None:
         self.plan, self.store, self.sweep, self.manifest = plan, store, plan.sweep, plan.manifest
@@ -88,21 +89,34 @@ class Agenda:
         self._data = self._data.for_training([run.settings for run in self.to_train])
         return self._data
 
-    def packs(self, runs: list[Run], size: int, slots: int) -> list[list[Assignment]]:
-        rows = self.ledger.rows
-        assignments = [Assignment(run, rows[run.run_id]["steps"]) for run in runs]
-        return make_packs(self.sweep, assignments, rows, size, slots)
+    def packs(
+        self,
+        runs: list[Run],
+        size: int,
+        slots: int,
+        strict: bool = True,
+        formed: Sequence[list[Assignment]] = (),
+    ) -> list[list[Assignment]]:
+        rows, assignments = self.ledger.rows, list(map(self._assignment, runs))
+        return make_packs(self.sweep, assignments, rows, size, slots, strict, formed)
 
     def next_job(self, writer: Writer, placement: Placement, execution: Execution) -> Job | None:
-        runs, runs_per_trial = self.to_train, execution.runs_per_trial
+        runs, asked, slots = self.to_train, execution.runs_per_trial, placement.concurrent
+        trials = Trials(writer, asked, slots) if forms_packs(asked, placement.device) else None
         thresholds = self.plan.selection.pruning_thresholds if self.plan.selection else {}
         if self._waves and not all(run.confirms for run in runs):
             thresholds = self._waves.ready_runs(self.manifest)
             runs = [run for run in runs if run.run_id in thresholds]
+            if trials:  # a stopped job ends before any cell's next wave begins, as it would have
+                runs = [run for run in runs if trials.has(self._assignment(run))] or runs
         if not runs:
             return None
-        size = pack_size(runs_per_trial, placement.device, len(runs), placement.concurrent)
-        packs = self.packs(runs, size, placement.concurrent)
+        size, due = (
+            pack_size(asked, placement.device, len(runs), slots),
+            map(self._assignment, runs),
+        )
+        formed = trials.unfinished(due, self.ledger.rows, size) if trials else []
+        packs = self.packs(runs, size, slots, asked is not None, formed)
         # A checkpoint that an earlier command asked to keep stays kept.
         kept = {"keep_checkpoints": self.manifest.sweep.schedule.keep_checkpoints}
         lacking = lacking_baselines(self.store, self.manifest, self.ledger.rows.values())
@@ -117,13 +131,17 @@ class Agenda:
             else self._run_for_samples(runs),
             baselines_from=[self.manifest.run_of(first) for first, *_ in lacking],
             sources=self.plan.code.local,
-            fit_to_memory=runs_per_trial is None,
+            fit_to_memory=asked is None,
+            trials=trials.save(packs, formed) if trials else {},
             objective=self.sweep.objective,
             pruning_thresholds=thresholds | self.ledger.pruned_again,
             device="cpu" if placement.simulated else placement.device,
             devices=placement.devices,
             plain_kernels=execution.plain_kernels,
         )
+
+    def _assignment(self, run: Run) -> Assignment:
+        return Assignment(run, self.ledger.rows[run.run_id]["steps"])
 
     def _store_plan(self, writer: Writer) -> None:
         with self.plan.code.importable():

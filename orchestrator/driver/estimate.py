@@ -69,9 +69,10 @@ def estimate(
     # --max-concurrent may describe a larger cluster of such devices.
     slots = execution.max_concurrent or here.concurrent
     size = pack_size(execution.runs_per_trial, here.device, len(left), slots)
-    packs = agenda.packs(left, size, slots)
+    strict = execution.runs_per_trial is not None
+    packs = agenda.packs(left, size, slots, strict)
     size = pack_size(execution.runs_per_trial, here.device, len(agenda.to_confirm), slots)
-    then = packs_by_shape(agenda.to_confirm, size)
+    then = packs_by_shape(agenda.to_confirm, size, strict)
     shapes = {_key(pack): [run.settings for run, _ in pack] for pack in packs + then}
 
     each_shape, arguments = list(shapes.values()), (data, schedule, execution.plain_kernels)

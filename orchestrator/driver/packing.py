@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
 from analysis.store.layout import RunRow, cell_values
-from orchestrator.worker.job import Assignment, split_evenly
+from orchestrator.worker.cutting import cut_for_devices, cut_to_fit, seed_of
+from orchestrator.worker.job import Assignment
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import Sweep
 from trainers.tasks import data_class
@@ -29,16 +30,25 @@ def shape_of(run: RunSettings) -> Hashable:
     return run.problem, run.model, run.batch_size, precisions, run.optimizer.shape
 
 
+def forms_packs(asked: int | None, device: str) -> bool:
+    """A CPU gains nothing from them."""
+    return asked > 1 if asked else device != "cpu"
+
+
 def pack_size(asked: int | None, device: str, runs: int, slots: int) -> int:
-    """A CPU gains nothing from packs. An accelerator takes as many runs as leave none idle."""
-    return asked or (1 if device == "cpu" else math.ceil(runs / slots))
+    """Unless asked, as many runs as leave no device idle."""
+    return (asked or math.ceil(runs / slots)) if forms_packs(asked, device) else 1
 
 
-def packs_by_shape(assignments: Sequence[Assignment], size: int) -> list[list[Assignment]]:
+def packs_by_shape(
+    assignments: Sequence[Assignment], size: int, strict: bool = True
+) -> list[list[Assignment]]:
+    """Unless the size is `strict`, a pack may be a little larger, so as to share its batches."""
     by_shape: dict[Hashable, list[Assignment]] = {}
     for assignment in assignments:
         by_shape.setdefault(shape_of(assignment.run.settings), []).append(assignment)
-    return [pack for members in by_shape.values() for pack in split_evenly(members, size)]
+    cut = cut_to_fit if strict else cut_for_devices
+    return [pack for members in by_shape.values() for pack in cut(members, size, seed_of)]
 
 
 def make_packs(
@@ -47,10 +57,25 @@ def make_packs(
     rows: Mapping[str, RunRow],
     size: int,
     slots: int,
+    strict: bool = True,
+    formed: Sequence[list[Assignment]] = (),
 ) -> list[list[Assignment]]:
-    """In the order in which they train. Runs of one shape that are equally far go together."""
-    furthest_first = sorted(assignments, key=lambda each: -rows[each.run.run_id]["last_step"])
-    packs = packs_by_shape(furthest_first, size)
+    """In the order in which they train. Runs that are in packs already `formed` stay so.
+
+    Of the others, those of one shape go together if they are equally far, and then by their seed.
+    """
+
+    def by_seed(each: Assignment) -> tuple[int, str, int, str]:
+        """Whatever the order in which an adaptive search's cells came to add their runs."""
+        cell = repr(cell_values(sweep, rows[each.run.run_id]))
+        return seed_of(each), cell, each.run.draw or 0, each.run.run_id
+
+    taken = {run.run_id for pack in formed for run, _ in pack}
+    left = [each for each in assignments if each.run.run_id not in taken]
+    if size > 1:
+        left.sort(key=by_seed)
+    left.sort(key=lambda each: -rows[each.run.run_id]["last_step"])
+    packs = [*formed, *packs_by_shape(left, size, strict)]
     costs = [
         sum(
             step_cost(run.settings) * (steps - rows[run.run_id]["last_step"]) for run, steps in pack

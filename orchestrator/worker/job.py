@@ -1,6 +1,5 @@
 """What the main loop, an executor and its workers hand to each other."""
 
-import math
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -27,11 +26,6 @@ class Assignment(NamedTuple):
     steps: int
 
 
-def split_evenly(members: list[Assignment], at_most: int) -> list[list[Assignment]]:
-    count, total = math.ceil(len(members) / at_most), len(members)
-    return [members[part * total // count : (part + 1) * total // count] for part in range(count)]
-
-
 @dataclass(frozen=True)
 class Job:
     """The same for every trial. Ray copies it, data included, to each node once."""
@@ -45,6 +39,7 @@ class Job:
     baselines_from: Collection[Run] = ()  # likewise, one run for each problem
     sources: Mapping[str, str] = field(default_factory=dict)  # of the user's modules
     fit_to_memory: bool = False  # whether workers split the packs that are too large for them
+    trials: Mapping[str, str] = field(default_factory=dict)  # by run, where packs may form
     objective: Score = TRAIN_LOSS  # what the thresholds are about
     pruning_thresholds: Mapping[str, PruningThresholds] = field(default_factory=dict)  # by run
     device: str = "cpu"

@@ -5,9 +5,12 @@ import dataclasses
 import time
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from analysis.store.status import Status
 from orchestrator.worker.job import Assignment, Job, RunReport
 from orchestrator.worker.run_files import RunFiles, record_stretch
+from orchestrator.worker.seating import Seating
 from search_spaces.errors import SweepError
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS, TRAIN_LOSS, TaskDescription
 from trainers.pack import Pack
@@ -34,7 +37,7 @@ class PackTraining:
         self,
         job: Job,
         task: TaskDescription,
-        assignments: Sequence[Assignment],
+        seating: Seating,
         pack: Pack,
         warn: Callable[[str], None],
     ) -> None:
@@ -43,14 +46,15 @@ class PackTraining:
         self._schedule = job.schedule
         self._pack = pack
         self._busy_seconds = 0.0
+        self._size = len(seating.places)
         self._members = [
-            _Member(index, assignment, RunFiles(job, assignment.run))
-            for index, assignment in enumerate(assignments)
+            _Member(seating.index(each), each, RunFiles(job, each.run)) for each in seating.members
         ]
-        self._pack.states = [
-            member.files.restore(initial, warn)
-            for member, initial in zip(self._members, self._pack.states, strict=True)
-        ]
+        self._in_use = set(range(self._size))
+        states = self._pack.states
+        for member in self._members:
+            states[member.index] = member.files.restore(states[member.index], warn)
+        self._pack.states = states
         self._steps_per_slice = 1
         for member in self._members:
             member.step = member.files.saved_step
@@ -65,7 +69,7 @@ class PackTraining:
         kernels = pack.kernels
         for member in self._active:
             run_id = member.assignment.run.run_id
-            record_stretch(job, run_id, member.step, len(assignments), kernels)
+            record_stretch(job, run_id, member.step, seating.places, kernels)
 
     @property
     def done(self) -> bool:
@@ -113,7 +117,17 @@ class PackTraining:
     def _is_due(self, member: _Member) -> bool:
         return self._schedule.is_due(member.step, member.assignment.run.first_step)
 
+    def _rest_empty_places(self) -> None:
+        """A state that is marked as diverged takes no step, so no other waits for it."""
+        active = {member.index for member in self._active}
+        if active != self._in_use:
+            states = self._pack.states
+            for index in self._in_use - active:
+                states[index] = states[index]._replace(diverged=np.True_)  # type: ignore[arg-type]
+            self._pack.states, self._in_use = states, active
+
     def _train_to_next_stop(self) -> None:
+        self._rest_empty_places()
         start = min(member.step for member in self._active)
         until = min(
             start + self._steps_per_slice,
@@ -159,10 +173,10 @@ class PackTraining:
         if not members:
             return
         began = time.monotonic()
-        since = [
-            self._schedule.last_due(member.step - 1, member.assignment.run.first_step)
-            for member in self._members
-        ]
+        since = [0] * self._size
+        for each in self._members:
+            first = each.assignment.run.first_step
+            since[each.index] = self._schedule.last_due(each.step - 1, first)
         rows = self._pack.evaluate(since)
         of_heads = OF_HEADS.intersection(self._schedule.probes)
         heads = self._pack.score_heads(ABLATIONS in of_heads) if of_heads else None

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from analysis.store.files import Store
+from analysis.store.files import Store, concurrently
 from analysis.store.layout import (
     BASELINES_SCHEMA,
     HEADS,
@@ -33,7 +33,8 @@ from analysis.store.run_tables import is_full, read_file, read_parts, scores_hea
 from analysis.store.status import StoredRun
 from orchestrator.errors import storage_errors
 from orchestrator.hosts.machine import versions
-from orchestrator.worker.job import Job
+from orchestrator.worker.job import Assignment, Job
+from orchestrator.worker.seating import Place, Seating
 from search_spaces.errors import SweepError
 from search_spaces.search.plan import Run
 from search_spaces.settings.task_description import TRAIN, Score
@@ -208,15 +209,18 @@ def _without_earlier_rows(state: State, metrics: pa.Table, begun: int, since: in
     return state._replace(train_sums=left)  # type: ignore[arg-type]
 
 
-def record_stretch(job: Job, run_id: str, from_step: int, pack_size: int, kernels: str) -> None:
+def record_stretch(
+    job: Job, run_id: str, from_step: int, places: Sequence[Place], kernels: str
+) -> None:
     """What trains a run, each time that a worker takes it up."""
     row = {
         "run_id": run_id,
         "from_step": from_step,
         "started": datetime.now(UTC),
-        "device": _device_kind(job.device) + ("" if job.compiled else " without jit"),
-        "devices": job.devices,
-        "pack_size": pack_size,
+        **_circumstances(job, run_id),
+        "pack_size": len(places),
+        "pack_runs": [place.run_id for place in places],
+        "pack_seeds": [place.seed for place in places],
         "versions": versions(),
         "kernels": kernels,
     }
@@ -224,6 +228,30 @@ def record_stretch(job: Job, run_id: str, from_step: int, pack_size: int, kernel
     with storage_errors(job.store):
         earlier = read_file(job.store, name).to_pylist()
         job.writer.write_rows(name, [*earlier, row], STRETCHES_SCHEMA)
+
+
+def recorded_seating(job: Job, runs: Sequence[Assignment]) -> Seating | None:
+    """Of a pack in which some of these runs last trained, if in this trial and on such a device.
+
+    A pack may be halved before all its runs have recorded that, so the smallest comes first.
+    """
+    ids = [run.run_id for run, _ in runs if run.run_id in job.trials]
+    with storage_errors(job.store):
+        tables = concurrently(lambda run_id: read_file(job.store, stretches_file(run_id)), ids)
+    last = (row for table in tables for row in table.to_pylist()[-1:])
+    alike = [row for row in last if _circumstances(job, row["run_id"]).items() <= row.items()]
+    if not alike:
+        return None
+    row = min(alike, key=lambda each: each["pack_size"])
+    return Seating.among(runs, list(map(Place, row["pack_runs"], row["pack_seeds"])))
+
+
+def _circumstances(job: Job, run_id: str) -> dict[str, object]:
+    return {
+        "trial": job.trials.get(run_id),
+        "device": _device_kind(job.device) + ("" if job.compiled else " without jit"),
+        "devices": job.devices,
+    }
 
 
 def _device_kind(placed_on: str) -> str:

@@ -14,9 +14,11 @@ from jax.sharding import Mesh
 
 from analysis.store.status import Status
 from orchestrator.errors import WorkerLost, in_full
-from orchestrator.worker.job import Assignment, Job, RunReport, TrialReport, split_evenly
+from orchestrator.worker.cutting import cut_to_fit, seed_of
+from orchestrator.worker.job import Assignment, Job, RunReport, TrialReport
 from orchestrator.worker.pack_training import PackTraining
-from orchestrator.worker.run_files import describe_problem
+from orchestrator.worker.run_files import describe_problem, recorded_seating
+from orchestrator.worker.seating import Seating
 from search_spaces.errors import SweepError, describe_error
 from search_spaces.settings.run import RunSettings
 from search_spaces.user_code.importing import UserCode
@@ -62,12 +64,15 @@ class Trainer:
         self._problems: dict[object, Problem] = {}
         self._queue: collections.deque[list[Assignment]] = collections.deque()
         self._training: PackTraining | None = None
+        self._seated: Seating | None = None  # the first in the queue, once it is cut to size
+        self._halved: set[str] = set()  # the runs whose recorded places have failed them
         self._failures = 0
         self._has_saved = False
 
     def assign(self, pack: list[Assignment]) -> None:
         self._queue = collections.deque([pack])
-        self._training, self._failures = None, 0
+        self._training, self._seated, self._failures = None, None, 0
+        self._halved.clear()
 
     def advance(self) -> TrialReport:
         report = TrialReport()
@@ -82,7 +87,7 @@ class Trainer:
             self._training = None
             raise
         except Exception as error:
-            if not (self._retries or (len(self._queue[0]) > 1 and _is_out_of_memory(error))):
+            if not (self._retries or (len(self._seating.places) > 1 and _is_out_of_memory(error))):
                 raise
             # A broken device would fail every queued pack. So a worker that used to get on leaves
             # the verdict to a new one.
@@ -101,13 +106,12 @@ class Trainer:
     def _advance(self, report: TrialReport) -> None:
         if self._training is None:  # reported on its own, since compiling comes next
             problem = self._problem(self._queue[0][0].run.settings)
-            self._split_to_fit(problem)
-            pack = self._queue[0]
+            self._seated = seating = self._split_off_first(problem)
             # First, since the report needs them even if this model fails.
-            describe_problem(self._job, pack[0].run, problem)
-            opened = self._open_pack([run.settings for run, _ in pack], problem)
+            describe_problem(self._job, seating.members[0].run, problem)
+            opened = self._open_pack(seating.settings, problem)
             task, warn = problem.description, report.warnings.append
-            self._training = PackTraining(self._job, task, pack, opened, warn)
+            self._training = PackTraining(self._job, task, seating, opened, warn)
             report.compiling = True
         else:
             before = self._saved_steps()
@@ -122,19 +126,28 @@ class Trainer:
     def _saved_steps(self) -> list[int]:
         return [run.saved_step for run in self._training.reports()] if self._training else []
 
-    def _split_to_fit(self, problem: Problem) -> None:
-        """The rest stay together, since more may be free by their turn."""
-        pack = self._queue[0]
-        first = self._part_that_fits(pack, problem.task)
-        if rest := pack[len(first) :]:
-            self._queue[0] = rest
-            self._queue.appendleft(first)
+    @property
+    def _seating(self) -> Seating:
+        return self._seated or Seating.of(self._queue[0])
 
-    def _part_that_fits(self, pack: list[Assignment], task: Task) -> list[Assignment]:
-        if not self._job.fit_to_memory:
-            return pack
-        size = memory.largest_pack(pack[0].run.settings, task, len(pack), self._mesh)
-        return split_evenly(pack, size)[0]
+    def _split_off_first(self, problem: Problem) -> Seating:
+        """The rest stay together, so a worker that takes them over cuts them as this one would."""
+        pack = self._queue[0]
+        first = self._first_part(pack, problem.task)
+        self._queue[0] = first.members
+        if rest := [member for member in pack if member not in first.members]:
+            self._queue.insert(1, rest)
+        return first
+
+    def _first_part(self, pack: list[Assignment], task: Task) -> Seating:
+        """A part that has begun is tried as it was, whatever memory seems to be free now."""
+        whole = [member for member in pack if member.run.run_id not in self._halved]
+        if begun := recorded_seating(self._job, whole):
+            return begun
+        size = len(pack)
+        if self._job.fit_to_memory:
+            size = memory.largest_pack(pack[0].run.settings, task, size, self._mesh)
+        return Seating.of(cut_to_fit(pack, size, seed_of)[0])
 
     def _problem(self, run: RunSettings) -> Problem:
         if run.problem not in self._problems:
@@ -144,16 +157,17 @@ class Trainer:
         return self._problems[run.problem]
 
     def _retry_or_fail(self, report: TrialReport, error: Exception) -> None:
-        pack, cause = self._queue[0], describe_error(error)
+        seating, cause = self._seating, describe_error(error)
+        pack, size = seating.members, len(seating.places)
         report.runs = self._training.reports() if self._training else []
         ended = {run.run_id for run in report.runs if run.status != Status.RUNNING}
         self._training = None
         self._failures += 1
-        if len(pack) > 1:  # half may fit in memory, and one run's fault must spare the rest
-            report.warnings.append(f"A pack of {len(pack)} runs raised {cause}; halving it.")
+        if size > 1:  # half may fit in memory, and one run's fault must spare the rest
+            report.warnings.append(f"A pack of {size} runs raised {cause}; halving it.")
             self._next_pack()
-            left = [member for member in pack if member.run.run_id not in ended]
-            self._queue.extend(split_evenly(left, (len(pack) + 1) // 2))
+            self._halved.update(run.run_id for run, _ in pack)
+            self._queue.extend(seating.halves(ended))
         elif self._failures < ATTEMPTS:
             report.warnings.append(f"Run {pack[0].run.run_id} raised {cause}; trying again.")
         else:
@@ -162,7 +176,7 @@ class Trainer:
 
     def _next_pack(self) -> None:
         self._queue.popleft()
-        self._training, self._failures = None, 0
+        self._training, self._seated, self._failures = None, None, 0
 
 
 def _device_fault(briefly: Timer) -> str | None:

@@ -9,7 +9,7 @@ from analysis.store.files import Store
 from orchestrator.driver.packing import pack_size
 from orchestrator.hosts.placement import Execution, Hosts, Inventory, place, scout
 from orchestrator.tune import inventory, tuning
-from orchestrator.worker.job import split_evenly
+from orchestrator.worker.cutting import cut_for_devices
 from search_spaces.errors import InputError
 
 HEAD, HEAD_WITH_CPUS = Hosts({}), Hosts({"CPU": 8})
@@ -89,7 +89,7 @@ def test_packs_follow_the_cluster_to_its_limit_in_a_few_steps(most, monkeypatch)
     placement = placed(live, device="gpu")
     while (jobs := jobs + 1) < 10:
         placement = placement.sized_for(live)
-        packs = split_evenly([None] * 90, pack_size(None, "gpu", 90, placement.concurrent))
+        packs = cut_for_devices([0] * 90, pack_size(None, "gpu", 90, placement.concurrent), int)
         watch = tuning.GrowthWatch(SimpleNamespace(packs=packs), placement)
         try:
             watch.on_step_end(0, [])
