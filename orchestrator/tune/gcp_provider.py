@@ -20,7 +20,7 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlencode
 
-from google_auth_httplib2 import AuthorizedHttp
+from google_auth_httplib2 import AuthorizedHttp  # type: ignore[import-untyped]
 from googleapiclient.errors import HttpError
 from googleapiclient.http import HttpRequest, build_http
 from ray.autoscaler._private.gcp.config import get_node_type
@@ -57,7 +57,7 @@ class SpotProvider(GCPNodeProvider):
         self._unwanted: set[str] = set()  # TPUs that were too busy to be deleted
 
     def _construct_clients(self) -> None:
-        super()._construct_clients()
+        super()._construct_clients()  # type: ignore[no-untyped-call]
         for each in self.resources.values():
             each.resource._requestBuilder = _Request
 
