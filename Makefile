@@ -5,7 +5,14 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # A command that cuts the network off, under which to run everything that starts Ray.
 OFFLINE ?=
 
-.PHONY: sweep test test-slow bench results lint install
+# JAX 0.11 needs a newer Python than the oldest that we support, and so an environment of its own.
+JAX11_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) python3.12)
+JAX11 := build/jax11
+JAX11_TESTS ?= tests/trainers tests/cluster/test_lowering.py tests/orchestrator/worker \
+	tests/orchestrator/reopen tests/orchestrator/test_format_2.py \
+	tests/orchestrator/test_sweep.py::test_a_format_1_store_opens_whole_and_extends
+
+.PHONY: sweep test test-slow test-jax11 bench results lint install
 
 sweep: .venv/installed
 	$(BIN)/python -m orchestrator.sweep arch_compare --confirm 3 $(ARGS)
@@ -14,9 +21,12 @@ sweep: .venv/installed
 test: install
 	$(OFFLINE) $(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
 
-test-slow: install
+test-slow: install test-jax11
 	bash tests/prepare_installs.sh
 	$(OFFLINE) $(BIN)/python -m pytest -m slow $(ARGS)
+
+test-jax11: $(JAX11)/installed
+	$(OFFLINE) $(JAX11)/bin/python -m pytest $(JAX11_TESTS)
 
 bench: install
 	$(BIN)/python -m benchmarks.training $(if $(DATA),--data '$(DATA)')
@@ -45,3 +55,10 @@ install: .venv/installed-dev
 .venv/installed-dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(INSTALL) '.[dev]'
 	@touch $@ .venv/installed
+
+# Without constraints.txt, as a user's `pip install` has it.
+$(JAX11)/installed: pyproject.toml
+	@$(JAX11_PYTHON) -c '' || { echo 'JAX 0.11 needs Python 3.12 or newer: give JAX11_PYTHON=PATH'; exit 1; }
+	$(JAX11_PYTHON) -m venv $(JAX11)
+	$(JAX11)/bin/python -m pip install --quiet --editable . 'jax==0.11.*' hypothesis pytest
+	@touch $@

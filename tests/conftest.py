@@ -3,6 +3,7 @@ import os
 import platform
 import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 from unittest import mock
 
@@ -22,7 +23,9 @@ settings.register_profile(
 settings.load_profile("quick")
 
 # Most tests compile much and run little. These compile in a third of the time, to slower code.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+if version("jaxlib").startswith("0.10."):  # a flag that XLA does not know ends the process
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 
 # Tracing makes millions of objects, nearly all of which are freed without the collector.
 gc.set_threshold(100_000)

@@ -12,6 +12,7 @@ needs_shared = pytest.mark.skipif(
 )
 
 INSTALLS = ROOT / "build" / "installs"
+JAX11 = ROOT / "build" / "jax11"
 
 needs_installs = pytest.mark.skipif(not INSTALLS.is_dir(), reason="`make test-slow` prepares these")
 needs_libtpu = pytest.mark.skipif(
