@@ -1,8 +1,10 @@
 """The signals that stop a sweep, and holding them back while a stop would lose work."""
 
+import atexit
 import contextlib
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +17,8 @@ from analysis.store.outages import stop_waiting
 STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
 
 _ECHO_SECONDS = 1.0  # launchers often pass one signal on twice
+
+_background: list[threading.Thread] = []
 
 
 class Stopped(KeyboardInterrupt):
@@ -29,6 +33,24 @@ def stop_on_signals() -> None:
     for number in STOPPING_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
             signal.signal(number, _on_signal)
+
+
+def in_background(work: Callable[[], None]) -> threading.Thread:
+    """For work that a stop may abandon. Python waits for it at exit, as XLA would abort."""
+    thread = threading.Thread(target=work, daemon=True)
+    _background.append(thread)
+    thread.start()
+    atexit.register(thread.join)
+    return thread
+
+
+def abandon_background(status: int) -> None:
+    """For a process of our own that has saved: it ends here and now, if such work is under way."""
+    if any(thread.is_alive() for thread in _background):
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(status)
 
 
 class DeferredStop:

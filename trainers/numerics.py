@@ -99,12 +99,18 @@ def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     return pinned()(jax.jit(function, compiler_options=tuned, **options))
 
 
+@pinned()
+def lower(jitted: Any, *arguments: Any) -> jax.stages.Lowered:
+    """Traces what `jit` returned. Compiling the result spares its first call that work."""
+    lowered: jax.stages.Lowered = jitted.__wrapped__.lower(*arguments)
+    return lowered
+
+
 @contextlib.contextmanager
 def compiling(jitted: Any, *arguments: Any) -> Iterator[None]:
     """Has another thread compile what `jit` returned, during the block. It is traced on this one,
     where a debugger can stop it. If compiling fails, the first call says so."""
-    with pinned():
-        lowered = jitted.__wrapped__.lower(*arguments)
+    lowered = lower(jitted, *arguments)
     with ThreadPoolExecutor(1) as pool:
         pool.submit(lowered.compile)
         yield

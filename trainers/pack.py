@@ -3,12 +3,13 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
+from jax.stages import Lowered
 
 from search_spaces.settings.run import RunSettings, has_attention_heads
 from search_spaces.settings.task_description import LOSS, TRAIN
@@ -27,7 +28,7 @@ from trainers.step import (
     train_until,
     training_batch,
 )
-from trainers.task import Probe, Sequences
+from trainers.task import Arrays, Probe, Sequences, Task
 from trainers.transfer import fetch, place, replicated
 
 
@@ -64,6 +65,44 @@ def _compile(program: Program, own_class: object, sharing: int | None) -> _Compi
     return _Compiled(jit(starts), jit(training_loop(program, sharing)), Compiler())
 
 
+def _code_of(
+    runs: Sequence[RunSettings], task: Task, mesh: Mesh | None, plain_kernels: bool
+) -> tuple[Program, _Compiled]:
+    plain = Program.of(runs[0], task, mesh)
+    program = plain if plain_kernels else plain.with_kernels()
+    return program, _compile(program, own_class(runs[0].model), runs_to_a_batch(runs))
+
+
+def lower_pack(
+    runs: Sequence[RunSettings],
+    task: Task,
+    arrays: Arrays,
+    probes: Iterable[Probe],
+    mesh: Mesh | None,
+    plain_kernels: bool,
+) -> Iterator[Lowered]:
+    """What a `Pack` of these runs would compile to start, train and score, from shapes alone."""
+    program, compiled = _code_of(runs, task, mesh, plain_kernels)
+
+    @numerics.pinned()
+    def as_placed(tree: Any) -> Any:
+        shapes = jax.eval_shape(lambda same: same, tree)
+        return jax.tree.map(lambda each: each.update(sharding=replicated(mesh)), shapes)
+
+    hyper, arrays = as_placed((_stack([Hyperparameters.of(run) for run in runs]), arrays))
+    yield (start := numerics.lower(compiled.initial_state, hyper))
+    state = as_placed(start.out_info)
+    yield numerics.lower(compiled.train_until, state, hyper, arrays, np.int32(0))
+    score = compiled.scoring(score_batch, program, len(runs) > 1)
+    batches = (next(probe.batches()) for probe in probes)
+    for batch in {str(jax.tree.map(np.shape, each)): each for each in batches}.values():
+        yield numerics.lower(score, state, arrays, *batch, None)
+
+
+def _stack(members: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *xs: np.stack(xs), *members) if len(members) > 1 else members[0]
+
+
 class Pack:
     """Runs that differ only in optimizer settings and seed. They may be at different steps."""
 
@@ -77,9 +116,7 @@ class Pack:
         self._size = len(runs)
         self._problem = problem
         self._has_compiled = False
-        plain = Program.of(runs[0], problem.task, mesh)
-        self._program = plain if plain_kernels else plain.with_kernels()
-        self._compiled = _compile(self._program, own_class(runs[0].model), runs_to_a_batch(runs))
+        self._program, self._compiled = _code_of(runs, problem.task, mesh, plain_kernels)
         self._hyper = self._join([Hyperparameters.of(run) for run in runs])
         self._state: State = self._compiled.initial_state(self._hyper)
 
@@ -170,8 +207,7 @@ class Pack:
         return Scorer(self._compiled.scoring, self._program, self._state, self._problem.arrays)
 
     def _join(self, members: Sequence[Any]) -> Any:
-        stacked = jax.tree.map(lambda *xs: np.stack(xs), *members) if self._size > 1 else members[0]
-        return place(stacked, self._program.mesh)
+        return place(_stack(members), self._program.mesh)
 
     def _split(self, tree: Any) -> list[Any]:
         tree = fetch(tree)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 import typer
 
-from orchestrator.signals import Stopped, stop_on_signals
+from orchestrator.signals import Stopped, abandon_background, stop_on_signals
 from search_spaces.errors import InputError, SweepError
 from search_spaces.printing import printable
 
@@ -42,10 +42,15 @@ def exit_statuses() -> Iterator[None]:
         yield
     except (InputError, SweepError) as error:
         print(f"Error: {printable(error)}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        _exit(2 if isinstance(error, InputError) else 1)
     except bdb.BdbQuit:
         print("Stopped in the debugger. Run the same command to carry on.", file=sys.stderr)
-        sys.exit(1)
+        _exit(1)
     except KeyboardInterrupt as error:
         print("Stopped. Run the same command to carry on.", file=sys.stderr)
-        sys.exit(128 + (error.number if isinstance(error, Stopped) else signal.SIGINT))
+        _exit(128 + (error.number if isinstance(error, Stopped) else signal.SIGINT))
+
+
+def _exit(status: int) -> None:
+    abandon_background(status)
+    sys.exit(status)

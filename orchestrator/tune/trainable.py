@@ -1,5 +1,6 @@
 """The Ray Tune adapter: an actor that trains one pack after another."""
 
+import atexit
 import contextlib
 import functools
 import os
@@ -15,6 +16,7 @@ from ray import tune
 from analysis.store import outages
 from orchestrator.hosts.node_checks import Code, check_node
 from orchestrator.hosts.placement import Placement
+from orchestrator.signals import abandon_background
 from orchestrator.supervision.hangs import HangWatch
 from orchestrator.tune.compat import post_notice, wait_for_free_chips
 from orchestrator.tune.dashboard import Dashboard
@@ -51,10 +53,14 @@ class PackTrainable(tune.Trainable):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._pack = self._job.packs[new_config["pack"]]
+        packs, index = self._job.packs, new_config["pack"]
+        self._pack = packs[index]
+        # Packs go out in order, so this is ours if they take equally long. If not, the worker that
+        # gets it finds its code in the cache, when they share a host.
+        self._likely_next = next(iter(packs[index + self._placement.concurrent :]), None)
         self._dashboard.assign(self._pack)
         if self._trainer:
-            self._trainer.assign(self._pack)
+            self._trainer.assign(self._pack, self._likely_next)
         return True
 
     def step(self) -> dict[str, Any]:
@@ -77,6 +83,7 @@ class PackTrainable(tune.Trainable):
     def cleanup(self) -> None:
         with self._undisturbed():
             self._save()
+        atexit.register(abandon_background, 0)  # the next worker needs the device
 
     def _save(self) -> None:
         if self._trainer:
@@ -124,7 +131,7 @@ class PackTrainable(tune.Trainable):
                 open_pack = functools.partial(Pack, mesh=mesh, plain_kernels=job.plain_kernels)
         open_timed = functools.partial(self._open_timed, open_pack)
         self._trainer = Trainer(job, mesh, open_timed, briefly=self._watch.briefly)
-        self._trainer.assign(self._pack)
+        self._trainer.assign(self._pack, self._likely_next)
         return self._trainer
 
     def _open_timed(self, open_pack: "Callable[..., Pack]", *args: Any, **named: Any) -> "Pack":

@@ -3,6 +3,7 @@
 import bdb
 import contextlib
 import functools
+import itertools
 import math
 import sys
 import time
@@ -111,11 +112,11 @@ class LocalExecutor:
         while job := work.next_job(placement):
             open_pack = functools.partial(kind, mesh=mesh, plain_kernels=job.plain_kernels)
             trainer = Trainer(replace(job, compiled=compiled), mesh, open_pack, retries=False)
-            for pack in job.packs:
+            for pack, then in itertools.zip_longest(job.packs, job.packs[1:]):
+                trainer.assign(pack, None if self._debugging else then)
                 self._train_pack(trainer, pack, work)
 
     def _train_pack(self, trainer: Trainer, pack: list[Assignment], work: Work) -> None:
-        trainer.assign(pack)
         report: TrialReport | None = TrialReport()
         try:
             while report and not report.done:

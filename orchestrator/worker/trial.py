@@ -14,6 +14,7 @@ from jax.sharding import Mesh
 
 from analysis.store.status import Status
 from orchestrator.errors import WorkerLost, in_full
+from orchestrator.worker.ahead import Ahead, Preparation, can_compile_ahead
 from orchestrator.worker.cutting import cut_to_fit, seed_of
 from orchestrator.worker.job import Assignment, Job, RunReport, TrialReport
 from orchestrator.worker.pack_training import PackTraining
@@ -22,8 +23,8 @@ from orchestrator.worker.seating import Seating
 from search_spaces.errors import SweepError, describe_error
 from search_spaces.settings.run import RunSettings
 from search_spaces.user_code.importing import UserCode
-from trainers import memory
-from trainers.pack import Pack
+from trainers import memory, numerics
+from trainers.pack import Pack, lower_pack
 from trainers.problem import Problem
 from trainers.task import Task
 from trainers.tasks import task_of
@@ -68,9 +69,12 @@ class Trainer:
         self._halved: set[str] = set()  # the runs whose recorded places have failed them
         self._failures = 0
         self._has_saved = False
+        self._then: list[Assignment] | None = None
+        self._ahead, self._expected = Ahead(), list[RunSettings]()
 
-    def assign(self, pack: list[Assignment]) -> None:
-        self._queue = collections.deque([pack])
+    def assign(self, pack: list[Assignment], then: list[Assignment] | None = None) -> None:
+        """`then` is the pack that will probably follow."""
+        self._queue, self._then = collections.deque([pack]), then
         self._training, self._seated, self._failures = None, None, 0
         self._halved.clear()
 
@@ -109,11 +113,15 @@ class Trainer:
             self._seated = seating = self._split_off_first(problem)
             # First, since the report needs them even if this model fails.
             describe_problem(self._job, seating.members[0].run, problem)
+            if seating.settings == self._expected:
+                self._ahead.wait()
             opened = self._open_pack(seating.settings, problem)
             task, warn = problem.description, report.warnings.append
             self._training = PackTraining(self._job, task, seating, opened, warn)
             report.compiling = True
+            self._ahead.prepare(self._programs_of_the_next(problem))
         else:
+            self._ahead.advance()  # first, so that it never stands between a slice and a stop
             before = self._saved_steps()
             try:
                 report.busy_seconds = self._training.advance()
@@ -122,6 +130,20 @@ class Trainer:
         report.runs = self._training.reports()
         if self._training.done:
             self._next_pack()
+
+    def _programs_of_the_next(self, present: Problem) -> Preparation:
+        pack = self._queue[1] if len(self._queue) > 1 else self._then
+        if not (pack and can_compile_ahead()):
+            return
+        task = task_of(pack[0].run.settings, self._job.data)
+        runs = self._expected = self._first_part(pack, task).settings
+        yield None
+        if task == present.task:
+            arrays, probes = present.arrays, list(present.probes.values())
+        else:  # building its probes would keep the device from training
+            with numerics.pinned():
+                arrays, probes = jax.device_get(task.arrays()), []
+        yield from lower_pack(runs, task, arrays, probes, self._mesh, self._job.plain_kernels)
 
     def _saved_steps(self) -> list[int]:
         return [run.saved_step for run in self._training.reports()] if self._training else []
@@ -177,6 +199,7 @@ class Trainer:
     def _next_pack(self) -> None:
         self._queue.popleft()
         self._training, self._seated, self._failures = None, None, 0
+        self._ahead.prepare(iter(()))  # what is left would keep this problem on the device
 
 
 def _device_fault(briefly: Timer) -> str | None:
