@@ -41,6 +41,10 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_llvm_disable_expensive_passes": True,
 }
 
+# A GPU otherwise adds in the order in which its threads finish, and picks kernels by timing them.
+_REPEATABLE = "xla_gpu_deterministic_ops"
+GPU_OPTIONS: dict[str, Any] = {_REPEATABLE: True}
+
 _debugging = contextvars.ContextVar("debugging", default=frozenset[str]())
 
 
@@ -89,12 +93,19 @@ def platform() -> str:
     return str(getattr(chosen, "platform", chosen) or jax.default_backend())
 
 
+def make_gpus_repeatable() -> None:
+    """Before JAX starts. It reaches what a user's code computes outside `jit`, too."""
+    theirs = os.environ.get("XLA_FLAGS", "").strip()
+    if _REPEATABLE not in theirs and theirs[:1] in ("", "-"):  # anything else names a file
+        os.environ["XLA_FLAGS"] = f"{theirs} --{_REPEATABLE}=true".strip()
+
+
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """`jax.jit` under the pinned settings. It opens the default device."""
-    tuned = None
+    theirs = os.environ.get("XLA_FLAGS", "").replace(f"--{_REPEATABLE}=true", "")
+    ours = {"cpu": _CPU_OPTIONS, "gpu": GPU_OPTIONS}.get(platform(), {})
+    tuned = {name: value for name, value in ours.items() if name not in theirs}
     if platform() == "cpu":
-        theirs = os.environ.get("XLA_FLAGS", "")
-        tuned = {name: value for name, value in _CPU_OPTIONS.items() if name not in theirs}
         tuned["xla_cpu_enable_fast_math"] = False  # it would optimise the test for divergence away
     return pinned()(jax.jit(function, compiler_options=tuned, **options))
 

@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 from search_spaces.settings.run import ModelSettings, RunSettings
 from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import kernels, numerics
+from trainers.kernels.accelerator.joined import apart, joined
 from trainers.models.network import Network
 from trainers.models.taps import CLOSED, Edits, OpenTaps, Taps, sown_by_name
 from trainers.optimizer import Hyperparameters, highest_moments, make_optimizer
@@ -50,6 +51,10 @@ class Program:
     def network(self, training: bool = False, taps: Taps = CLOSED) -> Network:
         substitutes = kernels.SUBSTITUTES[self.kernels]
         return Network(self.model, self.task.token_count, training, taps, substitutes)
+
+    def as_updated(self, weights: Tree) -> Tree:
+        """Weights, or what has their shapes, in the form that the training loop holds them in."""
+        return joined(weights) if self.kernels == kernels.ACCELERATOR else weights
 
     def apply(
         self,
@@ -169,7 +174,8 @@ def train_step(
     """The seed and the step stand apart, since runs that share them share their batch."""
     batch = training_batch(program, arrays, seed, step)
     dropout_key = jax.random.fold_in(_stream(seed, _DROPOUT_STREAM), step)
-    scores, gradients, batch_stats = loss_and_gradients(program, state, arrays, batch, dropout_key)
+    scores, *found = loss_and_gradients(program, apart(state), arrays, batch, dropout_key)
+    gradients, batch_stats = program.as_updated(found)
     updates, optimizer = make_optimizer(hyper).update(gradients, state.optimizer, state.params)
     params = optax.apply_updates(state.params, updates)
     # An infinite second moment freezes its weight for good, and leaves the loss finite.
@@ -188,11 +194,12 @@ def train_until(
     program: Program, state: State, hyper: Hyperparameters, arrays: Arrays, until: ArrayLike
 ) -> State:
     """The bound is traced, so every step runs the same code however a run is cut into pieces."""
-    return jax.lax.while_loop(
+    state = jax.lax.while_loop(
         lambda state: _is_behind(state, until),
         lambda state: train_step(program, state, hyper, arrays, hyper.seed, state.step + 1),
-        state,
+        _for_the_loop(program, state),
     )
+    return apart(state)
 
 
 def train_pack_until(
@@ -221,10 +228,11 @@ def train_pack_until(
         seeds = jnp.asarray(hypers.seed)[:, 0]
         return jax.vmap(of_seed, (0, 0, 0, None))(states, hypers, seeds, step)
 
+    states = jax.vmap(lambda state: _for_the_loop(program, state))(states)
     states, hypers = jax.tree.map(lambda x: x.reshape(-1, sharing, *x.shape[1:]), (states, hypers))
     states = jax.lax.while_loop(lambda states: _is_behind(states, until).any(), advance, states)
     in_a_row: State = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), states)
-    return in_a_row
+    return jax.vmap(apart)(in_a_row)
 
 
 def score_batch(
@@ -253,6 +261,10 @@ def activations_on_batch(
 ) -> dict[str, Array]:
     inputs = _inputs(program, arrays, sequences, noise_key)
     return program.apply_with_taps(state, *inputs, edits=edits or {})[1]
+
+
+def _for_the_loop(program: Program, state: State) -> State:
+    return program.as_updated(state)._replace(train_sums=state.train_sums)
 
 
 def _is_behind(state: State, until: ArrayLike) -> Array:

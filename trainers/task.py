@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -23,6 +24,12 @@ Arrays = Any  # a tree of the task's fixed arrays, such as a pool to draw from
 Sequences = Any  # a tree of arrays, each with an entry for every sequence
 Inputs = tuple[Array, ...]  # what the model is shown of them
 Scores = dict[str, Float[Array, "batch *positions"]]
+
+
+def cross_entropy(logits: Float[Array, "*rows outputs"], right: Int[Array, "*rows"]) -> Array:
+    """The right logit is picked out by a mask, since an index's gradient would be a scatter."""
+    is_right = right[..., None] == np.arange(logits.shape[-1])
+    return jax.nn.logsumexp(logits, axis=-1) - jnp.where(is_right, logits, 0).sum(axis=-1)
 
 
 class Probe(NamedTuple):

@@ -147,6 +147,8 @@ def _prepare(device: str | None) -> None:
     if device:  # the first is the default. `jax.debug.print` and callbacks need the CPU beside it
         jax.config.update("jax_platforms", f"{_PLATFORMS[device]},cpu")
     os.environ.update(gpu_memory_defaults())
+    if device != "tpu":
+        numerics.make_gpus_repeatable()
 
 
 def _devices(device: str) -> list[jax.Device]:

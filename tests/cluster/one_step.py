@@ -1,6 +1,8 @@
-"""One step of the paper's model. Usage: one_step OUT DEVICES [PROCESSES RANK PORT]"""
+"""One step of the paper's model. Usage: one_step OUT KERNELS DEVICES [PROCESSES RANK PORT]"""
 
 import dataclasses
+import math
+import re
 import sys
 
 import jax
@@ -10,10 +12,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from search_spaces.settings.run import RunSettings
 from tests.trainers.short_runs import few_shot
+from trainers.kernels import PLAIN
 from trainers.step import BATCH_AXIS, Program, loss_and_gradients, state_shapes, training_batch
 from trainers.tasks.few_shot.sources.source import Images
 
-out, devices, *peers = sys.argv[1:]
+out, kernels, devices, *peers = sys.argv[1:]
 jax.config.update("jax_num_cpu_devices", int(devices))
 # In float32, rounding puts one of a million ReLU inputs on the other side of zero on some
 # processors, and that one unit moves the gradients before it by more than the bounds.
@@ -35,7 +38,7 @@ run = RunSettings(data=data, model={"depth": 2}, batch_size=16)
 task = few_shot(run, Images("", np.full(10, 3), pixels, pixels))
 dataset = task.arrays()
 program = Program.of(run, task, mesh if mesh.size > 1 else None)
-program = dataclasses.replace(program, precision="float64")
+program = dataclasses.replace(program, precision="float64", kernels=kernels)
 shapes = state_shapes(program, run)
 state = jax.tree.map(lambda s: random.normal(0, 0.2, s.shape).astype(s.dtype), shapes)
 
@@ -52,4 +55,7 @@ inputs = jax.tree.map(
 )
 compiled = jax.jit(step, out_shardings=everywhere).lower(*inputs).compile()
 assert ("all-reduce" in compiled.as_text()) == (mesh.size > 1)
+# No device gathers even the last group's activations. The plain pooling's gradient does.
+for shape in re.findall(r"\[([\d,]+)\]\S* all-(?:gather|to-all)", compiled.as_text()):
+    assert kernels == PLAIN or math.prod(map(int, shape.split(","))) < 4 * 4 * 64 * 48, shape
 np.savez(out, **flatten_dict(jax.device_get(compiled(*inputs)), sep="/"))

@@ -11,6 +11,7 @@ from ray.cluster_utils import Cluster
 from tests.cluster.simulation import tpu_host
 from tests.commands import Command, metrics, run, runs, sets, write_tiny
 from tests.trainers.tasks.few_shot.test_reference import gradient_tolerance
+from trainers.kernels import ACCELERATOR, PLAIN
 
 pytestmark = pytest.mark.slow
 
@@ -20,7 +21,12 @@ STEP = "tests.cluster.one_step"
 def test_sixteen_devices_and_two_processes_match_one_device(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    layouts = {"one": [1], "sixteen": [16], "first": [1, 2, 0, port], "second": [1, 2, 1, port]}
+    layouts = {
+        "one": [PLAIN, 1],
+        "sixteen": [PLAIN, 16],
+        "first": [ACCELERATOR, 1, 2, 0, port],
+        "second": [ACCELERATOR, 1, 2, 1, port],
+    }
     with contextlib.ExitStack() as stack:
         commands = [
             stack.enter_context(Command(tmp_path / name, *layout, module=STEP))

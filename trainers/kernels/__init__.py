@@ -14,19 +14,20 @@ from flax.core import FrozenDict
 from jax.sharding import Mesh
 
 from trainers import numerics
-from trainers.kernels import cpu
+from trainers.kernels import accelerator, cpu
 from trainers.models import layers
 from trainers.models.network import Substitutes
 
-PLAIN, CPU = "plain", "cpu"
+PLAIN, CPU, ACCELERATOR = "plain", "cpu", "accelerator"
 
 # The text of each plain model that its kernels were written for. A kernel would hide an edit of a
 # method that it overrides, so an edited model trains as it stands until its digest is put here.
 WRITTEN_FOR = {
-    "trainers.models.recurrent": "79ca2cf82073",
-    "trainers.models.resnet": "8f40bbe50c44",
-    "trainers.models.state_space": "795cdb0fd8d4",
-    "trainers.models.transformer": "a50021ebf52b",
+    "trainers.models.layers": "62e9500a56aa",
+    "trainers.models.recurrent": "3c89c6b2acdf",
+    "trainers.models.resnet": "ece46c4281e5",
+    "trainers.models.state_space": "bab60982f780",
+    "trainers.models.transformer": "4be3200d4294",
 }
 
 
@@ -43,9 +44,12 @@ def _of_unedited_models(substitutes: Substitutes) -> Substitutes:
 SUBSTITUTES: dict[str, Substitutes] = {
     PLAIN: FrozenDict(),
     CPU: _of_unedited_models(cpu.SUBSTITUTES),
+    ACCELERATOR: _of_unedited_models(accelerator.SUBSTITUTES),
 }
 
 
 def choose(mesh: Mesh | None) -> str:
     """For this process's device. The CPU's layouts put the batch last, where no mesh splits it."""
-    return CPU if mesh is None and numerics.platform() == "cpu" else PLAIN
+    if numerics.platform() != "cpu":
+        return ACCELERATOR
+    return CPU if mesh is None else PLAIN

@@ -6,7 +6,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from search_spaces.settings.run import ModelSettings
 from trainers.models.taps import Taps
@@ -34,6 +34,13 @@ class Layer(nn.Module):
         return x @ kernel + bias
 
 
+class LookUp(nn.Module):
+    """Rows of an embedding."""
+
+    def __call__(self, table: Float[Array, "rows width"], index: Int[Array, "..."]) -> Array:
+        return table[index]
+
+
 def layer_norm(name: str) -> nn.LayerNorm:
     return nn.LayerNorm(epsilon=1e-5, use_fast_variance=False, name=name)
 
@@ -46,13 +53,14 @@ def residual_variance(model: ModelSettings) -> float:
     return 1 / (2 * model.depth) if model.scale_residuals else 1.0
 
 
-def repeat(layer: Layer, depth: int, x: Array) -> Array:
+def repeat(layer: Layer, depth: int, x: Array, unroll: bool = False) -> Array:
     """`depth` such layers in turn. They compile as one, and their weights are stored stacked."""
     scanned: Callable[[Layer, Array], tuple[Array, None]] = nn.scan(
         lambda each, x: (each(x), None),
         variable_axes={"params": 0},
         split_rngs={"params": True, "dropout": True},
         length=depth,
+        unroll=unroll,
     )
     return scanned(layer, x)[0]
 

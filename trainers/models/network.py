@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from search_spaces.errors import InputError
 from search_spaces.settings.run import ModelSettings, is_custom
 from trainers.models import custom
-from trainers.models.layers import Layer, dropout, layer_norm, residual_variance
+from trainers.models.layers import Layer, LookUp, dropout, layer_norm, residual_variance
 from trainers.models.recurrent import GRULayer, LSTMLayer, RecurrentStack, RNNLayer
 from trainers.models.state_space import StateSpaceLayer
 from trainers.models.taps import CLOSED, OpenTaps, Taps
@@ -60,6 +60,10 @@ class Network(nn.Module):
     def embedding(self, name: str, rows: int) -> Float[Array, "rows width"]:
         init = nn.initializers.truncated_normal(self.settings.embedding_std)
         return self.param(name, init, (rows, self.width))
+
+    def look_up(self, table: Float[Array, "rows width"], index: Array) -> Array:
+        """`table[index]`, for an index from 0."""
+        return self.class_for(LookUp)(parent=None)(table, index)
 
     def backbone(
         self, tokens: Float[Array, "batch time width"], *, last_only: bool = False

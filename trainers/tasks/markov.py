@@ -11,14 +11,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from search_spaces.errors import InputError
 from search_spaces.settings.task_description import LOSS
 from search_spaces.tasks import markov as names
 from trainers.models.network import Network
-from trainers.task import Inputs, Scores
+from trainers.task import Inputs, Scores, cross_entropy
 from trainers.tasks.pooled import Pool, PoolTask, Sequences
 
 Chains = Float[Array, "chains states states"]
@@ -64,11 +63,10 @@ class Markov(PoolTask):
     ) -> Float[Array, "batch length-1 states"]:
         """The logits of every state after the first."""
         table = net.embedding("state_embedding", self.states)
-        return nn.Dense(self.states, name="head")(net.backbone(table[states[:, :-1]]))
+        return nn.Dense(self.states, name="head")(net.backbone(net.look_up(table, states[:, :-1])))
 
     def loss(self, outputs: Array, *shown: Any) -> Array:
-        losses: Array = optax.softmax_cross_entropy_with_integer_labels(outputs, shown[0][:, 1:])
-        return losses
+        return cross_entropy(outputs, shown[0][:, 1:])
 
     def distance(self, outputs: Array, reference: Array) -> Array:
         """KL(predictor ‖ model)."""

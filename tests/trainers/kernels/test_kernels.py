@@ -86,28 +86,32 @@ def test_a_seed_gives_the_plain_initial_weights(name):
     )
 
 
+@pytest.mark.parametrize(
+    ("backend", "has_mesh", "chosen"),
+    [
+        ("cpu", False, kernels.CPU),
+        ("cpu", True, kernels.PLAIN),
+        ("gpu", False, kernels.ACCELERATOR),
+        ("tpu", True, kernels.ACCELERATOR),
+    ],
+)
+def test_each_device_gets_its_kernels(backend, has_mesh, chosen, monkeypatch):
+    mesh = Mesh(np.array(jax.devices()), (BATCH_AXIS,)) if has_mesh else None
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    assert kernels.choose(mesh) == chosen
+
+
 @pytest.mark.parametrize("settings", [*({"model.arch": a} for a in ARCHITECTURES), IMAGES], ids=str)
-def test_a_cpu_gets_kernels_and_an_accelerator_none(settings, monkeypatch):
-    run, plain, _ = programs(settings | {"model.depth": 1}, kernels.PLAIN)
-    state = state_shapes(plain, run)
-
-    def traced(backend):
-        monkeypatch.setattr(jax, "default_backend", lambda: backend)
-        return str(jax.make_jaxpr(plain.with_kernels().apply)(state, *plain.task.blank_inputs()))
-
-    on_cpu, on_gpu = traced("cpu"), traced("gpu")
-    assert "custom_vjp" in on_cpu
-    assert "conv_general_dilated" not in on_cpu
-    assert "custom_vjp" not in on_gpu
-    assert "optimization_barrier" not in on_gpu
-
-
-def test_a_run_over_several_devices_gets_the_plain_model():
-    assert kernels.choose(Mesh(np.array(jax.devices()), (BATCH_AXIS,))) == kernels.PLAIN
+def test_a_cpus_kernels_reach_every_model(settings):
+    run, plain, faster = programs(settings | {"model.depth": 1}, kernels.CPU)
+    traced = str(jax.make_jaxpr(faster.apply)(state_shapes(plain, run), *plain.task.blank_inputs()))
+    assert "custom_vjp" in traced
+    assert "conv_general_dilated" not in traced
 
 
 def test_the_kernels_were_written_for_the_models_as_they_stand():
-    digests = {plain.__module__: kernels.source_digest(plain) for plain in kernels.cpu.SUBSTITUTES}
+    replaced = [*kernels.cpu.SUBSTITUTES, *kernels.accelerator.SUBSTITUTES]
+    digests = {plain.__module__: kernels.source_digest(plain) for plain in replaced}
     assert digests == kernels.WRITTEN_FOR
 
 

@@ -15,8 +15,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from trainers.kernels.cpu.dense import materialise, take_rows
-from trainers.kernels.cpu.planar import NormWeights, Planes
-from trainers.models.resnet import EPSILON
+from trainers.kernels.cpu.planar import Planes
+from trainers.kernels.resnet_parts import ConvWeights, FoldedNorm, background
 from trainers.models.resnet import STEM_CHANNELS as CHANNELS
 from trainers.models.resnet import STEM_KERNEL as KERNEL
 
@@ -169,40 +169,19 @@ _activations_in_training = jax.custom_vjp(_activations)
 _activations_in_training.defvjp(_forward, _backward)
 
 
-class _Kernel(nn.Module):
-    @nn.compact
-    def __call__(self, colours: int) -> Float[Array, "channels pixels"]:
-        shape = (KERNEL, KERNEL, colours, CHANNELS)
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
-        return kernel.reshape(-1, CHANNELS).T.astype(jnp.float32)
-
-
-class _Norm(NormWeights):
-    def __call__(self, batch: tuple[Array, Array] | None, removed: Array) -> tuple[Array, Array]:
-        """The factor and offset, from the batch's mean and variance or else the running ones.
-
-        The activations lack `removed`, and so does the batch's mean.
-        """
-        mean, variance = batch or (self.mean.value - removed, self.variance.value)
-        if batch:
-            self.track(mean + removed, variance)
-        factor = self.scale * jax.lax.rsqrt(variance + EPSILON)
-        return factor, self.bias - mean * factor
-
-
 class FoldedStem(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "n h w c"], training: bool) -> Array:
-        # With the background at zero nothing cancels, and line drawings' moments are exact.
-        centre = jnp.round(x.mean(dtype=jnp.float32)) if training else 0.5
+        centre = background(x, training)
         margins = jax.lax.padtype_to_pads(x.shape[1:3], (KERNEL, KERNEL), (2, 2), "SAME")
         padded = jnp.pad(x.astype(jnp.float32), [(0, 0), *margins, (0, 0)]) - centre
         images = materialise(materialise(padded.reshape(len(x), -1)).T)
         images, statistics = images.reshape(*padded.shape[1:], -1), None
-        kernel = _Kernel(name="conv")(x.shape[-1])
+        kernel = ConvWeights(CHANNELS, KERNEL, name="conv")(x.shape[-1])
+        kernel = kernel.reshape(-1, CHANNELS).T.astype(jnp.float32)
         if training:
             mean, covariance = _moments(images)
             statistics = kernel @ mean, jnp.maximum((kernel @ covariance * kernel).sum(axis=1), 0)
-        factor, offset = _Norm(CHANNELS, name="norm")(statistics, centre * kernel.sum(axis=1))
+        factor, offset = FoldedNorm(CHANNELS, name="norm")(statistics, centre * kernel.sum(axis=1))
         activations = _activations_in_training if training else _activations
         return activations(kernel * factor[:, None], offset, images).astype(x.dtype)

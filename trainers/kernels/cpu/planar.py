@@ -2,24 +2,20 @@
 
 XLA's CPU kernel for a convolution's weight gradient took two thirds of the paper's step, so a
 convolution is one matrix product here. With as few as four channels, only the images are long
-enough to vectorise over. For the norm, autodiff takes five sums over the batch where two will do,
-and XLA does not vectorise them.
+enough to vectorise over.
 """
 
 import functools
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from trainers.kernels.cpu.dense import materialise, take_rows
-from trainers.models.resnet import EPSILON, MOMENTUM
+from trainers.kernels.resnet_parts import ByChannel, TwoSumNorm
 
 Planes = Float[Array, "channels side side n"]
-
-ByChannel = Float[Array, "channels 1 1 1"]
 
 
 @functools.cache
@@ -73,87 +69,16 @@ def _conv_backward(stride: int, saved: tuple[Array, ...], upstream: Planes) -> t
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _convolve(stride: int, kernel: Array, x: Planes) -> Planes:
+def convolve(stride: int, kernel: Array, x: Planes) -> Planes:
     return _conv_forward(stride, kernel, x)[0]
 
 
-_convolve.defvjp(_conv_forward, _conv_backward)
+convolve.defvjp(_conv_forward, _conv_backward)
 
 
-class PlanarConv(nn.Module):
-    """Has the weights and results of `nn.Conv` with SAME padding and no bias."""
-
-    channels: int
-    size: int
-    stride: int
-
-    @nn.compact
-    def __call__(self, x: Planes) -> Planes:
-        shape = (self.size, self.size, len(x), self.channels)
-        return _convolve(
-            self.stride, self.param("kernel", nn.initializers.lecun_normal(), shape), x
-        )
-
-
-def _total(x: Planes) -> ByChannel:
-    """A product with ones is vectorised. Over the images alone, it rounds as little as a sum."""
-    by_position = x.reshape(-1, x.shape[-1]) @ materialise(jnp.ones(x.shape[-1], x.dtype))
-    return by_position.reshape(len(x), -1).sum(axis=1).reshape(-1, 1, 1, 1)
-
-
-def _moments(x: Planes) -> tuple[ByChannel, ByChannel]:
-    mean = _total(x) / x[0].size
-    return mean, _total(jnp.square(x - mean)) / x[0].size
-
-
-def _normalised(x: Planes, mean: Array, variance: Array, scale: Array, bias: Array) -> Planes:
-    return (x - mean) * (jax.lax.rsqrt(variance + EPSILON) * scale) + bias
-
-
-def _norm_backward(saved: tuple[Array, ...], upstream: Planes) -> tuple[Array | None, ...]:
-    """The gradient of `x` includes what reaches it through its own mean and variance."""
-    x, mean, variance, scale, _ = saved
-    inverse, count = jax.lax.rsqrt(variance + EPSILON), x[0].size
-    bias_grad, scale_grad = _total(upstream), _total(upstream * (x - mean)) * inverse
-    own = upstream - bias_grad / count - (x - mean) * (inverse * scale_grad / count)
-    return own * (inverse * scale), None, None, scale_grad, bias_grad
-
-
-_normalised_by_own_moments = jax.custom_vjp(_normalised)
-_normalised_by_own_moments.defvjp(lambda *given: (_normalised(*given), given), _norm_backward)
-
-
-class NormWeights(nn.Module):
-    """What `nn.BatchNorm` stores, for norms that compute in their own way."""
-
-    channels: int
-    initial_scale: float = 1.0
-
-    def setup(self) -> None:
-        shape = (self.channels,)
-        self.scale = self.param("scale", nn.initializers.constant(self.initial_scale), shape)
-        self.bias = self.param("bias", nn.initializers.zeros, shape)
-        self.mean = self.variable("batch_stats", "mean", jnp.zeros, shape, jnp.float32)
-        self.variance = self.variable("batch_stats", "var", jnp.ones, shape, jnp.float32)
-
-    def track(self, mean: Array, variance: Array) -> None:
-        """Move the running statistics towards a batch's."""
-        if not self.is_initializing():
-            for running, value in ((self.mean, mean), (self.variance, variance)):
-                running.value = MOMENTUM * running.value + (1 - MOMENTUM) * value.ravel()
-
-
-class PlanarNorm(NormWeights):
-    """Has the weights and results of `nn.BatchNorm`."""
-
-    def __call__(self, x: Planes, training: bool) -> Planes:
-        wide = x.astype(jnp.promote_types(x.dtype, jnp.float32))
-        weights = [each.astype(wide.dtype).reshape(-1, 1, 1, 1) for each in (self.scale, self.bias)]
-        if not training:
-            mean, variance = (
-                each.value.reshape(-1, 1, 1, 1) for each in (self.mean, self.variance)
-            )
-            return _normalised(wide, mean, variance, *weights).astype(x.dtype)
-        moments = _moments(jax.lax.stop_gradient(wide))
-        self.track(*moments)
-        return _normalised_by_own_moments(wide, *moments, *weights).astype(x.dtype)
+class CpuNorm(TwoSumNorm):
+    @staticmethod
+    def total(x: Planes) -> ByChannel:
+        """A product with ones is vectorised. Over the images alone, it rounds as a sum does."""
+        by_position = x.reshape(-1, x.shape[-1]) @ materialise(jnp.ones(x.shape[-1], x.dtype))
+        return by_position.reshape(len(x), -1).sum(axis=1).reshape(-1, 1, 1, 1)

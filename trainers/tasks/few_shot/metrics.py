@@ -6,12 +6,11 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array, Bool, Float, Int
 
 from search_spaces.settings.task_description import LOSS
 from search_spaces.tasks.few_shot import CHOICE_ACCURACY, CONTEXT_RATE, FULL_ACCURACY, Spelling
-from trainers.task import Scores
+from trainers.task import Scores, cross_entropy
 
 CONTEXT_LABELS = "context_labels"  # how many a context shows, which chance depends on
 
@@ -37,7 +36,7 @@ def score(
         CHOICE_ACCURACY: chosen == target,
         FULL_ACCURACY: (best == right).any(axis=1),
         CONTEXT_RATE: (best == context).any(axis=1),
-        LOSS: optax.softmax_cross_entropy_with_integer_labels(logits, target),
+        LOSS: cross_entropy(logits, target),
         CONTEXT_LABELS: count_distinct(context),
     }
 
@@ -70,7 +69,7 @@ def score_spelled_target(spelling: Spelling, logits: TokenLogits, labels: Labels
     return {
         CHOICE_ACCURACY: (chosen == target).all(axis=1) & ~differs.any(axis=2).all(axis=1),
         FULL_ACCURACY: (logits.argmax(axis=2) == target).all(axis=1),
-        LOSS: optax.softmax_cross_entropy_with_integer_labels(logits, target).sum(axis=1),
+        LOSS: cross_entropy(logits, target).sum(axis=1),
         CONTEXT_LABELS: count_distinct(labels[:, :-1]),
     }
 

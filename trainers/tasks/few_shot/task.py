@@ -232,14 +232,14 @@ def _classify(
     """The last item is the query, whose label is not read. The logits are float32."""
     batch, encoded = len(labels), _encode(net, items)
     table = net.embedding("label_embedding", outputs + novel_labels)
-    pairs = jnp.stack([encoded[:, :-1], table[labels[:, :-1]]], axis=2)
+    pairs = jnp.stack([encoded[:, :-1], net.look_up(table, labels[:, :-1])], axis=2)
     tokens = jnp.concatenate([pairs.reshape(batch, -1, net.width), encoded[:, -1:]], axis=1)
     logits = _head(net, net.backbone(tokens, last_only=True), table).astype(jnp.float32)
     if not novel_labels:
         return logits
     # A novel label competes only where the context shows it, so training never touches it.
     shown = (labels[:, :-1, None] == outputs + np.arange(novel_labels)).any(axis=1)
-    return logits.at[:, outputs:].add(jnp.where(shown, 0, _RULED_OUT))
+    return logits + jnp.pad(jnp.where(shown, 0, _RULED_OUT), [(0, 0), (outputs, 0)])
 
 
 def _spell_out(
@@ -251,7 +251,8 @@ def _spell_out(
     """The logits of each token of the query's label, given the tokens before it."""
     encoded = _encode(net, items)
     table = net.embedding("label_embedding", spelling.vocabulary)
-    pairs = jnp.concatenate([encoded[:, :, None], table[spelling.spell(labels)]], axis=2)
+    words = net.look_up(table, spelling.spell(labels))
+    pairs = jnp.concatenate([encoded[:, :, None], words], axis=2)
     hidden = net.backbone(pairs.reshape(len(labels), -1, net.width)[:, :-1])
     return _head(net, hidden[:, -spelling.tokens :], table).astype(jnp.float32)
 

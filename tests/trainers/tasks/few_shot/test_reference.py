@@ -17,7 +17,7 @@ from tests.trainers.tasks.few_shot.known_values import (
     two_layers,
     weight_shapes,
 )
-from trainers.kernels import CPU, PLAIN
+from trainers.kernels import ACCELERATOR, CPU, PLAIN
 from trainers.step import count_parameters
 
 
@@ -84,6 +84,14 @@ def test_the_plain_layers_match_in_float64(arch):
         assert_matches_reference(arch, kernels=PLAIN, dtype=np.float64, share_of_bounds=0.05)
 
 
+@needs_shared
+@pytest.mark.slow
+@pytest.mark.parametrize("arch", ["transformer", "lstm", "rnn"])
+def test_an_accelerators_layers_match_in_float64(arch):
+    with jax.enable_x64():
+        assert_matches_reference(arch, kernels=ACCELERATOR, dtype=np.float64, share_of_bounds=0.05)
+
+
 def assert_has_known_values(arch, kernels, dtype, share_of_bounds):
     known, found = json.loads(FILE.read_text())[arch], on_seeded_inputs(arch, kernels, dtype)
     assert found.keys() == known.keys()
@@ -95,6 +103,14 @@ def assert_has_known_values(arch, kernels, dtype, share_of_bounds):
 @pytest.mark.parametrize("arch", ["transformer", "lstm", "rnn"])
 def test_the_cpu_layers_have_our_known_values(arch):
     assert_has_known_values(arch, kernels=CPU, dtype=np.float32, share_of_bounds=1)
+
+
+@pytest.mark.parametrize(
+    "arch",
+    ["transformer", *(pytest.param(arch, marks=pytest.mark.slow) for arch in ("lstm", "rnn"))],
+)
+def test_an_accelerators_layers_have_our_known_values(arch):
+    assert_has_known_values(arch, kernels=ACCELERATOR, dtype=np.float32, share_of_bounds=1)
 
 
 @pytest.mark.slow

@@ -4,12 +4,18 @@ import jax
 import numpy as np
 import pytest
 
+from trainers.kernels.accelerator.stem import MatrixStem
 from trainers.kernels.cpu.folded_stem import FoldedStem
 from trainers.models.resnet import Stem
 
 
+@pytest.mark.parametrize(
+    ("ours", "to_images"),
+    [(FoldedStem, (3, 1, 2, 0)), (MatrixStem, (3, 0, 2, 1))],
+    ids=["cpu", "accelerator"],
+)
 @pytest.mark.parametrize("side", [12, 13, 14, 15])  # SAME pads each remainder of 4 differently
-def test_it_equals_the_plain_stem_on_colour_images(side):
+def test_it_equals_the_plain_stem_on_colour_images(side, ours, to_images):
     random = np.random.RandomState(0)
     shape = (5, side, side, 3)
     # Flat white regions make ties in the pooling, and cancellation in the variance.
@@ -39,4 +45,4 @@ def test_it_equals_the_plain_stem_on_colour_images(side):
     def close(ours, theirs):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=2e-4 * np.abs(theirs).max())
 
-    jax.tree.map(close, everything(FoldedStem(), (3, 1, 2, 0)), everything(Stem(), (0, 1, 2, 3)))
+    jax.tree.map(close, everything(ours(), to_images), everything(Stem(), (0, 1, 2, 3)))

@@ -1,0 +1,20 @@
+"""Kernels for a GPU or a TPU, where the bytes moved and the kernels launched bound a step."""
+
+from trainers.kernels.accelerator import recurrent
+from trainers.kernels.accelerator.look_up import ProductLookUp
+from trainers.kernels.accelerator.resnet import MatrixResNet
+from trainers.kernels.accelerator.transformer import UnrolledTransformer
+from trainers.models.layers import LookUp
+from trainers.models.network import Substitutes
+from trainers.models.recurrent import GRULayer, LSTMLayer, RNNLayer
+from trainers.models.resnet import ResNet
+from trainers.models.transformer import Transformer
+
+SUBSTITUTES: Substitutes = {
+    Transformer: UnrolledTransformer,
+    LSTMLayer: recurrent.UnrolledLSTMLayer,
+    RNNLayer: recurrent.UnrolledRNNLayer,
+    GRULayer: recurrent.UnrolledGRULayer,
+    ResNet: MatrixResNet,
+    LookUp: ProductLookUp,
+}
