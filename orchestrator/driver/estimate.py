@@ -78,7 +78,7 @@ def estimate(
     each_shape, arguments = list(shapes.values()), (data, schedule, execution.plain_kernels)
     if local:
         with plan.code.importable(), local.as_default():
-            timed = [[_time(runs, *arguments, local.mesh) for runs in each_shape]]
+            timed = [[time_pack(runs, *arguments, local.mesh) for runs in each_shape]]
     else:
         # Cores slow each other down, so as many are timed at once as will train at once.
         timers = min(here.concurrent, len(packs)) if here.device == "cpu" else 1
@@ -124,7 +124,9 @@ def finishing_times(
 
 
 def _key(pack: list[Assignment]) -> Hashable:
-    return shape_of(pack[0].run.settings), len(pack)
+    """Packs that are alike in it compile once, and are equally fast."""
+    seeds = [run.settings.seed for run, _ in pack]
+    return shape_of(pack[0].run.settings), tuple(seeds.index(seed) for seed in seeds)
 
 
 @contextlib.contextmanager
@@ -175,11 +177,11 @@ def _time_as_a_worker(
     with watch.timed():
         mesh = open_devices(placement, dry_run=True)
     with UserCode(sources).importable(), intercepted([]):  # the checks' prints are the ones shown
-        time_one = watch.timed()(_time)
+        time_one = watch.timed()(time_pack)
         return [time_one(runs, data, schedule, plain_kernels, mesh) for runs in packs]
 
 
-def _time(
+def time_pack(
     runs: Sequence[RunSettings],
     data: TaskData,
     schedule: Schedule,
@@ -195,7 +197,7 @@ def _time(
     size = memory.largest_pack(runs[0], problem.task, len(runs), mesh)
     # A rate that cannot diverge, since a run that does stops taking steps.
     gentle = runs[0].optimizer.model_copy(update={"max_lr": 1e-5})
-    members = [runs[0].model_copy(update={"optimizer": gentle})] * size
+    members = [run.model_copy(update={"optimizer": gentle}) for run in runs[:size]]
     pack = Pack(members, problem, mesh, plain_kernels)
     pack.compile()
     compiled, steps = time.monotonic(), 0
