@@ -28,10 +28,23 @@ test-slow: install test-jax11
 test-jax11: $(JAX11)/installed
 	$(OFFLINE) $(JAX11)/bin/python -m pytest $(JAX11_TESTS)
 
+# The extra that this machine's accelerator needs, if it has one. CUDA 13 needs driver 580, and
+# drops cards older than Turing.
+ACCELERATOR ?= $(or \
+	$(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null \
+		| awk -F, '/^[0-9]/ {print ($$1 + 0 >= 580 && $$2 + 0 >= 7.5 ? "cuda" : "cuda12"); exit}'), \
+	$(if $(wildcard /dev/accel[0-9] /dev/vfio/[0-9]),tpu))
+
+ifneq ($(ACCELERATOR),)
+bench: .venv/installed
+	$(INSTALL) '.[$(ACCELERATOR)]'
+	$(BIN)/python -m benchmarks.accelerator $(if $(DATA),--data '$(DATA)')
+else
 bench: install
 	$(BIN)/python -m benchmarks.training $(if $(DATA),--data '$(DATA)')
 	$(OFFLINE) $(BIN)/python -m benchmarks.sweeps $(ARGS)
 	$(OFFLINE) $(BIN)/python -m benchmarks.edit
+endif
 
 results: install
 	$(BIN)/python -m published.pages

@@ -1,4 +1,4 @@
-"""Training speed on this machine's device, beside the baseline. It needs no Ray.
+"""Training speed on one CPU core, beside the baseline. It needs no Ray.
 
 python -m benchmarks.training [--data OMNIGLOT_FOLDER]
 python -m benchmarks.training --beside CHECKOUT|plain [--only CASE...]
@@ -33,7 +33,6 @@ from trainers.tasks.few_shot.dataset import build_dataset
 PAPER = RunSettings.from_dotted({"data.classes": 12_800, "data.augment": True})
 DESK = RunSettings.from_dotted(load_sweep("arch_compare", "desk").cells()[0])
 LAPTOP = RunSettings.from_dotted(load_sweep("arch_compare").cells()[1])  # the 12-layer transformer
-DRAWS = 15
 REPEATS = 5
 TURNS = 9  # that each of two sides takes
 
@@ -78,14 +77,13 @@ def _measure(advance: Callable[[int], object], began: float, runs: int = 1) -> S
     return Speed(seconds / runs, compiled - began - once, peak, kernel / (user + kernel))
 
 
-def ours(run: RunSettings, data: str | None, size: int, on_cpu: bool) -> Speed:
-    if on_cpu:
+def ours(run: RunSettings, data: str | None, size: int, plain_kernels: bool = False) -> Speed:
+    if jax.default_backend() == "cpu":
         memory.reuse_host_memory()
     problem = timed_pack.problem_for(run, data)
-    if free := memory.free_device_bytes():
-        size = min(size, memory.runs_that_fit(run, problem.task, free))
+    size = memory.largest_pack(run, problem.task, size)
     began = time.perf_counter()
-    pack = Pack([run] * size, problem)
+    pack = Pack([run] * size, problem, plain_kernels=plain_kernels)
     return _measure(lambda steps: timed_pack.advance(pack, steps), began, size)
 
 
@@ -108,37 +106,31 @@ def device() -> tuple[str, float]:
     return jax.devices()[0].device_kind, 2 * side**3 / speed.seconds
 
 
-def apart(function: Callable[..., Any], *arguments: object, one_core: bool) -> Any:
-    """In a process of its own, for its memory's sake. A sweep gives a CPU run one core."""
-    cores = sorted(os.sched_getaffinity(0))[: 1 if one_core else None]
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, os.sched_setaffinity, (0, cores)) as pool:
+def apart(function: Callable[..., Any], *arguments: object) -> Any:
+    """In a process of its own, for its memory's sake."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
 
 def main(data: str | None) -> None:
-    on_cpu = apart(jax.default_backend, one_core=False) == "cpu"
-    kind, rate = apart(device, one_core=on_cpu)
-    print(f"{kind}{', one core' if on_cpu else ''}: {rate / 1e9:,.0f} GFLOP/s on large matrices")
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])  # as a sweep gives a run
+    kind, rate = apart(device)
+    print(f"{kind}, one core: {rate / 1e9:,.0f} GFLOP/s on large matrices")
     images = "Omniglot" if data else "random images of Omniglot's size"
     for scale, run in {"Paper": PAPER, "Desk": DESK, "Laptop": LAPTOP}.items():
         inputs = "Gaussian classes" if run.data.features else images
         print(f"{scale} scale, {inputs}, {run.model.depth}-layer transformer")
-        theirs = apart(baseline, run, data, False, one_core=on_cpu)
-        speeds = {"baseline": theirs}
-        if on_cpu:
-            speeds["with our allocator"] = apart(baseline, run, data, True, one_core=True)
-        speeds["alone"] = apart(ours, run, data, 1, on_cpu, one_core=on_cpu)
-        if not on_cpu:
-            speeds["packed"] = apart(ours, run, data, DRAWS, on_cpu, one_core=False)
+        theirs = apart(baseline, run, data, False)
+        speeds = {
+            "baseline": theirs,
+            "with our allocator": apart(baseline, run, data, True),
+            "ours": apart(ours, run, data, 1),
+        }
         for label, speed in speeds.items():
             share = theirs.flops / speed.seconds / rate
             ratio = theirs.seconds / speed.seconds
             print(f"  {label:<18} {ratio:5.2f}x  {speed}; {share:.0%} of the matrix rate")
-        if not on_cpu:
-            print(
-                f"  packed against alone: {speeds['alone'].seconds / speeds['packed'].seconds:.1f}x"
-            )
 
 
 @contextlib.contextmanager
@@ -164,7 +156,7 @@ def _side(checkout: Path, *arguments: object) -> Iterator[Callable[[int], float]
 
 def compare(other: str, cases: list[str], data: str | None) -> None:
     """The two sides take turns on one core, so that both meet the same load."""
-    if apart(jax.default_backend, one_core=False) == "cpu":
+    if apart(jax.default_backend) == "cpu":
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-1:])
     here, plain = Path(__file__).parents[1], other == "plain"
     there = here if plain else Path(other).absolute()
