@@ -36,3 +36,23 @@ def test_a_caller_keeps_its_own_flags():
         assert jax.numpy.zeros(1).dtype == "float64"
     finally:
         jax.config.update("jax_enable_x64", False)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "flags", "is_repeatable"),
+    [
+        ("", "--xla_gpu_deterministic_ops=true", True),
+        ("--xla_dump_to=x", "--xla_dump_to=x --xla_gpu_deterministic_ops=true", True),
+        ("/flags.txt", "/flags.txt", True),
+        ("--xla_gpu_deterministic_ops=false", "--xla_gpu_deterministic_ops=false", False),
+    ],
+)
+def test_a_gpu_is_repeatable_unless_the_user_says_not(theirs, flags, is_repeatable, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", theirs)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    given = {}
+    monkeypatch.setattr(jax, "jit", lambda f, compiler_options: given.update(compiler_options) or f)
+    numerics.make_gpus_repeatable()
+    numerics.jit(abs)
+    assert os.environ["XLA_FLAGS"] == flags
+    assert given == ({"xla_gpu_deterministic_ops": True} if is_repeatable else {})

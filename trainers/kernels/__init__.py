@@ -2,7 +2,8 @@
 
 A kernel is a subclass of a plain module, with the same weights, values and gradients. It overrides
 how a part is computed, and need support no transformation but `grad` and `vmap`. Where that hides
-an activation, it leaves a pass with open taps to the plain module.
+an activation, it leaves a pass with open taps to the plain module. `cpu/` and `accelerator/` each
+hold a set, and the modules beside them what both use.
 """
 
 import hashlib

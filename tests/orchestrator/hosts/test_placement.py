@@ -94,7 +94,7 @@ def test_on_two_cores_the_shallow_models_train_first(packs):
 
 def test_the_estimate_counts_one_compilation_per_shape_and_worker(packs):
     made, reached = packs(1, 3)
-    timings = {(shape_of(pack[0].run.settings), 1): Timing(1000, 1, 10) for pack in made}
+    timings = {(shape_of(pack[0].run.settings), (0,)): Timing(1000, 1, 10) for pack in made}
     assert (
         finishing_times(made, reached, timings, Schedule(eval_every=50), slots=3)
         == [6 * 1000 + 30 * 120] * 3
@@ -117,6 +117,6 @@ def test_the_estimate_counts_each_scored_step_once(listed, parent_step, reached,
         Run("run", None, RunSettings(), parent),
         Schedule(eval_every=50, eval_steps=listed),
     )
-    timings = {(shape_of(run.settings), 1): Timing(compiling=0, step=0, evaluation=1)}
+    timings = {(shape_of(run.settings), (0,)): Timing(compiling=0, step=0, evaluation=1)}
     ends = finishing_times([[Assignment(run, 100)]], {"run": reached}, timings, schedule, slots=1)
     assert ends == [len(scored)]
