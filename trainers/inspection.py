@@ -237,7 +237,8 @@ class Passes:
 
     def shapes(self, program: Program, state: State, inputs: Inputs) -> tuple[Shapes, list[str]]:
         """Of each activation for such inputs, and the names of those that can be replaced."""
-        like = tuple(jax.ShapeDtypeStruct(each.shape, each.dtype) for each in inputs)
+        narrowed = jax.dtypes.canonicalize_dtype  # or JAX 0.11 warns of NumPy's 64 bits
+        like = tuple(jax.ShapeDtypeStruct(each.shape, narrowed(each.dtype)) for each in inputs)
 
         def note(state: State, inputs: Inputs) -> None:
             _, tapped, sown = program.apply_with_taps(state, *inputs, edits={})

@@ -172,6 +172,7 @@ class Sowing(nn.Module):
         return x
 
 
+@pytest.mark.filterwarnings("error:Explicitly requested dtype")
 def test_an_own_architecture_gives_what_it_sows(monkeypatch):
     monkeypatch.setitem(sys.modules, "sowing", sys.modules[__name__])
     model = random_model("model.arch=sowing:Sowing", "model.positions=none")
