@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl
 from obstore.exceptions import AlreadyExistsError, PreconditionError
 from obstore.store import GCSStore, S3Store
 
-from analysis.store.outages import Patience, Throttled
+from analysis.store.outages import Patience, Recheck, Throttled
 from search_spaces.addresses import BUCKET_OPTIONS
 from search_spaces.errors import InputError, suggest
 
@@ -154,7 +154,7 @@ class Bucket:
 
         return self._request(get)
 
-    def write(self, name: str, data: bytes) -> None:
+    def write(self, name: str, data: bytes, recheck: Recheck) -> None:
         key = self._key(name)
 
         def put(client: Client) -> None:
@@ -165,7 +165,7 @@ class Bucket:
                 if not (_is_throttling(error) and _holds(client, key, data)):
                     raise
 
-        self._request(put)
+        self._request(put, recheck)
         self.patience.has_worked = True
 
     def swap(self, name: str, old: bytes | None, new: bytes) -> None:
@@ -184,17 +184,17 @@ class Bucket:
         self._request(put)
         self.patience.has_worked = True
 
-    def delete(self, name: str) -> None:
+    def delete(self, name: str, recheck: Recheck) -> None:
         def remove(client: Client) -> None:
             with _unless_missing():
                 client.delete(self._key(name))
 
-        self._request(remove)
+        self._request(remove, recheck)
 
     def _key(self, name: str) -> str:
         return f"{self._address.prefix}/{name}".strip("/")
 
-    def _request(self, action: Callable[[Client], T]) -> T:
+    def _request(self, action: Callable[[Client], T], recheck: Recheck = None) -> T:
         def attempt(outcome: Future[T]) -> None:
             client = self._client
             try:
@@ -216,7 +216,7 @@ class Bucket:
             self._has_answered = True
             return answer
 
-        return self.patience.call(interruptibly)
+        return self.patience.call(interruptibly, recheck)
 
 
 @contextlib.contextmanager

@@ -26,6 +26,7 @@ from analysis.store.layout import (
     runs_table,
 )
 from analysis.store.manifest import Manifest
+from analysis.store.outages import Recheck
 from search_spaces.addresses import refuse_keys, without_keys, without_options
 from search_spaces.errors import InputError
 
@@ -97,26 +98,26 @@ class Store:
     def read(self, name: str) -> bytes | None:
         return self._files.read(name)
 
-    def write(self, name: str, data: bytes) -> None:
+    def write(self, name: str, data: bytes, recheck: Recheck = None) -> None:
         """Replace a file so that a reader or a crash sees the old one or the new one, whole."""
-        self._files.write(name, data)
+        self._files.write(name, data, recheck)
 
     def swap(self, name: str, old: bytes | None, new: bytes) -> None:
         """Write only if the file still holds `old`. Of several rivals, one does."""
         self._files.swap(name, old, new)
 
-    def delete(self, name: str) -> None:
+    def delete(self, name: str, recheck: Recheck = None) -> None:
         """What is already gone counts as deleted."""
-        self._files.delete(name)
+        self._files.delete(name, recheck)
 
     def path(self, name: str = "") -> str:
         """Where `name` is in a store that `is_local`."""
         return os.path.join(self.location, name).rstrip("/")
 
-    def write_table(self, name: str, table: pa.Table) -> None:
+    def write_table(self, name: str, table: pa.Table, recheck: Recheck = None) -> None:
         buffer = pa.BufferOutputStream()
         pq.write_table(table, buffer, write_page_checksum=True)
-        self.write(name, buffer.getvalue().to_pybytes())
+        self.write(name, buffer.getvalue().to_pybytes(), recheck)
 
     def read_table(self, name: str) -> pa.Table | None:
         data = self.read(name)
@@ -190,7 +191,7 @@ class Folder:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
-    def write(self, name: str, data: bytes) -> None:
+    def write(self, name: str, data: bytes, _: Recheck = None) -> None:
         target = self._root / name
         target.parent.mkdir(parents=True, exist_ok=True)
         temporary = target.with_name(f".{uuid.uuid4().hex}{TEMPORARY_SUFFIX}")
@@ -219,5 +220,5 @@ class Folder:
         finally:
             claim.unlink(missing_ok=True)
 
-    def delete(self, name: str) -> None:
+    def delete(self, name: str, _: Recheck) -> None:
         (self._root / name).unlink(missing_ok=True)

@@ -41,6 +41,7 @@ class Holder(BaseModel):
     host: str
     pid: int
     process_started: float  # tells this process from a later one with the same id
+    process_space: str | None = None  # within which `pid` names it
     since: datetime
     heartbeat: datetime
     leased: bool = False  # whether the heartbeat is renewed, in place of a flock
@@ -71,14 +72,18 @@ def is_alive(store: Store, holder: Holder) -> bool:
     if store.is_local and not holder.leased:
         with contextlib.suppress(OSError):  # this machine may mount the folder without flock
             return _flock_is_held(store.path(LOCK))
-    # Pods on a host's network share its name, but do not see each other's processes.
-    if holder.host == socket.gethostname() and not (holder.leased and _is_in_a_pod()):
+    if (holder.host, holder.process_space) == (socket.gethostname(), _process_space()):
         return process_start(holder.pid) == holder.process_started
     return (datetime.now(UTC) - holder.heartbeat).total_seconds() <= LEASE_SECONDS
 
 
-def _is_in_a_pod() -> bool:
-    return "KUBERNETES_SERVICE_HOST" in os.environ
+def _process_space() -> str | None:
+    """Machines and containers can share a name without seeing each other's processes."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot} {os.readlink('/proc/self/ns/pid')}"
+    except OSError:  # macOS
+        return None
 
 
 def _flock_is_held(path: str) -> bool:
@@ -118,7 +123,7 @@ def refuse_if_held(store: Store, say: Callable[[str], None]) -> None:
     """
     refuse_if_published(store)
     holder, deadline = live_holder(store), time.monotonic() + _PREDECESSOR_SECONDS
-    if holder and _is_in_a_pod():
+    if holder and "KUBERNETES_SERVICE_HOST" in os.environ:
         say(
             f"{holder} holds the lock. If that was this job before a restart, the lock ends "
             f"within {_PREDECESSOR_SECONDS} s."
@@ -158,6 +163,7 @@ def hold(store: Store) -> Iterator[str]:
         host=socket.gethostname(),
         pid=os.getpid(),
         process_started=process_start() or 0,
+        process_space=_process_space(),
         since=now,
         heartbeat=now,
     )
@@ -247,29 +253,35 @@ def _lease(store: Store, holder: Holder) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Writer:
-    """The one way to change a store. `token` is what `hold` yields."""
+    """The one way to change a store. `token` is what `hold` yields.
+
+    The lock is checked before every attempt, since a bucket's outage may outlast the lease.
+    """
 
     store: Store
     token: str
 
     def write(self, name: str, data: bytes) -> None:
-        check_token(self.store, self.token)
-        self.store.write(name, data)
+        self._check()
+        self.store.write(name, data, self._check)
 
     def write_table(self, name: str, table: pa.Table) -> None:
-        check_token(self.store, self.token)
-        self.store.write_table(name, table)
+        self._check()
+        self.store.write_table(name, table, self._check)
 
     def write_rows(self, name: str, rows: Iterable[Mapping[str, Any]], schema: pa.Schema) -> None:
         self.write_table(name, pa.Table.from_pylist(list(rows), schema))
 
     def delete(self, name: str) -> None:
-        check_token(self.store, self.token)
-        self.store.delete(name)
+        self._check()
+        self.store.delete(name, self._check)
 
     def delete_leftovers(self) -> None:
         """Of a kill in the middle of a write. Object storage keeps none."""
-        check_token(self.store, self.token)
+        self._check()
         if self.store.is_local:
             for leftover in Path(self.store.location).rglob(f".*{TEMPORARY_SUFFIX}"):
                 leftover.unlink(missing_ok=True)
+
+    def _check(self) -> None:
+        check_token(self.store, self.token)

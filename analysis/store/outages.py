@@ -11,10 +11,11 @@ from typing import TypeVar
 from search_spaces.printing import printable
 
 T = TypeVar("T")
+Recheck = Callable[[], None] | None  # raises if a request that had to wait is no longer to be made
 
 PATIENCE_SECONDS = 30 * 60
 _FIRST_CONTACT_SECONDS = 3
-_THROTTLED_STOP_SECONDS = 20  # of the 30 that a worker gets to save its runs
+_THROTTLED_STOP_SECONDS = 20  # a scheduler kills 30 s after it has asked
 _LONGEST_PAUSE_SECONDS = 10
 _NOTICE_AFTER_SECONDS = 5
 _NOTICE_EVERY_SECONDS = 120
@@ -60,19 +61,22 @@ class Patience:
         self._gave_up = False  # on throttling
         self._said_at: float | None = None
 
-    def call(self, request: Callable[[], T]) -> T:
-        began, throttled = time.monotonic(), False
+    def call(self, request: Callable[[], T], recheck: Recheck = None) -> T:
+        began, throttled, thread = time.monotonic(), False, threading.get_ident()
+        was_waiting = thread in _waiting  # then this is a recheck, and the outage may outlast it
         try:
             for attempt in itertools.count():
                 try:
+                    if attempt and recheck:
+                        recheck()
                     answer = request()
                     break
                 except OSError as error:
                     throttled |= isinstance(error, Throttled)
                     self._wait_or_raise(error, attempt, time.monotonic() - began, throttled)
         finally:
-            troubled = threading.get_ident() in _waiting
-            _waiting.discard(threading.get_ident())
+            if troubled := thread in _waiting and not was_waiting:
+                _waiting.remove(thread)
         if troubled and not _waiting and self._said_at is not None:
             self._said_at = None
             _say(f"{self._address} answers again.")

@@ -134,6 +134,17 @@ def test_endless_429s_are_waited_for_once(limited, buckets, clock, monkeypatch, 
     assert clock.now < limit
 
 
+def test_writes_that_fail_while_the_lock_can_be_read_are_one_outage(
+    limited, buckets, clock, capsys
+):
+    with lock.hold(limited) as token:
+        buckets.fault = lambda request: 429 if request.method == "PUT" and clock.now < 40 else None
+        lock.Writer(limited, token).write("a", b"1")
+        notice, last = capsys.readouterr().err.splitlines()
+    assert "429" in notice
+    assert last.endswith("answers again.")
+
+
 def test_workers_that_write_the_same_do_not_queue(limited, buckets, clock):
     for _ in range(3):
         Store.at(limited.location).write("samples", b"1")

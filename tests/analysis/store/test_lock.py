@@ -3,12 +3,15 @@
 import contextlib
 import errno
 import fcntl
+import os
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
+import pyarrow as pa
 import pytest
 
 from analysis.store import lock, outages
@@ -109,6 +112,45 @@ def test_a_lease_is_taken_and_renewed_through_errors(buckets, monkeypatch):
         wait_until(lambda: buckets.faults_dealt > dealt + 2)
         recovered, buckets.fault = datetime.now(UTC), lambda request: None
         wait_until(lambda: live_holder(store).heartbeat > recovered)
+
+
+@pytest.mark.parametrize("change", ["write", "write_table", "delete"])
+def test_a_change_that_had_to_wait_is_dropped_if_the_lease_went_meanwhile(buckets, change):
+    store = Store.at(buckets.uri("gs", f"late-{change}"))
+    successor = lease_elsewhere(store, age=LEASE_SECONDS + 1)
+
+    def refuse_until_taken_over(request):
+        if request.method != "GET":
+            buckets.fault = lambda request: None
+            store.write(LOCK, successor.model_dump_json().encode())
+            store.write("a", b"theirs")
+            return 429
+        return None
+
+    content = {"write": [b"ours"], "write_table": [pa.table({"x": [1]})], "delete": []}[change]
+    with lock.hold(store) as token:
+        buckets.fault = refuse_until_taken_over
+        with pytest.raises(SweepError, match="took over"):
+            getattr(lock.Writer(store, token), change)("a", *content)
+    assert store.read("a") == b"theirs"
+
+
+@pytest.mark.parametrize("in_a_pod", [False, True])
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has such containers")
+def test_a_lease_ends_with_its_process_only_where_that_can_be_seen(tmp_path, monkeypatch, in_a_pod):
+    """A container on its host's network has the host's name, but processes of its own."""
+    monkeypatch.setattr(fcntl, "flock", no_flock)
+    if in_a_pod:
+        monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    store = Store.at(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "readlink", lambda _: "pid:[1]")
+        with lock.hold(store):
+            in_a_container = read_holder(store)
+    with lock.hold(store):
+        here = read_holder(store)
+    unseen = [each.model_copy(update={"process_started": -1}) for each in (in_a_container, here)]
+    assert [lock.is_alive(store, each) for each in unseen] == [True, False]
 
 
 def test_a_lease_is_renewed_several_times_before_it_would_expire(store, monkeypatch):

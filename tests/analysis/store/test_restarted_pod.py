@@ -26,8 +26,8 @@ def leased(tmp_path, monkeypatch):
         def sleep(seconds):
             clock.seconds += seconds
             if clock.seconds <= lives:
-                # No process here started then, as if it were another pod's.
-                theirs = {"host": host, "heartbeat": now(), "leased": True, "process_started": -1}
+                theirs = {"host": host, "heartbeat": now(), "leased": True}
+                theirs |= {"process_space": "another pod", "process_started": -1}
                 store.write(LOCK, holder.model_copy(update=theirs).model_dump_json().encode())
 
         sleep(0)

@@ -215,8 +215,8 @@ def test_a_diverged_run_is_loaded_only_at_a_step_that_is_named(file, tmp_path):
 def test_a_store_reads_after_every_write_of_its_sweep(file, tmp_path, monkeypatch):
     write, states = Store.write, set()
 
-    def write_and_read(store, name, data):
-        write(store, name, data)
+    def write_and_read(store, *arguments):
+        write(store, *arguments)
         if store.read_manifest():
             states.update(analysis.load(tmp_path).runs["status"].to_pylist())
             Snapshot.read(store)
