@@ -77,10 +77,10 @@ class PackTraining:
 
     def advance(self) -> float:
         """Train for about one slice, and return the seconds that went on training and scoring."""
-        self._pack.compile()
         self._busy_seconds = 0.0
-        deadline = time.monotonic() + SLICE_SECONDS
         try:
+            self._pack.compile()
+            deadline = time.monotonic() + SLICE_SECONDS
             while self._active and time.monotonic() < deadline:
                 self._train_to_next_stop()
         except Exception:

@@ -48,6 +48,11 @@ def test_a_checkpoint_and_an_error_store_them(scored_steps, monkeypatch, error, 
     assert scored_steps() == stored
 
 
+def test_a_run_that_cannot_compile_keeps_its_first_scores(scored_steps, monkeypatch):
+    monkeypatch.setattr(Pack, "compile", lambda _: 1 / 0)
+    assert scored_steps("eval_steps=[0]") == (Status.FAILED, {0})
+
+
 def test_a_divergence_stores_them(scored_steps, monkeypatch):
     monkeypatch.setattr(Pack, "diverged", property(lambda pack: [pack.steps[0] >= 40]))
     assert scored_steps() == (Status.DIVERGED, {20, 40})
