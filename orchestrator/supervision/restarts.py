@@ -30,10 +30,11 @@ from search_spaces.errors import InputError, SweepError
 T = TypeVar("T")
 
 RAY_LOSSES_WITHOUT_PROGRESS = 5
+SAVE_SECONDS = 25  # that workers get when they are stopped
 
 _DEBUGGING_FLAGS = ("JAX_DISABLE_JIT", "JAX_DEBUG_NANS")
 _TICK_SECONDS = 0.5
-_STOP_SECONDS = 30
+_STOP_SECONDS = SAVE_SECONDS + 5
 _SILENCE_MARGIN_SECONDS = 60  # Tune itself waits for a frozen worker when it stops one
 
 

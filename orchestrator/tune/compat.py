@@ -27,6 +27,7 @@ __all__ = [
     "disown_daemons",
     "get_cluster_status",
     "get_total_chips_from_accelerator_type",
+    "give_stopping_actors",
     "last_error",
     "leave_out_monitoring",
     "logs_folder",
@@ -73,6 +74,14 @@ def disown_daemons() -> None:
     """Keep `ray.shutdown` from waiting on each for a SIGTERM that it has blocked."""
     node: Any = ray._private.worker.global_worker.node
     node.all_processes = {}
+
+
+def give_stopping_actors(seconds: float) -> None:
+    """In the place of the 10 s after which Tune kills them, and for which it has no setting."""
+    from ray.tune.execution.tune_controller import TuneController
+
+    controller: Any = TuneController
+    controller._actor_force_cleanup_timeout = property(lambda _: seconds, lambda *_: None)
 
 
 def wait_for_free_chips(placement: Placement) -> None:

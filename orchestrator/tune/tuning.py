@@ -17,7 +17,7 @@ from orchestrator.errors import WorkerLost
 from orchestrator.hosts.node_checks import Code
 from orchestrator.hosts.placement import HEADROOM, Placement
 from orchestrator.supervision.lost_workers import LOSSES_WITHOUT_PROGRESS, Loss, Losses
-from orchestrator.supervision.restarts import Pulse
+from orchestrator.supervision.restarts import SAVE_SECONDS, Pulse
 from orchestrator.tune import compat
 from orchestrator.tune.inventory import live_hosts, live_nodes
 from orchestrator.tune.trainable import PackTrainable
@@ -184,6 +184,7 @@ def run_trials(
     relay = _Relay(job, hang_seconds, send, stop)
     if placement.open_ended and job.fit_to_memory:  # else the user has chosen the packs' size
         callbacks = [*callbacks, GrowthWatch(job, placement)]
+    compat.give_stopping_actors(SAVE_SECONDS)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     trainable = tune.with_parameters(PackTrainable, job=job, code=code, hang_seconds=hang_seconds)
     trainable.__name__ = trainable.__qualname__ = PackTrainable.__name__  # as `ps` will show it

@@ -4,12 +4,14 @@ import itertools
 import re
 import signal
 import socket
+import time
 
 import pyarrow.parquet as pq
 import pytest
 
 from analysis.store.files import Store
 from analysis.store.layout import LOCK
+from analysis.store.live import read_live
 from orchestrator import run_sweep
 from orchestrator.reopen.added_scores import Variations, add_probes, add_variations
 from search_spaces.errors import InputError
@@ -91,6 +93,25 @@ def test_a_sweep_outlasts_errors_an_outage_and_a_kill(buckets, tmp_path, scheme,
     store.delete("report.html")
     run(store.location, module="analysis")
     assert b"tiny" in store.read("report.html")
+
+
+@pytest.mark.slow
+def test_a_pack_has_time_to_save_in_a_slow_bucket(buckets, tmp_path):
+    """For longer than the 10 s after which Tune would kill its worker."""
+    store = Store.at(buckets.uri("gs", "slow"))
+    command = [write_tiny(tmp_path), "--out", store.location, "--runs-per-trial", 2]
+    delays = iter([12])
+
+    def hold_up_the_first_checkpoint(request):
+        if request.path.endswith(".ckpt"):
+            time.sleep(next(delays, 0))
+
+    with Command(*command, *sets("steps=1e9", "eval_every=500", "checkpoint_every=1e9")) as sweep:
+        sweep.until(lambda: (live := read_live(store)) and any(r.step for r in live.runs.values()))
+        buckets.fault = hold_up_the_first_checkpoint
+        sweep.process.terminate()
+        assert sweep.wait() == 143, sweep.output
+    assert len(store.names("checkpoints")) == 2
 
 
 def test_a_missing_bucket_names_the_cause(buckets, tmp_path):
