@@ -27,9 +27,14 @@ Scores = dict[str, Float[Array, "batch *positions"]]
 
 
 def cross_entropy(logits: Float[Array, "*rows outputs"], right: Int[Array, "*rows"]) -> Array:
-    """The right logit is picked out by a mask, since an index's gradient would be a scatter."""
-    is_right = right[..., None] == np.arange(logits.shape[-1])
-    return jax.nn.logsumexp(logits, axis=-1) - jnp.where(is_right, logits, 0).sum(axis=-1)
+    """The right logit is picked out by a mask, since an index's gradient would be a scatter.
+
+    The loss is NaN where `right` names none of the outputs.
+    """
+    outputs, right = logits.shape[-1], right.astype(jnp.int32)
+    picked = jnp.where(right[..., None] == np.arange(outputs), logits, 0).sum(axis=-1)
+    loss = jax.nn.logsumexp(logits, axis=-1) - picked
+    return jnp.where((right >= 0) & (right < outputs), loss, jnp.nan)
 
 
 class Probe(NamedTuple):

@@ -1,5 +1,6 @@
 """The public check of a task, on sound tasks and on the slips that an author makes."""
 
+import dataclasses
 import runpy
 
 import flax.linen as nn
@@ -14,6 +15,7 @@ from tests.orchestrator.second_task.level_task import Level
 from tests.shared_files import ROOT
 from tests.trainers.tasks.every_task import TASKS, small_task
 from trainers import check_task
+from trainers.tasks.markov import Markov
 
 Recall = runpy.run_path(str(ROOT / "examples/own_task/my_tasks.py"))["Recall"]
 
@@ -117,3 +119,14 @@ def test_copying_from_a_fixed_place_has_to_be_meant():
     with pytest.raises(InputError, match="copies = True"):
         check_task(Recall(pairs=1))
     check_task(type("Copy", (Recall,), {"copies": True})(pairs=1))
+
+
+@pytest.mark.parametrize("shift", [1, -1])
+def test_a_target_that_is_none_of_the_outputs_is_refused(shift, tmp_path):
+    class Shifted(Markov):
+        def sequences(self, key, members):
+            size = len(members), self.length
+            return (jax.random.randint(key, size, 0, self.states) + shift,)
+
+    with pytest.raises(InputError, match="a loss of NaN"):
+        check_task(Shifted(**dataclasses.asdict(small_task("markov", tmp_path))))
