@@ -13,7 +13,7 @@ from trainers.models.layers import LookUp
 
 class ProductLookUp(LookUp):
     def __call__(self, table: Float[Array, "rows width"], index: Int[Array, "..."]) -> Array:
-        return _rows(table, index)
+        return _rows(table, index.astype(jnp.int32))  # `one_hot` counts in the type of the index
 
 
 @jax.custom_jvp
@@ -24,5 +24,7 @@ def _rows(table: Array, index: Array) -> Array:
 @_rows.defjvp
 def _rows_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     table, index = primals
-    chosen = jax.nn.one_hot(index, len(table), dtype=table.dtype)
+    chosen = jax.nn.one_hot(
+        jnp.where(index < 0, index + len(table), index), len(table), dtype=table.dtype
+    )
     return table[index], jnp.tensordot(chosen, tangents[0], 1)
