@@ -62,7 +62,10 @@ def learning_rate(step: ArrayLike, hyper: Hyperparameters) -> Array:
 
 
 def make_optimizer(hyper: Hyperparameters) -> optax.GradientTransformation:
-    """The nesting of its state is part of a checkpoint's layout."""
+    """The nesting of its state is part of a checkpoint's layout.
+
+    On an accelerator it gets the weights end to end, so no link may tell one array from another.
+    """
 
     def schedule(updates_so_far: ArrayLike) -> Array:
         return learning_rate(jnp.add(updates_so_far, 1), hyper)

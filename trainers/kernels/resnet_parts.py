@@ -26,9 +26,9 @@ class ConvWeights(nn.Module):
         return self.param("kernel", nn.initializers.lecun_normal(), shape)
 
 
-def background(images: Array, training: bool) -> Array | float:
+def background(images: Array) -> Array:
     """With this taken off nothing cancels, and the moments of line drawings are exact."""
-    return jnp.round(images.mean(dtype=jnp.float32)) if training else 0.5
+    return jnp.round(images.mean(dtype=jnp.float32))
 
 
 class NormWeights(nn.Module):

@@ -23,8 +23,10 @@ class MatrixStem(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "n h w colours"], training: bool) -> Rows:
         kernel = ConvWeights(STEM_CHANNELS, STEM_KERNEL, name="conv")(x.shape[-1])
+        x = x.astype(jnp.result_type(x, kernel))
         kernel = kernel.reshape(-1, STEM_CHANNELS).astype(jnp.promote_types(x.dtype, jnp.float32))
-        centre = jnp.asarray(background(x, training), x.dtype)
+        # A score may not depend on its batch, and any other fixed centre drowns dark images.
+        centre = jnp.asarray(background(x) if training else 0, x.dtype)
         seen = windows(x.transpose(1, 3, 2, 0) - centre, STEM_KERNEL, 2, padding=-centre)
         # An input of ones takes the offset into the product.
         ones = _ALIGNMENT - len(kernel) % _ALIGNMENT

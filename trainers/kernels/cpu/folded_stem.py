@@ -172,12 +172,13 @@ _activations_in_training.defvjp(_forward, _backward)
 class FoldedStem(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "n h w c"], training: bool) -> Array:
-        centre = background(x, training)
+        kernel = ConvWeights(CHANNELS, KERNEL, name="conv")(x.shape[-1])
+        x = x.astype(jnp.result_type(x, kernel))
+        centre = background(x) if training else 0.5
         margins = jax.lax.padtype_to_pads(x.shape[1:3], (KERNEL, KERNEL), (2, 2), "SAME")
         padded = jnp.pad(x.astype(jnp.float32), [(0, 0), *margins, (0, 0)]) - centre
         images = materialise(materialise(padded.reshape(len(x), -1)).T)
         images, statistics = images.reshape(*padded.shape[1:], -1), None
-        kernel = ConvWeights(CHANNELS, KERNEL, name="conv")(x.shape[-1])
         kernel = kernel.reshape(-1, CHANNELS).T.astype(jnp.float32)
         if training:
             mean, covariance = _moments(images)
