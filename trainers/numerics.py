@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -101,19 +102,34 @@ def make_gpus_repeatable() -> None:
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """`jax.jit` under the pinned settings. It opens the default device."""
+    """`jax.jit` under the pinned settings, with the compiler's options for each call's device."""
+    return _Jitted(functools.partial(jax.jit, function, **options))
+
+
+class _Jitted:
+    """One process may keep a function, and call it on its CPU and then on its GPU."""
+
+    def __init__(self, jit: Callable[..., Any]) -> None:
+        self.on = functools.cache(lambda device: jit(compiler_options=_compiler_options(device)))
+
+    @pinned()
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self.on(platform())(*arguments, **named)
+
+
+def _compiler_options(device: str) -> dict[str, Any]:
     theirs = os.environ.get("XLA_FLAGS", "").replace(f"--{_REPEATABLE}=true", "")
-    ours = {"cpu": _CPU_OPTIONS, "gpu": GPU_OPTIONS}.get(platform(), {})
+    ours = {"cpu": _CPU_OPTIONS, "gpu": GPU_OPTIONS}.get(device, {})
     tuned = {name: value for name, value in ours.items() if name not in theirs}
-    if platform() == "cpu":
+    if device == "cpu":
         tuned["xla_cpu_enable_fast_math"] = False  # it would optimise the test for divergence away
-    return pinned()(jax.jit(function, compiler_options=tuned, **options))
+    return tuned
 
 
 @pinned()
 def lower(jitted: Any, *arguments: Any) -> jax.stages.Lowered:
     """Traces what `jit` returned. Compiling the result spares its first call that work."""
-    lowered: jax.stages.Lowered = jitted.__wrapped__.lower(*arguments)
+    lowered: jax.stages.Lowered = jitted.on(platform()).lower(*arguments)
     return lowered
 
 

@@ -53,6 +53,16 @@ def test_a_gpu_is_repeatable_unless_the_user_says_not(theirs, flags, is_repeatab
     given = {}
     monkeypatch.setattr(jax, "jit", lambda f, compiler_options: given.update(compiler_options) or f)
     numerics.make_gpus_repeatable()
-    numerics.jit(abs)
+    numerics.jit(abs)(0)
     assert os.environ["XLA_FLAGS"] == flags
     assert given == ({"xla_gpu_deterministic_ops": True} if is_repeatable else {})
+
+
+def test_a_function_that_a_check_has_run_on_the_cpu_is_repeatable_on_a_gpu(monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "")
+    monkeypatch.setattr(jax, "jit", lambda _, compiler_options: lambda: compiler_options)
+    monkeypatch.setattr(numerics, "platform", lambda: "cpu")
+    options_used = numerics.jit(abs)
+    assert "xla_cpu_enable_fast_math" in options_used()
+    monkeypatch.setattr(numerics, "platform", lambda: "gpu")
+    assert options_used() == {"xla_gpu_deterministic_ops": True}
