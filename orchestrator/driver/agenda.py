@@ -111,10 +111,8 @@ class Agenda:
                 runs = [run for run in runs if trials.has(self._assignment(run))] or runs
         if not runs:
             return None
-        size, due = (
-            pack_size(asked, placement.device, len(runs), slots),
-            map(self._assignment, runs),
-        )
+        size = pack_size(asked, placement.device, len(runs), slots)
+        due = map(self._assignment, runs)
         formed = trials.unfinished(due, self.ledger.rows, size) if trials else []
         packs = self.packs(runs, size, slots, asked is not None, formed)
         # A checkpoint that an earlier command asked to keep stays kept.
