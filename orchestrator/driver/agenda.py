@@ -114,7 +114,9 @@ class Agenda:
         size = pack_size(asked, placement.device, len(runs), slots)
         due = map(self._assignment, runs)
         formed = trials.unfinished(due, self.ledger.rows, size) if trials else []
-        packs = self.packs(runs, size, slots, asked is not None, formed)
+        # Larger packs might all fit, and with none pending the autoscaler would add no worker.
+        strict = asked is not None or placement.open_ended
+        packs = self.packs(runs, size, slots, strict, formed)
         # A checkpoint that an earlier command asked to keep stays kept.
         kept = {"keep_checkpoints": self.manifest.sweep.schedule.keep_checkpoints}
         lacking = lacking_baselines(self.store, self.manifest, self.ledger.rows.values())

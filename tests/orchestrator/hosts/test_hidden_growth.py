@@ -1,16 +1,18 @@
 """Placing and packing on a cluster whose autoscaler cannot be seen, as under KubeRay."""
 
+import contextlib
 from types import SimpleNamespace
 
 import pytest
 from ray._common.usage.usage_constants import KUBERAY_ENV
 
+from analysis.store import lock
 from analysis.store.files import Store
-from orchestrator.driver.packing import pack_size
 from orchestrator.hosts.placement import Execution, Hosts, Inventory, place, scout
 from orchestrator.tune import inventory, tuning
-from orchestrator.worker.cutting import cut_for_devices
 from search_spaces.errors import InputError
+from tests.commands import write_tiny
+from tests.orchestrator.in_process import agenda_for
 
 HEAD, HEAD_WITH_CPUS = Hosts({}), Hosts({"CPU": 8})
 GPU = Hosts({"CPU": 6, "GPU": 1})
@@ -80,25 +82,29 @@ def test_a_containers_own_disk_is_refused_and_a_volume_is_not(tmp_path, monkeypa
     inventory.check_cluster(job, {}, placed([], device="gpu"), cluster)
 
 
-@pytest.mark.parametrize("most", [1, 3, 8, 32, 200])
-def test_packs_follow_the_cluster_to_its_limit_in_a_few_steps(most, monkeypatch):
+@pytest.mark.parametrize(
+    ("seeds", "draws", "most"), [(1, 90, 1), (1, 90, 3), (1, 90, 32), (1, 90, 200), (2, 3, 8)]
+)
+def test_packs_follow_the_cluster_to_its_limit_in_a_few_steps(
+    seeds, draws, most, tmp_path, monkeypatch
+):
     """The autoscaler here adds one GPU at a time, for as long as a trial is pending."""
     live, jobs = [], 0
     monkeypatch.setattr(tuning, "live_hosts", lambda: live)
     monkeypatch.setattr(tuning, "_GROWTH_SECONDS", 0)
-    placement = placed(live, device="gpu")
-    while (jobs := jobs + 1) < 10:
-        placement = placement.sized_for(live)
-        packs = cut_for_devices([0] * 90, pack_size(None, "gpu", 90, placement.concurrent), int)
-        watch = tuning.GrowthWatch(SimpleNamespace(packs=packs), placement)
-        try:
-            watch.on_step_end(0, [])
-            while len(live) < min(most, len(packs)):
-                live.append(GPU)
+    placement, sets = placed(live, device="gpu"), (f"seeds={seeds}", f"search.draws={draws}")
+    agenda = agenda_for(write_tiny(tmp_path), tmp_path / "out", *sets)
+    with lock.hold(agenda.store) as token:
+        while (jobs := jobs + 1) < 10:
+            placement = placement.sized_for(live)
+            job = agenda.next_job(lock.Writer(agenda.store, token), placement, Execution())
+            packs, watch = job.packs, tuning.GrowthWatch(job, placement)
+            with contextlib.suppress(tuning._Outgrown):
                 watch.on_step_end(0, [])
-        except tuning._Outgrown:
-            continue
-        break
-    assert len(live) == min(most, 90)
+                while len(live) < min(most, len(packs)):
+                    live.append(GPU)
+                    watch.on_step_end(0, [])
+                break
+    assert len(live) == min(most, seeds * draws)
     assert len(live) <= len(packs) <= 2 * len(live)
     assert jobs <= len(live).bit_length()
