@@ -2,7 +2,7 @@
 
 python -m benchmarks.compiled_cost [CASE...]
 
-docs/performance.md says what to install.
+docs/accelerators.md says what to install.
 """
 
 import argparse
