@@ -45,6 +45,9 @@ _CPU_OPTIONS: dict[str, Any] = {
 # A GPU otherwise adds in the order in which its threads finish, and picks kernels by timing them.
 _REPEATABLE = "xla_gpu_deterministic_ops"
 GPU_OPTIONS: dict[str, Any] = {_REPEATABLE: True}
+if jax.__version_info__ >= (0, 11):
+    # There XLA takes no repeatable products from Triton, but would still fuse operations for it.
+    GPU_OPTIONS["xla_gpu_enable_triton_gemm"] = False
 
 _debugging = contextvars.ContextVar("debugging", default=frozenset[str]())
 
@@ -119,7 +122,9 @@ class _Jitted:
 
 def _compiler_options(device: str) -> dict[str, Any]:
     theirs = os.environ.get("XLA_FLAGS", "").replace(f"--{_REPEATABLE}=true", "")
-    ours = {"cpu": _CPU_OPTIONS, "gpu": GPU_OPTIONS}.get(device, {})
+    ours = {"cpu": _CPU_OPTIONS, "gpu": {} if _REPEATABLE in theirs else GPU_OPTIONS}.get(
+        device, {}
+    )
     tuned = {name: value for name, value in ours.items() if name not in theirs}
     if device == "cpu":
         tuned["xla_cpu_enable_fast_math"] = False  # it would optimise the test for divergence away

@@ -55,7 +55,8 @@ def test_a_gpu_is_repeatable_unless_the_user_says_not(theirs, flags, is_repeatab
     numerics.make_gpus_repeatable()
     numerics.jit(abs)(0)
     assert os.environ["XLA_FLAGS"] == flags
-    assert given == ({"xla_gpu_deterministic_ops": True} if is_repeatable else {})
+    assert given == (numerics.GPU_OPTIONS if is_repeatable else {})
+    assert given.get("xla_gpu_deterministic_ops", False) == is_repeatable
 
 
 def test_a_function_that_a_check_has_run_on_the_cpu_is_repeatable_on_a_gpu(monkeypatch):
@@ -65,4 +66,4 @@ def test_a_function_that_a_check_has_run_on_the_cpu_is_repeatable_on_a_gpu(monke
     options_used = numerics.jit(abs)
     assert "xla_cpu_enable_fast_math" in options_used()
     monkeypatch.setattr(numerics, "platform", lambda: "gpu")
-    assert options_used() == {"xla_gpu_deterministic_ops": True}
+    assert options_used() == numerics.GPU_OPTIONS
