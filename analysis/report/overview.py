@@ -39,7 +39,7 @@ def rule(task: TaskDescription, claim: Claim) -> str:
         if side.predictor:
             return f"{side.score} of {predictor_name(task, side.predictor)}"
         when = f"best step on {task.picking.probe}" if side.at == "peak" else "last step"
-        return f"{side.score} at the {when}"
+        return f"{side.score} at the {when}{f' up to {claim.step:,}' if claim.step else ''}"
 
     bound = {
         "above": f"above {claim.margin:g}",

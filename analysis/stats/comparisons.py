@@ -101,7 +101,15 @@ def compare(
     claim: Claim, sweep: Sweep, cells: Sequence[Condition], label: str, comparisons: int
 ) -> Comparison:
     """`cells` holds a condition for each side. The claim has so many `comparisons` in all."""
-    task, budget = sweep.task, budget_so_far(sweep, cells, equal_budget(sweep, cells))
+    task, budget = (
+        sweep.task,
+        budget_so_far(sweep, cells, equal_budget(sweep, cells).until(claim.step)),
+    )
+    if claim.step and claim.step != budget.steps:
+        note = (
+            f"The claim is about step {claim.step:,}, and the runs have reached {budget.steps:,}."
+        )
+        return Comparison(label, "undecided", (note,))
     arms = [_arm(sweep, *each, budget) for each in zip(claim.sides, cells, strict=True)]
 
     def assess(arms: Sequence[_Arm]) -> tuple[list[Evidence], _Finding]:
@@ -144,7 +152,7 @@ def compare(
             notes.append("The result does not hold without the runs that diverged.")
 
     notes += earlier_stages(sweep) if unreplicated else ()
-    caveats = tuple(dict.fromkeys(_caveats(sweep, arms, sides, budget.steps)))
+    caveats = tuple(dict.fromkeys(_caveats(claim, sweep, arms, sides, budget.steps)))
     ids = [
         tuple(f"{run.row['run_id']}@{step}" for run, step in each.picks if not side.predictor)
         for side, each in zip(claim.sides, sides, strict=True)
@@ -199,11 +207,13 @@ def _runs_without_a_score(
 
 
 def _caveats(
-    sweep: Sweep, arms: Sequence[_Arm], sides: Sequence[Evidence], until: int
+    claim: Claim, sweep: Sweep, arms: Sequence[_Arm], sides: Sequence[Evidence], until: int
 ) -> Iterator[str]:
     models = [each for each in zip(arms, sides, strict=True) if not each[0].side.predictor]
     for arm, evidence in models:
-        notes = list(still_improving(sweep.task, evidence.picks, arm.side.score, until))
+        notes = list[str]()
+        if claim.step is None:  # or more training would change nothing
+            notes += still_improving(sweep.task, evidence.picks, arm.side.score, until)
         notes += peak_of_a_stage(evidence.picks, arm.side.score, until)
         if evidence.extreme != "ceiling":  # where no other draw could do better
             notes += at_the_edge(sweep, evidence.picks, arm.search)

@@ -60,7 +60,7 @@ def picked_draws(sweep: Sweep, cells: Sequence[Condition]) -> list[PickedDraw]:
     if sweep.search is None or not sweep.search.confirm:
         return []
     wanted = [
-        (side, cell, equal_budget(sweep, pair.cells))
+        (side, cell, equal_budget(sweep, pair.cells).until(claim.step))
         for claim in sweep.claims
         for pair in pairs(claim, sweep, cells)
         for side, cell in zip(claim.sides, pair.cells, strict=False)
@@ -80,7 +80,7 @@ def most_picked_draws(sweep: Sweep) -> dict[tuple[Any, ...], int]:
         for pair in paired_settings(claim, sweep):
             for side, settings in zip(claim.sides, pair, strict=False):
                 by = picking_score(sweep.task, side.score, side.at)
-                criteria[cell_values(sweep, settings)].add((by, side.at))
+                criteria[cell_values(sweep, settings)].add((by, side.at, claim.step))
     return {cell: len(each) for cell, each in criteria.items()}
 
 

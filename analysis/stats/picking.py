@@ -20,6 +20,10 @@ class Budget(NamedTuple):
     def runs(self, cell: Condition) -> list[ScoredRun]:
         return [run for run in cell.runs if (run.row["draw"] or 0) < self.draws]
 
+    def until(self, step: int | None) -> "Budget":
+        """For a claim about that step, if it is within this budget."""
+        return Budget(self.draws, step, self.notes) if step and step <= self.steps else self
+
 
 class Pick(NamedTuple):
     run: ScoredRun

@@ -13,7 +13,7 @@ from search_spaces.settings.task_description import TaskDescription
 
 RELATIONS = ("above", "below", "near")
 _SCORE_KEYS = ("probe", "metric", "at", "predictor")
-_CLAIM_KEYS = ("says", "of", *RELATIONS, "margin")
+_CLAIM_KEYS = ("says", "of", *RELATIONS, "margin", "step")
 
 
 def read_claims(written: object, task: TaskDescription, staged: bool = False) -> list[Claim]:
@@ -75,7 +75,7 @@ def _read_claim(fields: object, task: TaskDescription, staged: bool) -> Claim:
     probes = {score["probe"], (score | changes)["probe"], task.icl.probe}
     has_twin = len(set(map(task.sequences_of, probes))) == 1
     # A stage's early scores are still mostly its parent's, so its peak says little about it.
-    at = "peak" if has_twin and not staged else "final"
+    at = "peak" if has_twin and not staged and fields.get("step") is None else "final"
     of = _side({"at": at} | score, where, task)
     against = None if with_chance else _side({"at": at} | score | changes, other_where, task)
     if against and against.model_copy(update={"where": where | other_where}) == of:
@@ -83,7 +83,7 @@ def _read_claim(fields: object, task: TaskDescription, staged: bool) -> Claim:
 
     claim = Claim.model_validate(
         {"says": fields["says"], "of": of, "relation": relation, "against": against}
-        | {"margin": fields.get("margin", 0)}
+        | {"margin": fields.get("margin", 0), "step": fields.get("step")}
     )
     if relation == "near" and claim.margin <= 0:
         raise InputError("margin: `near` needs one above 0, such as `margin: 0.05`.")

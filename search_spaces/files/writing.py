@@ -78,4 +78,5 @@ def _claim_as_document(claim: Claim, sweep: Sweep) -> dict[str, Any] | None:
     if any([] in each.values() for each in sides):
         return None
     against = sides[1] if claim.against else "chance"
-    return {"says": claim.says, "of": sides[0], claim.relation: against, "margin": claim.margin}
+    limits = claim.model_dump(include={"margin", "step"}, exclude_none=True)
+    return {"says": claim.says, "of": sides[0], claim.relation: against} | limits

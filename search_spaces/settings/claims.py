@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from search_spaces.settings.fields import Frozen, Real, one_of
+from search_spaces.settings.fields import Count, Frozen, Real, one_of
 from search_spaces.settings.task_description import Score
 
 
@@ -28,6 +28,7 @@ class Claim(Frozen):
     relation: Literal["above", "below", "near"]
     against: Side | None  # None is chance; `where` holds only what differs from `of`
     margin: Real
+    step: Count | None = None  # it is read as if training had ended there
 
     @property
     def sides(self) -> list[Side]:

@@ -4,6 +4,7 @@ import pytest
 
 import analysis
 from analysis import figures
+from analysis.stats.confirmation import picked_draws
 from analysis.stats.picking import equal_budget
 from analysis.stats.scored_runs import conditions
 from search_spaces.search.plan import cell_key
@@ -163,3 +164,30 @@ def test_runs_that_were_all_cut_short_are_read_at_the_largest_budget():
 
     results = made_up(SEARCH + "claims: [{above: chance}]", lambda *_: [0.5, 0.9], fate)
     assert comparisons(results)[0].value == 0.9
+
+
+def test_a_claim_about_a_step_is_read_there_or_not_at_all():
+    claim = "{of: {data.p_bursty: 0}, below: {data.p_bursty: 0.9}, step: %d}"
+    claims = ", ".join(claim % step for step in (500, 1000, 600, 2000))
+    early, late, unscored, beyond = comparisons(
+        made_up(f"seeds: 3\n{BURSTY}claims: [{claims}]", memorises_late)
+    )
+    assert (early.outcome, early.steps, early.value) == ("supported", 500, pytest.approx(0.2))
+    assert not any("rising" in note for note in late.notes)
+    assert (late.outcome, unscored.outcome) == ("contradicted", "undecided")
+    assert "at step 600" in unscored.notes[0]
+    assert beyond.notes == ("The claim is about step 2,000, and the runs have reached 1,000.",)
+
+
+def test_a_claim_about_a_step_is_confirmed_on_the_draw_that_was_best_there():
+    def truth(row, probe):
+        return [0.5, 0.8, 0.8, 0.8] if row["draw"] == 1 else [0.5, 0.6, 0.9, 0.9]
+
+    text = SEARCH + "claims: [{above: chance, step: 500}]"
+    results = made_up(text, truth, sets=["search.confirm=3"])
+    [found], [picked] = (
+        comparisons(results),
+        picked_draws(results.manifest.sweep, conditions(results)),
+    )
+    assert (found.confirmed, found.value) == (True, pytest.approx(0.8))
+    assert (picked.run.row["draw"], picked.steps) == (1, 500)
