@@ -10,6 +10,7 @@ import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
+from search_spaces.settings.interventions import Intervention
 from search_spaces.settings.run import ModelSettings, RunSettings
 from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import kernels, numerics
@@ -37,12 +38,20 @@ class Program:
     mesh: Mesh | None = None  # the devices that share each batch
     kernels: str = kernels.PLAIN
     matmul_precision: str = "default"
+    interventions: tuple[Intervention, ...] = ()
 
     @classmethod
     def of(cls, run: RunSettings, task: Task, mesh: Mesh | None = None) -> "Program":
         """With the plain model, which takes every JAX transformation."""
-        products = run.matmul_precision
-        return cls(task, run.model, run.batch_size, run.precision, mesh, matmul_precision=products)
+        return cls(
+            task,
+            run.model,
+            run.batch_size,
+            run.precision,
+            mesh,
+            matmul_precision=run.matmul_precision,
+            interventions=run.interventions,
+        )
 
     def with_kernels(self) -> "Program":
         """As runs are trained and scored on this process's device, which it opens."""

@@ -27,7 +27,8 @@ def step_cost(run: RunSettings) -> float:
 def shape_of(run: RunSettings) -> Hashable:
     """Runs of one shape differ only in values that are traced."""
     precisions = run.precision, run.matmul_precision
-    return run.problem, run.model, run.batch_size, precisions, run.optimizer.shape
+    training = run.optimizer.shape, run.interventions
+    return run.problem, run.model, run.batch_size, precisions, training
 
 
 def forms_packs(asked: int | None, device: str) -> bool:

@@ -6,11 +6,12 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from search_spaces.errors import InputError, errors_from, suggest
 from search_spaces.files.other_tools import our_form
 from search_spaces.settings.fields import Count, Option
+from search_spaces.settings.interventions import INTERVENTIONS, Interventions, as_text
 from search_spaces.settings.run import (
     MODEL_OPTIONS,
     RUN_DEFAULTS,
@@ -57,6 +58,7 @@ _TYPES: dict[str, Any] = {
     **START_TYPES,
     **field_types(Schedule),
     **field_types(RunSettings),
+    INTERVENTIONS: Annotated[Interventions, AfterValidator(as_text)],
 }
 _SECTIONS = {key.rpartition(".")[0] for key in _TYPES if "." in key}
 _SECTIONS |= {prefix.rstrip(".") for prefix in (GRID, SPACE, MODEL_OPTIONS, TASK_OPTIONS)}
@@ -101,7 +103,7 @@ def reason_of(error: ValidationError) -> str:
 
 def _refusal(key: str, value: object, error: ValidationError) -> InputError:
     reason = reason_of(error)
-    if ours := our_form(key, value):
+    if key != INTERVENTIONS and (ours := our_form(key, value)):
         reason = f"is in another tool's syntax. Write {ours}."
     return InputError(f"{key}: {as_typed(value)[:60]} {reason}")
 

@@ -17,6 +17,7 @@ from search_spaces.files.other_tools import refuse_other_syntax
 from search_spaces.files.precedence import SOURCE, Draft
 from search_spaces.files.writing import as_document, pins
 from search_spaces.files.yaml_text import MAX_BYTES, parse_yaml
+from search_spaces.settings.interventions import INTERVENTIONS
 from search_spaces.settings.run import is_run_setting
 from search_spaces.settings.sweep import (
     GRID,
@@ -134,6 +135,6 @@ def _read_assignment(assignment: str) -> Layer:
     if key == "claims":
         raise InputError("--set claims: claims are stated in the sweep file. Edit a copy of it.")
     value = parse_yaml(text, f"--set {key}")
-    if is_run_setting(key) and isinstance(value, list):
+    if is_run_setting(key) and isinstance(value, list) and key != INTERVENTIONS:
         key = GRID + key
     return read_layer({key: value}, "--set")

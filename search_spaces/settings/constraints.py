@@ -6,6 +6,14 @@ from typing import Any
 
 from search_spaces.errors import InputError
 from search_spaces.settings.fields import INT32_MAX
+from search_spaces.settings.interventions import (
+    INTERVENTIONS,
+    Clamp,
+    Freeze,
+    Reset,
+    Set,
+    read_interventions,
+)
 from search_spaces.settings.run import (
     READ_WITH,
     RUN_DEFAULTS,
@@ -18,6 +26,12 @@ from search_spaces.settings.sweep import Search, Sweep
 MAX_RUNS = 20_000
 WIDTH, HEADS = "model.width", "model.heads"
 WARMUP, DECAY = "optimizer.warmup_steps", "optimizer.decay_steps"
+_NOT_BUILT = (
+    Set,
+    Freeze,
+    Reset,
+    Clamp,
+)
 
 Conflicts = Iterator[tuple[list[str], str]]  # the keys, and what is wrong with them
 
@@ -120,6 +134,10 @@ def run_conflicts(run: Mapping[str, Any]) -> Conflicts:
     for key, value in (("model.positions", "rotary"), ("model.attention_only", True)):
         if run[key] == value and not has_heads:
             yield [key, "model.arch"], "only the transformer has it. Give that a sweep of its own."
+
+    for entry in read_interventions(run.get(INTERVENTIONS)):
+        if isinstance(entry, _NOT_BUILT):
+            yield [INTERVENTIONS], f"{type(entry).__name__.lower()} is not available yet."
 
     if run["optimizer.schedule"] != "cosine":
         return

@@ -24,6 +24,7 @@ from search_spaces.settings.fields import (
     one_of,
     stored_type,
 )
+from search_spaces.settings.interventions import Interventions
 
 IMAGE_SIDE = 105  # at which images are read: Omniglot's
 VARIANTS = 8  # of an augmented character: four rotations by two flips
@@ -199,6 +200,7 @@ class RunSettings(Frozen):
     precision: Annotated[str, one_of("float32", "bfloat16")] = "float32"
     matmul_precision: Annotated[str, one_of("default", "highest")] = "default"
     seed: Seed = 0
+    interventions: Interventions = ()
     # No setting: `make_run` gives it the earlier stages that change how its data is prepared.
     past: Past = Field(default=(), exclude=True)
 
