@@ -28,7 +28,7 @@ WRITTEN_FOR = {
     "trainers.models.recurrent": "3c89c6b2acdf",
     "trainers.models.resnet": "ece46c4281e5",
     "trainers.models.state_space": "bab60982f780",
-    "trainers.models.transformer": "4be3200d4294",
+    "trainers.models.transformer": "b96e5383b013",
 }
 
 

@@ -1,7 +1,9 @@
 """Importing and building a user's own architecture."""
 
 import dataclasses
+import functools
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -9,6 +11,7 @@ from jaxtyping import Array
 
 from search_spaces.settings.run import ModelSettings, is_custom
 from search_spaces.user_code.importing import import_class
+from trainers.models.transformer import Transformer
 
 SHARED_FIELDS = ("depth", "width", "heads")  # filled from model.*, if the class has them
 
@@ -26,15 +29,34 @@ def own_class(model: ModelSettings) -> object:
 
 
 def fields_of(module: type[nn.Module]) -> set[str]:
-    return {field.name for field in dataclasses.fields(module)} - {"parent", "name"}
+    """Those that it declares itself."""
+    base = Transformer if issubclass(module, Transformer) else nn.Module
+    inherited = {"parent", "name", *getattr(base, "__dataclass_fields__", ())}
+    return {field.name for field in dataclasses.fields(module)} - inherited
 
 
 def build(model: ModelSettings, name: str | None = None, training: bool = False) -> nn.Module:
-    """Several architectures may share a sweep, so each takes only the options that it declares."""
+    """Of a subclass of `Transformer`, that is one layer."""
     module = resolve(model.arch)
+    settings = {"settings": model} if issubclass(module, Transformer) else {}
+    return module(**settings, **_options(module, model, training), name=name)
+
+
+def transformer_layer(model: ModelSettings, training: bool) -> Callable[..., Transformer] | None:
+    """What makes each layer, if the architecture is our transformer or a subclass of it."""
+    if not is_custom(model.arch):
+        return Transformer if model.arch == "transformer" else None
+    module = resolve(model.arch)
+    if not issubclass(module, Transformer):
+        return None
+    return functools.partial(module, **_options(module, model, training))
+
+
+def _options(module: type[nn.Module], model: ModelSettings, training: bool) -> dict[str, Any]:
+    """Several architectures may share a sweep, so each takes only the options that it declares."""
     given = {key: getattr(model, key) for key in SHARED_FIELDS} | _mode_fields(module, training)
     given |= dict(model.options)
-    return module(**{key: given[key] for key in fields_of(module) & given.keys()}, name=name)
+    return {key: given[key] for key in fields_of(module) & given.keys()}
 
 
 def in_mode(module: nn.Module, training: bool) -> nn.Module:

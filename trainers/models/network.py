@@ -15,7 +15,7 @@ from trainers.models.layers import Layer, LookUp, dropout, layer_norm, residual_
 from trainers.models.recurrent import GRULayer, LSTMLayer, RecurrentStack, RNNLayer
 from trainers.models.state_space import StateSpaceLayer
 from trainers.models.taps import CLOSED, OpenTaps, Taps
-from trainers.models.transformer import Transformer
+from trainers.models.transformer import TransformerStack
 
 BACKBONE = "backbone"  # its name among the variables
 
@@ -93,11 +93,13 @@ class Network(nn.Module):
         model = self.settings
         rate = model.dropout if self.training else 0
         tokens = dropout(tokens, rate)
-        if is_custom(model.arch):
+        transformer = custom.transformer_layer(model, self.training)
+        if is_custom(model.arch) and not transformer:
             return custom.call(custom.build(model, BACKBONE, self.training), tokens, self.training)
-        stack: Transformer | RecurrentStack
-        if model.arch == "transformer":
-            stack = self.class_for(Transformer)(model, last_only, rate, name=BACKBONE)
+        stack: TransformerStack | RecurrentStack
+        if transformer:
+            kind = self.class_for(TransformerStack)
+            stack = kind(model, last_only, rate, transformer, name=BACKBONE)
         else:
             layer = self.class_for(_RECURRENT_LAYERS[model.arch])
             arguments = (rate, residual_variance(model)) if model.arch == "ssm" else (rate,)
@@ -108,7 +110,7 @@ class Network(nn.Module):
 
 
 def _layer_by_layer(
-    stack: Transformer | RecurrentStack, depth: int, x: Array, taps: OpenTaps
+    stack: TransformerStack | RecurrentStack, depth: int, x: Array, taps: OpenTaps
 ) -> Array:
     """Training scans over the layers. Here each has names of its own, however it is stored."""
     for index in range(depth):

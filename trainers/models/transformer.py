@@ -3,17 +3,18 @@
 `tap(name, x)` is `x`. It marks an activation that a loaded model can show or replace.
 """
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from search_spaces.settings.run import ModelSettings
 from trainers.models.layers import (
     Layer,
     Weights,
     apply_one,
-    dropout,
     layer_norm,
     repeat,
     residual_variance,
@@ -26,20 +27,23 @@ Heads = Float[Array, "batch heads time size"]
 _ROTARY_BASE = 10_000.0
 
 
-class TransformerLayer(Layer):
-    settings: ModelSettings
+class Transformer(Layer):
+    """The transformer, as one of its `model.depth` layers. Override any method in a subclass, whose
+    fields with defaults are its `model.options`."""
+
+    settings: ModelSettings = ModelSettings()
     dropout: float = 0
-    last_only: bool = False  # give the last position's output alone
+    last_only: bool = False  # only the last position's output is read
 
     @nn.compact
     def __call__(self, x: Tokens, tap: Taps = CLOSED) -> Tokens:
         update = self.self_attention(layer_norm("attention_norm")(x), tap)
-        x = self.wanted_positions(x) + dropout(tap("attention", update), self.dropout)
+        x = self.wanted_positions(x) + self.dropped(tap("attention", update))
         if self.settings.attention_only:
             return x
         x = tap("middle", x)
         update = self.mlp(layer_norm("mlp_norm")(x), tap)
-        return x + dropout(tap("mlp", update), self.dropout)
+        return x + self.dropped(tap("mlp", update))
 
     def self_attention(self, x: Tokens, tap: Taps) -> Tokens:
         width = x.shape[-1]
@@ -58,13 +62,18 @@ class TransformerLayer(Layer):
         return tap("heads", by_head).sum(axis=1) + bias
 
     def attend(self, query: Heads, key: Heads, value: Heads, tap: Taps) -> Heads:
-        """Softmax attention. With fewer queries than keys, they are of the last positions."""
+        """With fewer queries than keys, they are of the last positions."""
         queries, keys = query.shape[2], key.shape[2]
         causal = jnp.tri(queries, keys, keys - queries, dtype=bool)
-        pattern = nn.dot_product_attention_weights(
+        return tap("pattern", self.attention(query, key, causal).astype(value.dtype)) @ value
+
+    def attention(
+        self, query: Heads, key: Heads, causal: Bool[Array, "from to"]
+    ) -> Float[Array, "batch heads from to"]:
+        """The weight that each position gives to each other: zero wherever `causal` is false."""
+        return nn.dot_product_attention_weights(
             query.swapaxes(1, 2), key.swapaxes(1, 2), mask=causal, force_fp32_for_softmax=True
         )
-        return tap("pattern", pattern.astype(value.dtype)) @ value
 
     def mlp(self, x: Tokens, tap: Taps) -> Tokens:
         width = x.shape[-1]
@@ -75,7 +84,15 @@ class TransformerLayer(Layer):
         return nn.gelu(x)
 
     def wanted_positions(self, x: Tokens) -> Tokens:
-        return x[:, -1:] if self.last_only else x
+        """A subclass gets them all, since any of its methods may count on that."""
+        return x[:, -1:] if self.last_only and type(self) is Transformer else x
+
+    def dropped(self, x: Tokens) -> Tokens:
+        """The last position has the same mask, whether or not the others were computed."""
+        if not self.dropout:
+            return x
+        shared = (1,) if self.last_only and x.ndim == 3 else ()
+        return nn.Dropout(self.dropout, shared, deterministic=False)(x)
 
     def split_heads(self, x: Tokens) -> Heads:
         return x.reshape(*x.shape[:2], self.settings.heads, -1).swapaxes(1, 2)
@@ -84,11 +101,11 @@ class TransformerLayer(Layer):
         return x.swapaxes(1, 2).reshape(len(x), x.shape[2], -1)
 
 
-class Transformer(nn.Module):
+class TransformerStack(nn.Module):
     settings: ModelSettings
     last_only: bool = False  # compute no more than the last position's output needs
     dropout: float = 0
-    layer: type[TransformerLayer] = TransformerLayer
+    layer: Callable[..., Transformer] = Transformer  # or a subclass, with its options
 
     @nn.compact
     def __call__(self, x: Tokens) -> Tokens:

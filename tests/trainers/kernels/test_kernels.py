@@ -121,4 +121,4 @@ def test_an_edited_model_loses_the_kernel_that_would_hide_the_edit(tmp_path):
     model.write_text(model.read_text().replace("nn.gelu", "nn.relu"))
     show = "from trainers.kernels import *; print(*(each.__name__ for each in SUBSTITUTES[CPU]))"
     kept = subprocess.check_output([sys.executable, "-c", show], cwd=tmp_path, text=True).split()
-    assert set(kept) == {plain.__name__ for plain in kernels.cpu.SUBSTITUTES} - {"Transformer"}
+    assert set(kept) == {plain.__name__ for plain in kernels.cpu.SUBSTITUTES} - {"TransformerStack"}

@@ -12,7 +12,7 @@ from trainers import kernels
 from trainers.models.recurrent import GRULayer
 from trainers.models.state_space import selective_scan
 from trainers.models.taps import OpenTaps
-from trainers.models.transformer import Transformer, TransformerLayer, rotate
+from trainers.models.transformer import Transformer, TransformerStack, rotate
 from trainers.step import Program, count_parameters, loss_and_gradients, state_shapes
 from trainers.tasks.few_shot.sequences import Sequences
 
@@ -121,13 +121,13 @@ def test_rotary_scores_depend_on_distance_alone():
     np.testing.assert_allclose(rotate(query[:, -1:], 6), rotate(query, 6)[:, -1:], atol=1e-6)
 
 
-class OwnValueOnly(TransformerLayer):
+class OwnValueOnly(Transformer):
     def attend(self, query, key, value, tap):
         return value
 
 
 def test_a_subclass_replaces_the_attention_function_in_every_layer():
-    model = Transformer(ModelSettings(depth=2, width=4, heads=2), layer=OwnValueOnly)
+    model = TransformerStack(ModelSettings(depth=2, width=4, heads=2), layer=OwnValueOnly)
     x, taps = RANDOM.standard_normal((1, 3, 4)).astype(np.float32), OpenTaps({})
     shapes = jax.eval_shape(model.init, jax.random.key(0), x)
     weights = jax.tree.map(lambda s: RANDOM.normal(0, 0.5, s.shape).astype(s.dtype), shapes)

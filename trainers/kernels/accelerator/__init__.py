@@ -8,10 +8,10 @@ from trainers.models.layers import LookUp
 from trainers.models.network import Substitutes
 from trainers.models.recurrent import GRULayer, LSTMLayer, RNNLayer
 from trainers.models.resnet import ResNet
-from trainers.models.transformer import Transformer
+from trainers.models.transformer import TransformerStack
 
 SUBSTITUTES: Substitutes = {
-    Transformer: UnrolledTransformer,
+    TransformerStack: UnrolledTransformer,
     LSTMLayer: recurrent.UnrolledLSTMLayer,
     RNNLayer: recurrent.UnrolledRNNLayer,
     GRULayer: recurrent.UnrolledGRULayer,

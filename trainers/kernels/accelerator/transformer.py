@@ -6,10 +6,10 @@ In a loop, half of all kernels only store a layer's activations in a stack, or t
 import flax.linen as nn
 
 from trainers.models.layers import repeat
-from trainers.models.transformer import Tokens, Transformer
+from trainers.models.transformer import Tokens, TransformerStack
 
 
-class UnrolledTransformer(Transformer):
+class UnrolledTransformer(TransformerStack):
     @nn.compact
     def __call__(self, x: Tokens) -> Tokens:
         model = self.settings

@@ -7,10 +7,10 @@ from trainers.models.network import Substitutes
 from trainers.models.recurrent import GRULayer, LSTMLayer, RNNLayer
 from trainers.models.resnet import ResNet
 from trainers.models.state_space import StateSpaceLayer
-from trainers.models.transformer import Transformer
+from trainers.models.transformer import TransformerStack
 
 SUBSTITUTES: Substitutes = {
-    Transformer: CpuTransformer,
+    TransformerStack: CpuTransformer,
     LSTMLayer: recurrent.CpuLSTMLayer,
     RNNLayer: recurrent.CpuRNNLayer,
     GRULayer: recurrent.CpuGRULayer,

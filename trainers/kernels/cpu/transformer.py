@@ -13,16 +13,18 @@ from jaxtyping import Array, Float
 from trainers.kernels.cpu.dense import CpuLayer
 from trainers.models.layers import repeat
 from trainers.models.taps import Taps
-from trainers.models.transformer import Heads, Tokens, Transformer, TransformerLayer
+from trainers.models.transformer import Heads, Tokens, Transformer, TransformerStack
 
 Rows = Float[Array, "batch*time width"]
 
 
-class CpuTransformer(Transformer):
+class CpuTransformer(TransformerStack):
     """`one_layer` stays the plain one, which shows its activations."""
 
     @nn.compact
     def __call__(self, x: Tokens) -> Tokens:
+        if self.layer is not Transformer:  # rows would hide what a subclass overrides
+            return super().__call__(x)
         model, rows = self.settings, x.reshape(-1, x.shape[-1])
         layer = functools.partial(RowLayer, model, self.dropout, batch=len(x))
         if model.depth > 1:
@@ -30,7 +32,7 @@ class CpuTransformer(Transformer):
         return layer(self.last_only, name="last_layer")(rows).reshape(len(x), -1, x.shape[-1])
 
 
-class RowLayer(CpuLayer, TransformerLayer):
+class RowLayer(CpuLayer, Transformer):
     batch: int = 1
 
     def attend(self, query: Heads, key: Heads, value: Heads, tap: Taps) -> Heads:
