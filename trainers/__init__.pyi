@@ -1,5 +1,6 @@
 from .checks.architecture import check_architecture as check_architecture
 from .checks.task import check_task as check_task
+from .models.own_taps import tap as tap
 from .models.transformer import Transformer as Transformer
 from .task import Metric as Metric
 from .task import Probe as Probe

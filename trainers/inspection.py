@@ -7,7 +7,6 @@ one forward pass.
 import fnmatch
 import functools
 import operator
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,18 +15,22 @@ import numpy as np
 from jaxtyping import Array
 
 from search_spaces.errors import InputError, nearest
-from trainers.models.taps import Edit, Edits, layer_name
+from trainers.models.taps import (
+    BATCH,
+    HEADS,
+    OF_LAYER,
+    TIME,
+    Edit,
+    Edits,
+    axes_of,
+    layer_name,
+    layers_with,
+)
+from trainers.scoring.heads import Heads, Shapes
 from trainers.scoring.scorer import Compiler, Scorer
 from trainers.step import Program, State, activations_on_batch
 from trainers.task import Arrays, Inputs, Probe
 from trainers.transfer import place
-
-Shapes = Mapping[str, tuple[int, ...]]  # of activations, in the order of the forward pass
-
-_BATCH, _HEADS, _TIME, _OTHER = "batch", "heads", "positions", "features"
-_AXES = {part: [_BATCH, _HEADS, _TIME] for part in ("queries", "keys", "values", "heads")}
-_AXES["pattern"] = [_BATCH, _HEADS, _TIME, _TIME]
-_OF_LAYER = re.compile(r"layer(\d+)\.(\w+)")
 
 
 class Change(NamedTuple):
@@ -37,13 +40,13 @@ class Change(NamedTuple):
     positions: Sequence[int] | slice | None = None
 
     def describe(self) -> str:
-        parts = {_HEADS: self.heads, _TIME: self.positions}
+        parts = {HEADS: self.heads, TIME: self.positions}
         chosen = [f"{axis} {each}" for axis, each in parts.items() if each is not None]
         return self.name + (f" ({', '.join(chosen)})" if chosen else "")
 
     def edit(self, shape: tuple[int, ...]) -> Edit:
         """For a forward pass in which the activation has this shape."""
-        axes, given = _axes(self.name, shape), np.shape(self.value)
+        axes, given = axes_of(self.name, shape), np.shape(self.value)
         fits = len(given) == len(shape) and all(
             size in (1, wanted) for size, wanted in zip(given, shape, strict=True)
         )
@@ -54,7 +57,7 @@ class Change(NamedTuple):
                 "and choose parts with heads= and positions=."
             )
         where = np.ones((1,) * len(shape), bool)
-        for axis, chosen in ((_HEADS, self.heads), (_TIME, self.positions)):
+        for axis, chosen in ((HEADS, self.heads), (TIME, self.positions)):
             if chosen is not None:
                 place = axes.index(axis)
                 mask = np.zeros(shape[place], bool)
@@ -68,29 +71,29 @@ def patches(
 ) -> list[Change]:
     """`shapes` are those for one training sequence. What depends on the input is checked later."""
     if not isinstance(values, Mapping) or not values:
-        raise InputError(f"patch: give a dict of arrays by name, from {_listed(shapes)}.")
+        raise InputError(f"patch: give a dict of arrays by name, from {listed(shapes)}.")
     changes = []
     for name, given in values.items():
         if name not in shapes:
-            raise _unknown(name, shapes)
+            raise unknown(name, shapes)
         if name not in tapped:
             raise InputError(
                 f"{name}: what a module sows can be read but not replaced. "
-                f"Choose from: {_listed(tapped)}."
+                f"Choose from: {listed(tapped)}."
             )
-        value, axes = _as_numbers(name, given), _axes(name, shapes[name])
-        if heads is not None and _HEADS not in axes:
-            known = _listed(each for each in tapped if _HEADS in _axes(each, shapes[each]))
+        value, axes = _as_numbers(name, given), axes_of(name, shapes[name])
+        if heads is not None and HEADS not in axes:
+            known = listed(each for each in tapped if HEADS in axes_of(each, shapes[each]))
             raise InputError(
                 f"heads: {name} has none. These have: {known or 'none of this model'}."
             )
         change = Change(name, value, _heads_of(name, heads, shapes), _listed_if_several(positions))
         sizes = dict(enumerate(value.shape)) if value.ndim == len(axes) else {}
         likely = tuple(
-            sizes[place] if axis in (_BATCH, _TIME) and sizes.get(place, 1) > 1 else usual
+            sizes[place] if axis in (BATCH, TIME) and sizes.get(place, 1) > 1 else usual
             for place, (axis, usual) in enumerate(zip(axes, shapes[name], strict=True))
         )
-        knows_length = sizes.get(axes.index(_TIME), 1) > 1
+        knows_length = sizes.get(axes.index(TIME), 1) > 1
         (change if knows_length else change._replace(positions=None)).edit(likely)
         changes.append(change)
     return changes
@@ -98,9 +101,13 @@ def patches(
 
 def ablations(heads: Any, mlps: Any, layers: Any, shapes: Shapes) -> list[Change]:
     """Each with the value 0."""
-    depth = _depth(shapes)
-    asked = {"heads": (heads, "heads"), "mlps": (mlps, "mlp"), "layers": (layers, "update")}
-    has = [kind for kind, (_, part) in asked.items() if layer_name(0, part) in shapes]
+    found = Heads.among(shapes)
+    asked = {
+        "heads": (heads, found.outputs if found else ()),
+        "mlps": (mlps, layers_with("mlp", shapes)),
+        "layers": (layers, layers_with("update", shapes)),
+    }
+    has = [kind for kind, (_, names) in asked.items() if names]
     fix = f"Give {' or '.join(has)}." if has else "Change its params, or patch it."
     given = [kind for kind, (chosen, _) in asked.items() if chosen is not None]
     for kind in (kind for kind in given if kind not in has):
@@ -109,10 +116,10 @@ def ablations(heads: Any, mlps: Any, layers: Any, shapes: Shapes) -> list[Change
         raise InputError(f"ablate: nothing is named to remove. {fix}")
     zero, changes = np.float32(0), []
     for layer, of_layer in ({} if heads is None else _by_layer(heads, shapes)).items():
-        changes.append(Change(layer_name(layer, "heads"), zero, of_layer))
+        changes.append(Change(asked["heads"][1][layer], zero, of_layer))
     for kind in (kind for kind in given if kind != "heads"):
-        chosen, part = asked[kind]
-        changes += [Change(layer_name(each, part), zero) for each in indices(kind, chosen, depth)]
+        chosen, names = asked[kind]
+        changes += [Change(names[each], zero) for each in indices(kind, chosen, len(names))]
     return changes
 
 
@@ -125,7 +132,7 @@ def matching(names: str | Iterable[str] | None, shapes: Shapes) -> tuple[str, ..
     patterns = ["*"] if names is None else [names] if isinstance(names, str) else list(names)
     for pattern in patterns:
         if not fnmatch.filter(shapes, pattern):
-            raise _unknown(pattern, shapes)
+            raise unknown(pattern, shapes)
     return tuple(name for name in shapes if any(fnmatch.fnmatch(name, each) for each in patterns))
 
 
@@ -164,18 +171,14 @@ def _as_numbers(name: str, given: Any) -> Any:
     return np.array(given, np.float32)
 
 
-def _axes(name: str, shape: tuple[int, ...]) -> list[str]:
-    of_layer = _OF_LAYER.fullmatch(name)
-    known = _AXES.get(of_layer[2] if of_layer else "", [_BATCH, _TIME])
-    return [*known, *[_OTHER] * (len(shape) - len(known))]
-
-
 def _depth(shapes: Shapes) -> int:
-    return len({found[1] for found in map(_OF_LAYER.fullmatch, shapes) if found})
+    return len({found[1] for found in map(OF_LAYER.fullmatch, shapes) if found})
 
 
 def _by_layer(pairs: Any, shapes: Shapes) -> dict[int, list[int]]:
-    depth, count, found = _depth(shapes), shapes[layer_name(0, "heads")][1], dict[int, list[int]]()
+    if (heads := Heads.among(shapes)) is None:
+        raise InputError("heads: give numbers within the layer, not (layer, head).")
+    depth, count, found = heads.layers, heads.per_layer, dict[int, list[int]]()
     for pair in pairs if _is_several(pairs) else [pairs]:
         if np.shape(pair) != (2,):
             raise InputError(
@@ -192,24 +195,26 @@ def _heads_of(name: str, heads: Any, shapes: Shapes) -> list[int] | None:
     if heads is None:
         return None
     if not (_is_several(heads) and any(map(_is_several, heads))):
-        return indices(_HEADS, heads, shapes[name][1])
+        return indices(HEADS, heads, shapes[name][1])
     for layer, own in _by_layer(heads, shapes).items():
         if name.startswith(layer_name(layer, "")):
             return own
     raise InputError(f"heads: none of {heads} is in the layer of {name}.")
 
 
-def _unknown(name: object, shapes: Shapes) -> InputError:
+def unknown(name: object, shapes: Shapes) -> InputError:
     near = nearest(str(name), shapes)
     hint = f" Did you mean {near[0]}?" if len(near) == 1 else ""
-    return InputError(f"{name}: is no activation of this model.{hint} It has {_listed(shapes)}.")
+    return InputError(f"{name}: is no activation of this model.{hint} It has {listed(shapes)}.")
 
 
-def _listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str]) -> str:
     """With the layers' names once."""
     names = list(names)
     depth = _depth(dict.fromkeys(names, ()))
-    short = dict.fromkeys(_OF_LAYER.sub(r"layerN.\2", name) for name in names)
+    short = dict.fromkeys(OF_LAYER.sub(r"layerN.\2", name) for name in names)
+    if len(names) - len(short) != (depth - 1) * sum("layerN." in name for name in short):
+        return ", ".join(names)  # an own module's layers may differ
     return ", ".join(short) + (f", with N from 0 to {depth - 1}" if depth else "")
 
 

@@ -11,12 +11,13 @@ import numpy as np
 from jax.sharding import Mesh
 from jax.stages import Lowered
 
-from search_spaces.settings.run import RunSettings, has_attention_heads
+from search_spaces.settings.run import RunSettings
 from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import numerics
 from trainers.models.custom import own_class
 from trainers.optimizer import Hyperparameters
 from trainers.problem import Problem
+from trainers.scoring.heads import heads_of
 from trainers.scoring.rows import HeadRow, MetricRow, mean_rows
 from trainers.scoring.scorer import Compiler, Scorer
 from trainers.step import (
@@ -134,6 +135,10 @@ class Pack:
         return self._program.kernels
 
     @property
+    def has_heads(self) -> bool:
+        return heads_of(self._program) is not None
+
+    @property
     def steps(self) -> list[int]:
         return [int(step) for step in self._split(self._state.step)]
 
@@ -198,8 +203,6 @@ class Pack:
 
     def score_heads(self, ablations: bool = False) -> list[list[HeadRow]]:
         """Each run's attention heads and, if asked, its ICL and IWL without each."""
-        if not has_attention_heads(self._program.model.arch):
-            return [[] for _ in range(self._size)]
         return self._scorer.head_rows(self._problem.description, self._problem.probes, ablations)
 
     @property

@@ -167,6 +167,8 @@ RUNS_SCHEMA = pa.schema(
         "start_run": pa.string(),
         "start_step": pa.int64(),
         "confirms": pa.bool_(),  # whether it repeats a picked draw on a fresh seed
+        # Whether an own module names attention heads. Null unless training is to score heads.
+        "own_heads": pa.bool_(),
     }
     | {key: _ARROW_TYPES[stored] for key, stored in STORED_TYPES.items()}
 )

@@ -124,8 +124,9 @@ def read_file(store: Store, name: str) -> pa.Table:
     return table if file and _fits_its_name(file, table) else table.schema.empty_table()
 
 
-def scores_heads(schedule: Schedule, arch: str) -> bool:
-    return not OF_HEADS.isdisjoint(schedule.probes) and has_attention_heads(arch)
+def scores_heads(schedule: Schedule, run: layout.RunRow) -> bool:
+    has_heads = has_attention_heads(run["model.arch"]) or bool(run.get("own_heads"))
+    return has_heads and not OF_HEADS.isdisjoint(schedule.probes)
 
 
 def _parsed(name: str) -> _File | None:

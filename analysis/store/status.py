@@ -38,7 +38,7 @@ class StoredRun:
     @classmethod
     def of_row(cls, store: Store, run: RunRow, schedule: Schedule) -> Self:
         """With its heads, if training scores them."""
-        return cls.read(store, run["run_id"], scores_heads(schedule, run["model.arch"]))
+        return cls.read(store, run["run_id"], scores_heads(schedule, run))
 
     @property
     def diverged_at(self) -> int | None:
@@ -87,7 +87,7 @@ def scored_steps(
     of_metrics, of_heads, diverged = map(_steps_by_run, (trained, heads, lost))
     for run in runs:
         steps = of_metrics[run_id := run["run_id"]]
-        if scores_heads(schedule, run["model.arch"]):
+        if scores_heads(schedule, run):
             steps = _with_heads(steps, of_heads[run_id], min(diverged[run_id], default=None))
         yield steps
 

@@ -30,8 +30,9 @@ from analysis.store.status import (
 from orchestrator.worker.job import Assignment, RunReport
 from search_spaces.search.adaptive import PruningThresholds
 from search_spaces.search.plan import Run, plan_runs
-from search_spaces.settings.run import RunSettings
+from search_spaces.settings.run import RunSettings, is_custom
 from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.task_description import OF_HEADS
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 
@@ -141,9 +142,13 @@ class Ledger:
         return [run for run, _ in asked if awaits_training(self._rows[run.run_id])]
 
     def count_parameters(self, runs: Sequence[Run], data: TaskData) -> None:
+        """Also notes whether an own module has heads to score, which an edit may change."""
+        scores_heads = not OF_HEADS.isdisjoint(self._schedule.probes)
         for run in runs:
-            if self._rows[run.run_id]["n_params"] is None:
+            if is_new := (row := self._rows[run.run_id])["n_params"] is None:
                 self._set(run.run_id, n_params=parameter_count(run.settings, data))
+            if scores_heads and is_custom(row["model.arch"]) and (is_new or awaits_training(row)):
+                self._set(run.run_id, own_heads=_names_heads(run.settings, data))
 
     def reconcile(self) -> None:
         """With no worker at work, set unended runs from their files, which may be further on."""
@@ -190,6 +195,13 @@ class Ledger:
     def _reconcile(self, run_id: str) -> None:
         stored, checkpoints = self._read(run_id), self._store.checkpoint_steps(run_id)
         self._set(run_id, **as_resumed(self._rows[run_id], stored, checkpoints, self._schedule))
+
+
+def _names_heads(run: RunSettings, data: TaskData) -> bool:
+    from trainers.scoring.heads import heads_of
+    from trainers.step import Program
+
+    return heads_of(Program.of(run, task_of(run, data))) is not None
 
 
 def parameter_count(run: RunSettings, data: TaskData) -> int:

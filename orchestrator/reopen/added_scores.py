@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -20,13 +20,15 @@ from orchestrator.reopen.stored_runs import StoredRuns, UnsoundCheckpoint, refus
 from orchestrator.reopen.trained_model import TrainedModel
 from search_spaces.errors import InputError, suggest
 from search_spaces.files.precedence import resolve_source
-from search_spaces.settings.run import RunSettings, has_attention_heads
+from search_spaces.settings.run import RunSettings
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import ABLATIONS, HEAD_COLUMNS, OF_HEADS
 from search_spaces.user_code.own_probes import by_name, with_own_probes
 from trainers.checks.probe_memory import MemoryLimit, check_probes
+from trainers.scoring.heads import heads_of
 from trainers.scoring.rows import BaselineRow, HeadRow, MetricRow
+from trainers.step import Program
 
 Warn = Callable[[str], None]
 
@@ -53,19 +55,25 @@ def add_probes(
     names = list(dict.fromkeys(probe.rpartition(":")[2] for probe in probes))
     own = {name: task.own_probes[name] for name in names if name in task.own_probes}
     for name in names:
-        _check_probe(name, sweep, runs.values(), name in own)
+        _check_probe(name, sweep, name in own)
     with _reopened(store, manifest, runs, data, warn) as (stored, writer):
+        for name in OF_HEADS.intersection(names):
+            if not any(_has_heads(stored, run_id, name) for run_id in runs):
+                raise InputError(
+                    f"--probe {name}: this sweep has no transformer, and no module that names "
+                    "its attention with trainers.tap."
+                )
         built_in = [name for name in names if name not in own]
         check_probes(runs.values(), stored.data, sweep.schedule, built_in, MemoryLimit.here())
         if runs:
             record_own_probes(writer, own, runs, stored.data, replace, warn)
         stored.use_checked_probes(own)
         scoring = _Scoring(stored, writer, warn)
-        for (run_id, run), name in itertools.product(runs.items(), names):
+        for run_id, name in itertools.product(runs, names):
             try:
                 if name not in OF_HEADS:
                     scoring.add_probe(run_id, name)
-                elif has_attention_heads(run.model.arch):
+                elif _has_heads(stored, run_id, name):
                     scoring.add_heads(run_id, name)
             except TooLittleData:
                 warn(f"Run {run_id} has too little data for {name}. It is left out.")
@@ -274,7 +282,7 @@ def _reopened(
         yield stored, Writer(store, token)
 
 
-def _check_probe(probe: str, sweep: Sweep, runs: Collection[RunSettings], own: bool) -> None:
+def _check_probe(probe: str, sweep: Sweep, own: bool) -> None:
     optional, listed = sweep.task.optional_probes, sweep.schedule.probes
     if ABLATIONS in listed:
         listed = (*listed, *OF_HEADS)
@@ -283,8 +291,11 @@ def _check_probe(probe: str, sweep: Sweep, runs: Collection[RunSettings], own: b
         raise InputError(f"--probe: {probe} is unknown. {hint} Name your own as MODULE:NAME.")
     if not (own or probe in optional) or probe in (*listed, *by_name(listed)):
         raise InputError(f"--probe {probe}: is scored in training, wherever it applies.")
-    if probe in OF_HEADS and not any(has_attention_heads(run.model.arch) for run in runs):
-        raise InputError(f"--probe {probe}: this sweep has no transformer.")
+
+
+def _has_heads(stored: StoredRuns, run_id: str, probe: str) -> bool:
+    heads = heads_of(Program.of(stored.runs[run_id], stored.probes(run_id).task))
+    return heads is not None and (probe == ABLATIONS or bool(heads.patterns))
 
 
 def _check_can_vary(sweep: Sweep, names: Sequence[str]) -> None:

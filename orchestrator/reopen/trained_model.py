@@ -14,14 +14,15 @@ from flax.traverse_util import flatten_dict
 
 from orchestrator.reopen.run_probes import OtherData, ReadyProbe, RunProbes
 from search_spaces.errors import InputError, suggest
-from search_spaces.settings.run import RunSettings, has_attention_heads
+from search_spaces.settings.run import RunSettings, is_custom
 from search_spaces.settings.task_description import ABLATIONS, HEADS
 from search_spaces.user_code.importing import UserCode
 from trainers import inspection, numerics
-from trainers.inspection import Change, Passes, Shapes, chosen_activations, is_traced
+from trainers.inspection import Change, Passes, chosen_activations, is_traced
 from trainers.problem import probe_inputs
+from trainers.scoring.heads import Heads, Shapes, heads_of
 from trainers.scoring.rows import HeadRow, MetricRow
-from trainers.scoring.scorer import Scorer, pattern_names
+from trainers.scoring.scorer import Scorer
 from trainers.step import Program, State
 from trainers.task import Probe
 from trainers.transfer import concatenate_batches
@@ -131,10 +132,10 @@ class TrainedModel:
         seen = self._passes.run(self._program, state, given, self._changes, chosen)[1]
         return {name: each if is_traced(each) else np.array(each) for name, each in seen.items()}
 
+    @_with_stored_code
     def attention(self, *inputs: Any, **named: Any) -> jax.Array:
-        """A transformer's weights, as (layers, batch, heads, from, to)."""
-        self._require_heads()
-        seen = self.activations(*inputs, names=pattern_names(self._program), **named)
+        """The attention weights, as (layers, batch, heads, from, to)."""
+        seen = self.activations(*inputs, names=self._heads().patterns, **named)
         return jnp.stack(list(seen.values()))
 
     @_with_stored_code
@@ -144,10 +145,9 @@ class TrainedModel:
         """Where each head looks in one sequence of the inputs. `heads` are (layer, head)."""
         from analysis.figures.heads import attention  # slow to import
 
-        self._require_heads()
-        given, model = self._checked(*inputs, **named), self._run.model
+        has, given = self._heads(), self._checked(*inputs, **named)
         [index] = inspection.indices("sequence", [sequence], len(given[0]))
-        pairs = np.ndindex(model.depth, model.heads) if heads is None else heads
+        pairs = np.ndindex(has.layers, has.per_layer) if heads is None else heads
         weights = np.asarray(self.attention(*given))[:, index]
         shown = {pair: weights[pair] for pair in inspection.head_pairs(pairs, self._names()[0])}
         tokens = self._probes.task.tokens(*(each[index] for each in given))
@@ -173,6 +173,8 @@ class TrainedModel:
             raise InputError(f'probe: is only read with by="{_MEAN}". Add that, or leave it out.')
         removed = inspection.ablations(heads, mlps, layers, self._names()[0])
         if by == _MEAN:
+            if any(change.name.endswith(".pattern") for change in removed):
+                raise InputError('by: a mean needs what a head adds. Name it: tap("heads", x).')
             ready, names = self._ready(probe), tuple(change.name for change in removed)
             batches = self._scorer(ready).on_batches(chosen_activations, ready.probe, names=names)
             seen = concatenate_batches(list(batches))
@@ -221,7 +223,7 @@ class TrainedModel:
     def _for_heads(
         self, name: str, shots: Any = None, ways: Any = None, data: Any = None
     ) -> tuple[Scorer, dict[str, Probe]]:
-        self._require_heads()
+        self._heads(with_patterns=name == HEADS)
         task = self._probes.sweep.task
         if name not in task.optional_probes:
             raise InputError(f"probe: this task does not score {name}. Try {ABLATIONS}.")
@@ -231,9 +233,12 @@ class TrainedModel:
             probes[task.iwl.probe] = self._probes.named(task.iwl.probe, data=data).probe
         return self._scorer(icl), probes
 
-    def _require_heads(self) -> None:
-        if not has_attention_heads(self._run.model.arch):
-            raise InputError(f"{self._run.model.arch} has no attention that we can read.")
+    def _heads(self, with_patterns: bool = True) -> Heads:
+        heads, arch = heads_of(self._program), self._run.model.arch
+        if heads is None or (with_patterns and not heads.patterns):
+            fix = ' Name it in each layer: trainers.tap("pattern", x).' * is_custom(arch)
+            raise InputError(f"{arch} has no attention that we can read.{fix}")
+        return heads
 
     def _checked(self, *inputs: Any, **named: Any) -> tuple[Any, ...]:
         """An index out of range gives JAX no error, only other numbers."""

@@ -47,8 +47,10 @@ class PackTraining:
         self._pack = pack
         self._busy_seconds = 0.0
         self._size = len(seating.places)
+        with_heads = not OF_HEADS.isdisjoint(job.schedule.probes) and pack.has_heads
         self._members = [
-            _Member(seating.index(each), each, RunFiles(job, each.run)) for each in seating.members
+            _Member(seating.index(each), each, RunFiles(job, each.run, with_heads))
+            for each in seating.members
         ]
         self._in_use = set(range(self._size))
         states = self._pack.states

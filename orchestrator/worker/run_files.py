@@ -29,7 +29,7 @@ from analysis.store.layout import (
 )
 from analysis.store.lock import Writer
 from analysis.store.rewrites import Rewrites
-from analysis.store.run_tables import is_full, read_file, read_parts, scores_heads
+from analysis.store.run_tables import is_full, read_file, read_parts
 from analysis.store.status import StoredRun
 from orchestrator.errors import storage_errors
 from orchestrator.hosts.machine import versions
@@ -87,7 +87,7 @@ class _GrowingTable:
 
 
 class RunFiles:
-    def __init__(self, job: Job, run: Run) -> None:
+    def __init__(self, job: Job, run: Run, with_heads: bool) -> None:
         self._schedule, self._writer, self._store = job.schedule, job.writer, job.store
         self._run, self._run_id = run, run.run_id
         self._heads: _GrowingTable | None = None
@@ -95,7 +95,7 @@ class RunFiles:
         table = functools.partial(_GrowingTable, self._store, self._rewrites)
         with storage_errors(self._store):
             self._metrics = table(METRICS, run.run_id, METRICS_SCHEMA)
-            if scores_heads(job.schedule, run.settings.model.arch):
+            if with_heads:
                 self._heads = table(HEADS, run.run_id, HEADS_SCHEMA)
         self._latest: dict[Score, float | None] = {}
         self.saved_step = 0

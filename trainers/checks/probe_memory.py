@@ -23,6 +23,7 @@ from trainers import numerics
 from trainers.checks.task import sampler_of_probe
 from trainers.memory import free_device_bytes
 from trainers.problem import build_probe
+from trainers.scoring.heads import heads_of
 from trainers.scoring.scorer import attention_scores, scores_without
 from trainers.step import Program, score_batch, state_shapes
 from trainers.task import Arrays, Probe, Sequences, Task
@@ -186,8 +187,8 @@ def _passes(
 ) -> Iterator[tuple[str, Callable[..., Any]]]:
     yield from ((name, score_batch) for name in names if name not in OF_HEADS)
     about = task.description
-    if has_attention_heads(run.model.arch) and not OF_HEADS.isdisjoint(names):
-        if about.scores_heads:
+    if not OF_HEADS.isdisjoint(names) and (heads := heads_of(Program.of(run, task))):
+        if about.scores_heads and heads.patterns:
             yield about.icl.probe, attention_scores
         if ABLATIONS in names:
             yield from ((score.probe, scores_without) for score in (about.icl, about.iwl))

@@ -11,6 +11,8 @@ from jaxtyping import Array
 
 from search_spaces.settings.run import ModelSettings, is_custom
 from search_spaces.user_code.importing import import_class
+from trainers.models.own_taps import tapping
+from trainers.models.taps import CLOSED, Taps
 from trainers.models.transformer import Transformer
 
 SHARED_FIELDS = ("depth", "width", "heads")  # filled from model.*, if the class has them
@@ -64,9 +66,10 @@ def in_mode(module: nn.Module, training: bool) -> nn.Module:
     return module.clone(**_mode_fields(type(module), training))
 
 
-def call(module: nn.Module, x: Array, training: bool) -> Array:
+def call(module: nn.Module, x: Array, training: bool, taps: Taps = CLOSED) -> Array:
     """Tell the module whether it is training, if it has an argument for that."""
-    y: Array = module(x, **_mode(_arguments(type(module)), training))
+    with tapping(taps, x):
+        y: Array = module(x, **_mode(_arguments(type(module)), training))
     return y
 
 

@@ -12,6 +12,7 @@ from search_spaces.errors import InputError
 from search_spaces.settings.run import ModelSettings, is_custom
 from trainers.models import custom
 from trainers.models.layers import Layer, LookUp, dropout, layer_norm, residual_variance
+from trainers.models.own_taps import tapping
 from trainers.models.recurrent import GRULayer, LSTMLayer, RecurrentStack, RNNLayer
 from trainers.models.state_space import StateSpaceLayer
 from trainers.models.taps import CLOSED, OpenTaps, Taps
@@ -95,7 +96,8 @@ class Network(nn.Module):
         tokens = dropout(tokens, rate)
         transformer = custom.transformer_layer(model, self.training)
         if is_custom(model.arch) and not transformer:
-            return custom.call(custom.build(model, BACKBONE, self.training), tokens, self.training)
+            own = custom.build(model, BACKBONE, self.training)
+            return custom.call(own, tokens, self.training, self.taps)
         stack: TransformerStack | RecurrentStack
         if transformer:
             kind = self.class_for(TransformerStack)
@@ -116,7 +118,8 @@ def _layer_by_layer(
     for index in range(depth):
         tap = taps.of_layer(index)
         x = tap("input", x)
-        y = stack.one_layer(index, x, tap)
+        with tapping(tap, x, of_one_layer=True):
+            y = stack.one_layer(index, x, tap)
         update = y - x
         x = tap("output", y + (tap("update", update) - update))  # exactly y, unless it is edited
     return x

@@ -1,13 +1,21 @@
 """Named points of a forward pass, at which a value can be read or replaced."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+import re
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax.traverse_util import flatten_dict
 from jaxtyping import Array, ArrayLike
+
+BATCH, HEADS, TIME = "batch", "heads", "positions"
+OF_LAYER = re.compile(r"layer(\d+)\.(\w+)")
+
+_AXES = {part: [BATCH, HEADS, TIME, "size"] for part in ("queries", "keys", "values", "heads")}
+_AXES["pattern"] = [BATCH, HEADS, TIME, TIME]
 
 
 class Edit(NamedTuple):
@@ -67,6 +75,18 @@ class OpenTaps(Taps):
 
 def layer_name(index: int, part: str) -> str:
     return f"layer{index}.{part}"
+
+
+def layers_with(part: str, names: Container[str]) -> tuple[str, ...]:
+    """Its name in each layer that has it."""
+    every = (layer_name(index, part) for index in itertools.count())
+    return tuple(itertools.takewhile(names.__contains__, every))
+
+
+def axes_of(name: str, shape: tuple[int, ...]) -> list[str]:
+    of_layer = OF_LAYER.fullmatch(name)
+    usual = [BATCH, TIME, *["features"] * (len(shape) - 2)]
+    return _AXES.get(of_layer[2] if of_layer else "", usual)
 
 
 def sown_by_name(sown: Mapping[str, Any]) -> dict[str, Array]:

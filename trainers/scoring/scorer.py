@@ -15,7 +15,8 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from search_spaces.settings.task_description import TaskDescription
 from trainers import numerics
-from trainers.models.taps import Edit, Edits, layer_name
+from trainers.models.taps import Edit, Edits
+from trainers.scoring.heads import heads_of
 from trainers.scoring.rows import HeadRow, MetricRow, probe_rows
 from trainers.step import Program, State, activations_on_batch, score_batch
 from trainers.task import Arrays, Probe, Sequences
@@ -71,8 +72,8 @@ class Scorer:
         self, task: TaskDescription, probes: Mapping[str, Probe], ablations: bool
     ) -> HeadColumns:
         """What each head attends to and, if asked, the ICL and IWL scores without it."""
-        columns = {}
-        if task.scores_heads:
+        columns, heads = {}, heads_of(self.program)
+        if task.scores_heads and heads and heads.patterns:
             probe = probes[task.icl.probe]
             columns = self._means(attention_scores, probe, min(probe.size, _ATTENTION_SEQUENCES))
         if ablations:
@@ -84,12 +85,13 @@ class Scorer:
     def head_rows(
         self, task: TaskDescription, probes: Mapping[str, Probe], ablations: bool
     ) -> list[list[HeadRow]]:
-        """Each run's `head_columns`, with a row for each head."""
-        model = self.program.model
+        """Each run's `head_columns`, with a row for each head that it has."""
+        if (heads := heads_of(self.program)) is None:
+            return [[] for _ in range(self.state.step.size)]
         return [
             [
                 HeadRow(step, layer, head, **{name: float(own[name][layer, head]) for name in own})
-                for layer, head in np.ndindex(model.depth, model.heads)
+                for layer, head in np.ndindex(heads.layers, heads.per_layer)
             ]
             for step, own in self._by_run(self.head_columns(task, probes, ablations))
         ]
@@ -136,7 +138,9 @@ def attention_scores(
     edits: Edits | None = None,
 ) -> ByHead:
     seen = activations_on_batch(program, state, arrays, sequences, key, edits)
-    weights = jnp.stack([seen[name] for name in pattern_names(program)])
+    heads = heads_of(program)
+    assert heads is not None
+    weights = jnp.stack([seen[name] for name in heads.patterns])
     scores = program.task.score_heads(weights, sequences)
     return {"previous_token": scores[..., 0], "induction": scores[..., 1]}
 
@@ -150,19 +154,17 @@ def scores_without(
     edits: Edits | None = None,
 ) -> ByHead:
     """Each metric with each head's output set to zero. A layer's heads share what comes before."""
-    layers, heads = np.arange(program.model.depth), np.arange(program.model.heads)
+    shown = heads_of(program)
+    assert shown is not None
+    layers, heads = np.arange(shown.layers), np.arange(shown.per_layer)
 
     def without(layer: Array, head: ArrayLike) -> dict[str, Array]:
         changed = dict(edits or {})
-        for index in range(len(layers)):
-            name, where = layer_name(index, "heads"), (heads == head) & (index == layer)
+        for index, name in enumerate(shown.outputs):
+            where = (heads == head) & (index == layer)
             changed[name] = [*changed.get(name, ()), Edit(where[None, :, None, None], 0)]
         scores = score_batch(program, state, arrays, sequences, key, changed)
         return {name: each.reshape(len(each), -1).mean(axis=1) for name, each in scores.items()}
 
     found = jax.lax.map(lambda layer: jax.vmap(without, (None, 0))(layer, heads), layers)
     return {name: jnp.moveaxis(scores, -1, 0) for name, scores in found.items()}
-
-
-def pattern_names(program: Program) -> tuple[str, ...]:
-    return tuple(layer_name(index, "pattern") for index in range(program.model.depth))
