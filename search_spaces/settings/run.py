@@ -124,6 +124,7 @@ class DataSettings(Frozen):
     relabel: bool = False
     novel_labels: Annotated[Seed, Field(le=65_536)] = 0
     label_tokens: Annotated[Count, Field(le=8)] = 1
+    loss: Annotated[str, one_of("query", "all")] = "query"
     seed: Seed = 0
 
     @property

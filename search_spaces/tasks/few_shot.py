@@ -38,7 +38,7 @@ from search_spaces.settings.task_description import (
 ICL_HOLDOUT, ICL_TRAIN, ICL_NOVEL = "icl_holdout", "icl_train", "icl_novel"
 ICL_RARE_LABELS, ICL_TRAIN_RARE_LABELS = "icl_rare_labels", "icl_train_rare_labels"
 IWL, IWL_COMMON, IWL_RARE = "iwl", "iwl_common", "iwl_rare"
-FLIP, CIWL = "flip", "ciwl"
+FLIP, CIWL, ICL_COPY = "flip", "ciwl", "icl_copy"
 CHOICE_ACCURACY, FULL_ACCURACY, CONTEXT_RATE = "choice_accuracy", "full_accuracy", "context_rate"
 NEAREST_NEIGHBOUR = "nearest_neighbour"
 
@@ -133,6 +133,13 @@ DESCRIPTION = TaskDescription(
             metrics=_FROM_THE_CONTEXT,
             needs="data.novel_labels",
             explanation="icl_novel labels held-out classes with labels that training never used.",
+        ),
+        ICL_COPY: ProbeDescription(
+            title="ICL when the query is a copy",
+            metrics=_FROM_THE_CONTEXT,
+            optional=True,
+            explanation="icl_copy has the ICL score's sequences, but each query is an exact copy "
+            "of an item of its context, so matching is enough.",
         ),
         FLIP: ProbeDescription(
             title="Swapped labels: follows the context",
@@ -273,7 +280,7 @@ def best_constant(schedule: Schedule, run: Mapping[str, Any], score: Score) -> f
     """Of always giving the commonest right label or, for the loss, the labels' frequencies."""
     if score.probe not in DESCRIPTION.probes:  # one that a subclass adds
         return None
-    score = score._replace(probe=DESCRIPTION.sequences_of(score.probe))
+    score = score._replace(probe=_classes_of(score.probe))
     if score.metric == CONTEXT_RATE and score.probe in (ICL_HOLDOUT, ICL_TRAIN):
         return 1.0  # every context shows the same labels
     if score.metric not in (FULL_ACCURACY, LOSS) or (score.probe == TRAIN and run["data.relabel"]):
@@ -311,8 +318,13 @@ def _commonest_and_entropy(
     return float(shares.max() / owned), float(math.log(owned) - shares @ np.log(shares))
 
 
+def _classes_of(probe: str) -> str:
+    """The probe whose classes it shows, in the same places."""
+    return ICL_HOLDOUT if probe == ICL_COPY else DESCRIPTION.sequences_of(probe)
+
+
 def sampled_units(run: Mapping[str, Any], probe: str) -> Units | None:
-    probe = DESCRIPTION.sequences_of(probe)
+    probe = _classes_of(probe)
     if probe in (ICL_HOLDOUT, ICL_NOVEL):
         return Units(run["data.holdout_classes"], "held-out classes", run["data.seed"])
     if probe == ICL_TRAIN:

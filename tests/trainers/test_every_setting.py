@@ -21,6 +21,7 @@ OTHER_VALUES = {
     "data.relabel": True,
     "data.novel_labels": 2,
     "data.label_tokens": 2,
+    "data.loss": "all",
     "data.seed": 1,
     "model.arch": "rnn",
     "model.depth": 2,

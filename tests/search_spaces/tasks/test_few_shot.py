@@ -27,9 +27,11 @@ def test_no_label_does_better_and_one_does_as_well(data):
     task = few_shot(run)
     arrays = task.arrays()
     sample = jax.jit(task.sample, static_argnums=2)
-    for probe in ("train", "icl_holdout", "icl_train", "iwl", "iwl_common", "iwl_rare", "flip"):
-        if probe == "train":
-            targets = np.asarray(sample(jax.random.key(0), arrays, 20_000).labels[:, -1])
+    icl = "icl_holdout", "icl_train", "icl_copy"
+    for probe in ("train", "every label", *icl, "iwl", "iwl_common", "iwl_rare", "flip"):
+        if probe in ("train", "every label"):
+            labels = np.asarray(sample(jax.random.key(0), arrays, 20_000).labels)
+            probe, targets = "train", labels[:, -1] if probe == "train" else labels.ravel()
             right = targets[:, None]
         else:
             sequences = task.probe(probe, arrays, SCHEDULE).sequences

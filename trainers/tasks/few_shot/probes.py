@@ -80,6 +80,16 @@ def build_probe(
     )
 
 
+def with_copied_queries(probe: Probe) -> Probe:
+    """Each query becomes one of the context's items of its class."""
+    classes, exemplars = probe.sequences.classes, np.array(probe.sequences.exemplars)
+    random = RandomState([probe.noise_seed, zlib.crc32(names.ICL_COPY.encode())])
+    alike = classes[:, :-1] == classes[:, -1:]
+    copied = np.where(alike, random.random_sample(alike.shape), -1).argmax(axis=1).astype(np.int32)
+    exemplars[:, -1] = exemplars[np.arange(probe.size), copied]
+    return probe._replace(sequences=probe.sequences._replace(exemplars=exemplars, copied=copied))
+
+
 def batch_size(dataset: Dataset) -> int:
     return _BATCH_OF_IMAGES if np.ndim(dataset.items) > 2 else _BATCH_OF_VECTORS
 

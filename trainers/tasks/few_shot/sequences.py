@@ -48,6 +48,7 @@ class Sequences(NamedTuple):
     exemplars: Int[Array, "batch items"]
     labels: Int[Array, "batch items"]
     answers: Int[Array, "batch answers"] | None = None  # all that count as right, in a probe
+    copied: Int[Array, " batch"] | None = None  # the item that the query repeats, noise and all
 
 
 class GivenSequences(NamedTuple):
@@ -104,6 +105,8 @@ def render(
         items = items / 255
     if dataset.noise is not None:
         items += jnp.dot(jax.random.normal(key, items.shape), dataset.noise)
+    if sequences.copied is not None:
+        items = items.at[:, -1].set(items[jnp.arange(len(items)), sequences.copied])
     return items
 
 

@@ -1,4 +1,4 @@
-"""The few-shot task as the trainer sees it, with its layers around the backbone."""
+"""The few-shot task as the trainer sees it."""
 
 import io
 from collections.abc import Callable, Mapping
@@ -6,24 +6,22 @@ from dataclasses import field
 from functools import cached_property, partial
 from typing import Any, Self
 
-import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 from PIL import Image
 
 from search_spaces.errors import InputError
 from search_spaces.settings.run import DataSettings, Past, RunSettings
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.start import has_same_classes, relevant_stages
-from search_spaces.settings.task_description import TRAIN
+from search_spaces.settings.task_description import LOSS, RAREST, TRAIN
 from search_spaces.tasks import few_shot as names
 from search_spaces.tasks.few_shot import Spelling
 from trainers.models.network import Network
-from trainers.models.resnet import ResNet
-from trainers.task import Inputs, Probe, Scores, Task
+from trainers.task import Inputs, Probe, Scores, Task, cross_entropy
 from trainers.task_data import TaskData
-from trainers.tasks.few_shot import metrics, probes
+from trainers.tasks.few_shot import layers, metrics, probes
 from trainers.tasks.few_shot.data import FewShotData
 from trainers.tasks.few_shot.dataset import Dataset, build_dataset, padded
 from trainers.tasks.few_shot.sequences import (
@@ -36,8 +34,6 @@ from trainers.tasks.few_shot.sequences import (
 from trainers.tasks.few_shot.sources.source import Images, Source, item_shape
 from trainers.tasks.few_shot.split import Inherited, Split, orient, split_classes
 
-_RULED_OUT = -1e9
-
 _EXAMPLES = 2  # sequences of a probe that the report shows
 
 
@@ -47,6 +43,7 @@ class FewShot(Task):
     outputs: int
     novel_labels: int
     spelling: Spelling | None  # None where a label is one token
+    every_label: bool  # whether training takes the loss at the context's labels too
     # These reach the device as arrays, so runs that differ in nothing else compile once.
     settings: DataSettings = field(compare=False)
     classes: FewShotData = field(compare=False, repr=False)
@@ -61,7 +58,8 @@ class FewShot(Task):
         settings, shape = run.data, item_shape(data.source, run.data)
         labels = settings.outputs, settings.novel_labels
         spelling = Spelling.of(settings) if settings.label_tokens > 1 else None
-        return cls(SamplerSettings.of(settings), shape, *labels, spelling, settings, data, run.past)
+        compiled = SamplerSettings.of(settings), shape, *labels, spelling, settings.loss == "all"
+        return cls(*compiled, settings, data, run.past)
 
     @property
     def token_count(self) -> int:
@@ -81,6 +79,10 @@ class FewShot(Task):
         if (original := self.description.sequences_of(name)) != name:
             probe = self.probe(original, arrays, schedule)
             return probe and self.under_rare_labels(probe)
+        if name == names.ICL_COPY:
+            icl = names.ICL_RARE_LABELS if schedule.eval_labels == RAREST else names.ICL_HOLDOUT
+            probe = self.probe(icl, arrays, schedule)
+            return probe and probes.with_copied_queries(probe)
         return probes.build_probe(
             name, self._source, arrays, self.settings, schedule, self._inherited.seen
         )
@@ -130,11 +132,22 @@ class FewShot(Task):
         return metrics.constant_scores(labels, right, self.outputs)
 
     def predict(self, net: Network, items: Array, labels: Array) -> Array:
+        every_label = self.every_label and net.training
         if self.spelling:
-            return _spell_out(net, items, labels, self.spelling)
-        return _classify(net, items, labels, self.outputs, self.novel_labels)
+            return layers.spell_out(net, items, labels, self.spelling, every_label)
+        return layers.classify(net, items, labels, self.outputs, self.novel_labels, every_label)
 
     def score(self, arrays: Dataset, sequences: Sequences, outputs: Array) -> Scores:
+        """With every label's logits, `loss` has an entry for each. The rest are the query's."""
+        if outputs.ndim == (3 if self.spelling else 2):
+            return self._score_query(sequences, outputs)
+        if self.spelling:
+            loss = cross_entropy(outputs, self.spelling.spell(sequences.labels)).sum(axis=2)
+        else:
+            loss = cross_entropy(outputs, sequences.labels)
+        return self._score_query(sequences, outputs[:, -1]) | {LOSS: loss}
+
+    def _score_query(self, sequences: Sequences, outputs: Array) -> Scores:
         if self.spelling:
             return metrics.score_spelled_target(self.spelling, outputs, sequences.labels)
         return metrics.score(outputs, sequences.labels, _right_answers(sequences))
@@ -220,57 +233,6 @@ class FewShot(Task):
 
 def _right_answers(sequences: Sequences) -> Array:
     return sequences.labels[:, -1:] if sequences.answers is None else sequences.answers
-
-
-def _classify(
-    net: Network,
-    items: Float[Array, "batch items ..."],
-    labels: Int[Array, "batch items"],
-    outputs: int,
-    novel_labels: int,
-) -> Float[Array, "batch outputs"]:
-    """The last item is the query, whose label is not read. The logits are float32."""
-    batch, encoded = len(labels), _encode(net, items)
-    table = net.embedding("label_embedding", outputs + novel_labels)
-    pairs = jnp.stack([encoded[:, :-1], net.look_up(table, labels[:, :-1])], axis=2)
-    tokens = jnp.concatenate([pairs.reshape(batch, -1, net.width), encoded[:, -1:]], axis=1)
-    logits = _head(net, net.backbone(tokens, last_only=True), table).astype(jnp.float32)
-    if not novel_labels:
-        return logits
-    # A novel label competes only where the context shows it, so training never touches it.
-    shown = (labels[:, :-1, None] == outputs + np.arange(novel_labels)).any(axis=1)
-    return logits + jnp.pad(jnp.where(shown, 0, _RULED_OUT), [(0, 0), (outputs, 0)])
-
-
-def _spell_out(
-    net: Network,
-    items: Float[Array, "batch items ..."],
-    labels: Int[Array, "batch items"],
-    spelling: Spelling,
-) -> Float[Array, "batch tokens vocabulary"]:
-    """The logits of each token of the query's label, given the tokens before it."""
-    encoded = _encode(net, items)
-    table = net.embedding("label_embedding", spelling.vocabulary)
-    words = net.look_up(table, spelling.spell(labels))
-    pairs = jnp.concatenate([encoded[:, :, None], words], axis=2)
-    hidden = net.backbone(pairs.reshape(len(labels), -1, net.width)[:, :-1])
-    return _head(net, hidden[:, -spelling.tokens :], table).astype(jnp.float32)
-
-
-def _encode(net: Network, items: Array) -> Float[Array, "batch items width"]:
-    flat = items.reshape(-1, *items.shape[2:])
-    if flat.ndim == 2:
-        encoded = nn.Dense(net.width, name="encoder")(flat)
-    else:
-        encoded = net.class_for(ResNet)(net.width, name="encoder")(flat, net.training)
-    return encoded.reshape(*items.shape[:2], net.width)
-
-
-def _head(net: Network, query: Array, table: Array) -> Array:
-    if not net.settings.tie_labels:
-        return nn.Dense(len(table), name="head")(query)
-    # Scaled to start like an untied head. A bias would learn which labels are never right.
-    return query @ table.T * float(net.width**-0.5 / net.settings.embedding_std)
 
 
 def _example_rows(sequences: Sequences, source: Source, split: Split) -> list[dict[str, Any]]:
