@@ -13,7 +13,7 @@ from analysis.figures.drawing.arrangement import (
     series,
     shared_task,
 )
-from analysis.figures.drawing.axes import Scale, are_numbers, setting_scale, value_range
+from analysis.figures.drawing.axes import Scale, setting_scale, value_range
 from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.lines import Point, Reference, draw_points, is_stored, references
 from analysis.figures.drawing.plot import Plot
@@ -104,7 +104,7 @@ def _draw_references(
     for line, levels in found.items():
         x: list[Any] = list(levels)
         y: list[Any] = list(levels.values())
-        if not are_numbers(scale.values) or len(levels) == 1:
+        if not scale.is_numeric or len(levels) == 1:
             half = 0.4 * float(np.diff(scale.edges).min())
             x = [end for place in x for end in (place - half, place + half, np.nan)]
             y = [end for level in y for end in (level, level, None)]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from analysis.figures.drawing.arrangement import budget_notes, caption
-from analysis.figures.drawing.axes import Scale, are_numbers
+from analysis.figures.drawing.axes import Scale
 from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.lines import chosen_score, distances_of, never_scored
 from analysis.figures.drawing.maps import (
@@ -138,7 +138,7 @@ def _mark_thresholds(canvas: Canvas, results: Results, scales: Sequence[Scale]) 
     """Those along x, or else along y: a point in each row of cells, with its interval."""
     sweep, keys = results.manifest.sweep, [scale.key for scale in scales]
     for (along, other), letters in [(scales, "xy"), (scales[::-1], "yx")]:
-        if not are_numbers(along.values) or other.key not in (*sweep.varied_keys, STEP):
+        if not along.is_numeric or other.key not in (*sweep.varied_keys, STEP):
             continue
         panels: dict[str, list[dict[str, Any]]] = {}
         for row in threshold_rows(results):

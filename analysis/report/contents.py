@@ -81,7 +81,7 @@ def map_keys(results: Results) -> tuple[str, str] | None:
     """Two numeric settings, or one and the step. A search of the optimizer has its own map."""
     sweep, cells = results.manifest.sweep, conditions(results)
     values = {key: {cell.settings[key] for cell in cells} for key in sweep.varied_keys}
-    numeric = [key for key, each in values.items() if len(each) > 1 and are_numbers(each)]
+    numeric = [key for key, each in values.items() if len(each) > 1 and are_numbers(key, each)]
     numeric.sort(key=lambda key: -len(values[key]))
     searched = sweep.searched_keys
     keys = [key for key in searched if not key.startswith("optimizer.")] + numeric
@@ -246,5 +246,5 @@ def _has_seeds(results: Results) -> bool:
 
 
 def _sentences(*parts: Any) -> str:
-    """Those parts that are text: a condition that does not hold leaves its sentence out."""
+    """Those parts that are text: a test that fails leaves its sentence out."""
     return " ".join(part for part in parts if part and isinstance(part, str))

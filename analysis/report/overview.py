@@ -22,7 +22,7 @@ from analysis.stats.wording import (
 from analysis.store.results import Results
 from analysis.store.status import has_ended
 from search_spaces.settings.claims import Claim, Side
-from search_spaces.settings.sweep import as_typed
+from search_spaces.settings.sweep import CONDITIONS, as_typed
 from search_spaces.settings.task_description import TaskDescription
 
 
@@ -135,6 +135,7 @@ def settings_held(results: Results) -> dict[str, str]:
         settings |= {
             key: _one_or_all(row[key] for row in rows) for key in ["steps", *sweep.setting_keys()]
         }
+    settings |= {f"{CONDITIONS}.{name}": each for name, each in sweep.conditions.items()}
     reached = [row["last_step"] or 0 for row in rows if not has_ended(row)]
     if reached:
         ends = dict.fromkeys([min(reached), max(reached)])

@@ -11,13 +11,14 @@ from analysis.stats.summaries import condition_summary, curve_table, run_summary
 from analysis.stats.thresholds import threshold_rows
 from analysis.stats.verdicts import verdicts
 from analysis.store.results import Results
+from search_spaces.settings.sweep import CONDITION
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _Row = Mapping[str, Any]
 
 
 def export_tables(results: Results, folder: Path) -> list[Path]:
-    source, keys = sweep_columns(results), results.manifest.sweep.setting_keys()
+    source, keys = sweep_columns(results), _keys(results)
     runs = zip(all_runs(results), run_summary(results).to_pylist(), strict=True)
     cells = zip(conditions(results), condition_summary(results).to_pylist(), strict=True)
     curves = curve_table(results).to_batches(max_chunksize=4096)
@@ -33,6 +34,10 @@ def export_tables(results: Results, folder: Path) -> list[Path]:
     }
     folder.mkdir(parents=True, exist_ok=True)
     return [folder / name for name, rows in tables.items() if _write_csv(folder / name, rows)]
+
+
+def _keys(results: Results) -> list[str]:
+    return [CONDITION, *results.manifest.sweep.setting_keys()]
 
 
 def _shared_settings(runs: Sequence[ScoredRun], keys: Sequence[str]) -> dict[str, Any]:
@@ -54,7 +59,7 @@ def _comparisons(results: Results) -> list[dict[str, Any]]:
 
 def _thresholds(results: Results) -> Iterator[dict[str, Any]]:
     """With the settings that the runs behind each one share."""
-    keys = results.manifest.sweep.setting_keys()
+    keys = _keys(results)
     for row in threshold_rows(results):
         given = {key: row[key] for key in keys if key in row}.items()
         runs = [run for run in all_runs(results) if given <= run.row.items()]

@@ -17,6 +17,7 @@ from analysis.stats.scored_runs import ScoredRun, conditions
 from analysis.stats.summaries import score_column, sweep_columns
 from analysis.stats.wording import condition_name
 from analysis.store.results import Results
+from search_spaces.settings.sweep import CONDITION
 
 # One name for every export, since TensorBoard would draw a second file's points again.
 _FILE = "events.out.tfevents.0.icl-sweep"
@@ -31,12 +32,19 @@ def export_tensorboard(results: Results, folder: Path) -> None:
             earlier.parent.rmdir()
             earlier.parent.parent.rmdir()
     folder.mkdir(parents=True, exist_ok=True)
+    taken: set[str] = set()
     for cell in conditions(results):
         name = re.sub(r"[^\w.+-]+", "_", condition_name(sweep.task, cell.settings))
+        # Names that differ only in their punctuation or their case would share a folder.
+        name = name.strip("._").encode()[:120].decode(errors="ignore") or "condition"
+        while name.lower() in taken:
+            name += "_"
+        taken.add(name.lower())
         for run in cell.all_runs:
-            path = folder / name.strip("._")[:120] / f"seed{run.row['seed']}_{run.row['run_id']}"
+            path = folder / name / f"seed{run.row['seed']}_{run.row['run_id']}"
             path.mkdir(parents=True, exist_ok=True)
             keys = ["run_id", "status", "draw", "confirms", "steps", *sweep.setting_keys()]
+            keys += [CONDITION] * bool(sweep.conditions)
             settings = sweep_columns(results) | {key: run.row[key] for key in keys}
             with contextlib.closing(RecordWriter(str(path.absolute() / _FILE))) as writer:
                 for event in _events(run, settings):

@@ -10,7 +10,7 @@ from analysis.stats.wording import condition_name
 from analysis.store.layout import cell_of, column_value
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.run import is_custom, is_model_option
-from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.sweep import CONDITION, Sweep
 from search_spaces.settings.task_description import TaskDescription
 
 _Settings = dict[str, Any]
@@ -29,10 +29,10 @@ def pairs(claim: Claim, sweep: Sweep, cells: Sequence[Condition]) -> list[Pair]:
 def paired_settings(claim: Claim, sweep: Sweep) -> list[tuple[_Settings, _Settings]]:
     """Each cell that the claim is about, with each cell that it is set against."""
     changes = claim.against.where if claim.against else {}
-    choices = {key: in_order(sweep.grid[key]) for key in sweep.varied_keys} | claim.of.where
+    choices = {key: in_order(values) for key, values in sweep.axes.items()} | claim.of.where
     found = []
     for cell, change in itertools.product(_product(choices), _product(changes)):
-        if (pair := (_as_stored(cell), _as_stored(cell | change))) not in found:
+        if (pair := (_as_stored(sweep, cell), _as_stored(sweep, cell | change))) not in found:
             found.append(pair)
     # A key that only the second side names leaves the first to range over its other values.
     return [(a, b) for a, b in found if a != b or not _has_one_score(claim)] or found[:1]
@@ -51,9 +51,11 @@ def _product(choices: Mapping[str, Sequence[Any]]) -> list[_Settings]:
     return [dict(zip(choices, values, strict=True)) for values in itertools.product(*stored)]
 
 
-def _as_stored(settings: Mapping[str, Any]) -> _Settings:
+def _as_stored(sweep: Sweep, settings: Mapping[str, Any]) -> _Settings:
     """A built-in architecture takes no options, so its runs stand for every value of them."""
-    built_in = "model.arch" in settings and not is_custom(settings["model.arch"])
+    known = sweep.fixed | sweep.conditions.get(settings.get(CONDITION, ""), {}) | dict(settings)
+    has_arch = "model.arch" in settings or "model.arch" in sweep.condition_keys
+    built_in = has_arch and not is_custom(known["model.arch"])
     return {
         key: None if built_in and is_model_option(key) else value for key, value in settings.items()
     }

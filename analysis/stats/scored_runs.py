@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from analysis.stats.levels import Levels, levels_by_run
-from analysis.store.layout import cell_of, cell_values, column_value, first_step
+from analysis.store.layout import cell_of, cell_values, column_value, first_step, with_condition
 from analysis.store.results import Results
 from analysis.store.status import Status, is_cut_short
 from search_spaces.search.plan import cell_key
@@ -127,7 +127,7 @@ def conditions(results: Results) -> list[Condition]:
     """The grid cells that have runs: numbers in rising order, and words in the grid's."""
     sweep = results.manifest.sweep
     keys = sweep.varied_keys
-    axes = ([column_value(key, each) for each in in_order(sweep.grid[key])] for key in keys)
+    axes = ([column_value(key, each) for each in in_order(sweep.axes[key])] for key in keys)
     runs: dict[tuple[Any, ...], list[ScoredRun]] = {cell: [] for cell in itertools.product(*axes)}
     confirming: dict[tuple[Any, ...], list[ScoredRun]] = defaultdict(list)
     devices: dict[str, set[str | None]] = defaultdict(set)
@@ -170,7 +170,7 @@ def _proposals(results: Results) -> dict[tuple[Any, ...], dict[int, _Draws]]:
     sweep, stored = results.manifest.sweep, results.manifest.proposals
     found: dict[tuple[Any, ...], dict[int, _Draws]] = defaultdict(dict)
     for cell in sweep.cells() if stored else ():
-        settings = cell_of(sweep, RunSettings.from_dotted(cell).dotted())
+        settings = cell_of(sweep, with_condition(sweep, RunSettings.from_dotted(cell).dotted()))
         values = tuple(column_value(key, value) for key, value in settings.items())
         seeds = range(cell["seed"], cell["seed"] + sweep.seeds)
         found[values] |= dict.fromkeys(seeds, stored.get(cell_key(cell), ()))

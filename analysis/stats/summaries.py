@@ -14,7 +14,7 @@ from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, condition
 from analysis.store.results import Results
 from analysis.store.status import has_ended
 from search_spaces.errors import InputError
-from search_spaces.settings.sweep import as_typed
+from search_spaces.settings.sweep import CONDITION, as_typed
 from search_spaces.settings.task_description import Score, TaskDescription
 
 _RUN_COLUMNS = {
@@ -33,7 +33,7 @@ _CONDITION_COLUMNS = {
     **dict.fromkeys(["picked_on", "picked_runs", "best_iwl_runs", "notes"], pa.string()),
 }
 
-_OF_THE_RUN = ("run_id", "draw", "confirms", "status")
+_OF_THE_RUN = ("run_id", CONDITION, "draw", "confirms", "status")
 
 
 def run_summary(

@@ -20,7 +20,7 @@ from search_spaces.errors import InputError
 from search_spaces.printing import one_line
 from search_spaces.search.boundary import INTERVAL, Crossing, Tally
 from search_spaces.search.draws import Axis
-from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.sweep import CONDITION, Sweep
 
 _COLUMNS = {
     "key": pa.string(),
@@ -243,7 +243,7 @@ def spaced_by_ratios(values: Sequence[float]) -> bool:
 def _numbers(runs: Sequence[ScoredRun], key: str) -> set[float]:
     """A setting that mixes words and numbers is stored as text."""
     found = set()
-    for value in (run.row[key] for run in runs):
+    for value in (run.row[key] for run in runs if key != CONDITION):
         with contextlib.suppress(TypeError, ValueError):
             if not isinstance(value, bool) and math.isfinite(float(value)):
                 found.add(float(value))

@@ -8,7 +8,7 @@ from typing import Any
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest
 from search_spaces.settings.run import is_option
-from search_spaces.settings.sweep import as_typed
+from search_spaces.settings.sweep import CONDITION, as_typed
 from search_spaces.settings.task_description import Score, TaskDescription
 
 _ARCHITECTURES = {
@@ -31,14 +31,17 @@ def setting_name(task: TaskDescription, key: str) -> str:
 
 
 def value_name(key: str, value: Any) -> str:
+    if key == CONDITION and value is None:  # of a sweep that is set beside one with conditions
+        return "no condition"
     return _ARCHITECTURES.get(value, str(value)) if key == "model.arch" else as_typed(value)
 
 
 def condition_name(task: TaskDescription, settings: Mapping[str, Any]) -> str:
     parts = [
-        ("" if key == "model.arch" else f"{setting_name(task, key)} ") + value_name(key, value)
+        ("" if key in (CONDITION, "model.arch") else f"{setting_name(task, key)} ")
+        + value_name(key, value)
         for key, value in settings.items()
-        if value is not None or not is_option(key)
+        if value is not None or not (is_option(key) or key == CONDITION)
     ]
     return ", ".join(parts) or "All runs"
 

@@ -5,8 +5,23 @@ from typing import Any
 
 import pyarrow as pa
 
-from search_spaces.settings.run import RUN_DEFAULTS, STORED_TYPES, is_option
-from search_spaces.settings.sweep import Sweep, as_typed
+from search_spaces.settings.run import (
+    RUN_DEFAULTS,
+    STORED_TYPES,
+    TASK_OPTIONS,
+    is_custom,
+    is_model_option,
+    is_option,
+    is_read,
+)
+from search_spaces.settings.sweep import (
+    AUGMENT,
+    CLASSES,
+    CONDITION,
+    Sweep,
+    as_typed,
+    default_classes,
+)
 
 FORMAT_VERSION = 3
 
@@ -38,13 +53,38 @@ def first_step(run: RunRow) -> int:
 
 
 def cell_of(sweep: Sweep, run: RunRow) -> dict[str, Any]:
-    """The grid cell that it belongs to."""
+    """The cell that it belongs to."""
     return {key: run.get(key) for key in sweep.varied_keys}
 
 
 def cell_values(sweep: Sweep, run: RunRow) -> tuple[Any, ...]:
     """Its cell, as a key to group runs by."""
     return tuple(cell_of(sweep, run).values())
+
+
+def condition_of(sweep: Sweep, run: RunRow) -> str | None:
+    """A name is no part of a run, so its settings decide. Where several fit, it is the first's."""
+    own_model = is_custom(run["model.arch"])
+    keys = [
+        k for k in sweep.condition_keys if is_read(k, run) and (own_model or not is_model_option(k))
+    ]
+
+    def fits(settings: Mapping[str, Any], key: str) -> bool:
+        value = settings.get(key, sweep.fixed.get(key))
+        if key == CLASSES and value is None:
+            value = default_classes(run[AUGMENT])
+        held = run.get(key)
+        if held is None and key.startswith(TASK_OPTIONS):  # the task has gained it since
+            held = sweep.task.options.get(key.removeprefix(TASK_OPTIONS))
+        return column_value(key, value) == column_value(key, held)
+
+    named = sweep.conditions.items()
+    return next((name for name, each in named if all(fits(each, key) for key in keys)), None)
+
+
+def with_condition(sweep: Sweep, run: RunRow) -> dict[str, Any]:
+    """The manifest owns the names, and runs.parquet has a copy."""
+    return {**run, CONDITION: condition_of(sweep, run)}
 
 
 # A probe's mean at each position of its sequences, where a task scores them all. Else null.
@@ -169,6 +209,7 @@ RUNS_SCHEMA = pa.schema(
         "confirms": pa.bool_(),  # whether it repeats a picked draw on a fresh seed
         # Whether an own module names attention heads. Null unless training is to score heads.
         "own_heads": pa.bool_(),
+        CONDITION: pa.string(),  # null unless the sweep has conditions
     }
     | {key: _ARROW_TYPES[stored] for key, stored in STORED_TYPES.items()}
 )

@@ -88,6 +88,7 @@ class _Sweep(_Stored):
     schedule: _Schedule
     seeds: int
     fixed: Json
+    conditions: dict[str, Json] = {}
     grid: dict[str, list[Any]]
     search: _Search | None
     start: _Start | None = None

@@ -45,7 +45,8 @@ def load(out: str | os.PathLike[str]) -> Results:
 
 def read_results(store: Store, manifest: Manifest, runs: pa.Table) -> Results:
     """Of these runs, whatever the store has lost."""
-    rows, schedule = runs.to_pylist(), manifest.sweep.schedule
+    rows = [layout.with_condition(manifest.sweep, row) for row in runs.to_pylist()]
+    schedule = manifest.sweep.schedule
     ids, is_live = {row["run_id"] for row in rows}, live_holder(store) is not None
     metrics = read_all(store, layout.METRICS, ids)
     heads = read_all(store, layout.HEADS, ids)

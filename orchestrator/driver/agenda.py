@@ -38,7 +38,7 @@ class Agenda:
 
     def __init__(self, plan: Plan, store: Store) -> None:
         self.plan, self.store, self.sweep, self.manifest = plan, store, plan.sweep, plan.manifest
-        self.ledger = Ledger(store, plan.sweep, held_runs(store, plan.stored))
+        self.ledger = Ledger(store, plan.sweep, plan.manifest.sweep, held_runs(store, plan.stored))
         self.runs: list[Run] = []
         self.costs: dict[str, float] = {}  # of a step of each run
         self.undrawn = 0  # the runs that an adaptive search has yet to add, at most

@@ -10,7 +10,15 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from analysis.store.files import Store, concurrently
-from analysis.store.layout import CHECKPOINTS, METRICS, RUNS, RunRow, first_step, runs_table
+from analysis.store.layout import (
+    CHECKPOINTS,
+    METRICS,
+    RUNS,
+    RunRow,
+    first_step,
+    runs_table,
+    with_condition,
+)
 from analysis.store.lock import Writer
 from analysis.store.manifest import Manifest
 from analysis.store.missing import checkpoints_of, lost_checkpoints
@@ -85,7 +93,9 @@ def prune_as_before(rows: Mapping[str, RunRow]) -> dict[str, PruningThresholds]:
 class Ledger:
     """Rows are replaced and never changed, so one that was handed out stays as it was."""
 
-    def __init__(self, store: Store, sweep: Sweep, held: Iterable[RunRow]) -> None:
+    def __init__(self, store: Store, sweep: Sweep, whole: Sweep, held: Iterable[RunRow]) -> None:
+        """`sweep` is as asked for, and `whole` covers the store."""
+        self._whole, held = whole, [with_condition(whole, row) for row in held]
         self._store, self._schedule, self._icl_score = store, sweep.schedule, sweep.task.icl
         self._rows: dict[str, RunRow] = {row["run_id"]: MappingProxyType(row) for row in held}
         self._icl: dict[str, float | None] = {}
@@ -125,6 +135,7 @@ class Ledger:
             if run.run_id in reopened:  # asking for fewer steps than it has had deletes nothing
                 steps = max(steps, row["steps"])
             self._set(run.run_id, **run.settings.dotted())  # the task may have gained an option
+            self._set(run.run_id, **with_condition(self._whole, self._rows[run.run_id]))
             if is_extended := needs_more_steps(row, steps):
                 self._extended.add(run.run_id)
             if is_extended or not has_ended(row):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from analysis.store.files import Store
-from analysis.store.layout import MANIFEST, RunRow
+from analysis.store.layout import MANIFEST, RunRow, cell_values, with_condition
 from analysis.store.manifest import Manifest
 from analysis.store.status import has_ended
 from orchestrator.driver.ledger import held_runs, prune_as_before
@@ -18,7 +18,7 @@ from search_spaces.files.writing import as_file
 from search_spaces.search.adaptive import PruningThresholds
 from search_spaces.search.plan import Run, plan_runs
 from search_spaces.settings.run import is_run_setting
-from search_spaces.settings.sweep import GRID, Sweep
+from search_spaces.settings.sweep import CONDITION, CONDITIONS, GRID, Sweep
 from search_spaces.user_code.finding import find_edits, with_edits
 from search_spaces.user_code.importing import UserCode, checked_name, importable_now, is_whole
 
@@ -79,7 +79,7 @@ class Original:
     def select(self, sweep: Sweep, planned: list[Run], fingerprint: str) -> Selection | None:
         """None if more was asked for, or an adaptive search has yet to find its runs."""
         manifest, old = self.manifest, self.manifest.sweep
-        widens = {"seeds", "search.draws"} & self.changed or any(
+        widens = {"seeds", "search.draws", CONDITIONS} & self.changed or any(
             key.startswith(GRID) for key in self.changed
         )
         covered = plan_runs(old, manifest.draws, manifest.data_fingerprint, manifest.proposals)
@@ -89,11 +89,11 @@ class Original:
             or not self._search_is_over(sweep, planned, covered, fingerprint)
         ):
             return None
-        held = {self._position(self.manifest.run_of(row)): row for row in self.rows}
-        gaps = set(map(self._position, covered)) - held.keys()
-        runs = [run for run in planned if self._position(run) not in gaps]
+        held = {self._position(old, manifest.run_of(row)): row for row in self.rows}
+        gaps = {self._position(old, run) for run in covered} - held.keys()
+        runs = [run for run in planned if self._position(sweep, run) not in gaps]
         others = any(
-            is_run_setting(key) or key.startswith(("start.", "search."))
+            is_run_setting(key) or key == CONDITION or key.startswith(("start.", "search."))
             for key in self.changed - {"search.confirm"}
         )
         if fingerprint == manifest.data_fingerprint and not others:
@@ -101,7 +101,8 @@ class Original:
             runs = list(map(manifest.run_of, self.rows))
         if not runs:
             raise InputError(f"--from {self.store.location}: holds no run with these settings.")
-        rows = {run.run_id: held[place] for run in runs if (place := self._position(run)) in held}
+        places = {run.run_id: self._position(sweep, run) for run in runs}
+        rows = {run_id: held[place] for run_id, place in places.items() if place in held}
         return Selection(
             runs,
             {} if "steps" in self.changed else {key: row["steps"] for key, row in rows.items()},
@@ -119,10 +120,9 @@ class Original:
         drawn = not self.manifest.runs_to_come(self.manifest.sweep)
         return same_runs and drawn and self.draws_alike(sweep) and all(map(has_ended, self.rows))
 
-    def _position(self, run: Run) -> Hashable:
-        """Where a run stands in the sweep, whatever `--set` and `--data` make of it."""
-        settings = run.settings.dotted()
-        cell = tuple(settings.get(key) for key in self.manifest.sweep.varied_keys)
+    def _position(self, sweep: Sweep, run: Run) -> Hashable:
+        """Where a run of `sweep` stands in the store, whatever `--set` and `--data` make of it."""
+        cell = cell_values(self.manifest.sweep, with_condition(sweep, run.settings.dotted()))
         return cell, run.draw, run.settings.seed
 
 

@@ -203,7 +203,7 @@ class _ParentFinder:
         varied = {key for _, theirs in alike for key in _differences(theirs, alike[0][1])}
         # A grid that grew unevenly may have this seed in some other condition alone.
         models = [theirs for _, theirs in self._candidates if _model(theirs) == _model(ours)]
-        in_grid = self._manifest.sweep.varied_keys
+        in_grid = [*self._manifest.sweep.varied_keys, *self._manifest.sweep.condition_keys]
         varied |= {
             key for each in models for key in _differences(each, models[0]) if key in in_grid
         }

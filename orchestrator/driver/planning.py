@@ -179,7 +179,8 @@ def _refuse_changes(store: Store, changes: list[str]) -> None:
         listed = "".join(f"\n  {change}" for change in changes)
         raise InputError(
             f"{store.describe(MANIFEST)}: the stored sweep has other settings:{listed}\n"
-            "Only steps, seeds, draws and grid values may change. Give a new folder with --out."
+            "Only steps, seeds, draws, grid values and the list of conditions may change. "
+            "Give a new folder with --out."
         )
 
 

@@ -220,7 +220,7 @@ class RunProbes:
         settings = self._run.dotted() | changes
         unsized = {key: value for key, value in settings.items() if key != _CLASSES}
         about = {"source": source, "file": "data", "fixed": unsized, "grid": {}, "search": None}
-        sweep = self.sweep.model_copy(update=about)
+        sweep = self.sweep.under(None).model_copy(update=about)
         if _CLASSES not in changes:  # as many as in training, if the data holds them
             held = opened.complete(sweep).fixed.get(_CLASSES, math.inf)
             settings[_CLASSES] = min(settings[_CLASSES], held)

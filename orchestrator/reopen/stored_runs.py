@@ -7,7 +7,13 @@ from typing import Any
 import jax
 
 from analysis.store.files import Store
-from analysis.store.layout import RunRow, checkpoint_file, column_value, metrics_file
+from analysis.store.layout import (
+    RunRow,
+    checkpoint_file,
+    column_value,
+    metrics_file,
+    with_condition,
+)
 from analysis.store.manifest import Manifest
 from analysis.store.missing import checkpoints_of, lost_checkpoint_error, lost_checkpoints
 from analysis.store.status import Status, final_step
@@ -18,7 +24,7 @@ from search_spaces.errors import InputError, suggest
 from search_spaces.files.keys import check_value
 from search_spaces.files.precedence import resolve_source
 from search_spaces.settings.run import RunSettings, is_run_setting
-from search_spaces.settings.sweep import as_typed
+from search_spaces.settings.sweep import CONDITION, as_typed
 from search_spaces.settings.task_description import ProbeDescription
 from search_spaces.user_code.importing import UserCode
 from trainers import checkpoint
@@ -46,6 +52,7 @@ def load_model(
     """
     store = Store.at(out)
     manifest, rows = store.require_manifest(), store.read_runs().to_pylist()
+    rows = [with_condition(manifest.sweep, row) for row in rows]
     try:
         row = _choose_run(rows, run_id)
     except InputError as error:
@@ -81,7 +88,7 @@ def _what_differs(row: RunRow, rows: Sequence[RunRow]) -> str:
 
 
 def _keys(rows: Sequence[RunRow]) -> list[str]:
-    return [*filter(is_run_setting, rows[0] if rows else ()), _DRAW]
+    return [CONDITION, *filter(is_run_setting, rows[0] if rows else ()), _DRAW]
 
 
 def _with_settings(rows: Sequence[RunRow], wanted: Mapping[str, Any]) -> list[RunRow]:
@@ -89,7 +96,9 @@ def _with_settings(rows: Sequence[RunRow], wanted: Mapping[str, Any]) -> list[Ru
     for key, given in wanted.items():
         if key not in _keys(rows):
             raise InputError(f"its runs have no setting {key}. {suggest(str(key), _keys(rows))}")
-        value = given if key == _DRAW else column_value(key, check_value(key, given))
+        value = str(given) if key == CONDITION else given
+        if is_run_setting(key):
+            value = column_value(key, check_value(key, given))
         found = [row for row in found if row[key] == value]
     return found
 

@@ -147,7 +147,7 @@ def print_plan(agenda: Agenda, warnings: Sequence[str], console: Console) -> Non
     sweep, to_train = plan.sweep, list(filter(awaits_training, agenda.rows))
     schedule = sweep.schedule
     steps_left = sum(row["steps"] - row["last_step"] for row in to_train)
-    swept = [*sweep.grid, *(sweep.search.space if sweep.search else ())]
+    swept = [*sweep.condition_keys, *sweep.grid, *(sweep.search.space if sweep.search else ())]
     fixed = [
         f"{key}={','.join(map(as_typed, sweep.values_of(key)))}"
         for key in sweep.setting_keys()
@@ -172,6 +172,10 @@ def print_plan(agenda: Agenda, warnings: Sequence[str], console: Console) -> Non
     if agenda.to_confirm:
         say("Then", confirmation_plan(sweep, agenda.to_confirm))
     say("Settings", " ".join(fixed))
+    for name in sweep.conditions:
+        values = {key: sweep.under(name).values_of(key) for key in sweep.condition_keys}
+        own = " ".join(f"{key}={','.join(map(as_typed, each))}" for key, each in values.items())
+        say("Condition", f"{name}: {own}".removesuffix(": "))
     for warning in warnings:
         say("Warning", warning)
 

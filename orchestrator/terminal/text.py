@@ -16,7 +16,7 @@ from analysis.store.status import Status, has_ended
 from orchestrator.worker.job import Assignment
 from search_spaces.printing import printable
 from search_spaces.settings.run import is_option
-from search_spaces.settings.sweep import Sweep, as_typed
+from search_spaces.settings.sweep import CONDITION, Sweep, as_typed
 
 
 class _Console(Console):
@@ -54,7 +54,9 @@ def cell_label(sweep: Sweep, row: RunRow) -> str:
     unused = [key for key in swept if is_option(key) and row.get(key) is None]
     others = [key for key in swept if key not in ("model.arch", *unused)]
     words = [f"{key.rpartition('.')[2]} {as_typed(row.get(key))}" for key in others]
-    return ", ".join([row["model.arch"], *words])
+    names = [row[CONDITION]] if row.get(CONDITION) else []
+    names += [row["model.arch"]] if "model.arch" in swept or not names else []
+    return ", ".join([*names, *words])
 
 
 def run_label(sweep: Sweep, row: RunRow) -> str:

@@ -6,9 +6,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from search_spaces.errors import InputError, errors_from, suggest
-from search_spaces.files.keys import check_value, reason_of
+from search_spaces.files.keys import check_value, read_names, reason_of
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.run import RUN_DEFAULTS, is_run_setting
+from search_spaces.settings.sweep import CONDITION, Sweep
 from search_spaces.settings.task_description import TaskDescription
 
 RELATIONS = ("above", "below", "near")
@@ -31,19 +32,24 @@ def read_claims(written: object, task: TaskDescription, staged: bool = False) ->
     return claims
 
 
-def check_conditions(
-    claims: list[Claim], written: Mapping[str, Collection[Any]], searched: Collection[str]
-) -> None:
-    """Refuse a condition that no run of the file could meet, at any scale."""
-    for number, claim in enumerate(claims, start=1):
+def check_sides(sweep: Sweep, written: Mapping[str, Collection[Any]]) -> None:
+    """Refuse a side that no run of the file could be on, at any scale."""
+    searched = sweep.search.space if sweep.search else {}
+    for number, claim in enumerate(sweep.claims, start=1):
         for side in claim.sides:
             for key, values in side.where.items():
                 place = f"claims, item {number}: {key}"
                 if key in searched:
                     raise InputError(f"{place}: is drawn by the search. Move it to the grid.")
-                for value in values:
-                    if value not in written.get(key, ()):
-                        raise InputError(f"{place}: no run has {value}. Add it to the grid.")
+                if key in sweep.condition_keys:
+                    raise InputError(
+                        f"{place}: is set by a condition. Name that, as {{{CONDITION}: NAME}}."
+                    )
+                for value in (each for each in values if each not in written.get(key, ())):
+                    fix = "Add it to the grid."
+                    if key == CONDITION:
+                        fix = suggest(value, written[key]) if written[key] else "Add `conditions`."
+                    raise InputError(f"{place}: no run has {value}. {fix}")
 
 
 def _read_claim(fields: object, task: TaskDescription, staged: bool) -> Claim:
@@ -51,7 +57,7 @@ def _read_claim(fields: object, task: TaskDescription, staged: bool) -> Claim:
         raise InputError(f"should hold the keys {', '.join(_CLAIM_KEYS)}.")
     for key in fields:
         if key not in _CLAIM_KEYS:
-            inner = key in _SCORE_KEYS or is_run_setting(key)
+            inner = key in (*_SCORE_KEYS, CONDITION) or is_run_setting(key)
             fix = "Put it inside `of`." if inner else suggest(str(key), _CLAIM_KEYS)
             raise InputError(f"{key}: unknown key. {fix}")
     if not fields.get("says"):
@@ -93,7 +99,7 @@ def _read_claim(fields: object, task: TaskDescription, staged: bool) -> Claim:
 
 
 def _split(name: str, written: object) -> tuple[dict[str, str], dict[str, list[Any]]]:
-    """The keys that choose a score, and those that choose conditions."""
+    """The keys that choose a score, and those that choose cells."""
     if not isinstance(written, dict):
         chance = "" if name == "of" else "chance, or "
         raise InputError(f"{name}: should be {chance}pairs such as {{model.arch: lstm}}.")
@@ -103,8 +109,11 @@ def _split(name: str, written: object) -> tuple[dict[str, str], dict[str, list[A
             score[key] = str(value).lower()
         elif key == "seed":
             raise InputError(f"{name}: seed: a claim is about all seeds. Leave it out.")
+        elif key == CONDITION:
+            with errors_from(name):
+                where[key] = read_names(value)
         elif not is_run_setting(key):
-            known = [*_SCORE_KEYS, *RUN_DEFAULTS]
+            known = [*_SCORE_KEYS, CONDITION, *RUN_DEFAULTS]
             raise InputError(f"{name}: {key}: unknown key. {suggest(str(key), known)}")
         elif value == []:
             raise InputError(f"{name}: {key}: the list is empty. Give at least one value.")

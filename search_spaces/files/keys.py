@@ -27,7 +27,17 @@ from search_spaces.settings.run import (
 )
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.start import Start
-from search_spaces.settings.sweep import GRID, SPACE, Range, Search, Sweep, as_typed
+from search_spaces.settings.sweep import (
+    CONDITION,
+    CONDITIONS,
+    GRID,
+    SPACE,
+    Conditions,
+    Range,
+    Search,
+    Sweep,
+    as_typed,
+)
 from search_spaces.settings.task_description import COMMONEST, RAREST, TaskDescription
 
 SEARCH_TYPES = {
@@ -42,6 +52,7 @@ START_TYPES = {
 EVAL_LABELS, _ZIPF = "eval_labels", "data.zipf"
 DATA_KEYS = ("data.", "eval_ways", "eval_shots", EVAL_LABELS)
 _TYPE_WORDS = {float: "a number", str: "a word", bool: "true or false"}
+_LONGEST_NAME = 60  # of a condition, which has to fit a legend
 
 
 def _number_as_text(value: object) -> object:
@@ -74,13 +85,92 @@ Layer = dict[str, Entry]
 
 def read_layer(mapping: Mapping[Any, Any], origin: str) -> Layer:
     """Flatten and check `mapping`, whose keys may be nested, dotted or both."""
-    layer: Layer = {}
     with errors_from(origin):
-        for key, value in _leaves(mapping):
-            if key in layer:
-                raise InputError(f"{key} is given twice. Keep one.")
-            layer[key] = Entry(_check_entry(key, value), origin)
+        values = _flattened(mapping)
+        named = {
+            key: values.pop(key) for key in list(values) if key.partition(".")[0] == CONDITIONS
+        }
+        layer = {key: Entry(_check_entry(key, value), origin) for key, value in values.items()}
+        if conditions := _read_conditions(named):
+            layer[CONDITIONS] = Entry(conditions, origin)
     return layer
+
+
+def read_names(written: object) -> list[str]:
+    """The value of `condition`: one name, or a list of them."""
+    names = written if isinstance(written, list) else [written]
+    if not names:
+        raise InputError(f"{CONDITION}: the list is empty. Give at least one name.")
+    with errors_from(CONDITION):
+        return list(dict.fromkeys(map(_read_name, names)))
+
+
+def _read_name(written: object) -> str:
+    if isinstance(written, dict | list):
+        raise InputError(f"{as_typed(written)[:60]} is not a name. Put a name in quotes.")
+    name = as_typed(written).strip()
+    if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
+        raise InputError(
+            f"{name[:60]!r} should be a name of 1 to {_LONGEST_NAME} letters, on one line."
+        )
+    return name
+
+
+def _read_conditions(written: Mapping[str, Any]) -> Conditions:
+    found = Conditions()
+    for key, value in written.items():
+        blocks = _by_name(key.removeprefix(CONDITIONS), value)
+        with errors_from(CONDITIONS):
+            names = list(map(_read_name, blocks))
+        for name, block in zip(names, blocks.values(), strict=True):
+            if names.count(name) > 1:
+                raise InputError(f"{CONDITIONS}.{name} is given twice. Keep one.")
+            with errors_from(f"{CONDITIONS}.{name}"):
+                found[name] = _read_condition(block, found.get(name, {}))
+    return found
+
+
+def _by_name(dotted: str, value: object) -> Mapping[Any, Any]:
+    """`dotted` follows `conditions` in the key. A name may hold dots, so a setting ends it."""
+    if not dotted:
+        if not isinstance(value, dict | None):
+            raise InputError(
+                f"{CONDITIONS}: should hold names with their settings, as in "
+                f"{{deep: {{model.depth: 4}}}}. Choose among them with {CONDITION}=NAME."
+            )
+        return value or {}
+    words = dotted[1:].split(".")
+    splits = [(".".join(words[:cut]), ".".join(words[cut:])) for cut in range(1, len(words))]
+    known = [(name, key) for name, key in splits if key in {*_TYPES, *_SECTIONS} or is_option(key)]
+    for name, key in known or ([] if isinstance(value, dict | None) else splits):
+        return {name: {key: value}}
+    return {dotted[1:]: value}
+
+
+def _read_condition(block: object, so_far: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(block, dict | None):
+        raise InputError(f"should hold `key: value` pairs, not {as_typed(block)[:60]}.")
+    settings = dict(so_far)
+    for key, value in _flattened(block or {}).items():
+        if key in settings:
+            raise InputError(f"{key} is given twice. Keep one.")
+        if key.startswith((GRID, "search.")):
+            raise InputError(f"{key}: all conditions share the grid and the search. Move it out.")
+        if _sweepable(key, "") == "seed":
+            raise InputError("seed: all conditions have the same seeds. Set `seeds` instead.")
+        if isinstance(value, list) and key != INTERVENTIONS:
+            raise InputError(f"{key}: a condition gives it one value. Put a list in the grid.")
+        settings[key] = check_value(key, value)
+    return settings
+
+
+def _flattened(mapping: Mapping[Any, Any]) -> dict[str, Any]:
+    values = {}
+    for key, value in _leaves(mapping):
+        if key in values:
+            raise InputError(f"{key} is given twice. Keep one.")
+        values[key] = value
+    return values
 
 
 def check_value(key: str, value: object) -> Any:
@@ -124,12 +214,14 @@ def _check_entry(key: str, value: object) -> Any:
         return _check_grid_values(_sweepable(key, GRID), value)
     if key.startswith(SPACE):
         return _check_range(_sweepable(key, SPACE), value)
+    if key == CONDITION:
+        return read_names(value)
     if key == "claims":
         return value  # read once the task is known
     if key == "description" and not value:
         return ""
     if key not in _TYPES and not is_option(key):
-        known = [*_TYPES, *_SECTIONS, "claims", "scales", "sources"]
+        known = [*_TYPES, *_SECTIONS, CONDITION, CONDITIONS, "claims", "scales", "sources"]
         raise InputError(f"{key}: unknown key. {suggest(key, known)}")
     return check_value(key, value)
 

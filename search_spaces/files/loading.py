@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.errors import InputError, suggest
+from search_spaces.files.conditions import merged
 from search_spaces.files.keys import (
     EVAL_LABELS,
     Entry,
@@ -125,7 +126,7 @@ def _with_data(overrides: Layer, data: str | None) -> Layer:
 
 
 def _read_assignments(sets: Sequence[str]) -> Layer:
-    return {key: entry for each in sets for key, entry in _read_assignment(each).items()}
+    return merged([_read_assignment(each) for each in sets])
 
 
 def _read_assignment(assignment: str) -> Layer:
@@ -134,7 +135,7 @@ def _read_assignment(assignment: str) -> Layer:
         raise InputError(f"--set {assignment}: write KEY=VALUE, such as --set model.depth=2.")
     if key == "claims":
         raise InputError("--set claims: claims are stated in the sweep file. Edit a copy of it.")
-    value = parse_yaml(text, f"--set {key}")
+    value = parse_yaml(text, f"--set {key}", key)
     if is_run_setting(key) and isinstance(value, list) and key != INTERVENTIONS:
         key = GRID + key
     return read_layer({key: value}, "--set")

@@ -8,7 +8,8 @@ from typing import Any
 
 from search_spaces.addresses import refuse_keys
 from search_spaces.errors import InputError, errors_from, suggest
-from search_spaces.files.claims import check_conditions, read_claims
+from search_spaces.files.claims import check_sides, read_claims
+from search_spaces.files.conditions import as_layers, chosen_conditions, merged, names_in
 from search_spaces.files.keys import (
     EVAL_LABELS,
     SEARCH_TYPES,
@@ -22,6 +23,7 @@ from search_spaces.files.keys import (
 )
 from search_spaces.search.plan import check_cells
 from search_spaces.settings.claims import Claim
+from search_spaces.settings.conditions import check_conditions
 from search_spaces.settings.constraints import check_sweep
 from search_spaces.settings.run import (
     ARRAYS,
@@ -38,6 +40,7 @@ from search_spaces.settings.run import (
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.start import Start
 from search_spaces.settings.sweep import (
+    CONDITION,
     FIXED_DEFAULTS,
     GRID,
     SAMPLERS,
@@ -97,7 +100,7 @@ class Draft:
         ]
 
         # The task and the source decide which blocks apply, so no such block may set them.
-        plain = _merged([*(level.get("", {}) for level in levels), overrides])
+        plain = merged([*(level.get("", {}) for level in levels), overrides])
         self._task_name = plain[TASK].value if TASK in plain else RUN_DEFAULTS[TASK]
         self._task = task = self._describe_task()
         fit_presets(self._task_name, task, self._presets)
@@ -109,20 +112,23 @@ class Draft:
 
         kinds = ("", source_kind(self._source))
         self._applied = [*(level.get(kind, {}) for level in levels for kind in kinds), overrides]
-        self._merged = _merged([{"name": Entry(path.stem, origin)}, *self._applied])
+        self._merged = merged([{"name": Entry(path.stem, origin)}, *self._applied])
         self.name: str = self._merged["name"].value
         self.start = _start(self._merged, Path() if _START in overrides else path.parent)
 
     def resolve(self, inherited_labels: str | None = None) -> Sweep:
         """Checked. `inherited_labels` is the `eval_labels` of a store that it is to carry on or
         start from, which holds unless the sweep names its own."""
-        labels = labels_for_icl(self._task, self._applied, inherited_labels)
+        applied = [*self._applied, *as_layers(self._applied)]
+        labels = labels_for_icl(self._task, applied, inherited_labels)
         task = self._task.under_labels(labels)
-        check_against_task(self._task_name, task, self._written)
+        check_against_task(self._task_name, task, [*self._written, *as_layers(self._written)])
         claims = self._read_claims(task)
         values = {key: entry.value for key, entry in self._merged.items()}
         values[EVAL_LABELS] = labels
-        given = {key: values[key] for key in self._overrides}
+        given = {key: entry.value for key, entry in self._overrides.items()}
+        if len(given.get(CONDITION, ())) == 1:
+            [given[CONDITION]] = given[CONDITION]
         grid = _under(values, GRID)
         grid |= {key: [value] for key, value in given.items() if key in grid}
         with errors_from(self._origin):
@@ -142,6 +148,7 @@ class Draft:
             ),
             seeds=values.get("seeds", 1),
             fixed=FIXED_DEFAULTS | {key: values[key] for key in values if is_run_setting(key)},
+            conditions=chosen_conditions(self._merged, self._overrides),
             grid=grid,
             search=search,
             start=self.start,
@@ -150,7 +157,9 @@ class Draft:
         with errors_from(self._origin):
             check_sweep(sweep)
         check_cells(sweep, {key: entry.origin for key, entry in self._merged.items()})
-        self._check_conditions(claims)
+        with errors_from(self._origin):
+            check_conditions(sweep)
+        self._check_sides(sweep)
         return sweep
 
     def _describe_task(self) -> TaskDescription:
@@ -169,21 +178,18 @@ class Draft:
                 found = claims
         return found
 
-    def _check_conditions(self, claims: list[Claim]) -> None:
-        """A condition that only this scale or `--set` leaves out is no error; a mistyped one is."""
-        if not claims:
+    def _check_sides(self, sweep: Sweep) -> None:
+        """A cell that only this scale or `--set` leaves out is no error; a mistyped one is."""
+        if not sweep.claims:
             return
         written = {key: [default] for key, default in RUN_DEFAULTS.items()}
-        for layer in (*self._presets, *self._written):
+        for layer in (*self._presets, *self._written, *as_layers(self._written)):
             for key, entry in layer.items():
                 values = entry.value if key.startswith(GRID) else [entry.value]
                 written.setdefault(key.removeprefix(GRID), []).extend(values)
+        written[CONDITION] = names_in(self._written)
         with errors_from(self._merged["claims"].origin):
-            check_conditions(claims, written, _under(self._merged, SPACE))
-
-
-def _merged(layers: Sequence[Layer]) -> Layer:
-    return {key: entry for layer in layers for key, entry in layer.items()}
+            check_sides(sweep, written)
 
 
 def _search(

@@ -6,8 +6,9 @@ from typing import Any
 
 from search_spaces.files.keys import DATA_KEYS, SEARCH_TYPES
 from search_spaces.settings.claims import Claim, Side
+from search_spaces.settings.conditions import unread_keys
 from search_spaces.settings.run import READ_WITH, RUN_DEFAULTS, is_custom, is_model_option
-from search_spaces.settings.sweep import GRID, SPACE, Search, Sweep, as_typed
+from search_spaces.settings.sweep import CONDITION, CONDITIONS, GRID, SPACE, Search, Sweep, as_typed
 
 
 def as_document(sweep: Sweep) -> dict[str, Any]:
@@ -15,6 +16,11 @@ def as_document(sweep: Sweep) -> dict[str, Any]:
     document: dict[str, Any] = {"name": sweep.name, "description": sweep.description}
     document |= {"seeds": sweep.seeds} | sweep.schedule.model_dump(mode="json")
     document |= {"data.source": sweep.source} | sweep.fixed
+    if sweep.conditions:
+        document[CONDITIONS] = {
+            name: {k: v for k, v in settings.items() if k not in unread_keys(sweep, name)}
+            for name, settings in sweep.conditions.items()
+        }
     document |= {GRID + key: values for key, values in sweep.grid.items()}
     if search := sweep.search:
         unset = Search(space={}, probe=sweep.task.picking.probe).model_dump()
@@ -54,7 +60,10 @@ def as_file(sweep: Sweep, name: str) -> str:
         for code in own
         if code not in sweep.schedule.probes
     ]
+    conditions = document.pop(CONDITIONS, {})
     lines += [f"{key}: {_as_yaml(value)}" for key, value in document.items()]
+    lines += [f"{CONDITIONS}:"] * bool(conditions)
+    lines += [f"  {_as_yaml(name)}: {_as_yaml(each)}" for name, each in conditions.items()]
     if claims := list(filter(None, (_claim_as_document(claim, sweep) for claim in sweep.claims))):
         lines += ["claims:", *(f"  - {_as_yaml(claim)}" for claim in claims)]
     return "\n".join(lines) + "\n"
@@ -65,11 +74,16 @@ def _as_yaml(value: object) -> str:
 
 
 def _claim_as_document(claim: Claim, sweep: Sweep) -> dict[str, Any] | None:
-    """A file may name only conditions that it has. None if the claim is about none of them."""
+    """A file may name only cells that it has. None if the claim is about none of them."""
+
+    def allowed(key: str) -> list[Any]:
+        if key == CONDITION:
+            return list(sweep.conditions)
+        return [] if key in sweep.condition_keys else [*sweep.values_of(key), RUN_DEFAULTS.get(key)]
 
     def side(of: Side) -> dict[str, Any]:
         held = {
-            key: [each for each in values if each in (*sweep.values_of(key), RUN_DEFAULTS.get(key))]
+            key: [each for each in values if each in allowed(key)]
             for key, values in of.where.items()
         }
         return of.model_dump(exclude={"where"}) | held

@@ -8,6 +8,7 @@ import yaml
 
 from search_spaces.errors import InputError
 from search_spaces.settings.fields import UnclearNumber, is_unclear
+from search_spaces.settings.sweep import CONDITION, CONDITIONS
 
 MAX_BYTES = 64 * 1024
 MAX_NESTING = 32
@@ -51,8 +52,8 @@ def _read_float(text: str) -> float | UnclearNumber:
     return UnclearNumber(text) if is_unclear(text) else float(text.replace("_", ""))
 
 
-def parse_yaml(text: bytes | str, origin: str) -> Any:
-    """The document in `text`. `origin` names it in errors."""
+def parse_yaml(text: bytes | str, origin: str, key: str = "") -> Any:
+    """The document in `text`, or the value of `key`. `origin` names it in errors."""
     if len(text) > MAX_BYTES:
         raise InputError(f"{origin}: larger than the limit of {MAX_BYTES // 1024} KiB. Shorten it.")
     try:
@@ -62,7 +63,7 @@ def parse_yaml(text: bytes | str, origin: str) -> Any:
         if root is None:
             return None
         _check_expansion(root)
-        return loader.construct_document(root)
+        return loader.construct_document(_with_names_as_text(root, key))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = ", ".join(filter(None, [error.context, error.problem]))
@@ -74,6 +75,27 @@ def parse_yaml(text: bytes | str, origin: str) -> Any:
         raise InputError(f"{origin}: not text ({error.reason}). Save it as UTF-8.") from None
     except (ValueError, LookupError, AttributeError) as error:  # also a tag that does not fit
         raise InputError(f"{origin}: {error}") from None
+
+
+def _with_names_as_text(node: yaml.Node, key: str) -> yaml.Node:
+    """Keys, and the names under `condition`, stay as they were typed: `0.10`, `off` or `null`."""
+    if isinstance(node, yaml.MappingNode):
+        pairs = []
+        for name, value in node.value:
+            # An option, or a condition itself, may be called `condition`.
+            inner = "" if key.endswith(("options", CONDITIONS)) else str(name.value)
+            pairs.append((_as_text(name), _with_names_as_text(value, inner)))
+        return yaml.MappingNode(node.tag, pairs, node.start_mark, node.end_mark)
+    if isinstance(node, yaml.SequenceNode):
+        items = [_with_names_as_text(item, key) for item in node.value]
+        return yaml.SequenceNode(node.tag, items, node.start_mark, node.end_mark)
+    return _as_text(node) if key == CONDITION else node
+
+
+def _as_text(node: yaml.Node) -> yaml.Node:
+    if not isinstance(node, yaml.ScalarNode) or node.tag == _TAG + "merge":
+        return node
+    return yaml.ScalarNode(_TAG + "str", node.value, node.start_mark, node.end_mark)
 
 
 def _too_deep() -> InputError:

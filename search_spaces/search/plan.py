@@ -40,7 +40,7 @@ class Run:
 def plan_runs(
     sweep: Sweep, draws: Sequence[Draw], data_fingerprint: str, proposals: Proposals | None = None
 ) -> list[Run]:
-    """Grid cells × draws × seeds. Runs with equal ids merge into the first."""
+    """Cells × draws × seeds. Runs with equal ids merge into the first."""
     runs: dict[str, Run] = {}
     for cell in sweep.cells():
         own = [*draws, *(proposals.get(cell_key(cell), ()) if proposals else ())]
@@ -121,9 +121,12 @@ def cell_key(cell: Mapping[str, Any]) -> str:
 def check_cells(sweep: Sweep, origins: Mapping[str, str]) -> None:
     """With stand-ins for the values that are yet to be drawn, and are checked again then."""
     space = sweep.search.space if sweep.search else {}
-    for cell in sweep.cells():
-        stand_ins = {WIDTH: width_unit(cell), WARMUP: 0, DECAY: INT32_MAX}
-        check_run(sweep, cell | {key: stand_ins[key] for key in stand_ins if key in space}, origins)
+    for name, part in sweep.parts().items():
+        own = dict.fromkeys(sweep.conditions[name], f"the condition {name}") if name else {}
+        for cell in part.cells():
+            stand_ins = {WIDTH: width_unit(cell), WARMUP: 0, DECAY: INT32_MAX}
+            drawn = {key: value for key, value in stand_ins.items() if key in space}
+            check_run(sweep, cell | drawn, {**origins, **own})
 
 
 def check_run(sweep: Sweep, run: Mapping[str, Any], origins: Mapping[str, str]) -> None:

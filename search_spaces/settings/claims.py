@@ -9,7 +9,7 @@ from search_spaces.settings.task_description import Score
 
 
 class Side(Frozen):
-    """One of the two things that a claim compares: a score in some conditions."""
+    """One of the two things that a claim compares: a score in some cells."""
 
     probe: str
     metric: str

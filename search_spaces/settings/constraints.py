@@ -40,8 +40,8 @@ def check_sweep(sweep: Sweep) -> None:
     """Refuse a sweep that is too large, or whose parts do not go together."""
     if sweep.run_count > MAX_RUNS:
         raise InputError(
-            f"grid × search.draws × seeds makes {sweep.run_count:,} runs; "
-            f"the limit is {MAX_RUNS:,}. Split the sweep."
+            f"{'conditions × ' * bool(sweep.conditions)}grid × search.draws × seeds "
+            f"makes {sweep.run_count:,} runs; the limit is {MAX_RUNS:,}. Split the sweep."
         )
     if sweep.search:
         _check_sampler(sweep, sweep.search)
@@ -51,7 +51,7 @@ def check_sweep(sweep: Sweep) -> None:
     if sweep.search and sweep.search.confirm:
         _check_confirmation(sweep, sweep.search)
     options = list(filter(is_model_option, sweep.setting_keys()))
-    picked = "model.arch" in sweep.overrides  # perhaps the built-in part of a mixed sweep
+    picked = sweep.is_part_by("model.arch")  # perhaps the built-in part of a mixed sweep
     if options and not picked and not any(map(is_custom, sweep.values_of("model.arch"))):
         raise InputError(
             f"{options[0]}: only an architecture of your own takes options. "
@@ -99,7 +99,7 @@ def _check_all_are_read(sweep: Sweep) -> None:
     drawn = sweep.search.space if sweep.search else {}
     for key, (other, value) in READ_WITH.items():
         given = sweep.values_of(key) != [RUN_DEFAULTS[key]] or key in drawn
-        picked = other in sweep.overrides and key not in sweep.overrides  # a part of a mixed sweep
+        picked = sweep.is_part_by(other) and key not in sweep.overrides
         if given and not picked and value not in sweep.values_of(other):
             raise InputError(f"{key}: has no effect unless {other} is {value}.")
 

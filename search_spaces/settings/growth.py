@@ -2,20 +2,44 @@
 
 from typing import Any
 
+from search_spaces.settings.conditions import (
+    changed_conditions,
+    grown_conditions,
+    without_conditions,
+)
 from search_spaces.settings.fields import Kind, fields_of
 from search_spaces.settings.run import TASK_OPTIONS, is_option, is_run_setting, types_of
 from search_spaces.settings.schedule import Schedule, sorted_steps
 from search_spaces.settings.start import Start
-from search_spaces.settings.sweep import AUGMENT, CLASSES, GRID, SPACE, Search, Sweep, as_typed
+from search_spaces.settings.sweep import (
+    AUGMENT,
+    CLASSES,
+    CONDITION,
+    CONDITIONS,
+    GRID,
+    SPACE,
+    Search,
+    Sweep,
+    as_typed,
+)
 
 _UNCHANGEABLE = Kind.IDENTITY, Kind.MEASUREMENT
 
 
 def forbidden_changes(stored: Sweep, asked: Sweep) -> list[str]:
     """A line for each difference that would mix two experiments in one store."""
-    # An option that the task has gained since takes its default, as a new setting does.
+    stored = _with_gained_options(stored, asked)
+    plain = without_conditions(stored, asked)
+    return _changed_settings(*plain) or changed_conditions(stored, asked, _widened(*plain))
+
+
+def _with_gained_options(stored: Sweep, asked: Sweep) -> Sweep:
+    """An option that the task has gained since takes its default, as a new setting does."""
     gained = {TASK_OPTIONS + name: default for name, default in asked.task.options.items()}
-    stored = stored.model_copy(update={"fixed": gained | stored.fixed})
+    return stored.model_copy(update={"fixed": gained | stored.fixed})
+
+
+def _changed_settings(stored: Sweep, asked: Sweep) -> list[str]:
     before, after = _unchangeable(stored), _unchangeable(asked)
     changes = {
         key: (before.get(key, "not set"), after.get(key, "not set"))
@@ -46,7 +70,14 @@ def forbidden_changes(stored: Sweep, asked: Sweep) -> list[str]:
 
 
 def grow(stored: Sweep, asked: Sweep) -> Sweep:
-    """`asked`, widened to every grid value, draw, seed and step of `stored`."""
+    """`asked`, widened to every condition, grid value, draw, seed and step of `stored`."""
+    grown = _widened(*without_conditions(stored, asked))
+    conditions = grown_conditions(_with_gained_options(stored, asked), asked, grown)
+    grown = grown.model_copy(update={"conditions": conditions})
+    return grown.model_copy(update={"overrides": _overrides(stored, asked, grown)})
+
+
+def _widened(stored: Sweep, asked: Sweep) -> Sweep:
     grid = {
         key: _union(stored.values_of(key), asked.values_of(key)) for key in stored.grid | asked.grid
     }
@@ -65,7 +96,7 @@ def grow(stored: Sweep, asked: Sweep) -> Sweep:
             stored.schedule.keep_checkpoints + asked.schedule.keep_checkpoints
         ),
     }
-    grown = asked.model_copy(
+    return asked.model_copy(
         update={
             "task": asked.task.with_probes(stored.task.own_probes | asked.task.own_probes),
             "fixed": fixed,
@@ -75,7 +106,10 @@ def grow(stored: Sweep, asked: Sweep) -> Sweep:
             "schedule": asked.schedule.model_copy(update=longer),
         }
     )
-    # Captions describe the whole store, so an override that chose a subset of it is dropped.
+
+
+def _overrides(stored: Sweep, asked: Sweep, grown: Sweep) -> dict[str, str]:
+    """Captions describe the whole store, so an override that chose a subset of it is dropped."""
     overrides = {
         key: text
         for sweep in (stored, asked)
@@ -83,11 +117,13 @@ def grow(stored: Sweep, asked: Sweep) -> Sweep:
         if _extent(sweep, key) == _extent(grown, key)
     }
     for key in (key.removeprefix(GRID) for key in stored.overrides | asked.overrides):
-        if key in grid and all(
+        if key in grown.grid and all(
             _extent(each, key) != _extent(grown, key) for each in (stored, asked)
         ):
-            overrides[GRID + key] = as_typed(grid[key])
-    return grown.model_copy(update={"overrides": overrides})
+            overrides[GRID + key] = as_typed(grown.grid[key])
+    if CONDITION in stored.overrides and CONDITION in asked.overrides:
+        overrides.setdefault(CONDITION, as_typed(list(grown.conditions)))
+    return overrides
 
 
 def with_extent(grown: Sweep, asked: Sweep, key: str, held: int) -> Sweep:
@@ -139,6 +175,7 @@ def _extent(sweep: Sweep, key: str) -> object:
     if is_run_setting(setting):
         return set(sweep.values_of(setting))
     shared = {"name": sweep.name, "seeds": sweep.seeds}
+    shared |= {CONDITION: set(sweep.conditions), CONDITIONS: sweep.conditions}
     if search := sweep.search:
         shared |= {"search.draws": search.draws, "search.confirm": search.confirm}
     return (sweep.schedule.model_dump() | shared).get(key)

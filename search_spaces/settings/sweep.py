@@ -15,11 +15,15 @@ from search_spaces.settings.task_description import Score, TaskDescription
 
 SCALES = ("smoke", "laptop", "desk", "paper")
 GRID, SPACE = "grid.", "search.space."  # what the keys of swept settings begin with
+# The key that holds the named sets of settings, and the key and the column that name one.
+CONDITIONS, CONDITION = "conditions", "condition"
 CLASSES, AUGMENT = "data.classes", "data.augment"
 # How far above `seed` the confirming seeds begin: further than `seeds` can ever grow.
 FRESH_SEEDS_FROM = 100_000
 # The class count is left out, because its default follows `data.augment`.
 FIXED_DEFAULTS = {key: value for key, value in RUN_DEFAULTS.items() if key != CLASSES}
+
+Conditions = dict[str, dict[str, Any]]  # by name, and then by dotted key
 
 
 class Range(Frozen):
@@ -91,7 +95,8 @@ class Sweep(Frozen):
     overrides: dict[str, str] = Field(default_factory=dict)  # --set, as typed
     schedule: Schedule
     seeds: Annotated[Count, Kind.EXTENT] = 1
-    fixed: dict[str, Any]  # by dotted key; the grid and the search override these
+    fixed: dict[str, Any]  # by dotted key; conditions, the grid and the search override these
+    conditions: Conditions = Field(default_factory=dict)  # each is crossed with the grid
     grid: dict[str, list[Any]] = Field(default_factory=dict)
     search: Search | None = None
     start: Start | None = None
@@ -101,7 +106,8 @@ class Sweep(Frozen):
     def run_count(self) -> int:
         """The number of runs before those with equal ids merge."""
         draws = self.search.draws if self.search else 1
-        return math.prod(map(len, self.grid.values())) * draws * self.seeds
+        cells = math.prod(map(len, self.grid.values())) * (len(self.conditions) or 1)
+        return cells * draws * self.seeds
 
     @property
     def confirming_seeds(self) -> range:
@@ -113,9 +119,19 @@ class Sweep(Frozen):
         return str(self.fixed.get(TASK, RUN_DEFAULTS[TASK]))
 
     @property
+    def axes(self) -> dict[str, list[Any]]:
+        """What tells cells apart, with its values. Seeds are repeats within a cell."""
+        grid = {key: each for key, each in self.grid.items() if len(each) > 1 and key != "seed"}
+        return ({CONDITION: list(self.conditions)} if self.conditions else {}) | grid
+
+    @property
     def varied_keys(self) -> list[str]:
-        """The settings that tell grid cells apart. Seeds are repeats within a cell."""
-        return [key for key, values in self.grid.items() if len(values) > 1 and key != "seed"]
+        return list(self.axes)
+
+    @property
+    def condition_keys(self) -> list[str]:
+        """The settings that any condition sets."""
+        return list(dict.fromkeys(key for each in self.conditions.values() for key in each))
 
     @property
     def sampler(self) -> Sampler:
@@ -134,7 +150,7 @@ class Sweep(Frozen):
 
     @property
     def threshold_key(self) -> str | None:
-        """The setting that a boundary search follows. A condition's runs then differ in the very
+        """The setting that a boundary search follows. A cell's runs then differ in the very
         thing under study, and are chosen by their results: they have no mean and decide no claim.
         """
         return next(iter(self.searched_keys), None) if self.sampler.finds_threshold else None
@@ -145,10 +161,20 @@ class Sweep(Frozen):
         search = self.search
         return self.task.score(search.probe, search.metric) if search else self.task.picking
 
+    def under(self, condition: str | None) -> "Sweep":
+        """One condition's part, as a sweep without conditions. None sets nothing."""
+        fixed = self.fixed | ({} if condition is None else self.conditions[condition])
+        return self.model_copy(update={"fixed": fixed, "conditions": {}})
+
+    def parts(self) -> dict[str | None, "Sweep"]:
+        """By condition. A sweep without any is its own only part."""
+        return {name: self.under(name) for name in self.conditions} or {None: self}
+
     def cells(self) -> list[dict[str, Any]]:
-        """Every setting of every grid cell, before draws and further seeds."""
+        """Every setting of every cell, before draws and further seeds."""
         return [
-            _with_defaults(self.fixed | dict(zip(self.grid, values, strict=True)))
+            _with_defaults(self.fixed | condition | dict(zip(self.grid, values, strict=True)))
+            for condition in self.conditions.values() or [{}]
             for values in itertools.product(*self.grid.values())
         ]
 
@@ -160,15 +186,23 @@ class Sweep(Frozen):
     def setting_keys(self) -> list[str]:
         """Every run setting that applies, with the task's options and an own architecture's."""
         written = [*self.fixed, *self.grid, *(self.search.space if self.search else ())]
+        written += self.condition_keys
         keys = [key for key in RUN_DEFAULTS if self.task.reads_data or not key.startswith("data.")]
         return [*keys, *sorted(set(filter(is_option, written)))]
 
     def values_of(self, key: str) -> list[Any]:
         """The values that a run setting takes, unless it is searched."""
+        if self.conditions:
+            parts = self.parts().values()
+            return list(dict.fromkeys(value for part in parts for value in part.values_of(key)))
         if key == CLASSES and key not in self.grid:
             cells = (self.fixed | {AUGMENT: on} for on in self.values_of(AUGMENT))
             return list(dict.fromkeys(_with_defaults(cell)[key] for cell in cells))
         return self.grid.get(key, [self.fixed.get(key, RUN_DEFAULTS.get(key))])
+
+    def is_part_by(self, key: str) -> bool:
+        """Whether `--set` may have left out some values of this setting."""
+        return key in self.overrides or CONDITION in self.overrides
 
     def override_flags(self) -> list[str]:
         """The overrides as `--set` takes them."""
@@ -181,10 +215,13 @@ class Sweep(Frozen):
         return " · ".join(parts + self.override_flags())
 
 
-def _with_defaults(given: dict[str, Any]) -> dict[str, Any]:
+def default_classes(augment: bool) -> int:
     """Unless it is given, the class count grows with augmentation, which would else do nothing."""
-    variants = VARIANTS if given.get(AUGMENT) else 1
-    return RUN_DEFAULTS | {CLASSES: RUN_DEFAULTS[CLASSES] * variants} | given
+    return int(RUN_DEFAULTS[CLASSES]) * (VARIANTS if augment else 1)
+
+
+def _with_defaults(given: dict[str, Any]) -> dict[str, Any]:
+    return RUN_DEFAULTS | {CLASSES: default_classes(given.get(AUGMENT, False))} | given
 
 
 def as_typed(value: object) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.canvas import CHANCE, CONSTANT, DIVERGED, INTERVENTION, Canvas
 from analysis.figures.drawing.theme import (
     architecture_colour,
     distinct_colours,
@@ -17,6 +17,7 @@ from analysis.stats.wording import condition_name, require_varied, setting_name,
 from analysis.store.results import Results
 from search_spaces.errors import InputError
 from search_spaces.settings.run import is_custom, is_model_option, is_problem_setting
+from search_spaces.settings.sweep import CONDITION
 from search_spaces.settings.task_description import RAREST, Score, TaskDescription
 
 ARCH = "model.arch"
@@ -92,7 +93,7 @@ def _checked(role: str, given: Keys, varied: Sequence[str]) -> list[str]:
 
 def _first_key(keys: Sequence[str]) -> list[str]:
     """What gets the colours by default."""
-    return [ARCH] if ARCH in keys else list(keys[:1])
+    return [key for key in (CONDITION, ARCH, *keys) if key in keys][:1]
 
 
 def arrange(results: Results, coloured: Sequence[str]) -> Arrangement:
@@ -151,6 +152,11 @@ def series(
         colours = ordered_colours(len(found))
         if keys[0] == ARCH:
             colours = [architecture_colour(str(value), architectures) for (value,) in found]
+        if keys[0] == CONDITION:
+            colours = distinct_colours(len(found))
+    # A legend's entries go by their names, and a condition may have that of another line.
+    taken = {CHANCE, CONSTANT, DIVERGED, INTERVENTION, *task.predictors.values()}
+    names = [f"“{name}”" if name in taken else name for name in names]
     return dict(zip(found, zip(names, colours, strict=True), strict=True))
 
 

@@ -13,7 +13,7 @@ from analysis.stats.scored_runs import ScoredRun, all_runs, conditions, finite, 
 from analysis.stats.thresholds import spaced_by_ratios
 from analysis.stats.wording import metric_name, setting_name, value_name
 from analysis.store.results import Results
-from search_spaces.settings.sweep import Range
+from search_spaces.settings.sweep import CONDITION, Range
 from search_spaces.settings.task_description import Metric, Score, TaskDescription
 
 _PADDING = 0.04
@@ -97,8 +97,10 @@ def searched_axis(task: TaskDescription, key: str, span: Range) -> dict[str, Any
     return {"title": setting_name(task, key), "range": _padded(span.low, span.high)}
 
 
-def are_numbers(values: Iterable[Any]) -> bool:
-    """A setting that can also be a word is stored as text."""
+def are_numbers(key: str, values: Iterable[Any]) -> bool:
+    """A setting that can also be a word is stored as text. A name is never a number."""
+    if key == CONDITION:
+        return False
     try:
         return all(not isinstance(each, bool) and math.isfinite(float(each)) for each in values)
     except (TypeError, ValueError):
@@ -121,13 +123,17 @@ class Scale:
     @classmethod
     def of(cls, key: str, values: Iterable[Any]) -> "Scale":
         values = list(dict.fromkeys(values))
-        if len(values) > 1 and are_numbers(values):
+        if len(values) > 1 and are_numbers(key, values):
             sizes = np.array(values := sorted(values, key=float), float)
             if spaced_by_ratios(sizes.tolist()):
                 return cls(key, values, np.log10(sizes), log=True)
             if np.diff(sizes).min() / np.ptp(sizes) >= _LEAST_CELL / len(sizes):
                 return cls(key, values, sizes)
         return cls(key, values, np.arange(len(values), dtype=float), ranked=True)
+
+    @property
+    def is_numeric(self) -> bool:
+        return are_numbers(self.key, self.values)
 
     def place(self, value: Any) -> float:
         if value in self.values:
@@ -159,7 +165,7 @@ class Scale:
             "range": self.edges[[0, -1]].tolist(),
             "tickvals": self.coordinates(self.places),
             "labels": [value_name(self.key, value) for value in self.values],
-            "thin": are_numbers(self.values),
+            "thin": self.is_numeric,
             "fixedrange": True,
             "showgrid": False,
         }
@@ -170,5 +176,6 @@ def setting_scale(sweeps: Sequence[Results]) -> tuple[Scale, list[str]]:
     rows = [cell.runs[0].row for each in sweeps for cell in conditions(each)]
     keys = list(dict.fromkeys(key for each in sweeps for key in each.manifest.sweep.varied_keys))
     values = {key: list(dict.fromkeys(row.get(key) for row in rows)) for key in [*keys, ARCH]}
-    along = max(keys, key=lambda key: (key != ARCH, len(values[key])), default=ARCH)
+    last = {CONDITION: -1, ARCH: -2}  # these make better colours
+    along = max(keys, key=lambda key: (last.get(key, 0), len(values[key])), default=ARCH)
     return Scale.of(along, in_order(values[along])), [key for key in keys if key != along]

@@ -9,7 +9,8 @@ import numpy as np
 from analysis.figures.drawing.plot import Plot, axis_name
 from analysis.figures.drawing.theme import INK, MUTED, escaped
 
-CHANCE, DIVERGED = "chance", "diverged"
+CHANCE, CONSTANT, DIVERGED = "chance", "best constant answer", "diverged"
+INTERVENTION = "intervention"
 _CROSS = {"symbol": "x-thin", "size": 8, "line": {"width": 1.8, "color": INK}}
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.figures.drawing.arrangement import Placed, caption
-from analysis.figures.drawing.axes import Scale, are_numbers, score_axis, step_axis
-from analysis.figures.drawing.canvas import CHANCE, Canvas
+from analysis.figures.drawing.axes import Scale, score_axis, step_axis
+from analysis.figures.drawing.canvas import CHANCE, CONSTANT, Canvas
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import DASHES, MUTED, distinct_colours, escaped, nth
 from analysis.stats.evidence import how_to_score
@@ -161,7 +161,7 @@ def draw_points(
             legendgroup=name,
         )
     style: dict[str, Any] = {
-        "mode": "lines+markers" if are_numbers(scale.values) else "markers",
+        "mode": "lines+markers" if scale.is_numeric else "markers",
         "marker": marker,
         "line": {"color": colour, "width": 1.5},
     }
@@ -235,7 +235,7 @@ def references(
     for levels in (run.levels(score) for run in runs):
         found[Reference(CHANCE, "dot")].append(levels.chance)
         if levels.constant != levels.chance and not levels.set_by:  # which has its own line
-            found[Reference("best constant answer", "2px,7px")].append(levels.constant)
+            found[Reference(CONSTANT, "2px,7px")].append(levels.constant)
         for name in dict.fromkeys([*task.predictors, *levels.predictors]):
             found[predictor_reference(task, name)].append(levels.predictors.get(name, math.nan))
     return {line: statistics.median(finite(each)) for line, each in found.items() if finite(each)}

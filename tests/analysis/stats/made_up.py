@@ -64,7 +64,8 @@ def made_up(text, truth, fate=lambda row: {}, *, sets=(), task=None, error=None,
         if run.settings.seed == 0
     ]
     for run in runs:
-        row = run.settings.dotted() | {"run_id": run.run_id, "draw": run.draw}
+        row = layout.with_condition(sweep, run.settings.dotted())
+        row |= {"run_id": run.run_id, "draw": run.draw}
         row |= {"confirms": run.confirms, "status": "finished", "steps": steps, "last_step": steps}
         if (changes := fate(row)) is not None:
             rows.append(row := row | changes)
