@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from search_spaces.errors import InputError
 from search_spaces.settings.run import Past, RunSettings
@@ -189,6 +189,11 @@ class Task(ABC):
     ) -> Float[Array, "batch layers heads 2"]:
         """Previous-token and induction scores, if the description has `scores_heads`."""
         raise NotImplementedError
+
+    def repeats(self, *inputs: Any) -> Bool[Array, "batch time time"] | None:
+        """For each token, the earlier ones that it repeats. A clamp to `induction` attends to what
+        followed those. Read only that token and those before it, never a target."""
+        return None
 
     def tokens(self, *inputs: Any) -> list[tuple[str, np.ndarray | None]]:
         """The name and any picture of each token of one sequence, for the attention figure."""

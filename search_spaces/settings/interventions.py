@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     PlainSerializer,
@@ -24,6 +25,7 @@ from search_spaces.errors import suggest
 from search_spaces.settings.fields import Count, Frozen, Option, Seed
 
 INTERVENTIONS = "interventions"
+PREVIOUS_TOKEN, INDUCTION = "previous_token", "induction"  # the patterns that a clamp can name
 
 Step = Any  # a whole number, or an array of JAX that holds one
 
@@ -117,10 +119,50 @@ class Reset(Entry):
         return beats[len(range(self.start, max(first, 1), beats.step)) :]
 
 
+def is_pattern(activation: str) -> bool:
+    return activation.endswith(".pattern")
+
+
+def _read_heads(value: object) -> object:
+    if value in ([], ()):
+        raise ValueError("is empty. Leave it out for all heads")
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _read_target(value: object) -> object:
+    if type(value) in (int, float):
+        return value
+    word = str(value).strip().replace(".py:", ":")
+    module, _, function = word.partition(":")
+    if all(map(str.isidentifier, (*module.split("."), function))):
+        return word
+    if word.lower() not in (PREVIOUS_TOKEN, INDUCTION):
+        raise ValueError(f"should be a number, {PREVIOUS_TOKEN}, {INDUCTION} or MODULE:FUNCTION")
+    return word.lower()
+
+
+_Heads = Annotated[
+    tuple[Seed, ...],
+    BeforeValidator(_read_heads),
+    AfterValidator(lambda heads: tuple(sorted({*heads}))),
+]
+
+
 class Clamp(Entry):
     clamp: _Name
-    heads: tuple[Seed, ...] | None = None  # by default, all
-    to: Option
+    heads: _Heads | None = None  # by default, all
+    to: Annotated[Option, AfterValidator(_read_target)]
+
+    @model_validator(mode="after")
+    def _check_target(self) -> Self:
+        if self.to in (PREVIOUS_TOKEN, INDUCTION) and not is_pattern(self.clamp):
+            raise ValueError(f"{self.to} is attention, so clamp a pattern, such as layer0.pattern")
+        return self
+
+    @property
+    def function(self) -> str | None:
+        """A user's MODULE:FUNCTION, if it is to one."""
+        return self.to if ":" in str(self.to) else None
 
 
 Intervention = Set | Freeze | Reset | Clamp
@@ -181,6 +223,18 @@ def changing_steps(interventions: object, steps: int) -> list[int]:
     """Where a figure marks a run of `steps` steps. It takes the entries, or their text."""
     entries = read_interventions(interventions)
     return sorted({step for entry in entries for step in entry.changes(steps)})
+
+
+def clamps_of(interventions: object) -> list[Clamp]:
+    return [entry for entry in read_interventions(interventions) if isinstance(entry, Clamp)]
+
+
+def clamps_in_place(interventions: object, step: int, clamped: bool | None = None) -> list[Clamp]:
+    """For a score at `step`: by default, those in force. With `clamped` false there are none. With
+    it true, where none is in force, there are all."""
+    every = clamps_of(interventions)
+    in_force = [entry for entry in every if entry.in_force(step)]
+    return in_force if clamped is None else (in_force or every) if clamped else []
 
 
 Interventions = Annotated[

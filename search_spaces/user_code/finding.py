@@ -1,4 +1,4 @@
-"""Finding the text of a user's own architectures, tasks and probes. Nothing is run."""
+"""Finding the text of a user's own architectures, tasks, probes and clamps. Nothing is run."""
 
 import ast
 import contextlib
@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from search_spaces.errors import OWN_PACKAGES, InputError, is_library
+from search_spaces.settings.interventions import INTERVENTIONS, clamps_of
 from search_spaces.settings.run import TASK, is_custom
 from search_spaces.settings.sweep import Sweep
 from search_spaces.user_code.importing import (
@@ -28,8 +29,10 @@ _PRINT_SPEC = "import importlib.util, sys; print(ascii(importlib.util.find_spec(
 
 
 def find_code(sweep: Sweep, architectures: Iterable[str]) -> UserCode:
-    """Of the sweep's task, its probes and these architectures."""
+    """Of the sweep's task, its probes, its clamps and these architectures."""
     names = {TASK: [sweep.task_name], "probes": sweep.schedule.probes, "model.arch": architectures}
+    clamps = (entry for each in sweep.values_of(INTERVENTIONS) for entry in clamps_of(each))
+    names[INTERVENTIONS] = [entry.function for entry in clamps if entry.function]
     return find_modules(names, sweep.folder, sweep.file)
 
 

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import importlib.util
+import inspect
 import shutil
 import sys
 import tempfile
@@ -156,6 +157,17 @@ def import_class(key: str, name: str, fits: Callable[[type], bool], kind: str) -
         hint = suggest(attribute, classes) if classes else f"docs/{page}.md shows how to write one."
         raise InputError(f"{key}: {module} has no {kind} called {attribute}. {hint}")
     return classes[attribute]
+
+
+def import_function(key: str, name: str, page: str) -> Callable[..., Any]:
+    """The function that `key` names as MODULE:FUNCTION. That page of the docs has an example."""
+    module, _, attribute = name.partition(":")
+    members = import_members(key, module)
+    if not callable(function := members.get(attribute)) or isinstance(function, type):
+        known = [name for name, each in members.items() if inspect.isfunction(each)]
+        hint = suggest(attribute, known) if known else f"docs/{page}.md shows how to write one."
+        raise InputError(f"{key}: {module} has no function called {attribute}. {hint}")
+    return function  # type: ignore[no-any-return]
 
 
 def module_of(file: str) -> str:

@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from search_spaces.errors import InputError, errors_from, suggest
+from search_spaces.errors import InputError, errors_from
 from search_spaces.settings.run import is_custom
 from search_spaces.settings.task_description import NAME_PATTERN, ProbeDescription, TaskDescription
 from search_spaces.user_code.finding import find_modules
-from search_spaces.user_code.importing import UserCode, import_members
+from search_spaces.user_code.importing import UserCode, import_function
 
 KEY = "probes"
 
@@ -20,13 +20,7 @@ def by_name(probes: Iterable[str]) -> dict[str, str]:
 
 
 def import_probe(probe: str) -> Callable[..., Any]:
-    module, _, name = probe.partition(":")
-    members = import_members(KEY, module)
-    if not callable(function := members.get(name)) or isinstance(function, type):
-        known = [key for key, each in members.items() if inspect.isfunction(each)]
-        hint = suggest(name, known) if known else "docs/tasks.md shows how to write one."
-        raise InputError(f"{KEY}: {module} has no function called {name}. {hint}")
-    return function  # type: ignore[no-any-return]
+    return import_function(KEY, probe, "tasks")
 
 
 def find_probe(probe: str, folder: str | None, origin: str) -> UserCode:

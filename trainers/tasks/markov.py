@@ -114,6 +114,10 @@ class Markov(PoolTask):
         for state in states[(states < 0) | (states >= self.states)][:1]:
             raise InputError(f"states: {state} is unknown. This model has 0 to {self.states - 1}.")
 
+    def repeats(self, *inputs: Any) -> Array:
+        shown = jnp.asarray(inputs[0][:, :-1])
+        return shown[:, :, None] == shown[:, None]
+
     def tokens(self, *inputs: Any) -> list[tuple[str, np.ndarray | None]]:
         return [(f"state {state}", None) for state in inputs[0][:-1]]
 

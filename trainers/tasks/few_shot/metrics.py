@@ -117,6 +117,13 @@ def nearest_is_right(
     return jnp.take_along_axis(labels, nearest[:, None], axis=1)[:, 0] == labels[:, -1]
 
 
+def nearest_earlier(items: Float[Array, "batch items ..."]) -> Bool[Array, "batch items items"]:
+    """For each item, the earlier ones that are closest to it, as inputs."""
+    flat, earlier = items.reshape(*items.shape[:2], -1), np.tri(items.shape[1], k=-1, dtype=bool)
+    distances = jnp.where(earlier, ((flat[:, :, None] - flat[:, None]) ** 2).sum(axis=3), jnp.inf)
+    return (distances == distances.min(axis=2, keepdims=True)) & earlier
+
+
 def constant_scores(labels: HostLabels, right: HostLabels, first_novel: int) -> dict[str, float]:
     """`right` lists the labels that `full_accuracy` accepts."""
     context, target = np.sort(labels[:, :-1], axis=1), labels[:, -1]

@@ -202,6 +202,12 @@ class FewShot(Task):
     def score_heads(self, weights: Array, sequences: Sequences) -> Array:
         return metrics.score_heads(weights, sequences.labels, self.label_tokens)
 
+    def repeats(self, *inputs: Any) -> Array:
+        """By the items alone, since to know the query's class is to know the answer. Each token of
+        a label repeats the same token of the label of the item that its own repeats."""
+        tokens = np.eye(1 + self.label_tokens, dtype=bool)
+        return jnp.kron(metrics.nearest_earlier(inputs[0]), tokens[None])[:, :-1, :-1]
+
     def tokens(self, *inputs: Any) -> list[tuple[str, np.ndarray | None]]:
         found: list[tuple[str, np.ndarray | None]] = []
         for item, label in zip(*inputs, strict=True):
