@@ -56,6 +56,18 @@ def main_section(results: Results, split: Split) -> list[Section]:
     return [Section("In-context and in-weights learning", text, figures)]
 
 
+def _without_clamps(results: Results, split: Split) -> list[Section]:
+    if not results.manifest.sweep.has_clamps:
+        return []
+    task = results.manifest.sweep.task
+    scores = {"icl_unclamped": task.icl, "iwl_unclamped": task.iwl}
+    text = (
+        "What the models score by themselves. Every other score on this page is of the model as it "
+        "trained at that step, with any clamp in place, unless a claim names the other way."
+    )
+    return [Section("Without the clamps", text, _curves(results.with_clamps(False), split, scores))]
+
+
 def _maps(results: Results, split: Split) -> list[Section]:
     keys = map_keys(results)
     if keys is None:
@@ -221,6 +233,7 @@ def _training(results: Results, split: Split) -> list[Section]:
 
 SECTIONS: list[Callable[[Results, Split], list[Section]]] = [
     main_section,
+    _without_clamps,
     _maps,
     _final_scores,
     _predictors,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from analysis.stats.comparisons import BOTH_AT
+from analysis.stats.pairs import CLAMPED
 from analysis.stats.phases import panel_title
 from analysis.stats.scored_runs import all_runs, conditions, in_order
 from analysis.stats.summaries import condition_summary, run_summary
@@ -39,7 +40,8 @@ def rule(task: TaskDescription, claim: Claim) -> str:
         if side.predictor:
             return f"{side.score} of {predictor_name(task, side.predictor)}"
         when = f"best step on {task.picking.probe}" if side.at == "peak" else "last step"
-        return f"{side.score} at the {when}{f' up to {claim.step:,}' if claim.step else ''}"
+        how = "" if side.clamped is None else f" {CLAMPED[side.clamped]}"
+        return f"{side.score}{how} at the {when}{f' up to {claim.step:,}' if claim.step else ''}"
 
     bound = {
         "above": f"above {claim.margin:g}",
@@ -105,6 +107,7 @@ def run_columns(results: Results) -> list[Column]:
         "final_picking": f"Final {picking}",
         "final_icl": "Final ICL",
         "final_iwl": "Final IWL",
+        **({"clamped": "Scored with a clamp"} if sweep.has_clamps else {}),
     }
 
     def cell(name: str, row: dict[str, Any]) -> str:
@@ -115,6 +118,8 @@ def run_columns(results: Results) -> list[Column]:
             return f"{value:,} (late)"
         if name == "seed" and row["confirms"]:
             return f"{value} (fresh)"
+        if name == "clamped":
+            return "yes" if value else "no"
         if name in settings:
             return f"{value:.4g}" if isinstance(value, float) else value_name(name, value)
         if isinstance(value, float):

@@ -13,6 +13,7 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.summary import hparams
 
+from analysis.stats.clamps import clamps_behind
 from analysis.stats.scored_runs import ScoredRun, conditions
 from analysis.stats.summaries import score_column, sweep_columns
 from analysis.stats.wording import condition_name
@@ -60,6 +61,7 @@ def _events(run: ScoredRun, settings: dict[str, Any]) -> Iterator[Event]:
     by_step = defaultdict(list)
     for score, curve in run.curves.items():
         for step, value in zip(curve.steps.tolist(), curve.values.tolist(), strict=True):
-            by_step[step].append(Summary.Value(tag=score_column(score), simple_value=value))
+            tag = score_column(score) + " (clamped)" * bool(clamps_behind(run, score, step))
+            by_step[step].append(Summary.Value(tag=tag, simple_value=value))
     for step, values in sorted(by_step.items()):
         yield Event(wall_time=now, step=step, summary=Summary(value=values))

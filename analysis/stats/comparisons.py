@@ -2,11 +2,13 @@
 
 import contextlib
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from analysis.stats.clamps import clamp_notes, clamps_behind
 from analysis.stats.confirmation import picked_draw
 from analysis.stats.evidence import (
     Evidence,
@@ -186,7 +188,8 @@ def _arm(sweep: Sweep, side: Side, cell: Condition, budget: Budget) -> _Arm:
         runs = draw.confirming
     used = {*runs, *search}
     others = [run for run in cell.all_runs if run not in used]
-    return _Arm(side, condition_name(sweep.task, cell.settings), runs, search, others)
+    scored = ([run.with_clamps(side.clamped) for run in each] for each in (runs, search, others))
+    return _Arm(side, condition_name(sweep.task, cell.settings), *scored)
 
 
 def _seeds(claim: Claim, sides: Sequence[Evidence]) -> int:
@@ -211,7 +214,8 @@ def _caveats(
 ) -> Iterator[str]:
     models = [each for each in zip(arms, sides, strict=True) if not each[0].side.predictor]
     for arm, evidence in models:
-        notes = list[str]()
+        behind = (clamps_behind(each.run, arm.side.score, each.step) for each in evidence.picks)
+        notes = list(clamp_notes(itertools.chain(*behind), "the score is"))
         if claim.step is None:  # or more training would change nothing
             notes += still_improving(sweep.task, evidence.picks, arm.side.score, until)
         notes += peak_of_a_stage(evidence.picks, arm.side.score, until)

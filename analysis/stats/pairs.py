@@ -13,6 +13,8 @@ from search_spaces.settings.run import is_custom, is_model_option
 from search_spaces.settings.sweep import CONDITION, Sweep
 from search_spaces.settings.task_description import TaskDescription
 
+CLAMPED = {None: "as it trains", True: "with clamps", False: "without clamps"}
+
 _Settings = dict[str, Any]
 
 
@@ -39,7 +41,7 @@ def paired_settings(claim: Claim, sweep: Sweep) -> list[tuple[_Settings, _Settin
 
 
 def _scored(side: Side) -> tuple[str, ...]:
-    return side.probe, side.metric, side.at, side.predictor or "the model"
+    return side.probe, side.metric, side.at, side.predictor or "the model", CLAMPED[side.clamped]
 
 
 def _has_one_score(claim: Claim) -> bool:

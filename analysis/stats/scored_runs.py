@@ -14,10 +14,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from analysis.stats.levels import Levels, levels_by_run
-from analysis.store.layout import cell_of, cell_values, column_value, first_step, with_condition
+from analysis.store.layout import (
+    cell_of,
+    cell_values,
+    column_value,
+    first_step,
+    with_clamps,
+    with_condition,
+)
 from analysis.store.results import Results
 from analysis.store.status import Status, is_cut_short
 from search_spaces.search.plan import cell_key
+from search_spaces.settings.interventions import INTERVENTIONS, Clamp, clamps_of
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import Score
@@ -56,6 +64,17 @@ class ScoredRun:
     curves: dict[Score, Curve]
     _levels: Mapping[Score, Levels] = field(repr=False)
     devices: frozenset[str | None] = frozenset()  # the kinds that trained it; None if not known
+    clamped: bool | None = None  # how its curves were scored, as in `Results`
+    _ways: Mapping[bool, dict[Score, Curve]] = field(default_factory=dict, repr=False)
+
+    @functools.cached_property
+    def clamps(self) -> list[Clamp]:
+        return clamps_of(self.row.get(INTERVENTIONS))
+
+    def with_clamps(self, clamped: bool | None) -> "ScoredRun":
+        if clamped is None or not self._ways:
+            return self
+        return replace(self, curves=self._ways[clamped], clamped=clamped)
 
     @property
     def diverged(self) -> bool:
@@ -136,7 +155,7 @@ def conditions(results: Results) -> list[Condition]:
     for run in scored_runs(sweep, results.runs.to_pylist(), results.metrics, results.baselines):
         group = confirming if run.row.get("confirms") else runs
         group.setdefault(cell_values(sweep, run.row), []).append(
-            replace(run, devices=frozenset(devices[run.row["run_id"]]))
+            replace(run, devices=frozenset(devices[run.row["run_id"]]), clamped=results.clamped)
         )
     proposed = _proposals(results)
     return [
@@ -209,7 +228,11 @@ def scored_runs(
     unset = dict.fromkeys(sweep.setting_keys())
     filled = [{**unset, **row} for row in rows]
     levels = levels_by_run(sweep, filled, baselines.to_pylist(), chances, metrics)
-    return [ScoredRun(row, curves[row["run_id"]], levels[row["run_id"]]) for row in filled]
+    runs = [ScoredRun(row, curves[row["run_id"]], levels[row["run_id"]]) for row in filled]
+    if not any(run.clamps for run in runs):
+        return runs
+    ways = {way: _split_curves(with_clamps(metrics, way))[0] for way in (False, True)}
+    return [replace(run, _ways={way: ways[way][run.row["run_id"]] for way in ways}) for run in runs]
 
 
 def _split_curves(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from analysis.stats.clamps import clamp_notes, clamps_behind, ever_clamped
 from analysis.stats.emergence import IN_A_ROW, THRESHOLD, emergence
 from analysis.stats.picking import Budget, budgets, final_of, last_scored, peak_of, peak_step, pick
 from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions, finite
@@ -15,7 +16,7 @@ from analysis.store.results import Results
 from analysis.store.status import has_ended
 from search_spaces.errors import InputError
 from search_spaces.settings.sweep import CONDITION, as_typed
-from search_spaces.settings.task_description import Score, TaskDescription
+from search_spaces.settings.task_description import TRAIN_LOSS, Score, TaskDescription
 
 _RUN_COLUMNS = {
     "emergence": pa.string(),
@@ -23,6 +24,7 @@ _RUN_COLUMNS = {
     **dict.fromkeys(["peak_icl", "final_icl", "icl_fall", "final_iwl"], pa.float64()),
     "final_step": pa.int64(),
     **dict.fromkeys(["peak_picking", "final_picking"], pa.float64()),
+    "clamped": pa.bool_(),
 }
 _SCORES = ("peak_icl", "final_icl", "final_iwl", "best_iwl")
 _CONDITION_COLUMNS = {
@@ -31,6 +33,7 @@ _CONDITION_COLUMNS = {
     **{name + end: pa.float64() for name in _SCORES for end in ("", "_sd")},
     **dict.fromkeys(["draws", "final_step"], pa.int64()),
     **dict.fromkeys(["picked_on", "picked_runs", "best_iwl_runs", "notes"], pa.string()),
+    "clamped": pa.bool_(),
 }
 
 _OF_THE_RUN = ("run_id", CONDITION, "draw", "confirms", "status")
@@ -60,6 +63,7 @@ def run_summary(
             "final_step": final.step or None,
             "peak_picking": peak.value(task.picking),
             "final_picking": final.value(task.picking),
+            "clamped": bool(ever_clamped(run, task.icl)),
         }
         rows.append(run.row | scores)
     settings = [*sweep.varied_keys, *sweep.searched_keys, *(["draw"] if sweep.search else [])]
@@ -108,6 +112,8 @@ def _picked_scores(task: TaskDescription, cell: Condition, budget: Budget) -> di
         notes.append("A run that stopped early had the best peak, and is not shown.")
     if diverged:
         notes.append(f"{len(diverged)} of {len(peaks)} picked runs diverged, and end at chance.")
+    clamps = [entry for run in runs for entry in ever_clamped(run, task.icl)]
+    notes += clamp_notes(clamps)
     values = {
         "peak_icl": [each.value(task.icl) for each in peaks],
         "final_icl": [each.run.value(task.icl, end) for each in peaks],
@@ -126,6 +132,7 @@ def _picked_scores(task: TaskDescription, cell: Condition, budget: Budget) -> di
         "picked_runs": " ".join(each.run.row["run_id"] for each in peaks),
         "best_iwl_runs": " ".join(each.run.row["run_id"] for each in finals),
         "notes": " ".join(notes),
+        "clamped": bool(clamps),
     }
 
 
@@ -181,6 +188,10 @@ def _curves_of_one(results: Results) -> pa.Table:
     for key in [*_OF_THE_RUN, *sweep.setting_keys()]:
         columns[key] = rows[key] if key in rows.column_names else pa.nulls(rows.num_rows)
     columns["step"] = pa.array(np.concatenate([np.empty(0, np.int64), *steps]))
+    for name, score in {"clamped": sweep.task.icl, "train_clamped": TRAIN_LOSS}.items():
+        each = ((run, step) for run, own in zip(runs, steps, strict=True) for step in own.tolist())
+        flags = [bool(run.clamps and clamps_behind(run, score, step)) for run, step in each]
+        columns[name] = pa.array(flags, pa.bool_())
 
     probes = sweep.task.probes.items()
     described = [Score(name, metric) for name, probe in probes for metric in probe.metrics]

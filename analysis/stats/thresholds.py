@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import scipy  # which imports each of its modules on first use
 
+from analysis.stats.clamps import clamp_notes, ever_clamped
 from analysis.stats.emergence import IN_A_ROW, THRESHOLD, emergence
 from analysis.stats.picking import Budget, equal_budget, last_scored
 from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions, once_per_results
@@ -183,6 +184,7 @@ def _row(
         found = estimate(_axis(sweep, key, values), values, succeeded, seeds)
 
     notes = [_range_note(found, values, succeeded), *budget.notes]
+    notes += clamp_notes(entry for run in runs for entry in ever_clamped(run, task.icl))
     if found.estimate is not None and len({run.row["seed"] for run in runs}) == 1:
         notes.append("One seed: another could cross elsewhere.")
     if also := [setting_name(task, each) for each in sweep.searched_keys if each != key]:

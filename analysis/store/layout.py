@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from search_spaces.settings.run import (
     RUN_DEFAULTS,
@@ -108,6 +109,12 @@ METRICS_SCHEMA = pa.schema(
         # constant answer scores, unless that is its origin's. Both are null in format 2.
         "origin": pa.string(),
         "constant": pa.float64(),
+        # Whether a clamp was in place; null in a run that has none. Such a run is also scored the
+        # other way: without its clamps, or with them where none is in force. `train` is not.
+        "clamped": pa.bool_(),
+        "other_value": pa.float64(),
+        "other_error": pa.float64(),
+        "other_by_position": _BY_POSITION,
     }
 )
 
@@ -122,13 +129,18 @@ HEADS_SCHEMA = pa.schema(
         # The task's two scores with this head's output set to zero. Null without `ablations`.
         "icl_without": pa.float64(),
         "iwl_without": pa.float64(),
+        "clamped": pa.bool_(),  # as in the metrics, like the scores the other way
+        "other_previous_token": pa.float64(),
+        "other_induction": pa.float64(),
+        "other_icl_without": pa.float64(),
+        "other_iwl_without": pa.float64(),
     }
 )
 
 # What `evaluate` has scored with other shots, ways or data than the sweep's.
 SHOTS_SCHEMA = pa.schema(
     [
-        *(f for f in METRICS_SCHEMA if f.name not in ("by_position", "origin", "constant")),
+        *(f for f in METRICS_SCHEMA if not f.name.endswith(("by_position", "origin", "constant"))),
         ("shots", pa.int64()),
         ("ways", pa.int64()),
         ("data", pa.string()),  # the other source; null, like its fingerprint, for the sweep's own
@@ -218,6 +230,23 @@ RUNS_SCHEMA = pa.schema(
 def column_value(key: str, value: object) -> object:
     """A setting as runs.parquet holds it: `data.variation` mixes words and numbers, so is text."""
     return as_typed(value) if STORED_TYPES.get(key) is str and value is not None else value
+
+
+def with_clamps(scores: pa.Table, clamped: bool) -> pa.Table:
+    """Metrics, heads or shots, with each score that way. A row that cannot be so is left out."""
+    if "clamped" not in scores.column_names or scores["clamped"].null_count == len(scores):
+        return scores
+    turns = pc.not_equal(scores["clamped"], clamped).fill_null(False)
+    if "other_value" in scores.column_names:
+        kept = pc.or_(pc.invert(turns), scores["other_value"].is_valid())
+        scores, turns = scores.filter(kept), turns.filter(kept)
+    columns = dict(zip(scores.column_names, scores.columns, strict=True))
+    for other in (name for name in scores.column_names if name.startswith("other_")):
+        own = other.removeprefix("other_")
+        columns[own] = pc.if_else(turns, scores[other], scores[own])
+        columns[other] = pc.if_else(turns, scores[own], scores[other])
+    columns["clamped"] = pc.xor(scores["clamped"], turns)
+    return pa.table(columns, schema=scores.schema)
 
 
 def runs_table(rows: Iterable[RunRow]) -> pa.Table:

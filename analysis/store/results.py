@@ -1,7 +1,7 @@
 """A sweep's stored tables, read into memory."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -27,10 +27,18 @@ class Results:
     stretches: pa.Table = field(repr=False, default_factory=layout.STRETCHES_SCHEMA.empty_table)
     location: str = ""
     shots: pa.Table = field(repr=False, default_factory=layout.SHOTS_SCHEMA.empty_table)
+    clamped: bool | None = None  # None: each score is of the model as it trained at that step
+
+    def with_clamps(self, clamped: bool) -> "Results":
+        """The same results with each run's clamps in place at every step, or at none."""
+        metrics, heads, shots = (
+            layout.with_clamps(table, clamped) for table in (self.metrics, self.heads, self.shots)
+        )
+        return replace(self, metrics=metrics, heads=heads, shots=shots, clamped=clamped)
 
     def __repr__(self) -> str:
         sizes = f"{self.runs.num_rows:,} runs, {self.metrics.num_rows:,} metrics rows"
-        return f"<Results of {self.manifest.sweep.caption()}: {sizes}>"
+        return f"<Results of {self.manifest.sweep.caption(self.clamped)}: {sizes}>"
 
 
 def load(out: str | os.PathLike[str]) -> Results:

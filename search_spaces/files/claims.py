@@ -8,12 +8,13 @@ from pydantic import ValidationError
 from search_spaces.errors import InputError, errors_from, suggest
 from search_spaces.files.keys import check_value, read_names, reason_of
 from search_spaces.settings.claims import Claim, Side
+from search_spaces.settings.interventions import INTERVENTIONS, clamps_of
 from search_spaces.settings.run import RUN_DEFAULTS, is_run_setting
 from search_spaces.settings.sweep import CONDITION, Sweep
-from search_spaces.settings.task_description import TaskDescription
+from search_spaces.settings.task_description import TRAIN, TaskDescription
 
 RELATIONS = ("above", "below", "near")
-_SCORE_KEYS = ("probe", "metric", "at", "predictor")
+_SCORE_KEYS = ("probe", "metric", "at", "predictor", "clamped")
 _CLAIM_KEYS = ("says", "of", *RELATIONS, "margin", "step")
 
 
@@ -35,8 +36,13 @@ def read_claims(written: object, task: TaskDescription, staged: bool = False) ->
 def check_sides(sweep: Sweep, written: Mapping[str, Collection[Any]]) -> None:
     """Refuse a side that no run of the file could be on, at any scale."""
     searched = sweep.search.space if sweep.search else {}
+    has_clamps = sweep.has_clamps or any(map(clamps_of, written.get(INTERVENTIONS, ())))
     for number, claim in enumerate(sweep.claims, start=1):
         for side in claim.sides:
+            if side.clamped is not None and not has_clamps:
+                raise InputError(
+                    f"claims, item {number}: clamped: no run has a clamp. Leave it out."
+                )
             for key, values in side.where.items():
                 place = f"claims, item {number}: {key}"
                 if key in searched:
@@ -129,5 +135,10 @@ def _side(written: dict[str, str], where: dict[str, list[Any]], task: TaskDescri
     if name != "none" and name not in task.predictors:
         hint = suggest(name, task.predictors) if task.predictors else "The task has none."
         raise InputError(f"predictor: {name} is unknown. {hint}")
-    chosen = {"where": where, "predictor": None if name == "none" else name}
+    clamped = None if written.get("clamped", "none") == "none" else written["clamped"]
+    if clamped is not None and score.probe == TRAIN:
+        raise InputError(
+            f"clamped: {TRAIN} is only scored as the model trains. Name another probe."
+        )
+    chosen = {"where": where, "predictor": None if name == "none" else name, "clamped": clamped}
     return Side.model_validate(written | score._asdict() | chosen)

@@ -16,6 +16,7 @@ class Side(Frozen):
     at: Annotated[str, one_of("peak", "final")]
     where: dict[str, list[Any]]  # the claim is about each of a key's values
     predictor: str | None = None  # a reference predictor's score, in the place of the model's
+    clamped: bool | None = None  # by default, as the model trains at that step
 
     @property
     def score(self) -> Score:

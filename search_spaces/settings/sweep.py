@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from search_spaces.settings.claims import Claim
 from search_spaces.settings.fields import Count, Frozen, Kind, Real, Seed, Word, one_of
+from search_spaces.settings.interventions import INTERVENTIONS, clamps_of
 from search_spaces.settings.run import RUN_DEFAULTS, TASK, VARIANTS, is_option
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.start import Start
@@ -22,6 +23,11 @@ CLASSES, AUGMENT = "data.classes", "data.augment"
 FRESH_SEEDS_FROM = 100_000
 # The class count is left out, because its default follows `data.augment`.
 FIXED_DEFAULTS = {key: value for key, value in RUN_DEFAULTS.items() if key != CLASSES}
+_HOW_SCORED = {
+    None: "scored with clamps while they are in force",
+    True: "scored with clamps at every step",
+    False: "scored without clamps",
+}
 
 Conditions = dict[str, dict[str, Any]]  # by name, and then by dotted key
 
@@ -208,10 +214,15 @@ class Sweep(Frozen):
         """The overrides as `--set` takes them."""
         return [f"{key}={value}" for key, value in self.overrides.items()]
 
-    def caption(self) -> str:
+    @property
+    def has_clamps(self) -> bool:
+        return any(map(clamps_of, self.values_of(INTERVENTIONS)))
+
+    def caption(self, clamped: bool | None = None) -> str:
         """What the terminal and every figure show, so a miniature is not taken for the paper."""
         data = f"{self.data_name} {'data' if self.task.reads_data else 'task'}"
         parts = [self.name, f"{self.scale} scale", data]
+        parts += [_HOW_SCORED[clamped]] * self.has_clamps
         return " · ".join(parts + self.override_flags())
 
 

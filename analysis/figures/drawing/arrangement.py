@@ -44,7 +44,8 @@ class Arrangement(NamedTuple):
 def caption(results: Results) -> str:
     """A figure travels without its report, so it says what it is from."""
     sweep = results.manifest.sweep
-    return sweep.caption() + ("" if is_complete(sweep, conditions(results)) else " · provisional")
+    complete = is_complete(sweep, conditions(results))
+    return sweep.caption(results.clamped) + ("" if complete else " · provisional")
 
 
 def shared_task(sweeps: Sequence[Results]) -> TaskDescription:
