@@ -118,9 +118,9 @@ class Lab:
         """As a new one in the lab's folder."""
         usual = Trainer.assign
 
-        def assign(trainer, pack):
+        def assign(trainer, pack, then=None):
             self.packed |= len(pack) > 1
-            usual(trainer, pack)
+            usual(trainer, pack, then)
 
         with contextlib.ExitStack() as stack:
             for each in (
