@@ -1,7 +1,8 @@
 """The optimizers and their schedules, with the hyperparameters as traced values."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jaxtyping import Array, ArrayLike
 from search_spaces.settings.run import OptimizerSettings, RunSettings
 
 _PAPER = OptimizerSettings()
+_EPSILON = 1e-8  # of Adam
 
 
 @jax.tree_util.register_static
@@ -61,10 +63,19 @@ def learning_rate(step: ArrayLike, hyper: Hyperparameters) -> Array:
     return jnp.minimum(progress, decayed) * hyper.max_lr
 
 
-def make_optimizer(hyper: Hyperparameters) -> optax.GradientTransformation:
+class OfEachWeight(NamedTuple):
+    values: Array  # one for each named weight
+    spread: Callable[[Array], optax.Params]  # gives such values the weights' shapes
+
+
+def make_optimizer(
+    hyper: Hyperparameters, frozen: optax.Params | None = None, lags: OfEachWeight | None = None
+) -> optax.GradientTransformation:
     """The nesting of its state is part of a checkpoint's layout.
 
     On an accelerator it gets the weights end to end, so no link may tell one array from another.
+    `frozen` is non-zero where a gradient is no part of the clipping norm. `lags` says how many of
+    Adam's updates came before each weight's moments began.
     """
 
     def schedule(updates_so_far: ArrayLike) -> Array:
@@ -72,12 +83,64 @@ def make_optimizer(hyper: Hyperparameters) -> optax.GradientTransformation:
 
     b1 = _PAPER.b1 if hyper.b1 is None else hyper.b1
     b2 = _PAPER.b2 if hyper.b2 is None else hyper.b2
-    direction = optax.scale_by_adam(b1, b2) if hyper.method.name == "adam" else optax.trace(b1)
+    if hyper.method.name != "adam":
+        direction = optax.trace(b1)
+    elif lags is None:
+        direction = optax.scale_by_adam(b1, b2, _EPSILON)
+    else:
+        direction = _adam_with_lags(b1, b2, lags)
     decay = [] if hyper.weight_decay is None else [optax.add_decayed_weights(hyper.weight_decay)]
     optimizer = optax.chain(direction, *decay, optax.scale_by_learning_rate(schedule))
     if hyper.clip_norm is not None:
-        optimizer = optax.chain(optax.clip_by_global_norm(hyper.clip_norm), optimizer)
+        optimizer = optax.chain(_clipping(hyper.clip_norm, frozen), optimizer)
     return optimizer
+
+
+def _clipping(limit: ArrayLike, frozen: optax.Params | None) -> optax.GradientTransformation:
+    if frozen is None:
+        return optax.clip_by_global_norm(limit)
+
+    def clip(gradients: Any, _: Any) -> Any:
+        norm = optax.tree.norm(jax.tree.map(lambda f, g: jnp.where(f, 0, g), frozen, gradients))
+        return jax.tree.map(lambda g: jnp.where(norm < limit, g, g / norm * limit), gradients)
+
+    return optax.stateless(clip)
+
+
+def _adam_with_lags(
+    b1: ArrayLike, b2: ArrayLike, lags: OfEachWeight
+) -> optax.GradientTransformation:
+    """Each weight moves as under an Adam that began its lag later.
+
+    Its moments are stored scaled, so that the shared count corrects their bias. So a later stage
+    that knows of no lags still takes steps of the right size.
+    """
+
+    def moved(moments: Any, values: Any, decay: ArrayLike, count: Array) -> Any:
+        def scale(count: Array) -> Array:
+            is_scaled = (lags.values > 0) & (count > lags.values)
+            return jnp.where(
+                is_scaled, (1 - decay**count) / (1 - decay ** (count - lags.values)), 1
+            )
+
+        kept, added = decay * scale(count + 1) / scale(count), (1 - decay) * scale(count + 1)
+        return jax.tree.map(
+            lambda moment, value, kept, added: added * value + kept * moment,
+            *(moments, values, lags.spread(kept), lags.spread(added)),
+        )
+
+    def update(gradients: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        mu = moved(state.mu, gradients, b1, state.count)
+        nu = moved(
+            state.nu, jax.tree.map(lambda g: (g.conj() * g).real, gradients), b2, state.count
+        )
+        count = state.count + 1
+        means = optax.tree.bias_correction(mu, b1, count)
+        squares = optax.tree.bias_correction(nu, b2, count)
+        direction = jax.tree.map(lambda m, v: m / (jnp.sqrt(v) + _EPSILON), means, squares)
+        return direction, optax.ScaleByAdamState(count, mu, nu)
+
+    return optax.GradientTransformation(optax.scale_by_adam().init, update)
 
 
 def highest_moments(state: optax.OptState) -> optax.Params:

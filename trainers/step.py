@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
@@ -14,15 +13,18 @@ from search_spaces.settings.interventions import Intervention
 from search_spaces.settings.run import ModelSettings, RunSettings
 from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import kernels, numerics
+from trainers.interventions.weights import WeightChanges
 from trainers.kernels.accelerator.joined import apart, joined
 from trainers.models.network import Network
 from trainers.models.taps import CLOSED, Edits, OpenTaps, Taps, sown_by_name
-from trainers.optimizer import Hyperparameters, highest_moments, make_optimizer
+from trainers.models.weights import Variables
+from trainers.optimizer import Hyperparameters, highest_moments
 from trainers.task import Arrays, Inputs, Scores, Sequences, Task
 
 BATCH_AXIS = "batch"
 
 _INIT_STREAM, _BATCH_STREAM, _DROPOUT_STREAM = 0, 1, 2
+_RESET_STREAM = 4  # 3 is a pool's
 
 Tree = TypeVar("Tree")
 
@@ -65,6 +67,14 @@ class Program:
         """Weights, or what has their shapes, in the form that the training loop holds them in."""
         return joined(weights) if self.kernels == kernels.ACCELERATOR else weights
 
+    def weight_changes(self, like: Variables) -> WeightChanges:
+        return WeightChanges(self.model, self.interventions, like, self.as_updated)
+
+    def fresh_variables(self, key: PRNGKeyArray) -> Variables:
+        task, kinds = self.task, list(Variables._fields)
+        drawn = self.network().init(key, task.predict, *task.blank_inputs(), mutable=kinds)
+        return Variables(*(drawn.get(kind, {}) for kind in kinds))
+
     def apply(
         self,
         state: "State",
@@ -101,22 +111,21 @@ class State(NamedTuple):
     optimizer: Any
     train_sums: dict[str, Array]  # of batch means, since the last evaluation that was due
 
+    @property
+    def variables(self) -> Variables:
+        return Variables(self.params, self.batch_stats)
+
 
 def initial_state(program: Program, hyper: Hyperparameters) -> State:
     task = program.task
-    variables = program.network().init(
-        _stream(hyper.seed, _INIT_STREAM),
-        task.predict,
-        *task.blank_inputs(),
-        mutable=["params", "batch_stats"],
-    )
+    variables = program.fresh_variables(_stream(hyper.seed, _INIT_STREAM))
     summed = (*task.metrics_of(TRAIN), *task.chance_reads)
     return State(
         step=jnp.int32(0),
         diverged=jnp.bool(False),
-        params=variables["params"],
-        batch_stats=variables.get("batch_stats", {}),
-        optimizer=make_optimizer(hyper).init(variables["params"]),
+        params=variables.params,
+        batch_stats=variables.batch_stats,
+        optimizer=program.weight_changes(variables).initial_optimizer(hyper, variables.params),
         train_sums={name: jnp.float32(0) for name in summed},
     )
 
@@ -181,12 +190,15 @@ def train_step(
     step: Array,
 ) -> State:
     """The seed and the step stand apart, since runs that share them share their batch."""
+    changes = program.weight_changes(jax.eval_shape(apart, state.variables))
+    if changes.resets:
+        state = _after_resets(program, changes, state, seed, step - 1)
     batch = training_batch(program, arrays, seed, step)
     dropout_key = jax.random.fold_in(_stream(seed, _DROPOUT_STREAM), step)
     scores, *found = loss_and_gradients(program, apart(state), arrays, batch, dropout_key)
-    gradients, batch_stats = program.as_updated(found)
-    updates, optimizer = make_optimizer(hyper).update(gradients, state.optimizer, state.params)
-    params = optax.apply_updates(state.params, updates)
+    (params, batch_stats), optimizer = changes.update(
+        step - 1, hyper, state.variables, state.optimizer, *program.as_updated(found)
+    )
     # An infinite second moment freezes its weight for good, and leaves the loss finite.
     weights = jax.tree.map(
         lambda weight, moment: jnp.isfinite(weight) & jnp.isfinite(moment),
@@ -270,6 +282,20 @@ def activations_on_batch(
 ) -> dict[str, Array]:
     inputs = _inputs(program, arrays, sequences, noise_key)
     return program.apply_with_taps(state, *inputs, edits=edits or {})[1]
+
+
+def _after_resets(
+    program: Program, changes: WeightChanges, state: State, seed: ArrayLike, step: Array
+) -> State:
+    def reset(state: State) -> State:
+        fresh = program.fresh_variables(jax.random.fold_in(_stream(seed, _RESET_STREAM), step))
+        variables, optimizer = changes.reset(
+            step, *apart((state.variables, state.optimizer)), fresh
+        )
+        return _for_the_loop(program, state._replace(**variables._asdict(), optimizer=optimizer))
+
+    after: State = jax.lax.cond(changes.is_reset_due(step), reset, lambda same: same, state)
+    return after
 
 
 def _for_the_loop(program: Program, state: State) -> State:

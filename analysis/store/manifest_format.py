@@ -66,6 +66,7 @@ class _Parent(_Stored):
     digest: str
     past: list[_Stage] | None = None
     adam_steps: int | None = None
+    interventions: str = "[]"
 
 
 class _Start(_Stored):

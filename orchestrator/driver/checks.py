@@ -7,6 +7,7 @@ from analysis.store.files import Store
 from analysis.store.layout import RunRow
 from analysis.store.status import is_cut_short
 from orchestrator.driver import own_code
+from orchestrator.driver.interventions import check_interventions
 from orchestrator.driver.ledger import held_runs, parameter_count
 from orchestrator.driver.parents import check_weights_fit
 from orchestrator.driver.planning import Plan
@@ -48,11 +49,9 @@ def _check_new_runs(plan: Plan, new: list[RunSettings], execution: Execution) ->
         check_size(run, plan.data, on_cluster, execution.devices_per_run, plan.sweep.file)
     check_probe_sizes(plan, sized, on_cluster, execution.devices_per_run)
     fingerprint = plan.manifest.data_fingerprint
-    check_weights_fit(
-        [make_run(plan.sweep, run, None, fingerprint) for run in sized],
-        plan.data,
-        plan.parent_stores,
-    )
+    runs = [make_run(plan.sweep, run, None, fingerprint) for run in sized]
+    check_weights_fit(runs, plan.data, plan.parent_stores)
+    check_interventions(runs, plan.sweep, plan.manifest.sweep.schedule.steps, plan.data)
 
 
 def _check_own_tasks(plan: Plan) -> None:

@@ -15,6 +15,7 @@ from orchestrator.errors import storage_errors
 from orchestrator.reopen.stages import stages_of
 from search_spaces.errors import InputError
 from search_spaces.search.plan import Run, run_from
+from search_spaces.settings.interventions import INTERVENTIONS, as_text
 from search_spaces.settings.run import Past, RunSettings
 from search_spaces.settings.start import Parent, Start
 from search_spaces.settings.sweep import Sweep, as_typed
@@ -248,7 +249,8 @@ class _ParentFinder:
         past = stages_of(manifest.sweep, manifest.data_fingerprint, settings)
         count = _adam_steps_of(parent, data) if data and row["start_run"] else None
         count = None if count == parent.step else count
-        return parent.model_copy(update={"past": past, "adam_steps": count})
+        known = {"past": past, "adam_steps": count, INTERVENTIONS: as_text(settings.interventions)}
+        return parent.model_copy(update=known)
 
 
 def _model(settings: dict[str, Any]) -> dict[str, Any]:

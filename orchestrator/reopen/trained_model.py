@@ -19,6 +19,7 @@ from search_spaces.settings.task_description import ABLATIONS, HEADS
 from search_spaces.user_code.importing import UserCode
 from trainers import inspection, numerics
 from trainers.inspection import Change, Passes, chosen_activations, is_traced
+from trainers.models.weights import WeightNames
 from trainers.problem import probe_inputs
 from trainers.scoring.heads import Heads, Shapes, heads_of
 from trainers.scoring.rows import HeadRow, MetricRow
@@ -71,6 +72,12 @@ class TrainedModel:
         model, size = self._run.model, sum(map(math.prod, self._weight_shapes.values()))
         shape = f"depth {model.depth}, width {model.width}, {size:,} parameters"
         return f"<{model.arch} of {shape}: {self._caption}>"
+
+    @property
+    def weights(self) -> dict[str, Any]:
+        """`params` and the batch statistics, by the names that `freeze` and `reset` match."""
+        variables = self._current().variables
+        return WeightNames(self._run.model, variables).by_name(variables)
 
     @_with_stored_code
     def __call__(self, *inputs: Any, **named: Any) -> jax.Array:

@@ -9,8 +9,6 @@ from search_spaces.settings.fields import INT32_MAX
 from search_spaces.settings.interventions import (
     INTERVENTIONS,
     Clamp,
-    Freeze,
-    Reset,
     Set,
     read_interventions,
 )
@@ -28,8 +26,6 @@ WIDTH, HEADS = "model.width", "model.heads"
 WARMUP, DECAY = "optimizer.warmup_steps", "optimizer.decay_steps"
 _NOT_BUILT = (
     Set,
-    Freeze,
-    Reset,
     Clamp,
 )
 

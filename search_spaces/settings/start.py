@@ -27,6 +27,7 @@ class Parent(Frozen):
     # The stages that made it, its own run's last. None in format 2, whose runs ignore them.
     past: Past | None = None
     adam_steps: int | None = None  # that its moments hold, if Adam took over in a later stage
+    interventions: str = "[]"  # its run's, which a stage does not inherit
 
 
 class Start(Frozen):

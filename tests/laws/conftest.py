@@ -8,7 +8,10 @@ from trainers.problem import Problem
 from trainers.step import Program
 
 pytest.register_assert_rewrite(
-    "tests.laws.of_own_code", "tests.laws.of_stages", "tests.laws.of_stores"
+    "tests.laws.of_interventions",
+    "tests.laws.of_own_code",
+    "tests.laws.of_stages",
+    "tests.laws.of_stores",
 )
 
 # Slow, and no law depends on them: the machine never crashes, the report's sample sequences are

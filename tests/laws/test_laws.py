@@ -8,7 +8,7 @@ import pytest
 from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
 
-from tests.laws import of_own_code, of_stages, of_stores
+from tests.laws import of_interventions, of_own_code, of_stages, of_stores
 from tests.laws.events import THEMES, histories
 from tests.laws.experiments import STEPS, TASKS, Experiment, experiments
 from tests.laws.lab import Lab
@@ -120,6 +120,29 @@ def test_stages(case, deep, for_all, new_lab):
         of_stages.curricula(kind, deep),
         lambda curriculum: of_stages.check_curriculum(new_lab(Experiment(task)), curriculum),
     )
+
+
+@cases(quick=["regression"], deep=TASKS)
+def test_freezing(case, deep, for_all, new_lab):
+    def law(example):
+        of_interventions.frozen_weights_stay_bit_for_bit(new_lab(Experiment(case)), *example)
+
+    optimizers = st.sampled_from(of_interventions.OPTIMIZERS)
+    prefixes = st.sampled_from(["backbone." if case == "own" else "layer0.", "head.", ""])
+    spans = st.builds(range, st.integers(0, 3), st.integers(4, STEPS + 1))
+    for_all(1, st.tuples(of_interventions.routes(deep), optimizers, prefixes, spans), law)
+
+
+@cases(quick=[], deep=["gaussian", "markov", "own"])
+def test_resetting(case, deep, for_all, new_lab):
+    def law(example):
+        route, every, optimizer = example
+        lab = new_lab(Experiment(case))
+        of_interventions.a_resets_draw_depends_on_seed_and_step_alone(lab, route, every)
+        of_interventions.a_reset_leaves_nothing_of_what_came_before(lab, route, optimizer)
+
+    optimizers = st.sampled_from(of_interventions.OPTIMIZERS)
+    for_all(1, st.tuples(of_interventions.routes(deep), st.integers(1, 3), optimizers), law)
 
 
 @cases(quick=["gaussian", "regression"], deep=TASKS)

@@ -207,7 +207,7 @@ def test_a_child_of_format_2_stays_as_it_trained(file, parent, tmp_path, monkeyp
         work(file, out, *more, "steps=60")
     manifest, [before] = json.loads((out / "manifest.json").read_text()), runs(out)
     for each in manifest["sweep"]["start"]["parents"].values():
-        del each["past"], each["adam_steps"]
+        del each["past"], each["adam_steps"], each["interventions"]
     (out / "manifest.json").write_text(json.dumps(manifest | {"format_version": 2}))
 
     work(file, out, *more, "steps=80")

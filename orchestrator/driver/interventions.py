@@ -1,0 +1,68 @@
+"""Refusing, before anything trains, an intervention that would do nothing or cannot be done."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from search_spaces.errors import InputError, errors_from
+from search_spaces.search.plan import Run
+from search_spaces.settings.interventions import (
+    INTERVENTIONS,
+    Freeze,
+    Reset,
+    read_interventions,
+)
+from search_spaces.settings.run import RunSettings
+from search_spaces.settings.sweep import Sweep
+from trainers.task_data import TaskData
+from trainers.tasks import task_of
+
+
+def check_interventions(runs: Iterable[Run], sweep: Sweep, steps: int, data: TaskData) -> None:
+    """`steps` is how far the store's runs train. The user's code has to be importable."""
+    runs = [run for run in runs if run.settings.interventions]
+    with errors_from(f"{sweep.file}: {INTERVENTIONS}"):
+        for run in runs:
+            _check_ranges(run, steps)
+        settings = (run.settings for run in runs)
+        for each in {(s.problem, s.model, s.interventions): s for s in settings}.values():
+            _check_patterns(each, data)
+
+
+def _check_ranges(run: Run, steps: int) -> None:
+    """A stage may repeat an entry that is over, since that is how it finds its counterpart."""
+    repeated = read_interventions(run.parent.interventions) if run.parent else ()
+    for entry in run.settings.interventions:
+        if entry in repeated or entry.acts_between(run.first_step, steps):
+            continue
+        fix = "Change its range, or raise steps."
+        if isinstance(entry, Reset) and not (entry.every or entry.start):
+            fix = "Give it `every`, or the step of a single reset in `from`."
+        raise InputError(
+            f"{entry} is never reached. The run's updates start from the steps "
+            f"{run.first_step:,} to {steps - 1:,}. {fix}"
+        )
+
+
+def _check_patterns(run: RunSettings, data: TaskData) -> None:
+    entries = [entry for entry in run.interventions if isinstance(entry, Freeze | Reset)]
+    if not entries:
+        return
+    from trainers.models.weights import WeightNames
+    from trainers.step import Program, state_shapes
+
+    shapes = state_shapes(Program.of(run, task_of(run, data)), run)
+    weights = WeightNames(run.model, shapes.variables)
+    for entry in entries:
+        if not weights.matching(entry.freeze if isinstance(entry, Freeze) else entry.reset).any():
+            raise InputError(
+                f"{entry} matches no weight of model.arch={run.model.arch} with "
+                f"model.depth={run.model.depth}. * stands for any text. "
+                f"It has: {_listed(weights.names, run.model.depth)}."
+            )
+
+
+def _listed(names: Sequence[str], depth: int) -> str:
+    """Every layer has the same."""
+    short = sorted({re.sub(r"^layer\d+\.", "layer0.", name) for name in names})
+    others = f", and the same up to layer{depth - 1}" if len(short) < len(names) else ""
+    return ", ".join(sorted(short, key=lambda name: name.startswith("layer0."))) + others
