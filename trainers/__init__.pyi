@@ -7,3 +7,4 @@ from .task import Probe as Probe
 from .task import ProbeDescription as ProbeDescription
 from .task import Task as Task
 from .task import TaskDescription as TaskDescription
+from .tasks.few_shot.task import FewShot as FewShot

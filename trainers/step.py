@@ -19,7 +19,8 @@ from trainers.models.network import Network
 from trainers.models.taps import CLOSED, Edits, OpenTaps, Taps, sown_by_name
 from trainers.models.weights import Variables
 from trainers.optimizer import Hyperparameters, highest_moments
-from trainers.task import Arrays, Inputs, Scores, Sequences, Task
+from trainers.regulariser import regulariser_value, taps_for
+from trainers.task import REGULARISER, Arrays, Inputs, Scores, Sequences, Task, call_with
 
 BATCH_AXIS = "batch"
 
@@ -149,7 +150,8 @@ def training_batch(
 ) -> tuple[Inputs, Sequences]:
     key = jax.random.fold_in(_stream(seed, _BATCH_STREAM), step)
     sequence_key, noise_key = jax.random.split(key)
-    sequences = program.task.sample(sequence_key, arrays, program.batch_size)
+    given = sequence_key, arrays, program.batch_size
+    sequences = call_with(program.task.sample, *given, step=lambda: jnp.asarray(step) - 1)
     return _inputs(program, arrays, sequences, noise_key), sequences
 
 
@@ -160,8 +162,9 @@ def loss_and_gradients(
     batch: tuple[Inputs, Sequences],
     dropout_key: PRNGKeyArray | None = None,
 ) -> tuple[Scores, Any, Any]:
-    """The batch's scores, the mean loss's gradients and the new batch-norm statistics."""
-    inputs, sequences = batch
+    """The batch's scores, the gradients of the mean loss plus any regulariser, and the new
+    batch-norm statistics."""
+    task, (inputs, sequences) = program.task, batch
     keys = None if dropout_key is None else {"dropout": dropout_key}
 
     def mean_loss(params: Any) -> tuple[Array, tuple[Scores, Any]]:
@@ -169,11 +172,16 @@ def loss_and_gradients(
             state._replace(params=params),
             *inputs,
             training=True,
+            taps=(taps := taps_for(task)),
             mutable=["batch_stats"],
             rngs=keys,
         )
-        scores = _as_float32(program.task.score(arrays, sequences, _as_float32(outputs)))
-        return scores[LOSS].mean(), (scores, updated["batch_stats"])
+        given = arrays, sequences, _as_float32(outputs)
+        scores = _as_float32(call_with(task.score, *given, step=lambda: state.step))
+        total = scores[LOSS].mean()
+        if (extra := regulariser_value(task, program.model, params, taps, state.step)) is not None:
+            total, scores = total + extra, scores | {REGULARISER: extra}
+        return total, (scores, updated["batch_stats"])
 
     # A hand-written gradient is traced after `apply` has returned.
     with numerics.matmul_precision(program.matmul_precision):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -15,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from search_spaces.errors import InputError
 from search_spaces.settings.run import Past, RunSettings
 from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.task_description import TRAIN
 from search_spaces.settings.task_description import Metric as Metric  # `trainers` exports these
 from search_spaces.settings.task_description import ProbeDescription as ProbeDescription
 from search_spaces.settings.task_description import TaskDescription as TaskDescription
@@ -24,6 +26,9 @@ Arrays = Any  # a tree of the task's fixed arrays, such as a pool to draw from
 Sequences = Any  # a tree of arrays, each with an entry for every sequence
 Inputs = tuple[Array, ...]  # what the model is shown of them
 Scores = dict[str, Float[Array, "batch *positions"]]
+
+REGULARISER = "regulariser"  # the method that a task may have, and the `train` metric of its value
+STEP, WEIGHTS, ACTIVATIONS = "step", "weights", "activations"  # arguments that are given by name
 
 
 def cross_entropy(logits: Float[Array, "*rows outputs"], right: Int[Array, "*rows"]) -> Array:
@@ -68,6 +73,10 @@ class Task(ABC):
     """A subclass is a frozen dataclass, whose fields with defaults are its `task.options`.
 
     Tasks that compare equal share compiled code.
+
+    `sample` and `score` may take `step`: in training the number of updates so far, and anywhere
+    else its default. A method `regulariser` may take any of `weights`, `activations` and `step`,
+    and gives a number that training lowers together with the loss.
     """
 
     description: ClassVar[TaskDescription]
@@ -82,14 +91,21 @@ class Task(ABC):
             counts = [f.name for f in fields if f.name in defaults and f.type in (int, "int")]
             own = {"options": known.options | defaults, "counts": sorted({*known.counts, *counts})}
             cls.description = TaskDescription.model_validate(dict(known) | own)
+        _check_signatures(cls)
+        if regulariser_of(cls) and hasattr(cls, "description"):
+            cls.description = _with_regulariser(cls.description)
 
     @classmethod
     def of(cls, run: RunSettings, data: TaskData) -> Self:
+        return cls(**cls.options_of(run))
+
+    @classmethod
+    def options_of(cls, run: RunSettings) -> dict[str, Any]:
         options = cls.description.options | dict(run.task.options)
         for field in dataclasses.fields(cls):  # type: ignore[arg-type]
             if field.type in (float, "float") and options.get(field.name) is not None:
                 options[field.name] = float(options[field.name])  # a setting keeps 1.0 as 1
-        return cls(**options)
+        return options
 
     @property
     @abstractmethod
@@ -99,6 +115,10 @@ class Task(ABC):
     def arrays(self) -> Arrays:
         """Built once, and kept on the device."""
         return ()
+
+    def own_arrays(self) -> Arrays:
+        """Those that a user's code makes, which a store watches for changes."""
+        return self.arrays()
 
     @abstractmethod
     def sample(self, key: PRNGKeyArray, arrays: Arrays, size: int) -> Sequences:
@@ -202,6 +222,48 @@ class Task(ABC):
     def examples(self, probe: str, sequences: Sequences) -> list[dict[str, Any]]:
         """Rows of the `samples` table that show a few of these sequences."""
         return []
+
+
+def takes(method: Callable[..., Any] | None, name: str) -> bool:
+    return method is not None and name in inspect.signature(method).parameters
+
+
+def call_with(method: Callable[..., Any], *given: Any, **offered: Callable[[], Any]) -> Any:
+    """Of what is offered, only what the method names is computed."""
+    return method(*given, **{name: get() for name, get in offered.items() if takes(method, name)})
+
+
+def regulariser_of(task: Task | type[Task]) -> Callable[..., Array] | None:
+    method = getattr(task, REGULARISER, None)
+    return method if callable(method) else None  # an option may have that name
+
+
+def _check_signatures(task: type[Task]) -> None:
+    for name in ("sample", "score"):
+        step = inspect.signature(getattr(task, name)).parameters.get(STEP)
+        if step and step.default is step.empty:
+            raise TypeError(
+                f"{task.__name__}.{name}: give `step` a default, as in step=0. Probes use that, "
+                "so that they measure the same thing throughout training."
+            )
+    if not (regulariser := regulariser_of(task)):
+        if callable(getattr(task, "regularizer", None)):
+            raise TypeError(f"{task.__name__}.regularizer: is never called. Write {REGULARISER}.")
+        return
+    for each in inspect.signature(regulariser).parameters.values():
+        if each.name not in ("self", WEIGHTS, ACTIVATIONS, STEP) and each.default is each.empty:
+            raise TypeError(
+                f"{task.__name__}.{REGULARISER}: takes `{each}`. Its arguments are given by name, "
+                f"from {WEIGHTS}, {ACTIVATIONS} and {STEP}."
+            )
+
+
+def _with_regulariser(known: TaskDescription) -> TaskDescription:
+    train = known.probes[TRAIN]
+    stored = tuple(dict.fromkeys([*train.metrics, REGULARISER]))
+    described = known.with_probes({TRAIN: train.model_copy(update={"metrics": stored})})
+    metrics = known.metrics | {REGULARISER: known.metrics.get(REGULARISER, Metric(low=None))}
+    return described.model_copy(update={"metrics": metrics})
 
 
 def probe_key(name: str) -> PRNGKeyArray:

@@ -90,7 +90,7 @@ def render_comparison(sweeps: Sequence[Results]) -> bytes:
 
 def comparison_figures(sweeps: Sequence[Results]) -> dict[str, Plot]:
     """By the name of the exported file. The scores of different tasks share no axis."""
-    if len({each.manifest.sweep.task_name for each in sweeps}) > 1:
+    if len({each.manifest.sweep.task_family for each in sweeps}) > 1:
         return {}
     task = shared_task(sweeps)
     scores = {"icl": task.icl, "iwl": task.iwl, "loss": TRAIN_LOSS}

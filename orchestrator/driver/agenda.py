@@ -196,7 +196,7 @@ class Agenda:
         unfinished = self.ledger.admit(new)
         added = unfinished if only_unfinished else [run for run, _ in new]
         self.runs += added
-        self.costs |= {run.run_id: step_cost(run.settings) for run in added}
+        self.costs |= {run.run_id: step_cost(self.sweep, run.settings) for run in added}
         self.undrawn = self.manifest.runs_to_come(self.sweep)
 
     def _count_others_parameters(self) -> None:

@@ -34,6 +34,7 @@ def check_plan(plan: Plan, store: Store, execution: Execution) -> None:
     execution.check_batch_sizes(run.settings.batch_size for run in plan.runs)
     _check_own_tasks(plan)
     _check_own_models(plan)
+    _check_own_training(plan)
     _check_own_probes(plan)
     held = {row["run_id"]: row for row in held_runs(store, plan.stored)}
     _check_rates(plan, held)
@@ -61,8 +62,25 @@ def _check_own_tasks(plan: Plan) -> None:
 
             for run in plan.runs:
                 task_of(run.settings, plan.data)  # which may refuse its options
-            for settings in _first_and_last(plan):
-                check_task(task_of(settings, plan.data))
+            if plan.data.fingerprint:  # a dry run may not have the data
+                for settings in _first_and_last(plan):
+                    check_task(task_of(settings, plan.data.for_training([settings])))
+
+
+def _check_own_training(plan: Plan) -> None:
+    """With each model, since a regulariser reads it by name. After the checks of both by
+    themselves, which say more."""
+    if is_custom(plan.sweep.task_name) and plan.data.fingerprint:
+        with own_code.running(plan.code, plan.sweep.file):
+            from trainers.checks.task import check_training
+
+            kinds: dict[object, RunSettings] = {}
+            for run in (each.settings for each in plan.runs):
+                model = run.model
+                kinds[model.arch, model.depth, model.attention_only, run.data.loss] = run
+            data = plan.data.for_training(kinds.values())
+            for run in kinds.values():
+                check_training(task_of(run, data), run)
 
 
 def _check_own_probes(plan: Plan) -> None:

@@ -17,11 +17,11 @@ _COST_PER_LAYER = {"lstm": 0.6, "rnn": 0.2, "gru": 0.6, "ssm": 2.0}  # a transfo
 _LATER_BY_AT_MOST = 0.03  # than with the longest packs first
 
 
-def step_cost(run: RunSettings) -> float:
+def step_cost(sweep: Sweep, run: RunSettings) -> float:
     """A rough relative cost, used only to order trials and to weigh progress."""
     model = run.model
     layers = _COST_PER_LAYER.get(model.arch, 1) * model.depth * (model.width / 32) ** 2
-    return data_class(run.task.name).relative_cost(run, layers) * run.batch_size
+    return data_class(sweep.task_family).relative_cost(run, layers) * run.batch_size
 
 
 def shape_of(run: RunSettings) -> Hashable:
@@ -79,7 +79,8 @@ def make_packs(
     packs = [*formed, *packs_by_shape(left, size, strict)]
     costs = [
         sum(
-            step_cost(run.settings) * (steps - rows[run.run_id]["last_step"]) for run, steps in pack
+            step_cost(sweep, run.settings) * (steps - rows[run.run_id]["last_step"])
+            for run, steps in pack
         )
         for pack in packs
     ]

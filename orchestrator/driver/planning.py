@@ -10,7 +10,7 @@ from analysis.store.layout import MANIFEST, METRICS, RUNS
 from analysis.store.manifest import Manifest
 from orchestrator.driver.ledger import held_runs
 from orchestrator.driver.original import Original, Selection
-from orchestrator.driver.own_code import with_code, with_digests
+from orchestrator.driver.own_code import with_code, with_digests, with_transformers
 from orchestrator.driver.parents import check_beside_format_2, with_parents
 from orchestrator.errors import storage_errors
 from orchestrator.hosts.machine import versions
@@ -68,7 +68,8 @@ def make_plan(
     sweep = draft.resolve(_inherited_labels(draft, stored, original))
     with (original.code if original else UserCode({})).importable():  # and so is found first
         code = find_code(sweep, sweep.values_of("model.arch"))
-    data = data_class(sweep.task_name).open(sweep.source, dry_run=dry_run)
+    sweep = with_transformers(sweep, code)
+    data = data_class(sweep.task_family).open(sweep.source, dry_run=dry_run)
     known = stored or (original.manifest if original else None)
     fingerprint = data.fingerprint or (known.data_fingerprint if known else "not downloaded")
     if stored and stored.data_fingerprint != fingerprint:

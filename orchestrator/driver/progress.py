@@ -55,7 +55,8 @@ class Progress:
         """Bring the share done and the time left up to date, from the recent rate of work."""
         agenda, now, done = self.agenda, time.monotonic(), 0.0
         total = left = sum(
-            step_cost(run.settings) * (steps - run.first_step) for run, steps in agenda.to_confirm
+            step_cost(agenda.sweep, run.settings) * (steps - run.first_step)
+            for run, steps in agenda.to_confirm
         )
         for row in agenda.rows:
             cost = agenda.costs[row["run_id"]]

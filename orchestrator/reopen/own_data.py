@@ -81,7 +81,7 @@ class OwnData:
                 if numerics.platform() != "cpu":
                     stack.enter_context(jax.default_device(jax.devices("cpu")[0]))
             try:
-                arrays = jax.device_get(task.arrays())
+                arrays = jax.device_get(task.own_arrays() if of == ARRAYS else task.arrays())
             except InputError:
                 raise
             except Exception as error:

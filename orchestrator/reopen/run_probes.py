@@ -216,7 +216,7 @@ class RunProbes:
         source, opened = self.sweep.source, self.data
         if _SOURCE in changes:
             source = resolve_source(changes.pop(_SOURCE))
-            opened = data_class(self.sweep.task_name).open(source).beside(self.data)
+            opened = data_class(self.sweep.task_family).open(source).beside(self.data)
         settings = self._run.dotted() | changes
         unsized = {key: value for key, value in settings.items() if key != _CLASSES}
         about = {"source": source, "file": "data", "fixed": unsized, "grid": {}, "search": None}

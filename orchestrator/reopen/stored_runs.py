@@ -169,7 +169,7 @@ def _open_data(
     manifest: Manifest, runs: Collection[RunSettings], data: str | os.PathLike[str] | None
 ) -> TaskData:
     where = manifest.sweep.source if data is None else resolve_source(os.fspath(data))
-    opened = data_class(manifest.sweep.task_name).open(where)
+    opened = data_class(manifest.sweep.task_family).open(where)
     if opened.fingerprint != manifest.data_fingerprint:
         raise InputError(f"{where}: is not the data that these runs trained on. Give --data PATH.")
     return opened.for_training(runs)

@@ -82,7 +82,7 @@ def nearest_valid(values: Draw, sweep: Sweep, cells: Sequence[Mapping[str, Any]]
     values = values | {key: round(values[key]) for key in counts & values.keys()}
     if search is None or WIDTH not in values:
         return values
-    unit = math.lcm(*(width_unit({**cell, **values, **search.pinned}) for cell in cells))
+    unit = math.lcm(*(width_unit(sweep, {**cell, **values, **search.pinned}) for cell in cells))
     span = search.space[WIDTH]
     allowed = range(math.ceil(span.low / unit) * unit, int(span.high) + 1, unit)
     drawn = values[WIDTH]

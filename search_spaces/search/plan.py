@@ -124,7 +124,7 @@ def check_cells(sweep: Sweep, origins: Mapping[str, str]) -> None:
     for name, part in sweep.parts().items():
         own = dict.fromkeys(sweep.conditions[name], f"the condition {name}") if name else {}
         for cell in part.cells():
-            stand_ins = {WIDTH: width_unit(cell), WARMUP: 0, DECAY: INT32_MAX}
+            stand_ins = {WIDTH: width_unit(sweep, cell), WARMUP: 0, DECAY: INT32_MAX}
             drawn = {key: value for key, value in stand_ins.items() if key in space}
             check_run(sweep, cell | drawn, {**origins, **own})
 
@@ -132,7 +132,7 @@ def check_cells(sweep: Sweep, origins: Mapping[str, str]) -> None:
 def check_run(sweep: Sweep, run: Mapping[str, Any], origins: Mapping[str, str]) -> None:
     """Refuse settings that cannot go together. `origins` says where each key was given."""
     run = {**vars(sweep.schedule), **run}
-    for keys, problem in itertools.chain(run_conflicts(run), task_conflicts(sweep, run)):
+    for keys, problem in itertools.chain(run_conflicts(sweep, run), task_conflicts(sweep, run)):
         named = [f"{key}={as_typed(run[key])}{_origin_note(sweep, key, origins)}" for key in keys]
         raise InputError(f"{sweep.file}: {' with '.join(named)}: {problem}")
 

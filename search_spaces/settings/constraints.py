@@ -15,7 +15,6 @@ from search_spaces.settings.interventions import (
 from search_spaces.settings.run import (
     READ_WITH,
     RUN_DEFAULTS,
-    has_attention_heads,
     is_custom,
     is_model_option,
 )
@@ -114,22 +113,23 @@ def _check_objective(sweep: Sweep) -> None:
         raise InputError(f"search.probe: {name} is not scored. {fix}")
 
 
-def width_unit(run: Mapping[str, Any]) -> int:
+def width_unit(sweep: Sweep, run: Mapping[str, Any]) -> int:
     """What a model's width has to be a multiple of."""
-    heads = run[HEADS] if has_attention_heads(run["model.arch"]) else 1
+    heads = run[HEADS] if sweep.is_transformer(run["model.arch"]) else 1
     return int(2 * heads if run["model.positions"] == "rotary" else math.lcm(2, heads))
 
 
-def run_conflicts(run: Mapping[str, Any]) -> Conflicts:
+def run_conflicts(sweep: Sweep, run: Mapping[str, Any]) -> Conflicts:
     """Those of the model and of the optimizer, which hold for every task."""
-    has_heads, positions = has_attention_heads(run["model.arch"]), run["model.positions"]
+    has_heads, positions = sweep.is_transformer(run["model.arch"]), run["model.positions"]
     if has_heads and run[WIDTH] % run[HEADS]:
         yield [WIDTH, HEADS], "the heads must divide the width. Change either."
-    if has_heads and positions == "rotary" and run[WIDTH] % width_unit(run):
+    if has_heads and positions == "rotary" and run[WIDTH] % width_unit(sweep, run):
         yield [WIDTH, HEADS], "rotary positions need heads of an even size."
     for key, value in (("model.positions", "rotary"), ("model.attention_only", True)):
-        if run[key] == value and not has_heads:
-            yield [key, "model.arch"], "only the transformer has it. Give that a sweep of its own."
+        if run[key] == value and has_heads is False:
+            problem = "only the transformer and its subclasses have it."
+            yield [key, "model.arch"], f"{problem} Give those a sweep of their own."
 
     for entry in read_interventions(run.get(INTERVENTIONS)):
         if isinstance(entry, _NOT_BUILT):

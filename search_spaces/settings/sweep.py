@@ -9,7 +9,15 @@ from pydantic import Field, model_validator
 from search_spaces.settings.claims import Claim
 from search_spaces.settings.fields import Count, Frozen, Kind, Real, Seed, Word, one_of
 from search_spaces.settings.interventions import INTERVENTIONS, clamps_of
-from search_spaces.settings.run import RUN_DEFAULTS, TASK, VARIANTS, is_option
+from search_spaces.settings.run import (
+    DEFAULT_TASK,
+    RUN_DEFAULTS,
+    TASK,
+    VARIANTS,
+    has_attention_heads,
+    is_custom,
+    is_option,
+)
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.start import Start
 from search_spaces.settings.task_description import Score, TaskDescription
@@ -107,6 +115,8 @@ class Sweep(Frozen):
     search: Search | None = None
     start: Start | None = None
     claims: list[Claim] = Field(default_factory=list)
+    # The user's architectures that subclass our transformer, once the driver has imported them.
+    own_transformers: tuple[str, ...] | None = Field(default=None, exclude=True)
 
     @property
     def run_count(self) -> int:
@@ -123,6 +133,17 @@ class Sweep(Frozen):
     @property
     def task_name(self) -> str:
         return str(self.fixed.get(TASK, RUN_DEFAULTS[TASK]))
+
+    @property
+    def task_family(self) -> str:
+        """`task_name`, but a subclass of the few-shot task goes by that task's."""
+        return DEFAULT_TASK if self.task.reads_data else self.task_name
+
+    def is_transformer(self, arch: str) -> bool | None:
+        """Ours or a subclass of it. None if that is not known without importing it."""
+        if not is_custom(arch):
+            return has_attention_heads(arch)
+        return None if self.own_transformers is None else arch in self.own_transformers
 
     @property
     def axes(self) -> dict[str, list[Any]]:

@@ -111,6 +111,7 @@ class TaskDescription(Frozen):
     memoryless: tuple[Name, ...] = ()
     # The built-in task whose settings give the levels that rows do not hold.
     levels_from: Name | None = None
+    own_sampler: bool = False  # then those settings do not give the levels of `train`
     explanation: str = ""  # what ICL and IWL are in this task, for the report
     position_title: str = "position"  # for the axis of scores by position, which counts from 0
     views: tuple[View, ...] = ()

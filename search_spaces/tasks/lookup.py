@@ -1,5 +1,6 @@
 """From a task's name to its description and its rules."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ from search_spaces.errors import errors_from
 from search_spaces.settings.constraints import Conflicts
 from search_spaces.settings.run import TASK, is_custom
 from search_spaces.settings.sweep import Sweep
-from search_spaces.settings.task_description import Score, TaskDescription, Units
+from search_spaces.settings.task_description import TRAIN, Score, TaskDescription, Units
 from search_spaces.tasks import few_shot, markov, regression
 from search_spaces.user_code.finding import find_modules
 from search_spaces.user_code.importing import import_class
@@ -31,12 +32,15 @@ def describe_own(name: str, folder: str | None, origin: str) -> TaskDescription:
 
 def task_conflicts(sweep: Sweep, run: Mapping[str, Any]) -> Conflicts:
     """`run` holds the schedule's keys too."""
-    if not is_custom(run[TASK]):
-        yield from _BUILT_IN[run[TASK]].conflicts(sweep, run)
+    if not is_custom(sweep.task_family):
+        yield from _BUILT_IN[sweep.task_family].conflicts(sweep, run)
 
 
 def best_constant(sweep: Sweep, run: Mapping[str, Any], score: Score) -> float | None:
-    """What the best answer that ignores its sequence scores. None leaves it at stored chance."""
+    """What the best answer that ignores its sequence scores. None leaves it at stored chance,
+    and NaN is not known."""
+    if sweep.task.levels_from and sweep.task.own_sampler and score.probe == TRAIN:
+        return math.nan
     return few_shot.best_constant(sweep.schedule, run, score) if sweep.task.levels_from else None
 
 

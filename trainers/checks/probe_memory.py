@@ -18,6 +18,7 @@ from search_spaces.errors import InputError
 from search_spaces.settings.run import RunSettings, has_attention_heads, is_custom
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS
+from search_spaces.tasks import few_shot
 from search_spaces.user_code.own_probes import by_name
 from trainers import numerics
 from trainers.checks.task import sampler_of_probe
@@ -100,7 +101,8 @@ def _batch_of(
     run: RunSettings, task: Task, arrays: Arrays, name: str, schedule: Schedule
 ) -> _Batch | None:
     """A long probe is slow to make, so its shapes are worked out from those of two short ones."""
-    is_own = name in by_name(schedule.probes) or is_custom(run.task.name)
+    inherited = task.description.reads_data and name in few_shot.DESCRIPTION.probes
+    is_own = name in by_name(schedule.probes) or (is_custom(run.task.name) and not inherited)
     shots = schedule.shots(run.data.context) if task.description.reads_data and not is_own else 1
     few = {"eval_sequences": schedule.eval_ways}
     short = [schedule.model_copy(update=few | {"eval_shots": n}) for n in (1, 2)[:shots]]

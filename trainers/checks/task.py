@@ -21,8 +21,24 @@ from trainers import numerics
 from trainers.checks.quick_jit import quick_jit
 from trainers.models.network import Network
 from trainers.problem import build_probe
-from trainers.step import Program, score_batch, state_shapes
-from trainers.task import Arrays, Probe, Sequences, Task, probe_key, probe_sampler
+from trainers.step import (
+    Program,
+    State,
+    loss_and_gradients,
+    score_batch,
+    state_shapes,
+    training_batch,
+)
+from trainers.task import (
+    REGULARISER,
+    Arrays,
+    Probe,
+    Sequences,
+    Task,
+    probe_key,
+    probe_sampler,
+    regulariser_of,
+)
 
 _BATCH, _PROBE_SIZE = 37, 256  # no other axis is likely to be as long as the batch
 _MODEL = ModelSettings(depth=1, width=8, heads=1, embedding_std=1)
@@ -42,6 +58,20 @@ def check_task(task: Task) -> None:
         if not isinstance(getattr(task, "description", None), TaskDescription):
             raise InputError("has no description. Give it a trainers.TaskDescription.")
         _check(task)
+
+
+@numerics.pinned()
+def check_training(task: Task, run: RunSettings) -> None:
+    """Raise `InputError` for what fails only in a training step of this run's model, such as an
+    `if` on the step, or a regulariser of a weight that it lacks."""
+    program = Program.of(run, task)
+
+    def update(state: State, arrays: Arrays) -> Any:
+        batch = training_batch(program, arrays, 0, state.step + 1)
+        return loss_and_gradients(program, state, arrays, batch, jax.random.key(0))
+
+    with errors_from(type(task).__name__), _blame(f"training {run.model.arch}"):
+        jax.eval_shape(update, state_shapes(program, run), task.arrays())
 
 
 @numerics.pinned()
@@ -202,6 +232,8 @@ def _check_scores(task: Task, probe: str, scores: Any, size: int) -> None:
     if not isinstance(scores, Mapping):
         raise InputError(f"score should return a dict by metric, such as {{'{LOSS}': ...}}.")
     for metric in (*task.metrics_of(probe), *task.chance_reads):
+        if metric == REGULARISER and probe == TRAIN and regulariser_of(task):
+            continue
         if metric not in scores:
             raise InputError(f"score gives no {metric}, which the probe {probe} has.")
         if (shape := jnp.shape(scores[metric]))[:1] != (size,) or len(shape) > 2:

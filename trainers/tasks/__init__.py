@@ -21,6 +21,7 @@ _DATA = {"few_shot": "trainers.tasks.few_shot.data:FewShotData"}  # of those tha
 
 
 def data_class(name: str) -> type[TaskData]:
+    """Of a sweep's `task_family`."""
     return pkgutil.resolve_name(_DATA[name]) if name in _DATA else TaskData
 
 

@@ -49,7 +49,7 @@ def caption(results: Results) -> str:
 
 
 def shared_task(sweeps: Sequence[Results]) -> TaskDescription:
-    names = list(dict.fromkeys(each.manifest.sweep.task_name for each in sweeps))
+    names = list(dict.fromkeys(each.manifest.sweep.task_family for each in sweeps))
     if len(names) > 1:
         raise InputError(f"The scores of {' and '.join(names)} share no axis. Draw each by itself.")
     # Every store has the scores under the commonest labels, and only some those under the rarest.

@@ -6,9 +6,10 @@ from dataclasses import field
 from functools import cached_property, partial
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 from PIL import Image
 
 from search_spaces.errors import InputError
@@ -28,6 +29,7 @@ from trainers.tasks.few_shot.sequences import (
     GivenSequences,
     SamplerSettings,
     Sequences,
+    assign_exemplars_and_labels,
     render,
     sample_training,
 )
@@ -38,12 +40,15 @@ _EXAMPLES = 2  # sequences of a probe that the report shows
 
 
 class FewShot(Task):
+    """A subclass keeps the `data.*` settings. Its fields with defaults are its `task.options`."""
+
     sampler: SamplerSettings
     item_shape: tuple[int, ...]
     outputs: int
     novel_labels: int
     spelling: Spelling | None  # None where a label is one token
     every_label: bool  # whether training takes the loss at the context's labels too
+    compiled_in: DataSettings | None  # a subclass's settings, since its code may read any
     # These reach the device as arrays, so runs that differ in nothing else compile once.
     settings: DataSettings = field(compare=False)
     classes: FewShotData = field(compare=False, repr=False)
@@ -52,6 +57,11 @@ class FewShot(Task):
     description = names.DESCRIPTION
     chance_reads = (metrics.CONTEXT_LABELS,)
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if cls.sample is not FewShot.sample:
+            cls.description = cls.description.model_copy(update={"own_sampler": True})
+
     @classmethod
     def of(cls, run: RunSettings, data: TaskData) -> Self:
         assert isinstance(data, FewShotData)
@@ -59,7 +69,13 @@ class FewShot(Task):
         labels = settings.outputs, settings.novel_labels
         spelling = Spelling.of(settings) if settings.label_tokens > 1 else None
         compiled = SamplerSettings.of(settings), shape, *labels, spelling, settings.loss == "all"
-        return cls(*compiled, settings, data, run.past)
+        compiled_in = None if cls is FewShot else settings
+        return cls(*compiled, compiled_in, settings, data, run.past, **cls.options_of(run))
+
+    @property
+    def copies(self) -> bool:  # type: ignore[override]
+        """A spelled label's later tokens are shown its earlier ones."""
+        return self.spelling is not None
 
     @property
     def token_count(self) -> int:
@@ -72,13 +88,27 @@ class FewShot(Task):
     def arrays(self) -> Dataset:
         return padded(build_dataset(self._source, self.settings, self._inherited), self.settings)
 
+    def own_arrays(self) -> Dataset | tuple[()]:
+        """The data's fingerprint already stands for ours."""
+        return () if type(self).arrays is FewShot.arrays else self.arrays()
+
     def sample(self, key: PRNGKeyArray, arrays: Dataset, size: int) -> Sequences:
         return sample_training(key, arrays, self.sampler, size)
+
+    def sequences_of(
+        self, key: PRNGKeyArray, arrays: Dataset, classes: Int[Array, "batch items"]
+    ) -> Sequences:
+        """For a subclass's sampler: these classes, by rank, with exemplars and their own labels."""
+        for_exemplar, for_label = jax.random.bits(key, (2, *classes.shape))
+        return assign_exemplars_and_labels(classes, for_exemplar, for_label, arrays, self.sampler)
 
     def probe(self, name: str, arrays: Dataset, schedule: Schedule) -> Probe | None:
         if (original := self.description.sequences_of(name)) != name:
             probe = self.probe(original, arrays, schedule)
             return probe and self.under_rare_labels(probe)
+        if name not in names.DESCRIPTION.probes:  # a subclass's, from its `sample_probe`
+            probe = super().probe(name, arrays, schedule)
+            return probe and probe._replace(batch_size=probes.batch_size(arrays))
         if name == names.ICL_COPY:
             icl = names.ICL_RARE_LABELS if schedule.eval_labels == RAREST else names.ICL_HOLDOUT
             probe = self.probe(icl, arrays, schedule)
