@@ -17,6 +17,7 @@ from analysis.figures.drawing.arrangement import caption
 from analysis.figures.drawing.axes import step_axis, value_range
 from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.lines import hover, points
+from analysis.figures.drawing.marks import Line, mark_interventions
 from analysis.figures.drawing.plot import Plot, axis_name
 from analysis.figures.drawing.theme import INK, distinct_colours, escaped
 from analysis.stats.evidence import how_to_score
@@ -61,7 +62,7 @@ def attention_heads(results: Results, layers: Iterable[int] | None = None) -> Pl
     shown, captions = shown_layers(results, layers)
     y = {"title": "share of attention"}
     canvas = head_panels(shown, SCORES)
-    return canvas.plot("Attention heads", captions, step_axis(results), y)
+    return canvas.plot("Attention heads", captions, *_marked_axes(canvas, results, shown, y))
 
 
 def without_heads(results: Results, layers: Iterable[int] | None = None) -> Plot:
@@ -91,7 +92,17 @@ def without_heads(results: Results, layers: Iterable[int] | None = None) -> Plot
     if task.scores_heads or metric.span != task.metrics[task.iwl.metric].span:
         metric = Metric(better="higher", low=None)  # an induction score may be below zero
     y = {"title": "score", **value_range(metric, values, levels)}
-    return canvas.plot("Without each head", captions, step_axis(results), y)
+    return canvas.plot("Without each head", captions, *_marked_axes(canvas, results, shown, y))
+
+
+def _marked_axes(
+    canvas: Canvas, results: Results, layers: Sequence[Layer], y: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    x, columns = step_axis(results), canvas.columns
+    lines = (
+        Line(panel, INK, [layers[panel // columns].run]) for panel in range(len(canvas.panels))
+    )
+    return x, mark_interventions(canvas, lines, x, y)
 
 
 def shown_layers(

@@ -19,6 +19,7 @@ from analysis.figures.drawing.maps import (
     shading_of,
     write_numbers,
 )
+from analysis.figures.drawing.marks import mark_map
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import INK, wrapped
 from analysis.stats.phases import (
@@ -98,6 +99,8 @@ def phase_map(
                 write_numbers(canvas, panel, cells, across, up, score, shading)
         mark_cells(canvas, panel, cells, across, up, score, kind_of)
         mark_gaps(canvas, panel, owners == len(cells), across, up)
+        if y == STEP:
+            mark_map(canvas, panel, cells, across, up)
     if score == task.icl and isinstance(at, str) and view != "predictors":
         _mark_thresholds(canvas, results, [across.scale, up.scale])
     for name, colour in colours.items():

@@ -23,6 +23,7 @@ from analysis.figures.drawing.lines import (
     over_seeds,
     predictor_reference,
 )
+from analysis.figures.drawing.marks import Line, mark_interventions
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import MUTED, escaped
 from analysis.stats.picking import picks_by_condition
@@ -55,7 +56,9 @@ def distances(results: Results, probe: str | None = None) -> Plot:
         draw_mean(canvas, line, best[line.condition], rows, y)
         canvas.legend_entry(line.name, mode="lines", line={"color": line.colour, "width": 2.5})
     title = f"{task.probes[score.probe].title}: distance to each predictor"
-    return canvas.plot(title, [caption(results)], step_axis(results), y)
+    x = step_axis(results)
+    y = mark_interventions(canvas, map(Line.of, placed), x, y)
+    return canvas.plot(title, [caption(results)], x, y)
 
 
 def final_distances(results: Results, probe: str | None = None) -> Plot:

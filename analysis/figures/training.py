@@ -31,6 +31,7 @@ from analysis.figures.drawing.lines import (
     predictor_reference,
     references,
 )
+from analysis.figures.drawing.marks import Line, mark_interventions
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import DASHES, distinct_colours, escaped, nth
 from analysis.stats.scored_runs import ScoredRun, all_runs
@@ -72,7 +73,9 @@ def curves(
     if sweep.searched_keys and any(len(best[cell]) < len(cell.runs) for cell in best):
         legend = f"{legend} (thick: best draw)" if legend else "Thick: best draw"
     title = score_name(sweep.task, score)
-    return canvas.plot(title, [caption(results)], step_axis(results), y, legend)
+    x = step_axis(results)
+    y = mark_interventions(canvas, map(Line.of, placed), x, y)
+    return canvas.plot(title, [caption(results)], x, y, legend)
 
 
 def overlay(
@@ -107,7 +110,9 @@ def overlay(
         draw_mean(canvas, placed, runs, mean_and_sd(runs, score), y, dash=dash)
         canvas.legend_entry(placed.name, mode="lines", line={"color": placed.colour, "dash": dash})
     mark_references(canvas, task, [placed for placed, _, _ in lines], score)
-    return canvas.plot(score_name(task, score), captions_of(sweeps), step_axis(*sweeps), y)
+    x = step_axis(*sweeps)
+    y = mark_interventions(canvas, (Line.of(placed) for placed, _, _ in lines), x, y)
+    return canvas.plot(score_name(task, score), captions_of(sweeps), x, y)
 
 
 def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) -> Plot:

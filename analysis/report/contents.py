@@ -7,6 +7,7 @@ from analysis.figures import heads, outcomes, phases, predictors, search, shots,
 from analysis.figures.drawing.arrangement import Keys
 from analysis.figures.drawing.axes import are_numbers
 from analysis.figures.drawing.lines import distance_scores, is_stored
+from analysis.figures.drawing.marks import marks_of
 from analysis.figures.drawing.plot import Plot
 from analysis.stats.phases import STEP, steps_scored
 from analysis.stats.scored_runs import all_runs, conditions
@@ -51,6 +52,9 @@ def main_section(results: Results, split: Split) -> list[Section]:
         any(run.diverged for run in runs)
         and "A cross marks the step at which a run diverged; from there on it counts as chance.",
         predicted and "Dashed lines are what reference predictors score on the same sequences.",
+        any(marks_of(cell.runs) for cell in conditions(results))
+        and "Ticks above the curves mark the steps at which an intervention changes something, "
+        "and a bar stands for ticks that are too close to tell apart.",
     )
     figures = _curves(results, split, {"icl": task.icl, "iwl": task.iwl})
     return [Section("In-context and in-weights learning", text, figures)]

@@ -1,5 +1,6 @@
 """How settings, conditions and scores are named for readers."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,6 +8,7 @@ from typing import Any
 
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest
+from search_spaces.settings.interventions import INTERVENTIONS, Intervention, read_interventions
 from search_spaces.settings.run import is_option
 from search_spaces.settings.sweep import CONDITION, as_typed
 from search_spaces.settings.task_description import Score, TaskDescription
@@ -33,12 +35,19 @@ def setting_name(task: TaskDescription, key: str) -> str:
 def value_name(key: str, value: Any) -> str:
     if key == CONDITION and value is None:  # of a sweep that is set beside one with conditions
         return "no condition"
+    if key == INTERVENTIONS:
+        return "; ".join(map(intervention_name, read_interventions(value))) or "no intervention"
     return _ARCHITECTURES.get(value, str(value)) if key == "model.arch" else as_typed(value)
+
+
+def intervention_name(entry: Intervention) -> str:
+    """Such as `freeze layer0.* from 1000`."""
+    return " ".join(f"{key} {as_typed(value)}" for key, value in json.loads(str(entry)).items())
 
 
 def condition_name(task: TaskDescription, settings: Mapping[str, Any]) -> str:
     parts = [
-        ("" if key in (CONDITION, "model.arch") else f"{setting_name(task, key)} ")
+        ("" if key in (CONDITION, INTERVENTIONS, "model.arch") else f"{setting_name(task, key)} ")
         + value_name(key, value)
         for key, value in settings.items()
         if value is not None or not (is_option(key) or key == CONDITION)

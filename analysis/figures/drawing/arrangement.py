@@ -16,6 +16,7 @@ from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, condition
 from analysis.stats.wording import condition_name, require_varied, setting_name, value_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError
+from search_spaces.settings.interventions import INTERVENTIONS
 from search_spaces.settings.run import is_custom, is_model_option, is_problem_setting
 from search_spaces.settings.sweep import CONDITION
 from search_spaces.settings.task_description import RAREST, Score, TaskDescription
@@ -153,7 +154,7 @@ def series(
         colours = ordered_colours(len(found))
         if keys[0] == ARCH:
             colours = [architecture_colour(str(value), architectures) for (value,) in found]
-        if keys[0] == CONDITION:
+        if keys[0] in (CONDITION, INTERVENTIONS):
             colours = distinct_colours(len(found))
     # A legend's entries go by their names, and a condition may have that of another line.
     taken = {CHANCE, CONSTANT, DIVERGED, INTERVENTION, *task.predictors.values()}

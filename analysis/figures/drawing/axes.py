@@ -57,7 +57,7 @@ def value_range(
 ) -> dict[str, Any]:
     """A metric's whole range if it has one, and else that of `values` and `levels`."""
     if metric.low is not None and metric.high is not None:
-        return {"range": _padded(metric.low, metric.high, padding)}
+        return {"range": padded(metric.low, metric.high, padding)}
     shown = np.r_[np.asarray(values, float), levels]
     shown = shown[np.isfinite(shown)]
     if not len(shown):
@@ -69,8 +69,8 @@ def value_range(
         least = float(shown[shown > 0].min(initial=math.inf))
         if high / least >= _LOG_FROM:
             ends = math.log10(max(least, high / 1e8)), math.log10(high)
-            return log_range(_padded(*ends, padding))
-    return {"range": _padded(low, high, padding)}
+            return log_range(padded(*ends, padding))
+    return {"range": padded(low, high, padding)}
 
 
 def log_range(exponents: list[float]) -> dict[str, Any]:
@@ -85,16 +85,16 @@ def worst_end(axis: dict[str, Any], metric: Metric) -> float:
     return float(10**end if axis.get("type") == "log" else end)
 
 
-def _padded(low: float, high: float, share: float = _PADDING) -> list[float]:
+def padded(low: float, high: float, share: float = _PADDING) -> list[float]:
     padding = share * (high - low) if low < high else _PADDING * (abs(high) or 1)
     return [low - padding, high + padding]
 
 
 def searched_axis(task: TaskDescription, key: str, span: Range) -> dict[str, Any]:
     if span.kind == "log_uniform":
-        ends = _padded(math.log10(span.low), math.log10(span.high))
+        ends = padded(math.log10(span.low), math.log10(span.high))
         return {"title": setting_name(task, key), **log_range(ends)}
-    return {"title": setting_name(task, key), "range": _padded(span.low, span.high)}
+    return {"title": setting_name(task, key), "range": padded(span.low, span.high)}
 
 
 def are_numbers(key: str, values: Iterable[Any]) -> bool:

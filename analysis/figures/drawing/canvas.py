@@ -47,11 +47,12 @@ class Canvas:
         name: str = CHANCE,
         dash: str = "dot",
         legend_colour: str = MUTED,
+        width: float = 1.3,
     ) -> None:
         """A reference line across a panel."""
         if not math.isfinite(level):
             return
-        line = {"dash": dash, "width": 1.3}
+        line = {"dash": dash, "width": width}
         trace = {"y" if along == "x" else "x": [level, level], "legendgroup": name}
         style = {"mode": "lines", "line": line | {"color": colour}, "hoverinfo": "skip"}
         self._references.append((along, _in_panel(panel, trace | style)))
@@ -75,7 +76,7 @@ class Canvas:
         **layout: Any,
     ) -> Plot:
         """`x` and `y` are as `Plot` describes them, and `layout` is more of Plotly's."""
-        spans = {"x": self._span("x", x), "y": self._span("y", y)} if self._references else {}
+        spans = {"x": self.span("x", x), "y": self.span("y", y)} if self._references else {}
         references = [trace | {along: spans[along]} for along, trace in self._references]
         traces = [*references, *self._traces]
         used = {trace.get("legendgroup") for trace in traces}
@@ -89,7 +90,7 @@ class Canvas:
             title, list(captions), self.panels, self.columns, traces, entries, x, y, legend, layout
         )
 
-    def _span(self, letter: str, axis: Mapping[str, Any]) -> list[float]:
+    def span(self, letter: str, axis: Mapping[str, Any]) -> list[float]:
         if "range" in axis:
             return [10.0**end if axis.get("type") == "log" else end for end in axis["range"]]
         values = np.concatenate([[], *(np.array(each[letter], float) for each in self._traces)])
