@@ -19,7 +19,7 @@ from trainers.tasks import data_class
 
 
 def hours_of(run: RunSettings, sweep: Sweep, data: str | None) -> float:
-    """For all draws of one condition, with compiling and scoring, as `--estimate` times them."""
+    """For all draws of one cell, with compiling and scoring, as `--estimate` times them."""
     schedule, classes = sweep.schedule, data_class(run.task.name)(timed_pack.source_for(run, data))
     timing = time_pack([run] * sweep.search.draws, classes, schedule, False, None)
     evaluations = schedule.steps / schedule.eval_every

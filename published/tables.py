@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 
 import analysis
-from analysis.report.overview import condition_rows, threshold_table
+from analysis.report.overview import cell_rows, threshold_table
 from analysis.stats.verdicts import POINTS, Verdict
 from analysis.stats.wording import counted, decimals
 from analysis.store.results import Results
@@ -43,9 +43,9 @@ def verdicts(name: str) -> str:
 
 
 def scores(name: str) -> str:
-    """Each condition's scores, as the mean ± one standard deviation over its seeds."""
+    """Each cell's scores, as the mean ± one standard deviation over its seeds."""
     rows = []
-    for row in condition_rows(results_of(name)):
+    for row in cell_rows(results_of(name)):
         emerged = f"Not within {counted(row['final_step'], 'step')}"
         if row["emerged"]:
             emerged = f"In {row['emerged']} of {counted(row['counted'], 'run')}"
@@ -55,7 +55,7 @@ def scores(name: str) -> str:
             for score in ("peak_icl", "final_icl", "final_iwl")
         )
         rows.append([row["name"], *means, emerged])
-    return _table(["Condition", "Peak ICL", "Final ICL", "Final IWL", "ICL emerged"], rows)
+    return _table(["Settings", "Peak ICL", "Final ICL", "Final IWL", "ICL emerged"], rows)
 
 
 def thresholds(name: str) -> str:
@@ -68,7 +68,7 @@ def thresholds(name: str) -> str:
             else ["", ""]
         )
         rows.append([row["name"], *numbers, str(row["runs"]), row["notes"]])
-    return _table(["Condition", "Threshold", "95% interval", "Runs", "Notes"], rows)
+    return _table(["Settings", "Threshold", "95% interval", "Runs", "Notes"], rows)
 
 
 def headline(*names: str) -> str:

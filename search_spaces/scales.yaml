@@ -23,7 +23,7 @@ smoke:
 
 # The paper's recipe, as far as a CPU can afford it.
 desk:
-  # The same for every condition of every sweep, and never changed for a verdict's sake.
+  # The same for every cell of every sweep, and never changed for a verdict's sake.
   steps: 10000
   eval_every: 500
   checkpoint_every: 500

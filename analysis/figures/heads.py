@@ -22,8 +22,8 @@ from analysis.figures.drawing.plot import Plot, axis_name
 from analysis.figures.drawing.theme import INK, distinct_colours, escaped
 from analysis.stats.evidence import how_to_score
 from analysis.stats.picking import budgets, pick
-from analysis.stats.scored_runs import ScoredRun, conditions
-from analysis.stats.wording import condition_name
+from analysis.stats.scored_runs import ScoredRun, cells_of
+from analysis.stats.wording import cell_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError
 from search_spaces.settings.task_description import (
@@ -54,7 +54,7 @@ class Layer(NamedTuple):
 
 
 def attention_heads(results: Results, layers: Iterable[int] | None = None) -> Plot:
-    """Each head's previous-token and induction score, in one run of each condition.
+    """Each head's previous-token and induction score, in one run of each cell.
 
     Heads do not line up between runs, so it is the first seed's best draw. A deep model shows the
     layers with the strongest heads, unless `layers` names others.
@@ -112,7 +112,7 @@ def shown_layers(
     sweep, scored = results.manifest.sweep, runs_with_heads(results, probe)
     task, asked = sweep.task, None if layers is None else set(layers)
     shown, depth, omits = [], 0, False
-    for cell, budget in budgets(sweep, conditions(results)).items():
+    for cell, budget in budgets(sweep, cells_of(results)).items():
         runs = [run for run in budget.runs(cell) if run.row["run_id"] in scored]
         picked = [each.run for each in pick(task, runs, task.icl, "peak", budget.steps)]
         for run in (picked or runs)[:1]:
@@ -123,7 +123,7 @@ def shown_layers(
             strongest = _main_layers(task, probe, found)
             kept = strongest if asked is None else asked & set(found)
             depth, omits = max(depth, len(found)), omits or len(kept) < len(found)
-            name = condition_name(task, cell.settings | {"seed": run.row["seed"]})
+            name = cell_name(task, cell.settings | {"seed": run.row["seed"]})
             shown += [Layer(run, f"layer {layer}: {name}", found[layer]) for layer in sorted(kept)]
     if not depth:
         advice = how_to_score(task, probe, "peak") or "This task does not score them."

@@ -1,4 +1,4 @@
-"""Where each condition ends up, for one sweep or several side by side."""
+"""Where each cell ends up, for one sweep or several side by side."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,15 +18,15 @@ from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.lines import Point, Reference, draw_points, is_stored, references
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import SYMBOLS, distinct_colours, nth
-from analysis.stats.picking import picks_by_condition
-from analysis.stats.scored_runs import Condition, all_runs, conditions
+from analysis.stats.picking import picks_by_cell
+from analysis.stats.scored_runs import Cell, all_runs, cells_of
 from analysis.stats.wording import metric_name, score_name
 from analysis.store.results import Results
 from search_spaces.settings.task_description import Score, TaskDescription, View
 
 
 def by_condition(results: Results, *others: Results) -> Plot:
-    """Final ICL and IWL in each condition; `others` are set beside `results`.
+    """Final ICL and IWL in each cell; `others` are set beside `results`.
 
     Where the task splits either, as IWL into common and rare classes, each part gets a panel.
     """
@@ -36,20 +36,20 @@ def by_condition(results: Results, *others: Results) -> Plot:
     iwl = [score for view, score in shown_in if view.splits_iwl]
     scores = [*(icl or [task.icl]), *(iwl or [task.iwl])]
     scale, keys = setting_scale(sweeps)
-    rows = [cell.runs[0].row for each in sweeps for cell in conditions(each)]
+    rows = [cell.runs[0].row for each in sweeps for cell in cells_of(each)]
     architectures = [name for each in sweeps for name in each.manifest.sweep.values_of(ARCH)]
     styles = series(task, keys or [ARCH], rows, architectures)
     names = [f"{task.probes[probe].title}: {metric_name(task, metric)}" for probe, metric in scores]
     one_metric = len({score.metric for score in scores}) == 1
     canvas = Canvas([score_name(task, score) for score in scores] if one_metric else names)
 
-    lines: dict[tuple[int, tuple[Any, ...]], list[Condition]] = {}
+    lines: dict[tuple[int, tuple[Any, ...]], list[Cell]] = {}
     for index, each in enumerate(sweeps):
-        for cell in conditions(each):
+        for cell in cells_of(each):
             values = tuple(cell.runs[0].row.get(key) for key in keys or [ARCH])
             lines.setdefault((index, values), []).append(cell)
     # Each sweep picks its draws as its own verdicts do.
-    picked = [[picks_by_condition(each, score, "final") for score in scores] for each in sweeps]
+    picked = [[picks_by_cell(each, score, "final") for score in scores] for each in sweeps]
     room = 0.35 * float(np.diff(scale.edges).min())
     shown: list[float] = []
     levels: list[float] = []
@@ -72,7 +72,7 @@ def by_condition(results: Results, *others: Results) -> Plot:
     y = {"title": f"final {what}", **value_range(widest, shown, levels)}
     captions = [*captions_of(sweeps), *dict.fromkeys(map(budget_notes, sweeps))]
     legend = legend_title(task, keys)
-    return canvas.plot("Final scores by condition", captions, scale.axis(task), y, legend)
+    return canvas.plot("Final scores", captions, scale.axis(task), y, legend)
 
 
 def shown_by(view: View, *sweeps: Results) -> dict[str, Score]:
@@ -96,7 +96,7 @@ def _draw_references(
     points: Sequence[Point],
     score: Score,
 ) -> list[float]:
-    """Curves along a numeric setting, and else a dash across each condition."""
+    """Curves along a numeric setting, and else a dash across each cell."""
     found: dict[Reference, dict[float, float]] = {}
     for point in sorted(points, key=lambda point: point.place):
         for line, level in references(task, score, point.cell.runs).items():

@@ -35,7 +35,7 @@ from analysis.stats.phases import (
     phase,
 )
 from analysis.stats.picking import equal_budget
-from analysis.stats.scored_runs import conditions
+from analysis.stats.scored_runs import cells_of
 from analysis.stats.thresholds import threshold_line, threshold_rows
 from analysis.stats.wording import score_name
 from analysis.store.results import Results
@@ -59,7 +59,7 @@ def phase_map(
     at: str | int = "final",
     view: str = "score",
 ) -> Plot:
-    """A score over two settings, with a panel for each other condition. `y` may be `step`.
+    """A score over two settings, with a panel for each other cell. `y` may be `step`.
 
     `at` is `final`, `peak` or a step. `view="phases"` shows whether most seeds of a cell got
     halfway from chance to the goal on ICL, on IWL, on both or on neither, and
@@ -121,7 +121,7 @@ def phase_map(
 def _view(results: Results, score: Score, view: str) -> tuple[str, KindOf, dict[str, str]]:
     """Its title, what kind a seed's outcome is, and the kinds' colours if it shows those."""
     sweep = results.manifest.sweep
-    task, until = sweep.task, equal_budget(sweep, conditions(results)).steps
+    task, until = sweep.task, equal_budget(sweep, cells_of(results)).steps
     if view == "score":
         return score_name(task, score), partial(phase, task, until), {}
     if view == "phases" and score == task.icl:

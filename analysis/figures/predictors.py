@@ -26,9 +26,9 @@ from analysis.figures.drawing.lines import (
 from analysis.figures.drawing.marks import Line, mark_interventions
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import MUTED, escaped
-from analysis.stats.picking import picks_by_condition
+from analysis.stats.picking import picks_by_cell
 from analysis.stats.scored_runs import ScoredRun, all_runs
-from analysis.stats.wording import condition_name, metric_name
+from analysis.stats.wording import cell_name, metric_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError
 from search_spaces.settings.run import is_problem_setting
@@ -46,14 +46,14 @@ def distances(results: Results, probe: str | None = None) -> Plot:
     lines = [
         (
             each._replace(name=reference.name, colour=reference.colour),
-            mean_and_sd(best[each.condition], one),
+            mean_and_sd(best[each.cell], one),
         )
         for each in placed
         for one, reference in predictors.items()
     ]
     y = _distance_axis(task, predictors, np.concatenate([[], *(rows[1] for _, rows in lines)]))
     for line, rows in lines:
-        draw_mean(canvas, line, best[line.condition], rows, y)
+        draw_mean(canvas, line, best[line.cell], rows, y)
         canvas.legend_entry(line.name, mode="lines", line={"color": line.colour, "width": 2.5})
     title = f"{task.probes[score.probe].title}: distance to each predictor"
     x = step_axis(results)
@@ -67,8 +67,8 @@ def final_distances(results: Results, probe: str | None = None) -> Plot:
     score, predictors = distances_of(task, probe)
     scale, keys = setting_scale([results])
     panels: dict[str, list[Point]] = {}
-    for cell, picks in picks_by_condition(results, score, "final").items():
-        title = condition_name(task, {key: cell.settings[key] for key in keys}) if keys else ""
+    for cell, picks in picks_by_cell(results, score, "final").items():
+        title = cell_name(task, {key: cell.settings[key] for key in keys}) if keys else ""
         panels.setdefault(title, []).append(Point.on(scale, cell, picks))
     canvas, shown = Canvas(list(panels)), []
     for panel, points in enumerate(panels.values()):
@@ -98,10 +98,10 @@ def by_position(
     if not table.num_rows:
         raise InputError(f"No {score} is stored by position: the task has to score every one.")
     canvas, placed, legend = arrange_lines(results, score, colour, panel)
-    picked, predicted = picks_by_condition(results, score, "final"), _predicted(results, score)
+    picked, predicted = picks_by_cell(results, score, "final"), _predicted(results, score)
     means, lines = [], {}
     for each in placed:
-        picks = [one for one in picked[each.condition] if one.measured]
+        picks = [one for one in picked[each.cell] if one.measured]
         runs, steps = [one.run for one in picks], pa.array([one.step for one in picks], pa.int64())
         ids = pa.array([run.row["run_id"] for run in runs], pa.string())
         own = table.filter(pc.field("run_id").isin(ids) & pc.field("step").isin(steps))
@@ -109,7 +109,7 @@ def by_position(
             length = min(map(len, seeds))  # they differ where a search draws it
             values = np.array([seed[:length] for seed in seeds], float)
             means.append((each, runs, over_seeds(np.arange(length), values)))
-        for name, line in predicted.get(_problem((runs or each.condition.runs)[0]), {}).items():
+        for name, line in predicted.get(_problem((runs or each.cell.runs)[0]), {}).items():
             lines[each.panel, predictor_reference(task, name), line] = each.colour
 
     shown = np.concatenate([[], *(rows[1] for _, _, rows in means), *(key[2] for key in lines)])
@@ -125,7 +125,7 @@ def by_position(
 def _draw_predictors(
     canvas: Canvas, lines: Mapping[tuple[int, Reference, tuple[float, ...]], str]
 ) -> None:
-    """A predictor that differs between a panel's conditions takes each one's colour."""
+    """A predictor that differs between a panel's cells takes each one's colour."""
     for (panel, reference, values), own in lines.items():
         shared = sum(key[:2] == (panel, reference) for key in lines) == 1
         line = {"dash": reference.dash, "width": 1.4}

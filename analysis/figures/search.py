@@ -59,7 +59,7 @@ def search_map(results: Results, keys: Sequence[str] | None = None) -> Plot:
     canvas, placed, _ = arrange(results, [])
     for each in placed:
         by_outcome: dict[str, list[ScoredRun]] = defaultdict(list)
-        for run in each.condition.runs:
+        for run in each.cell.runs:
             by_outcome[run_outcome(task, run)].append(run)
         for name, runs in by_outcome.items():
             x, y = [run.row[keys[0]] for run in runs], list(map(height, runs))
@@ -103,7 +103,7 @@ def expected_best(results: Results, *, colour: Keys = None, panel: Keys = None) 
     task, most = results.manifest.sweep.task, 1
     for each in placed:
         by_seed: dict[int, list[tuple[float, float]]] = defaultdict(list)
-        for run in each.condition.runs:
+        for run in each.cell.runs:
             peak = peak_of(task, run)
             scores = task.oriented(task.picking, peak.value(task.picking)), peak.value(task.icl)
             if not math.isnan(sum(scores)):

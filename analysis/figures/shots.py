@@ -19,7 +19,7 @@ from analysis.figures.drawing.lines import chosen_score, hover, over_seeds
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import escaped
 from analysis.stats.picking import Pick, budgets, pick
-from analysis.stats.scored_runs import conditions
+from analysis.stats.scored_runs import cells_of
 from analysis.stats.wording import metric_name, score_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError
@@ -72,10 +72,10 @@ def by_shots(
     chance = float(np.median([row["chance"] for row in rows.values()]))
 
     canvas, placed, legend = arrange_as_asked(results, colour, panel)
-    given, shown, notes = budgets(sweep, conditions(results)), [], dict[str, None]()
+    given, shown, notes = budgets(sweep, cells_of(results)), [], dict[str, None]()
     for each in placed:
-        budget = given[each.condition]
-        picks = pick(task, budget.runs(each.condition), task.icl, "final", budget.steps)
+        budget = given[each.cell]
+        picks = pick(task, budget.runs(each.cell), task.icl, "final", budget.steps)
         table = np.array([_values(rows, one, scale.values, chance) for one in picks], float)
         notes |= dict.fromkeys(budget.notes)
         canvas.reference_line(each.panel, chance)
@@ -100,7 +100,7 @@ def by_shots(
             meta=[one.run.row["run_id"] for one in picks],
         )
         shown += mean.tolist()
-        trained = each.condition.runs[0].row["data.context"] / variation.ways
+        trained = each.cell.runs[0].row["data.context"] / variation.ways
         if scale.values[0] <= trained <= scale.values[-1]:
             [place] = scale.coordinates([scale.place(trained)])
             canvas.reference_line(each.panel, place, along="y", name=_TRAINED, dash="dash")

@@ -35,7 +35,7 @@ from analysis.figures.drawing.marks import Line, mark_interventions
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import DASHES, distinct_colours, escaped, nth
 from analysis.stats.scored_runs import ScoredRun, all_runs
-from analysis.stats.wording import condition_name, score_name
+from analysis.stats.wording import cell_name, score_name
 from analysis.store.results import Results
 from search_spaces.settings.task_description import Score, TaskDescription
 
@@ -59,9 +59,9 @@ def curves(
     canvas, placed, legend = arrange_lines(results, score, colour, panel)
     y, best = score_axis(sweep.task, score, all_runs(results)), best_runs(results, score)
     for each in placed:
-        runs = each.condition.runs
+        runs = each.cell.runs
         if sweep.searched_keys:
-            _draw_runs(results, canvas, each, score, best[each.condition])
+            _draw_runs(results, canvas, each, score, best[each.cell])
         else:
             draw_mean(canvas, each, runs, mean_and_sd(runs, score), y)
         diverged = [run for run in runs if run.diverged]
@@ -97,9 +97,9 @@ def overlay(
     for index, colour in enumerate(distinct_colours(len(sweeps))):
         names: dict[str, int] = {}
         for cell, runs in best_runs(sweeps[index], score).items():
-            title = condition_name(task, {key: cell.settings[key] for key in common})
+            title = cell_name(task, {key: cell.settings[key] for key in common})
             own = {key: value for key, value in cell.settings.items() if key not in common}
-            name = f"sweep {index + 1}" + (f", {condition_name(task, own)}" if own else "")
+            name = f"sweep {index + 1}" + (f", {cell_name(task, own)}" if own else "")
             panel = panels.setdefault(title if common else "", len(panels))
             dash = nth(DASHES, names.setdefault(name, len(names)))
             lines.append((Placed(cell, panel, colour, name), runs, dash))
@@ -122,7 +122,7 @@ def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) 
     x_axis, y_axis = (score_axis(task, score, all_runs(results)) for score in (task.iwl, task.icl))
     for each in placed:
         ends: dict[ScoredRun, tuple[float, float]] = {}
-        for run in each.condition.runs:
+        for run in each.cell.runs:
             icl, iwl = run.curve(task.icl), run.curve(task.iwl)
             _, in_icl, in_iwl = np.intersect1d(icl.steps, iwl.steps, True, return_indices=True)
             if len(in_icl):
@@ -164,7 +164,7 @@ def _mark_predictors(canvas: Canvas, task: TaskDescription, placed: list[Placed]
     """One with both scores is a point in the plane. Returns those."""
     drawn = set()
     for each in placed:
-        x, y = (references(task, score, each.condition.runs) for score in (task.iwl, task.icl))
+        x, y = (references(task, score, each.cell.runs) for score in (task.iwl, task.icl))
         for reference in (predictor_reference(task, name) for name in task.predictors):
             if reference in x and reference in y:
                 marker = {"symbol": "star", "size": 11, "color": reference.colour}
@@ -185,7 +185,7 @@ def _mark_predictors(canvas: Canvas, task: TaskDescription, placed: list[Placed]
 def _draw_runs(
     results: Results, canvas: Canvas, placed: Placed, score: Score, best: Collection[ScoredRun]
 ) -> None:
-    for run in sorted(placed.condition.runs, key=lambda run: run in best):
+    for run in sorted(placed.cell.runs, key=lambda run: run in best):
         curve = run.curve(score)
         if not len(curve.steps):
             continue

@@ -10,7 +10,7 @@ from analysis.figures.drawing.lines import distance_scores, is_stored
 from analysis.figures.drawing.marks import marks_of
 from analysis.figures.drawing.plot import Plot
 from analysis.stats.phases import STEP, steps_scored
-from analysis.stats.scored_runs import all_runs, conditions
+from analysis.stats.scored_runs import all_runs, cells_of
 from analysis.stats.wording import score_name
 from analysis.store.results import Results
 from search_spaces.settings.task_description import ABLATIONS, HEADS, TRAIN, TRAIN_LOSS, Score
@@ -52,7 +52,7 @@ def main_section(results: Results, split: Split) -> list[Section]:
         any(run.diverged for run in runs)
         and "A cross marks the step at which a run diverged; from there on it counts as chance.",
         predicted and "Dashed lines are what reference predictors score on the same sequences.",
-        any(marks_of(cell.runs) for cell in conditions(results))
+        any(marks_of(cell.runs) for cell in cells_of(results))
         and "Ticks above the curves mark the steps at which an intervention changes something, "
         "and a bar stands for ticks that are too close to tell apart.",
     )
@@ -95,7 +95,7 @@ def _maps(results: Results, split: Split) -> list[Section]:
 
 def map_keys(results: Results) -> tuple[str, str] | None:
     """Two numeric settings, or one and the step. A search of the optimizer has its own map."""
-    sweep, cells = results.manifest.sweep, conditions(results)
+    sweep, cells = results.manifest.sweep, cells_of(results)
     values = {key: {cell.settings[key] for cell in cells} for key in sweep.varied_keys}
     numeric = [key for key, each in values.items() if len(each) > 1 and are_numbers(key, each)]
     numeric.sort(key=lambda key: -len(values[key]))
@@ -258,7 +258,7 @@ def _curves(results: Results, split: Split, scores: dict[str, Score]) -> dict[st
 
 
 def _has_seeds(results: Results) -> bool:
-    seeds = any(len(cell.draws) > 1 for cell in conditions(results))
+    seeds = any(len(cell.draws) > 1 for cell in cells_of(results))
     return seeds and not results.manifest.sweep.threshold_key
 
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from analysis.stats.comparisons import BOTH_AT
 from analysis.stats.pairs import CLAMPED
 from analysis.stats.phases import panel_title
-from analysis.stats.scored_runs import all_runs, conditions, in_order
+from analysis.stats.scored_runs import all_runs, cells_of, in_order
 from analysis.stats.summaries import condition_summary, run_summary
 from analysis.stats.thresholds import threshold_rows
 from analysis.stats.verdicts import Verdict
 from analysis.stats.wording import (
-    condition_name,
+    cell_name,
     decimals,
     predictor_name,
     setting_name,
@@ -57,19 +57,19 @@ def footnotes(verdicts: Iterable[Verdict]) -> list[str]:
     return [note for note, count in notes.items() if count > 1 and note not in BOTH_AT.values()]
 
 
-def condition_rows(results: Results) -> list[dict[str, Any]]:
+def cell_rows(results: Results) -> list[dict[str, Any]]:
     """Those of `condition_summary`, with a name and the ids of their runs."""
     task, rows = results.manifest.sweep.task, condition_summary(results).to_pylist()
     return [
         row
-        | {"name": condition_name(task, cell.settings)}
+        | {"name": cell_name(task, cell.settings)}
         | {"run_ids": [run.row["run_id"] for run in cell.all_runs]}
-        for cell, row in zip(conditions(results), rows, strict=True)
+        for cell, row in zip(cells_of(results), rows, strict=True)
     ]
 
 
 def threshold_table(results: Results) -> list[dict[str, Any]]:
-    """The rows of `thresholds`, with names for the setting and the condition."""
+    """The rows of `thresholds`, with names for the setting and the cell."""
     sweep = results.manifest.sweep
     return [
         row
@@ -153,7 +153,7 @@ def settings_held(results: Results) -> dict[str, str]:
         settings |= search.space | search.pinned
         shown = set(type(search).model_fields) if search.adaptive else {"sampler", "confirm"}
         rules = search.model_dump(include=shown - {"space", "pinned"})
-        given = (count for cell in conditions(results) for count in cell.draws.values())
+        given = (count for cell in cells_of(results) for count in cell.draws.values())
         rules["draws"] = search.draws if search.adaptive or not rows else _one_or_all(given)
         settings |= {f"search.{key}": value for key, value in rules.items()}
     return {key: as_typed(value) for key, value in settings.items()}

@@ -18,7 +18,7 @@ from analysis.figures.training import overlay
 from analysis.report import overview
 from analysis.report.contents import Split, main_section, sections
 from analysis.stats.confirmation import is_complete
-from analysis.stats.scored_runs import all_runs, conditions
+from analysis.stats.scored_runs import all_runs, cells_of
 from analysis.stats.thresholds import threshold_line, threshold_rows
 from analysis.stats.verdicts import POINTS, verdicts
 from analysis.stats.wording import counted, decimals, progress
@@ -60,7 +60,7 @@ def render_report(results: Results) -> bytes:
         maps=[each for each in details if each.leads],
         details=[each for each in details if not each.leads],
         columns=overview.run_columns(results),
-        picked=overview.picked_runs(judged, about["conditions"]) if about["searched"] else set(),
+        picked=overview.picked_runs(judged, about["cells"]) if about["searched"] else set(),
         diverged=any(run.diverged for run in runs),
         failures=[run.row for run in runs if run.row["status"] == Status.FAILED],
         sequences=overview.sequences(results),
@@ -109,10 +109,10 @@ def _sweep_overview(results: Results) -> dict[str, Any]:
         "stem": stem.strip("-."),
         "searched": sweep.picks_draws,
         "progress": progress(results),
-        "unfinished": not is_complete(sweep, conditions(results)),
+        "unfinished": not is_complete(sweep, cells_of(results)),
         "verdicts": list(zip(rules, verdicts(results), strict=True)),
         "thresholds": overview.threshold_table(results),
-        "conditions": overview.condition_rows(results),
+        "cells": overview.cell_rows(results),
         "command": from_command(results.location or "STORE", "--out", "NEW"),
     }
 

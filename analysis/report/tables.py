@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from analysis.stats.scored_runs import ScoredRun, all_runs, conditions
+from analysis.stats.scored_runs import ScoredRun, all_runs, cells_of
 from analysis.stats.summaries import condition_summary, curve_table, run_summary, sweep_columns
 from analysis.stats.thresholds import threshold_rows
 from analysis.stats.verdicts import verdicts
@@ -20,7 +20,7 @@ _Row = Mapping[str, Any]
 def export_tables(results: Results, folder: Path) -> list[Path]:
     source, keys = sweep_columns(results), _keys(results)
     runs = zip(all_runs(results), run_summary(results).to_pylist(), strict=True)
-    cells = zip(conditions(results), condition_summary(results).to_pylist(), strict=True)
+    cells = zip(cells_of(results), condition_summary(results).to_pylist(), strict=True)
     curves = curve_table(results).to_batches(max_chunksize=4096)
     tables: dict[str, Iterable[_Row]] = {
         "runs.csv": (

@@ -14,9 +14,9 @@ from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.summary import hparams
 
 from analysis.stats.clamps import clamps_behind
-from analysis.stats.scored_runs import ScoredRun, conditions
+from analysis.stats.scored_runs import ScoredRun, cells_of
 from analysis.stats.summaries import score_column, sweep_columns
-from analysis.stats.wording import condition_name
+from analysis.stats.wording import cell_name
 from analysis.store.results import Results
 from search_spaces.settings.sweep import CONDITION
 
@@ -25,19 +25,19 @@ _FILE = "events.out.tfevents.0.icl-sweep"
 
 
 def export_tensorboard(results: Results, folder: Path) -> None:
-    """A folder for each condition, and in it one for each run."""
+    """A folder for each cell, and in it one for each run."""
     sweep = results.manifest.sweep
-    for earlier in list(folder.glob(f"*/*/{_FILE}")):  # a grown grid renames its conditions
+    for earlier in list(folder.glob(f"*/*/{_FILE}")):  # a grown grid renames its cells
         earlier.unlink()
         with contextlib.suppress(OSError):  # if they hold anything else, they stay
             earlier.parent.rmdir()
             earlier.parent.parent.rmdir()
     folder.mkdir(parents=True, exist_ok=True)
     taken: set[str] = set()
-    for cell in conditions(results):
-        name = re.sub(r"[^\w.+-]+", "_", condition_name(sweep.task, cell.settings))
+    for cell in cells_of(results):
+        name = re.sub(r"[^\w.+-]+", "_", cell_name(sweep.task, cell.settings))
         # Names that differ only in their punctuation or their case would share a folder.
-        name = name.strip("._").encode()[:120].decode(errors="ignore") or "condition"
+        name = name.strip("._").encode()[:120].decode(errors="ignore") or "cell"
         while name.lower() in taken:
             name += "_"
         taken.add(name.lower())

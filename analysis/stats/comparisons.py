@@ -35,8 +35,8 @@ from analysis.stats.outcomes import (
     seed_by_seed,
 )
 from analysis.stats.picking import Budget, budget_so_far, equal_budget, most_draws, pick
-from analysis.stats.scored_runs import Condition, ScoredRun
-from analysis.stats.wording import condition_name, counted
+from analysis.stats.scored_runs import Cell, ScoredRun
+from analysis.stats.wording import cell_name, counted
 from analysis.store.status import has_ended
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.sweep import Sweep
@@ -78,13 +78,13 @@ class Comparison:
 
 
 class _Arm(NamedTuple):
-    """A side of the claim in one condition."""
+    """A side of the claim in one cell."""
 
     side: Side
     name: str
     runs: list[ScoredRun]  # on which the outcome rests
     search: list[ScoredRun]  # among which the draw was picked; the same, unless it is confirmed
-    others: list[ScoredRun]  # of its condition: beyond the budget, or confirming another pick
+    others: list[ScoredRun]  # of its cell: beyond the budget, or confirming another pick
 
     @property
     def confirmed(self) -> bool:
@@ -100,9 +100,9 @@ class _Finding(NamedTuple):
 
 
 def compare(
-    claim: Claim, sweep: Sweep, cells: Sequence[Condition], label: str, comparisons: int
+    claim: Claim, sweep: Sweep, cells: Sequence[Cell], label: str, comparisons: int
 ) -> Comparison:
-    """`cells` holds a condition for each side. The claim has so many `comparisons` in all."""
+    """`cells` holds a cell for each side. The claim has so many `comparisons` in all."""
     task, budget = (
         sweep.task,
         budget_so_far(sweep, cells, equal_budget(sweep, cells).until(claim.step)),
@@ -180,7 +180,7 @@ def compare(
     )
 
 
-def _arm(sweep: Sweep, side: Side, cell: Condition, budget: Budget) -> _Arm:
+def _arm(sweep: Sweep, side: Side, cell: Cell, budget: Budget) -> _Arm:
     """Once a fresh seed has a result, the seeds that picked the draw no longer count."""
     search = runs = budget.runs(cell)
     draw = picked_draw(sweep.task, side, cell, budget) if cell.confirming else None
@@ -189,7 +189,7 @@ def _arm(sweep: Sweep, side: Side, cell: Condition, budget: Budget) -> _Arm:
     used = {*runs, *search}
     others = [run for run in cell.all_runs if run not in used]
     scored = ([run.with_clamps(side.clamped) for run in each] for each in (runs, search, others))
-    return _Arm(side, condition_name(sweep.task, cell.settings), *scored)
+    return _Arm(side, cell_name(sweep.task, cell.settings), *scored)
 
 
 def _seeds(claim: Claim, sides: Sequence[Evidence]) -> int:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from analysis.stats.pairs import paired_settings, pairs
 from analysis.stats.picking import Budget, candidates, equal_budget, picking_score
-from analysis.stats.scored_runs import Condition, ScoredRun
+from analysis.stats.scored_runs import Cell, ScoredRun
 from analysis.store.layout import cell_values
 from analysis.store.status import has_ended
 from search_spaces.settings.claims import Side
@@ -25,9 +25,7 @@ class PickedDraw(NamedTuple):
     confirming: list[ScoredRun]  # those that were given as many
 
 
-def picked_draw(
-    task: TaskDescription, side: Side, cell: Condition, budget: Budget
-) -> PickedDraw | None:
+def picked_draw(task: TaskDescription, side: Side, cell: Cell, budget: Budget) -> PickedDraw | None:
     """The draw with the best mean over the search's seeds. None until the search has ended."""
     runs, by = budget.runs(cell), picking_score(task, side.score, side.at)
     if not all(has_ended(run.row) for run in runs) or len(runs) == 0 or cell.draws_to_come:
@@ -55,8 +53,8 @@ def picked_draw(
     return PickedDraw(best, budget.steps, confirming)
 
 
-def picked_draws(sweep: Sweep, cells: Sequence[Condition]) -> list[PickedDraw]:
-    """Each that a claim rests on. A condition that no claim is about has its best at ICL."""
+def picked_draws(sweep: Sweep, cells: Sequence[Cell]) -> list[PickedDraw]:
+    """Each that a claim rests on. A cell that no claim is about has its best at ICL."""
     if sweep.search is None or not sweep.search.confirm:
         return []
     wanted = [
@@ -84,7 +82,7 @@ def most_picked_draws(sweep: Sweep) -> dict[tuple[Any, ...], int]:
     return {cell: len(each) for cell, each in criteria.items()}
 
 
-def is_complete(sweep: Sweep, cells: Sequence[Condition]) -> bool:
+def is_complete(sweep: Sweep, cells: Sequence[Cell]) -> bool:
     """Whether all runs have ended, and a search has none left to draw or to confirm.
 
     Runs that confirm a draw which is no longer picked count for nothing.

@@ -1,4 +1,4 @@
-"""What the runs of one condition say about one side of a claim, and the caveats on that."""
+"""What the runs of one cell say about one side of a claim, and the caveats on that."""
 
 import math
 import statistics
@@ -66,7 +66,7 @@ class Evidence:
 def gather_evidence(
     task: TaskDescription, side: Side, runs: Sequence[ScoredRun], until: int, name: str
 ) -> Evidence:
-    """`name` is the condition's, for notes."""
+    """`name` is the cell's, for notes."""
     score, by = side.score, picking_score(task, side.score, side.at)
     if any(0 < until <= first_step(run.row) for run in runs):
         raise NoEvidenceError(f"{name}: the score at step {until:,} is still its parent's.")

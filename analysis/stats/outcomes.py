@@ -75,7 +75,7 @@ def seed_by_seed(
 ) -> tuple[Outcome, list[str]]:
     """`outcome` is that of the mean. `search` has the seeds that picked, if fresh ones confirm.
 
-    `others` are the condition's runs that had no part in either. They count only if they clearly
+    `others` are the cell's runs that had no part in either. They count only if they clearly
     learned, since nothing may then say that no seed did.
     """
     metric, searched = evidence.sample.metric, search.by_seed if search else []
@@ -107,7 +107,7 @@ def evidence_by_run(
 
 
 def may_be_luck(one: Evidence, other: Evidence) -> bool:
-    """Whether two seeds learned and two did not, as equal conditions give up to one time in 16.
+    """Whether two seeds learned and two did not, as equal cells give up to one time in 16.
 
     Seeds that began from the same checkpoints have had the same luck.
     """

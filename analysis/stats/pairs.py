@@ -1,12 +1,12 @@
-"""Which conditions a claim sets against each other."""
+"""Which cells a claim sets against each other."""
 
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from analysis.stats.scored_runs import Condition, in_order
-from analysis.stats.wording import condition_name
+from analysis.stats.scored_runs import Cell, in_order
+from analysis.stats.wording import cell_name
 from analysis.store.layout import cell_of, column_value
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.run import is_custom, is_model_option
@@ -20,11 +20,11 @@ _Settings = dict[str, Any]
 
 class Pair(NamedTuple):
     label: str
-    cells: Sequence[Condition] = ()  # one for each side of the claim, unless there is an obstacle
+    cells: Sequence[Cell] = ()  # one for each side of the claim, unless there is an obstacle
     obstacle: str = ""
 
 
-def pairs(claim: Claim, sweep: Sweep, cells: Sequence[Condition]) -> list[Pair]:
+def pairs(claim: Claim, sweep: Sweep, cells: Sequence[Cell]) -> list[Pair]:
     return [_pair(claim, sweep, cells, *each) for each in paired_settings(claim, sweep)]
 
 
@@ -64,7 +64,7 @@ def _as_stored(sweep: Sweep, settings: Mapping[str, Any]) -> _Settings:
 
 
 def _pair(
-    claim: Claim, sweep: Sweep, cells: Sequence[Condition], first: _Settings, second: _Settings
+    claim: Claim, sweep: Sweep, cells: Sequence[Cell], first: _Settings, second: _Settings
 ) -> Pair:
     label = _label(sweep.task, claim, first, second)
     if sweep.threshold_key:
@@ -75,7 +75,7 @@ def _pair(
         cell = next((each for each in cells if each.settings == cell_of(sweep, settings)), None)
         runs = [run for run in cell.runs if settings.items() <= run.row.items()] if cell else []
         if cell is None or not runs:
-            return Pair(label, obstacle=f"No run has {condition_name(sweep.task, settings)}.")
+            return Pair(label, obstacle=f"No run has {cell_name(sweep.task, settings)}.")
         sides.append(dataclasses.replace(cell, runs=runs))
     if _has_one_score(claim) and sides[0].runs == sides[1].runs:
         return Pair(label, obstacle="Both sides are the same runs.")
@@ -83,11 +83,11 @@ def _pair(
 
 
 def _label(task: TaskDescription, claim: Claim, first: _Settings, second: _Settings) -> str:
-    ours = [condition_name(task, first)]
+    ours = [cell_name(task, first)]
     if claim.against is None:
         return f"{', '.join(filter(None, [*ours, claim.of.predictor]))} vs chance"
     changed = {key: value for key, value in second.items() if first.get(key, ...) != value}
-    theirs = [condition_name(task, changed)] if changed else []
+    theirs = [cell_name(task, changed)] if changed else []
     for own, other in zip(_scored(claim.of), _scored(claim.against), strict=True):
         if own != other:
             ours.append(own)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from analysis.stats.emergence import learned_in_weights, learns_in_context
 from analysis.stats.picking import Pick, budgets, pick
-from analysis.stats.scored_runs import ScoredRun, conditions, finite
-from analysis.stats.wording import condition_name, require_varied
+from analysis.stats.scored_runs import ScoredRun, cells_of, finite
+from analysis.stats.wording import cell_name, require_varied
 from analysis.store.results import Results
 from search_spaces.errors import InputError
 from search_spaces.settings.sweep import Sweep
@@ -19,7 +19,7 @@ STEP = "step"
 ICL, IWL, BOTH, NEITHER, SPLIT = "ICL", "IWL", "both", "neither", "seeds differ"
 
 
-class Cell(NamedTuple):
+class MapCell(NamedTuple):
     x: Any
     y: Any
     picks: list[Pick]  # one for each seed that has a result
@@ -62,40 +62,40 @@ def nearest(distances: Mapping[Score, str], each: Pick) -> str | None:
 
 def map_cells(
     results: Results, x: str, y: str, score: Score, at: str | int
-) -> dict[str, list[Cell]]:
+) -> dict[str, list[MapCell]]:
     """The cells of each panel, by its title."""
     sweep = results.manifest.sweep
-    task, given = sweep.task, budgets(sweep, conditions(results))
+    task, given = sweep.task, budgets(sweep, cells_of(results))
     _check(results, x, y, at)
-    panels: dict[str, list[Cell]] = {}
-    for condition, budget in given.items():
-        cells = panels.setdefault(panel_title(sweep, condition.settings, (x, y)), [])
+    panels: dict[str, list[MapCell]] = {}
+    for cell, budget in given.items():
+        cells = panels.setdefault(panel_title(sweep, cell.settings, (x, y)), [])
         # Along a searched setting each draw is a cell, so none competes with another.
         drawn = {x, y} & set(sweep.searched_keys)
-        runs = condition.runs if drawn else budget.runs(condition)
+        runs = cell.runs if drawn else budget.runs(cell)
         groups: dict[tuple[Any, Any], list[ScoredRun]] = {}
         for run in runs:
             groups.setdefault((run.row[x], run.row.get(y)), []).append(run)
         for (across, up), members in groups.items():
             if y == STEP:
                 cells += [
-                    Cell(across, step, pick(task, members, score, "final", step))
+                    MapCell(across, step, pick(task, members, score, "final", step))
                     for step in steps_scored(results)
                 ]
             else:
                 when, until = (at, budget.steps) if isinstance(at, str) else ("final", at)
-                cells.append(Cell(across, up, pick(task, members, score, when, until)))
+                cells.append(MapCell(across, up, pick(task, members, score, when, until)))
     return panels
 
 
 def panel_title(sweep: Sweep, settings: Mapping[str, Any], axes: Collection[str]) -> str:
     others = {key: settings[key] for key in sweep.varied_keys if key not in axes}
-    return condition_name(sweep.task, others) if others else ""
+    return cell_name(sweep.task, others) if others else ""
 
 
 def steps_scored(results: Results) -> list[int]:
     task = results.manifest.sweep.task
-    curves = (run.curve(task.icl) for cell in conditions(results) for run in cell.runs)
+    curves = (run.curve(task.icl) for cell in cells_of(results) for run in cell.runs)
     return sorted({step for curve in curves for step in curve.steps.tolist()})
 
 

@@ -1,11 +1,11 @@
-"""The one rule for which run and step stand for a condition, and the budget that it is given."""
+"""The one rule for which run and step stand for a cell, and the budget that it is given."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from analysis.stats.scored_runs import Condition, ScoredRun, conditions
+from analysis.stats.scored_runs import Cell, ScoredRun, cells_of
 from analysis.stats.wording import counted
 from analysis.store.results import Results
 from search_spaces.settings.sweep import Sweep
@@ -17,7 +17,7 @@ class Budget(NamedTuple):
     steps: int
     notes: tuple[str, ...] = ()  # what was left out to make it equal
 
-    def runs(self, cell: Condition) -> list[ScoredRun]:
+    def runs(self, cell: Cell) -> list[ScoredRun]:
         return [run for run in cell.runs if (run.row["draw"] or 0) < self.draws]
 
     def until(self, step: int | None) -> "Budget":
@@ -38,7 +38,7 @@ class Pick(NamedTuple):
         return not self.run.diverged_by(self.step)
 
 
-def equal_budget(sweep: Sweep, cells: Sequence[Condition]) -> Budget:
+def equal_budget(sweep: Sweep, cells: Sequence[Cell]) -> Budget:
     """The draws and steps that every seed of every cell was given, if the store grew unevenly."""
     draws = {count for cell in cells for count in cell.draws.values()} or {1}
     runs = [run for cell in cells for run in cell.runs]
@@ -53,7 +53,7 @@ def equal_budget(sweep: Sweep, cells: Sequence[Condition]) -> Budget:
     return Budget(min(draws), step, tuple(notes))
 
 
-def budget_so_far(sweep: Sweep, cells: Sequence[Condition], budget: Budget) -> Budget:
+def budget_so_far(sweep: Sweep, cells: Sequence[Cell], budget: Budget) -> Budget:
     """Mid-sweep: `budget`, lowered to the latest step that a run of each cell has reached."""
     reached = {budget.steps}
     for cell in cells:
@@ -67,7 +67,7 @@ def budget_so_far(sweep: Sweep, cells: Sequence[Condition], budget: Budget) -> B
     return Budget(budget.draws, step, (*budget.notes, note))
 
 
-def budgets(sweep: Sweep, cells: Sequence[Condition]) -> dict[Condition, Budget]:
+def budgets(sweep: Sweep, cells: Sequence[Cell]) -> dict[Cell, Budget]:
     """For showing cells side by side: one budget for all, which each has used so far."""
     shared = equal_budget(sweep, cells)
     return {cell: budget_so_far(sweep, [cell], shared) for cell in cells}
@@ -147,10 +147,10 @@ def pick(
     return picks
 
 
-def picks_by_condition(results: Results, score: Score, at: str) -> dict[Condition, list[Pick]]:
-    """For showing conditions side by side: each one's `pick`, within its `budgets`."""
+def picks_by_cell(results: Results, score: Score, at: str) -> dict[Cell, list[Pick]]:
+    """For showing cells side by side: each one's `pick`, within its `budgets`."""
     sweep = results.manifest.sweep
     return {
         cell: pick(sweep.task, budget.runs(cell), score, at, budget.steps)
-        for cell, budget in budgets(sweep, conditions(results)).items()
+        for cell, budget in budgets(sweep, cells_of(results)).items()
     }

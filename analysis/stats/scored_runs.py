@@ -1,4 +1,4 @@
-"""The long metrics table, regrouped by condition, run and score."""
+"""The long metrics table, regrouped by cell, run and score."""
 
 import functools
 import itertools
@@ -107,7 +107,7 @@ class ScoredRun:
 
 
 @dataclass(frozen=True, eq=False)
-class Condition:
+class Cell:
     """A grid cell, by the keys that vary, with its runs over all draws and seeds.
 
     The runs that confirm a picked draw stand apart, since they take no part in any pick.
@@ -142,7 +142,7 @@ def once_per_results(compute: Callable[[Results], _T]) -> Callable[[Results], _T
 
 
 @once_per_results
-def conditions(results: Results) -> list[Condition]:
+def cells_of(results: Results) -> list[Cell]:
     """The grid cells that have runs: numbers in rising order, and words in the grid's."""
     sweep = results.manifest.sweep
     keys = sweep.varied_keys
@@ -159,7 +159,7 @@ def conditions(results: Results) -> list[Condition]:
         )
     proposed = _proposals(results)
     return [
-        Condition(
+        Cell(
             settings := dict(zip(keys, cell, strict=True)),
             members,
             _draws_given(results, members, proposed.get(cell, {})),
@@ -178,7 +178,7 @@ def in_order(values: Sequence[Any]) -> list[Any]:
 
 
 def all_runs(results: Results) -> list[ScoredRun]:
-    return [run for condition in conditions(results) for run in condition.all_runs]
+    return [run for cell in cells_of(results) for run in cell.all_runs]
 
 
 _Draws = Sequence[Mapping[str, Any]]

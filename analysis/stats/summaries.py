@@ -1,4 +1,4 @@
-"""Results as tables: a row for each run, for each condition, or for each run and step."""
+"""Results as tables: a row for each run, for each cell, or for each run and step."""
 
 import math
 import statistics
@@ -11,7 +11,7 @@ import pyarrow as pa
 from analysis.stats.clamps import clamp_notes, clamps_behind, ever_clamped
 from analysis.stats.emergence import IN_A_ROW, THRESHOLD, emergence
 from analysis.stats.picking import Budget, budgets, final_of, last_scored, peak_of, peak_step, pick
-from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions, finite
+from analysis.stats.scored_runs import Cell, ScoredRun, all_runs, cells_of, finite
 from analysis.store.results import Results
 from analysis.store.status import has_ended
 from search_spaces.errors import InputError
@@ -27,7 +27,7 @@ _RUN_COLUMNS = {
     "clamped": pa.bool_(),
 }
 _SCORES = ("peak_icl", "final_icl", "final_iwl", "best_iwl")
-_CONDITION_COLUMNS = {
+_CELL_COLUMNS = {
     **dict.fromkeys(["n_params", "runs", "counted", "diverged", "emerged", "late"], pa.int64()),
     **dict.fromkeys(["emerged_share", "median_onset_step"], pa.float64()),
     **{name + end: pa.float64() for name in _SCORES for end in ("", "_sd")},
@@ -81,7 +81,7 @@ def condition_summary(
     """
     sweep = results.manifest.sweep
     task, rows = sweep.task, []
-    for cell, budget in budgets(sweep, conditions(results)).items():
+    for cell, budget in budgets(sweep, cells_of(results)).items():
         counted = [run for run in budget.runs(cell) if has_ended(run.row) or last_scored(task, run)]
         found = [emergence(task, run, threshold, in_a_row, budget.steps) for run in counted]
         onsets = [each.onset_step for each in found if each.onset_step is not None]
@@ -96,10 +96,10 @@ def condition_summary(
             "median_onset_step": statistics.median(onsets) if onsets else None,
         }
         rows.append(cell.settings | counts | _picked_scores(task, cell, budget))
-    return as_table(results, rows, sweep.varied_keys, _CONDITION_COLUMNS)
+    return as_table(results, rows, sweep.varied_keys, _CELL_COLUMNS)
 
 
-def _picked_scores(task: TaskDescription, cell: Condition, budget: Budget) -> dict[str, Any]:
+def _picked_scores(task: TaskDescription, cell: Cell, budget: Budget) -> dict[str, Any]:
     runs, end, notes = budget.runs(cell), budget.steps, list(budget.notes)
     # The row's run has to have final scores, so a seed that has such runs picks among those.
     whole = [run for run in runs if last_scored(task, run) >= end]

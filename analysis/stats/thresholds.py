@@ -12,9 +12,9 @@ import scipy  # which imports each of its modules on first use
 from analysis.stats.clamps import clamp_notes, ever_clamped
 from analysis.stats.emergence import IN_A_ROW, THRESHOLD, emergence
 from analysis.stats.picking import Budget, equal_budget, last_scored
-from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions, once_per_results
+from analysis.stats.scored_runs import Cell, ScoredRun, all_runs, cells_of, once_per_results
 from analysis.stats.summaries import as_table
-from analysis.stats.wording import condition_name, counted, require_varied, setting_name
+from analysis.stats.wording import cell_name, counted, require_varied, setting_name
 from analysis.store.results import Results
 from analysis.store.status import has_ended
 from search_spaces.errors import InputError
@@ -108,17 +108,17 @@ def _log_evidence_by_crossings(tally: Tally) -> list[float]:
 def thresholds(
     results: Results, key: str, *, threshold: float = THRESHOLD, in_a_row: int = IN_A_ROW
 ) -> pa.Table:
-    """For each other condition, where along `key` ICL emerges in half of the runs within `steps`.
+    """For each other cell, where along `key` ICL emerges in half of the runs within `steps`.
 
     `low` and `high` are a 95% interval, and infinite where that leaves the range that was tried.
     Unless the range holds exactly one crossing the numbers are null, and `notes` says why.
     """
-    sweep, cells = results.manifest.sweep, conditions(results)
+    sweep, cells = results.manifest.sweep, cells_of(results)
     require_varied("key", key, [*sweep.varied_keys, *sweep.searched_keys])
     if key in sweep.varied_keys and not _numbers(all_runs(results), key):
         raise InputError(f"key: {key} takes no numbers, so it has no threshold.")
     others = [each for each in sweep.varied_keys if each != key]
-    groups: dict[tuple[Any, ...], list[Condition]] = {}
+    groups: dict[tuple[Any, ...], list[Cell]] = {}
     for cell in cells:
         groups.setdefault(tuple(cell.settings[each] for each in others), []).append(cell)
     budget = equal_budget(sweep, cells)
@@ -155,7 +155,7 @@ def threshold_line(sweep: Sweep, row: Mapping[str, Any]) -> str:
     if row["estimate"] is not None:
         middle, low, high = (_short(row[each]) for each in ("estimate", "low", "high"))
         finding = f"ICL emerges {row['emerges']} {middle} (95% interval {low} to {high})"
-    place = f", {condition_name(sweep.task, others)}" if others else ""
+    place = f", {cell_name(sweep.task, others)}" if others else ""
     basis = f"within {row['steps']:,} steps, from {counted(row['runs'], 'run')}"
     line = f"Along {name}{place}: {finding} {basis}. {row['notes']}".strip()
     return one_line(line)
@@ -164,7 +164,7 @@ def threshold_line(sweep: Sweep, row: Mapping[str, Any]) -> str:
 def _row(
     sweep: Sweep,
     key: str,
-    cells: Sequence[Condition],
+    cells: Sequence[Cell],
     budget: Budget,
     threshold: float,
     in_a_row: int,

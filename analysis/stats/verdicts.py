@@ -8,7 +8,7 @@ from analysis.stats.comparisons import Comparison, compare
 from analysis.stats.confirmation import is_complete
 from analysis.stats.outcomes import Direction, Outcome, needed_range
 from analysis.stats.pairs import pairs
-from analysis.stats.scored_runs import Condition, conditions, once_per_results
+from analysis.stats.scored_runs import Cell, cells_of, once_per_results
 from analysis.stats.wording import decimals
 from analysis.store.files import from_command
 from analysis.store.results import Results
@@ -65,10 +65,10 @@ def verdicts(results: Results) -> list[Verdict]:
 @once_per_results
 def _verdicts(results: Results) -> list[Verdict]:
     sweep, store = results.manifest.sweep, results.location or "STORE"
-    return [judge(claim, sweep, conditions(results), store) for claim in sweep.claims]
+    return [judge(claim, sweep, cells_of(results), store) for claim in sweep.claims]
 
 
-def judge(claim: Claim, sweep: Sweep, cells: Sequence[Condition], store: str = "STORE") -> Verdict:
+def judge(claim: Claim, sweep: Sweep, cells: Sequence[Cell], store: str = "STORE") -> Verdict:
     covered = pairs(claim, sweep, cells)
     comparisons = tuple(
         Comparison(pair.label, "undecided", (pair.obstacle,))

@@ -1,4 +1,4 @@
-"""How settings, conditions and scores are named for readers."""
+"""How settings, cells and scores are named for readers."""
 
 import json
 import math
@@ -45,7 +45,7 @@ def intervention_name(entry: Intervention) -> str:
     return " ".join(f"{key} {as_typed(value)}" for key, value in json.loads(str(entry)).items())
 
 
-def condition_name(task: TaskDescription, settings: Mapping[str, Any]) -> str:
+def cell_name(task: TaskDescription, settings: Mapping[str, Any]) -> str:
     parts = [
         ("" if key in (CONDITION, INTERVENTIONS, "model.arch") else f"{setting_name(task, key)} ")
         + value_name(key, value)

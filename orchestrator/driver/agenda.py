@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from analysis.stats.confirmation import most_picked_draws, picked_draws
-from analysis.stats.scored_runs import Condition, conditions
+from analysis.stats.scored_runs import Cell, cells_of
 from analysis.store import layout
 from analysis.store.files import Store
 from analysis.store.layout import RunRow, cell_values
@@ -168,7 +168,7 @@ class Agenda:
         return len(self.runs) > before
 
     def _expect_confirming(self) -> list[Assignment]:
-        """A condition whose search has ended has its picks, and may have confirmed them."""
+        """A cell whose search has ended has its picks, and may have confirmed them."""
         rows, whole = self.ledger.rows, self.manifest.sweep
         cells = {run: cell_values(whole, rows[run.run_id]) for run in self.runs}
         going = {cells[run] for run in self.to_train}
@@ -212,10 +212,10 @@ class Agenda:
 
 
 def confirming_runs(asked: Sweep, results: Results, searched: Collection[str]) -> list[Assignment]:
-    """Each picked draw on the fresh seeds of `asked`, in the conditions that have a run among
+    """Each picked draw on the fresh seeds of `asked`, in the cells that have a run among
     `searched`. Draws are picked among all that the store holds, as they are for a verdict."""
-    cells, fingerprint = conditions(results), results.manifest.data_fingerprint
-    ours = {run for cell in _conditions_of(results, searched) for run in cell.runs}
+    cells, fingerprint = cells_of(results), results.manifest.data_fingerprint
+    ours = {run for cell in _cells_with(results, searched) for run in cell.runs}
     found: dict[str, Assignment] = {}
     picks = sorted(picked_draws(results.manifest.sweep, cells), key=lambda each: each.steps)
     for picked, steps, _ in picks:
@@ -229,10 +229,10 @@ def confirming_runs(asked: Sweep, results: Results, searched: Collection[str]) -
 def held_confirming_runs(
     asked: Sweep, results: Results, searched: Collection[str]
 ) -> list[Assignment]:
-    """Those of the same seeds and conditions that the store holds, whichever draw they confirm."""
+    """Those of the same seeds and cells that the store holds, whichever draw they confirm."""
     return [
         Assignment(results.manifest.run_of(run.row), run.row["steps"])
-        for cell in _conditions_of(results, searched)
+        for cell in _cells_with(results, searched)
         for run in cell.confirming
         if run.row["seed"] in asked.confirming_seeds
     ]
@@ -241,7 +241,7 @@ def held_confirming_runs(
 def expected_confirming_runs(
     asked: Sweep, whole: Sweep, searching: Iterable[Run], rows: Mapping[str, RunRow]
 ) -> list[Assignment]:
-    """Until its search ends, a condition's own runs stand for the most that can confirm it."""
+    """Until its search ends, a cell's own runs stand for the most that can confirm it."""
     assert whole.search is not None
     by_cell: dict[tuple[Any, ...], list[Assignment]] = {}
     for run in searching:
@@ -255,6 +255,6 @@ def expected_confirming_runs(
     return found
 
 
-def _conditions_of(results: Results, searched: Collection[str]) -> list[Condition]:
-    cells = conditions(results)
+def _cells_with(results: Results, searched: Collection[str]) -> list[Cell]:
+    cells = cells_of(results)
     return [cell for cell in cells if any(run.row["run_id"] in searched for run in cell.runs)]

@@ -62,7 +62,7 @@ class Display:
         for warning in warnings:
             self.say("Warning", warning)
         if agenda.to_train:
-            self.say("Report", f"{agenda.store.describe(REPORT)} (as conditions complete)")
+            self.say("Report", f"{agenda.store.describe(REPORT)} (as cells complete)")
 
     @contextlib.contextmanager
     def training(self) -> Iterator[None]:
@@ -173,8 +173,8 @@ def print_plan(agenda: Agenda, warnings: Sequence[str], console: Console) -> Non
         say("Then", confirmation_plan(sweep, agenda.to_confirm))
     say("Settings", " ".join(fixed))
     for name in sweep.conditions:
-        values = {key: sweep.under(name).values_of(key) for key in sweep.condition_keys}
-        own = " ".join(f"{key}={','.join(map(as_typed, each))}" for key, each in values.items())
+        given = {key: sweep.under(name).values_of(key) for key in sweep.condition_keys}
+        own = " ".join(f"{key}={','.join(map(as_typed, each))}" for key, each in given.items())
         say("Condition", f"{name}: {own}".removesuffix(": "))
     for warning in warnings:
         say("Warning", warning)

@@ -1,4 +1,4 @@
-"""Which panel and colour each condition of any grid gets."""
+"""Which panel and colour each cell of any grid gets."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,8 +12,8 @@ from analysis.figures.drawing.theme import (
 )
 from analysis.stats.confirmation import is_complete
 from analysis.stats.picking import budgets, equal_budget
-from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions
-from analysis.stats.wording import condition_name, require_varied, setting_name, value_name
+from analysis.stats.scored_runs import Cell, ScoredRun, all_runs, cells_of
+from analysis.stats.wording import cell_name, require_varied, setting_name, value_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError
 from search_spaces.settings.interventions import INTERVENTIONS
@@ -26,14 +26,14 @@ Keys = str | Sequence[str] | None  # of settings that the grid varies
 
 
 class Placed(NamedTuple):
-    condition: Condition
+    cell: Cell
     panel: int
     colour: str
     name: str  # in the legend
 
     @property
     def run_ids(self) -> list[str]:
-        return [run.row["run_id"] for run in self.condition.runs]
+        return [run.row["run_id"] for run in self.cell.runs]
 
 
 class Arrangement(NamedTuple):
@@ -45,7 +45,7 @@ class Arrangement(NamedTuple):
 def caption(results: Results) -> str:
     """A figure travels without its report, so it says what it is from."""
     sweep = results.manifest.sweep
-    complete = is_complete(sweep, conditions(results))
+    complete = is_complete(sweep, cells_of(results))
     return sweep.caption(results.clamped) + ("" if complete else " · provisional")
 
 
@@ -66,12 +66,12 @@ def captions_of(sweeps: Sequence[Results]) -> list[str]:
 
 def budget_notes(results: Results) -> str:
     """What a figure of final scores leaves out, or has yet to see."""
-    sweep, cells = results.manifest.sweep, conditions(results)
+    sweep, cells = results.manifest.sweep, cells_of(results)
     shared = equal_budget(sweep, cells)
     notes = list(shared.notes)
     if early := sorted({each.steps for each in budgets(sweep, cells).values()} - {shared.steps}):
         reached = " to ".join(f"{step:,}" for step in dict.fromkeys([early[0], early[-1]]))
-        notes.append(f"Unfinished conditions are read at step {reached} of {shared.steps:,}.")
+        notes.append(f"Unfinished cells are read at step {reached} of {shared.steps:,}.")
     return " ".join(notes)
 
 
@@ -103,7 +103,7 @@ def arrange(results: Results, coloured: Sequence[str]) -> Arrangement:
 
     With none, lines have their architecture's colour.
     """
-    sweep, cells = results.manifest.sweep, conditions(results)
+    sweep, cells = results.manifest.sweep, cells_of(results)
     task, keys = sweep.task, list(coloured) or [ARCH]
     styles = series(task, keys, [cell.runs[0].row for cell in cells], sweep.values_of(ARCH))
     others = [key for key in sweep.varied_keys if key not in coloured]
@@ -113,7 +113,7 @@ def arrange(results: Results, coloured: Sequence[str]) -> Arrangement:
     for cell in cells:
         name, colour = styles[tuple(cell.runs[0].row[key] for key in keys)]
         for settings in _panels_of(cell, cells, coloured):
-            title = condition_name(task, settings) if settings else ""
+            title = cell_name(task, settings) if settings else ""
             placed.append(Placed(cell, panels.setdefault(title, len(panels)), colour, name))
     canvas = Canvas(list(panels), columns)
     for name, colour in styles.values():
@@ -147,7 +147,7 @@ def series(
     """The name and colour of each combination of `keys` that `rows` have."""
     found = list(dict.fromkeys(tuple(row.get(key) for key in keys) for row in rows))
     if len(keys) != 1:
-        names = [condition_name(task, dict(zip(keys, values, strict=True))) for values in found]
+        names = [cell_name(task, dict(zip(keys, values, strict=True))) for values in found]
         colours = distinct_colours(len(found))
     else:
         names = [value_name(keys[0], value) for (value,) in found]
@@ -166,7 +166,7 @@ def legend_title(task: TaskDescription, keys: Sequence[str]) -> str:
     return setting_name(task, keys[0]) if len(keys) == 1 and keys[0] != ARCH else ""
 
 
-def _in_columns(cells: list[Condition], keys: Sequence[str]) -> tuple[list[Condition], int | None]:
+def _in_columns(cells: list[Cell], keys: Sequence[str]) -> tuple[list[Cell], int | None]:
     """Where two or more keys make the panels, the first gets the columns if they fit."""
     if len(keys) < 2:
         return cells, None
@@ -178,9 +178,7 @@ def _in_columns(cells: list[Condition], keys: Sequence[str]) -> tuple[list[Condi
     return ranked, len(order[keys[0]])
 
 
-def _panels_of(
-    cell: Condition, cells: list[Condition], coloured: Sequence[str]
-) -> list[dict[str, Any]]:
+def _panels_of(cell: Cell, cells: list[Cell], coloured: Sequence[str]) -> list[dict[str, Any]]:
     """A built-in architecture takes no options, so it is drawn beside each of their values."""
     own = {name: value for name, value in cell.settings.items() if name not in coloured}
     given = {name: value for name, value in own.items() if not is_model_option(name)}

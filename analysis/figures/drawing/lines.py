@@ -16,9 +16,9 @@ from analysis.figures.drawing.canvas import CHANCE, CONSTANT, Canvas
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import DASHES, MUTED, distinct_colours, escaped, nth
 from analysis.stats.evidence import how_to_score
-from analysis.stats.picking import Pick, picks_by_condition
-from analysis.stats.scored_runs import Condition, ScoredRun, all_runs, conditions, finite
-from analysis.stats.wording import condition_name, predictor_name, score_name
+from analysis.stats.picking import Pick, picks_by_cell
+from analysis.stats.scored_runs import Cell, ScoredRun, all_runs, cells_of, finite
+from analysis.stats.wording import cell_name, predictor_name, score_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError
 from search_spaces.settings.task_description import Score, TaskDescription
@@ -54,14 +54,14 @@ def never_scored(results: Results, score: Score) -> Plot | None:
     return canvas.plot(score_name(sweep.task, score), [caption(results)], *axes)
 
 
-def best_runs(results: Results, score: Score) -> dict[Condition, list[ScoredRun]]:
-    """Each condition's run for each seed: in a search, the draw that verdicts would pick."""
+def best_runs(results: Results, score: Score) -> dict[Cell, list[ScoredRun]]:
+    """Each cell's run for each seed: in a search, the draw that verdicts would pick."""
     task = results.manifest.sweep.task
     if not results.manifest.sweep.picks_draws:
-        return {cell: cell.runs for cell in conditions(results)}
+        return {cell: cell.runs for cell in cells_of(results)}
     # In-weights scores only grow, so their best draw is that of the last step.
     parts = [each for view in task.views if view.splits_iwl for each in view.scores.values()]
-    picked = picks_by_condition(results, score, "final" if score in (task.iwl, *parts) else "peak")
+    picked = picks_by_cell(results, score, "final" if score in (task.iwl, *parts) else "peak")
     return {cell: [each.run for each in picks] for cell, picks in picked.items()}
 
 
@@ -122,11 +122,11 @@ def draw_mean(
 
 class Point(NamedTuple):
     place: float
-    cell: Condition
+    cell: Cell
     picks: list[Pick]
 
     @classmethod
-    def on(cls, scale: Scale, cell: Condition, picks: list[Pick]) -> "Point":
+    def on(cls, scale: Scale, cell: Cell, picks: list[Pick]) -> "Point":
         return cls(scale.place(cell.runs[0].row.get(scale.key)), cell, picks)
 
 
@@ -166,7 +166,7 @@ def draw_points(
         "line": {"color": colour, "width": 1.5},
     }
     texts = [
-        f"{escaped(condition_name(task, point.cell.settings))}<br>{mean:.4g}"
+        f"{escaped(cell_name(task, point.cell.settings))}<br>{mean:.4g}"
         + (f" ± {sd:.2g}" if sd else "")
         for point, mean, sd in zip(points, means, sds, strict=True)
     ]
@@ -249,10 +249,10 @@ def mark_references(
     along: str = "x",
     excluding: Collection[Reference] = (),
 ) -> None:
-    """One line in a panel whose conditions share the level, else one in each one's colour."""
+    """One line in a panel whose cells share the level, else one in each one's colour."""
     lines: dict[tuple[int, Reference], dict[float, str]] = defaultdict(dict)
     for each in placed:
-        for line, level in references(task, score, each.condition.runs).items():
+        for line, level in references(task, score, each.cell.runs).items():
             if line not in excluding:
                 lines[each.panel, line][float(f"{level:.5g}")] = each.colour
     for (panel, line), colours in lines.items():

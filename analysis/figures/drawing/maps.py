@@ -11,7 +11,7 @@ from analysis.figures.drawing.arrangement import short
 from analysis.figures.drawing.axes import Scale, log_range, searched_axis, value_range
 from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.theme import INK, MUTED, escaped
-from analysis.stats.phases import STEP, Cell
+from analysis.stats.phases import STEP, MapCell
 from analysis.stats.picking import Pick
 from analysis.stats.scored_runs import finite
 from analysis.stats.wording import counted, metric_name
@@ -67,7 +67,7 @@ def map_axis(results: Results, key: str, values: Sequence[Any]) -> MapAxis:
     return MapAxis(scale, axis, False)
 
 
-def nearest_cells(cells: Sequence[Cell], across: MapAxis, up: MapAxis) -> NDArray[np.intp]:
+def nearest_cells(cells: Sequence[MapCell], across: MapAxis, up: MapAxis) -> NDArray[np.intp]:
     """For each row and column, the index of the cell that colours it, or `len(cells)` for none."""
     # Stretched, so that only along a searched setting is a neighbour ever near enough.
     weights = [
@@ -80,7 +80,7 @@ def nearest_cells(cells: Sequence[Cell], across: MapAxis, up: MapAxis) -> NDArra
     return np.asarray(found[1], np.intp)
 
 
-def shading_of(task: TaskDescription, score: Score, cells: Sequence[Cell]) -> Shading:
+def shading_of(task: TaskDescription, score: Score, cells: Sequence[MapCell]) -> Shading:
     """Darker is better. Plotly has no logarithmic colours, so those shade the logarithm."""
     metric = task.metrics[score.metric]
     means = [mean for cell in cells if (mean := cell.mean(score)) is not None]
@@ -102,7 +102,7 @@ def shading_of(task: TaskDescription, score: Score, cells: Sequence[Cell]) -> Sh
 def write_numbers(
     canvas: Canvas,
     panel: int,
-    cells: Sequence[Cell],
+    cells: Sequence[MapCell],
     across: MapAxis,
     up: MapAxis,
     score: Score,
@@ -126,7 +126,7 @@ def write_numbers(
 def mark_cells(
     canvas: Canvas,
     panel: int,
-    cells: Sequence[Cell],
+    cells: Sequence[MapCell],
     across: MapAxis,
     up: MapAxis,
     score: Score,
@@ -134,7 +134,7 @@ def mark_cells(
 ) -> None:
     """What hovering tells of each cell, and what went wrong in it."""
 
-    def marks(chosen: Sequence[Cell], shift: float = 0) -> dict[str, Any]:
+    def marks(chosen: Sequence[MapCell], shift: float = 0) -> dict[str, Any]:
         return {
             "x": across.coordinates([cell.x for cell in chosen], shift),
             "y": up.coordinates([cell.y for cell in chosen], shift),
@@ -173,7 +173,7 @@ def _mark_missing(canvas: Canvas, panel: int, **trace: Any) -> None:
     canvas.legend_entry(_MISSING, rank=2, **style)
 
 
-def _hover_text(cell: Cell, across: MapAxis, up: MapAxis, score: Score, kind_of: KindOf) -> str:
+def _hover_text(cell: MapCell, across: MapAxis, up: MapAxis, score: Score, kind_of: KindOf) -> str:
     sides = ((across, cell.x), (up, cell.y))
     lines = [", ".join(f"{side.axis['title']} {short(value)}" for side, value in sides)]
     if values := cell.values(score):

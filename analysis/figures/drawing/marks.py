@@ -12,7 +12,7 @@ from analysis.figures.drawing.canvas import INTERVENTION, Canvas
 from analysis.figures.drawing.lines import hover
 from analysis.figures.drawing.maps import MapAxis
 from analysis.figures.drawing.theme import INK, MUTED, escaped
-from analysis.stats.phases import Cell
+from analysis.stats.phases import MapCell
 from analysis.stats.scored_runs import ScoredRun
 from analysis.stats.wording import counted, intervention_name
 from analysis.store.layout import first_step
@@ -53,7 +53,7 @@ class Line(NamedTuple):
 
     @classmethod
     def of(cls, placed: Placed) -> "Line":
-        return cls(placed.panel, placed.colour, placed.condition.runs)
+        return cls(placed.panel, placed.colour, placed.cell.runs)
 
 
 def marks_of(runs: Sequence[ScoredRun]) -> tuple[Marks, ...]:
@@ -100,7 +100,7 @@ def mark_interventions(
 
 
 def mark_map(
-    canvas: Canvas, panel: int, cells: Sequence[Cell], across: MapAxis, up: MapAxis
+    canvas: Canvas, panel: int, cells: Sequence[MapCell], across: MapAxis, up: MapAxis
 ) -> None:
     """Of a map whose rows are steps: a rule across the column, or a bar beside it for repeats."""
     columns: dict[Any, dict[ScoredRun, None]] = defaultdict(dict)
@@ -134,7 +134,7 @@ def _lanes(lines: Iterable[Line]) -> dict[int, list[tuple[str, tuple[Marks, ...]
     found = {}
     for panel, lanes in panels.items():
         distinct = {marks for _, marks in lanes}
-        shown = [(MUTED, *distinct)] if len(distinct) == 1 else lanes
+        shown = [(MUTED, distinct.pop())] if len(distinct) == 1 else list(lanes)
         found[panel] = [(colour, marks) for colour, marks in shown if marks]
     return {panel: lanes for panel, lanes in found.items() if lanes}
 

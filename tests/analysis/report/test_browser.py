@@ -197,7 +197,7 @@ def test_all_of_it_is_printed_with_each_heading_above_its_figure(page, folder):
     assert text.count("answer 0") == 2
     for heading, title in [
         ("In-context and in-weights learning", "ICL on held-out classes"),
-        ("Where training ends", "Final scores by condition"),
+        ("Where training ends", "Final scores"),
         ("The search", "What became of each run"),
         ("Training\n", "Training batches: loss"),
         ("Among all outputs", "accuracy among all outputs"),

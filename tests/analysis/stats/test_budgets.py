@@ -6,7 +6,7 @@ import analysis
 from analysis import figures
 from analysis.stats.confirmation import picked_draws
 from analysis.stats.picking import equal_budget
-from analysis.stats.scored_runs import conditions
+from analysis.stats.scored_runs import cells_of
 from search_spaces.search.plan import cell_key
 from tests.analysis.stats.made_up import DIVERGED, comparisons, made_up, outcomes
 
@@ -133,7 +133,7 @@ def test_unequal_steps_are_compared_at_the_last_listed_step_that_all_have():
         return {"steps": 600, "last_step": 600} if row["data.p_bursty"] else {}
 
     results = made_up("eval_steps: [600]\n" + BURSTY, lambda *_: 0.5, fate)
-    assert equal_budget(results.manifest.sweep, conditions(results)).steps == 600
+    assert equal_budget(results.manifest.sweep, cells_of(results)).steps == 600
 
 
 def test_mid_sweep_both_sides_are_read_where_the_slower_one_is():
@@ -187,7 +187,7 @@ def test_a_claim_about_a_step_is_confirmed_on_the_draw_that_was_best_there():
     results = made_up(text, truth, sets=["search.confirm=3"])
     [found], [picked] = (
         comparisons(results),
-        picked_draws(results.manifest.sweep, conditions(results)),
+        picked_draws(results.manifest.sweep, cells_of(results)),
     )
     assert (found.confirmed, found.value) == (True, pytest.approx(0.8))
     assert (picked.run.row["draw"], picked.steps) == (1, 500)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from analysis.stats.levels import Levels
-from analysis.stats.scored_runs import Condition, Curve, ScoredRun
+from analysis.stats.scored_runs import Cell, Curve, ScoredRun
 from analysis.stats.verdicts import judge
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.schedule import Schedule
@@ -83,7 +83,7 @@ def simulate(rng, task, arch, mean, seeds, draws, noise, confirm):
         curves = {score: Curve(STEPS, *own, SEQUENCES, None) for score, *own in points}
         runs.append(scored(arch, seed, draw, curves, levels, seed >= seeds))
     search, fresh = runs[: seeds * draws], runs[seeds * draws :]
-    return Condition({"model.arch": arch}, search, dict.fromkeys(range(seeds), draws), 0, fresh)
+    return Cell({"model.arch": arch}, search, dict.fromkeys(range(seeds), draws), 0, fresh)
 
 
 def claim_of(comparison, task=None, of=""):
@@ -177,7 +177,7 @@ def false_gaps(probes_by_data_seed):
                 point = STEPS[-1:], np.array([right.mean()]), np.array([error])
                 curves[score] = Curve(*point, SEQUENCES, count)
             run = scored("transformer", 0, 0, curves, Levels(0.5, 0.5, 1))
-            cell = Condition({"model.arch": "transformer"}, [run], {0: 1})
+            cell = Cell({"model.arch": "transformer"}, [run], {0: 1})
             outcomes.append(judge(claim, sweep, [cell]).direction != "neither")
     print("\nfalse gaps:", {name: f"{sum(each)} of {len(each)}" for name, each in found.items()})
     return [np.mean(each) for each in found.values()]

@@ -25,7 +25,7 @@ def load(tmp_path):
 @pytest.mark.parametrize("data", ["gaussian", "omniglot"])
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("name", built_in_sweeps())
-def test_built_in_claims_name_conditions_of_their_grid_and_survive_storage(name, scale, data):
+def test_built_in_claims_name_cells_of_their_grid_and_survive_storage(name, scale, data):
     sweep = load_sweep(name, scale, data if load_sweep(name).task.reads_data else None)
     assert sweep.claims or sweep.threshold_key
     for claim in sweep.claims:
