@@ -61,7 +61,7 @@ def test_one_that_changes_nothing_has_the_same_weights_and_gradients():
     jax.tree.map(lambda *both: np.testing.assert_allclose(*both, atol=1e-5), ours[1], theirs[1])
 
 
-@pytest.mark.parametrize("name", kernels.SUBSTITUTES)
+@pytest.mark.parametrize("name", [kernels.CPU, kernels.ACCELERATOR])
 def test_no_kernel_hides_an_override_in_any_layer(name):
     run, program = program_of({"model.arch": "mine:Diagonal", "model.depth": 3}, name)
     shapes = state_shapes(program, run)
