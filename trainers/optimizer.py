@@ -1,6 +1,6 @@
 """The optimizers and their schedules, with the hyperparameters as traced values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -38,9 +38,10 @@ class Hyperparameters(NamedTuple):
     decay_steps: ArrayLike | None = None
 
     @classmethod
-    def of(cls, run: RunSettings) -> "Hyperparameters":
+    def of(cls, run: RunSettings, ramped: Iterable[str] = ()) -> "Hyperparameters":
+        """What is `ramped` is traced even where it starts from its default."""
         optimizer = run.optimizer
-        extras = optimizer.extras.intersection(cls._fields)
+        extras = optimizer.extras.union(ramped).intersection(cls._fields) - {"max_lr"}
         return cls(
             np.float32(optimizer.max_lr),
             np.float32(max(1, optimizer.warmup_steps)),  # either way, step 1 has the full rate

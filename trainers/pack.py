@@ -1,5 +1,6 @@
 """Training a pack: one run, or several of one shape under `vmap`."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -12,8 +13,11 @@ from jax.sharding import Mesh
 from jax.stages import Lowered
 
 from search_spaces.settings.run import RunSettings
+from search_spaces.settings.segments import Segment, segments_of, sets_of
 from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import numerics
+from trainers.interventions.ramps import hyperparameters_on
+from trainers.loop import train_pack_until, train_until
 from trainers.models.custom import own_class
 from trainers.optimizer import Hyperparameters
 from trainers.problem import Problem
@@ -25,8 +29,6 @@ from trainers.step import (
     State,
     initial_state,
     score_batch,
-    train_pack_until,
-    train_until,
     training_batch,
 )
 from trainers.task import Arrays, Probe, Sequences, Task
@@ -43,6 +45,25 @@ class _Compiled(NamedTuple):
     initial_state: Callable[..., Any]
     train_until: Callable[..., Any]
     scoring: Compiler
+
+
+class _Training(NamedTuple):
+    """What trains a pack from one step on, until a `set` changes something."""
+
+    start: int
+    task: Task
+    arrays: Arrays
+    hyper: Hyperparameters
+    loop: Callable[..., Any]
+    # Of the optimizer's state. Decay and clipping change how it is nested, but add no array.
+    nesting: Any
+
+    def arguments(self, state: State, until: int) -> tuple[Any, ...]:
+        return _nested_as(self.nesting, state), self.hyper, self.arrays, np.int32(until)
+
+
+def _nested_as(nesting: Any, state: State) -> State:
+    return state._replace(optimizer=nesting.unflatten(jax.tree.leaves(state.optimizer)))
 
 
 def runs_to_a_batch(runs: Sequence[RunSettings]) -> int | None:
@@ -120,6 +141,14 @@ class Pack:
         self._program, self._compiled = _code_of(runs, problem.task, mesh, plain_kernels)
         self._hyper = self._join([Hyperparameters.of(run) for run in runs])
         self._state: State = self._compiled.initial_state(self._hyper)
+        self._nesting = jax.tree.structure(self._state.optimizer)
+        loop = self._compiled.train_until
+        self._trainings = [
+            _Training(0, problem.task, problem.arrays, self._hyper, loop, self._nesting)
+        ]
+        if sets_of(runs[0]):
+            built = {runs[0].problem: (problem.task, problem.arrays)}
+            self._trainings = [self._training(runs, each, built) for each in segments_of(runs[0])]
 
     @property
     def states(self) -> list[State]:
@@ -150,19 +179,20 @@ class Pack:
         """Compile now, so that the first steps and the first evaluation take their usual time."""
         if not self._has_compiled:
             probe = self._problem.probes[self._problem.description.icl.probe]
-            arguments = self._state, self._hyper, self._problem.arrays, np.int32(0)
-            with numerics.compiling(self._compiled.train_until, *arguments):
+            first = self._trainings[0]
+            with numerics.compiling(first.loop, *first.arguments(self._state, 0)):
                 jax.block_until_ready(next(self._scorer.on_batches(score_batch, probe)))
-            self.train_until(0)
+            for training in self._trainings:
+                self._train(training, 0)
             self._has_compiled = True
 
     def train_until(self, step: int) -> None:
         """Train every run that is behind `step`, each until it gets there or diverges."""
-        self._state = jax.block_until_ready(
-            self._compiled.train_until(
-                self._state, self._hyper, self._problem.arrays, np.int32(step)
-            )
-        )
+        begun = self._begun_before(step)
+        for training, following in itertools.pairwise(begun):
+            if min(self.steps) < following.start:
+                self._train(training, following.start)
+        self._train(begun[-1], step)
 
     def evaluate(self, since: Sequence[int] = ()) -> list[list[MetricRow]]:
         """Each run's rows at its step. `train` covers the steps since the run's step in `since`,
@@ -175,11 +205,8 @@ class Pack:
                 rows.append([])
                 continue
             means = {name: float(total) / batches for name, total in sums.items()}
-            rows.append(
-                mean_rows(
-                    self._problem.task, step, TRAIN, means, batches * self._program.batch_size
-                )
-            )
+            task = self._begun_before(step)[-1].task
+            rows.append(mean_rows(task, step, TRAIN, means, batches * self._program.batch_size))
         for name, probe in self._problem.probes.items():
             for run_rows, more in zip(rows, self.score(name, probe), strict=True):
                 run_rows += more
@@ -208,6 +235,33 @@ class Pack:
     @property
     def _scorer(self) -> Scorer:
         return Scorer(self._compiled.scoring, self._program, self._state, self._problem.arrays)
+
+    def _training(
+        self, runs: Sequence[RunSettings], segment: Segment, built: dict[Any, tuple[Task, Arrays]]
+    ) -> _Training:
+        """`built` keeps each problem's task and arrays, so that the device holds them once."""
+        settings, mesh = [segment.settings(run) for run in runs], self._program.mesh
+        if (problem := settings[0].problem) not in built:
+            with numerics.pinned():
+                task = self._problem.task.with_settings(settings[0])
+                built[problem] = task, place(jax.device_get(task.arrays()), mesh)
+        task, arrays = built[problem]
+        program = dataclasses.replace(self._program, task=task, ramps=segment.ramps)
+        hypers = [Hyperparameters.of(run, hyperparameters_on(segment.ramps)) for run in settings]
+        compiled = _compile(program, own_class(program.model), runs_to_a_batch(runs))
+        with numerics.pinned():
+            state = jax.eval_shape(functools.partial(initial_state, self._program), hypers[0])
+        nesting = jax.tree.structure(state.optimizer)
+        return _Training(
+            segment.start, task, arrays, self._join(hypers), compiled.train_until, nesting
+        )
+
+    def _begun_before(self, step: int) -> list[_Training]:
+        return [each for each in self._trainings if each.start < max(step, 1)]
+
+    def _train(self, training: _Training, until: int) -> None:
+        state = jax.block_until_ready(training.loop(*training.arguments(self._state, until)))
+        self._state = _nested_as(self._nesting, state)
 
     def _join(self, members: Sequence[Any]) -> Any:
         return place(_stack(members), self._program.mesh)

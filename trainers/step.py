@@ -1,4 +1,4 @@
-"""Training as pure functions. All randomness comes from (seed, step)."""
+"""A step of training or scoring, as pure functions. All randomness comes from (seed, step)."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,10 +9,12 @@ import jax.numpy as jnp
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
-from search_spaces.settings.interventions import Intervention
+from search_spaces.settings.interventions import Intervention, Set
 from search_spaces.settings.run import ModelSettings, RunSettings
+from search_spaces.settings.segments import Ramp
 from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import kernels, numerics
+from trainers.interventions.ramps import ramped
 from trainers.interventions.weights import WeightChanges
 from trainers.kernels.accelerator.joined import apart, joined
 from trainers.models.network import Network
@@ -41,7 +43,8 @@ class Program:
     mesh: Mesh | None = None  # the devices that share each batch
     kernels: str = kernels.PLAIN
     matmul_precision: str = "default"
-    interventions: tuple[Intervention, ...] = ()
+    interventions: tuple[Intervention, ...] = ()  # but for `set`: each segment has its own program
+    ramps: tuple[Ramp, ...] = ()
 
     @classmethod
     def of(cls, run: RunSettings, task: Task, mesh: Mesh | None = None) -> "Program":
@@ -53,7 +56,7 @@ class Program:
             run.precision,
             mesh,
             matmul_precision=run.matmul_precision,
-            interventions=run.interventions,
+            interventions=tuple(each for each in run.interventions if not isinstance(each, Set)),
         )
 
     def with_kernels(self) -> "Program":
@@ -198,6 +201,9 @@ def train_step(
     step: Array,
 ) -> State:
     """The seed and the step stand apart, since runs that share them share their batch."""
+    if program.ramps:
+        task, arrays, hyper = ramped(program.ramps, step - 1, program.task, arrays, hyper)
+        program = replace(program, task=task)
     changes = program.weight_changes(jax.eval_shape(apart, state.variables))
     if changes.resets:
         state = _after_resets(program, changes, state, seed, step - 1)
@@ -217,51 +223,6 @@ def train_step(
     finite = jnp.stack([leaf.all() for leaf in jax.tree.leaves((weights, others))]).all()
     sums = {name: total + scores[name].mean() for name, total in state.train_sums.items()}
     return State(step, ~finite, params, batch_stats, optimizer, sums)
-
-
-def train_until(
-    program: Program, state: State, hyper: Hyperparameters, arrays: Arrays, until: ArrayLike
-) -> State:
-    """The bound is traced, so every step runs the same code however a run is cut into pieces."""
-    state = jax.lax.while_loop(
-        lambda state: _is_behind(state, until),
-        lambda state: train_step(program, state, hyper, arrays, hyper.seed, state.step + 1),
-        _for_the_loop(program, state),
-    )
-    return apart(state)
-
-
-def train_pack_until(
-    program: Program,
-    sharing: int,
-    states: State,
-    hypers: Hyperparameters,
-    arrays: Arrays,
-    until: ArrayLike,
-) -> State:
-    """`train_until` for runs along a leading axis, of which each `sharing` in a row have one seed.
-
-    The loop is outside the `vmap`, so such runs take each step together, on one batch. Those that
-    are furthest behind go first, and the others keep their state meanwhile.
-    """
-
-    def if_next(state: State, hyper: Hyperparameters, seed: Array, step: Array) -> State:
-        is_next = (state.step + 1 == step) & ~state.diverged
-        after = train_step(program, state, hyper, arrays, seed, step)
-        kept: State = jax.tree.map(lambda new, old: jnp.where(is_next, new, old), after, state)
-        return kept
-
-    def advance(states: State) -> State:
-        step = jnp.where(states.diverged, until, states.step).min() + 1
-        of_seed = jax.vmap(if_next, (0, 0, None, None))
-        seeds = jnp.asarray(hypers.seed)[:, 0]
-        return jax.vmap(of_seed, (0, 0, 0, None))(states, hypers, seeds, step)
-
-    states = jax.vmap(lambda state: _for_the_loop(program, state))(states)
-    states, hypers = jax.tree.map(lambda x: x.reshape(-1, sharing, *x.shape[1:]), (states, hypers))
-    states = jax.lax.while_loop(lambda states: _is_behind(states, until).any(), advance, states)
-    in_a_row: State = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), states)
-    return jax.vmap(apart)(in_a_row)
 
 
 def score_batch(
@@ -300,18 +261,18 @@ def _after_resets(
         variables, optimizer = changes.reset(
             step, *apart((state.variables, state.optimizer)), fresh
         )
-        return _for_the_loop(program, state._replace(**variables._asdict(), optimizer=optimizer))
+        return for_the_loop(program, state._replace(**variables._asdict(), optimizer=optimizer))
 
     after: State = jax.lax.cond(changes.is_reset_due(step), reset, lambda same: same, state)
     return after
 
 
-def _for_the_loop(program: Program, state: State) -> State:
+def for_the_loop(program: Program, state: State) -> State:
     return program.as_updated(state)._replace(train_sums=state.train_sums)
 
 
-def _is_behind(state: State, until: ArrayLike) -> Array:
-    return (state.step < until) & ~state.diverged
+def from_the_loop(state: State) -> State:
+    return apart(state)
 
 
 def _stream(seed: ArrayLike, stream: int) -> PRNGKeyArray:

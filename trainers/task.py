@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from search_spaces.errors import InputError
-from search_spaces.settings.run import Past, RunSettings
+from search_spaces.settings.run import TASK_OPTIONS, Past, RunSettings
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import TRAIN
 from search_spaces.settings.task_description import Metric as Metric  # `trainers` exports these
@@ -25,6 +25,7 @@ from trainers.task_data import TaskData
 Arrays = Any  # a tree of the task's fixed arrays, such as a pool to draw from
 Sequences = Any  # a tree of arrays, each with an entry for every sequence
 Inputs = tuple[Array, ...]  # what the model is shown of them
+Move = Callable[[Any], Array]
 Scores = dict[str, Float[Array, "batch *positions"]]
 
 REGULARISER = "regulariser"  # the method that a task may have, and the `train` metric of its value
@@ -106,6 +107,21 @@ class Task(ABC):
             if field.type in (float, "float") and options.get(field.name) is not None:
                 options[field.name] = float(options[field.name])  # a setting keeps 1.0 as 1
         return options
+
+    def with_settings(self, run: RunSettings) -> Self:
+        """On the same source, after a `set`."""
+        return self.of(run, TaskData())
+
+    def ramp_keys(self) -> list[str]:
+        """The settings that a `set` may change gradually."""
+        options = self.description.options
+        real = (name for name in options if type(getattr(self, name, None)) is float)
+        return [TASK_OPTIONS + name for name in real]
+
+    def ramped(self, arrays: Arrays, key: str, move: Move) -> tuple[Self, Arrays]:
+        """For one update. `move` gives the setting's traced value from the one that it had."""
+        name = key.removeprefix(TASK_OPTIONS)
+        return dataclasses.replace(self, **{name: move(getattr(self, name))}), arrays  # type: ignore[type-var]
 
     @property
     @abstractmethod

@@ -16,6 +16,7 @@ from search_spaces.errors import InputError, suggest
 from search_spaces.search.plan import extreme_runs, make_run
 from search_spaces.settings.constraints import DECAY
 from search_spaces.settings.run import MODEL_OPTIONS, RunSettings, is_custom, is_model_option
+from search_spaces.settings.segments import segments_of, sets_of
 from search_spaces.settings.sweep import as_typed
 from search_spaces.settings.task_description import OF_HEADS
 from search_spaces.user_code import own_probes
@@ -138,7 +139,7 @@ def _check_rates(plan: Plan, held: Mapping[str, RunRow]) -> None:
     span = search.space.get(DECAY) if search and search.adaptive else None
     lowest = round(span.low) if search and span and DECAY not in search.pinned else None
     for run in (run for run in plan.runs if run.run_id not in held):
-        end = run.settings.optimizer.decay_steps
+        end = _end_of_decay(run.settings)
         if end is not None and _rate_is_zero(end := min(end, lowest or end), run.first_step):
             key = f"search.space.{DECAY}" if search and DECAY in search.space else DECAY
             raise InputError(
@@ -149,7 +150,7 @@ def _check_rates(plan: Plan, held: Mapping[str, RunRow]) -> None:
     if not plan.stored or sweep.schedule.steps <= plan.stored.sweep.schedule.steps:
         return
     extended = [
-        (run.settings.optimizer.decay_steps, row["last_step"])
+        (_end_of_decay(run.settings), row["last_step"])
         for run in plan.runs
         if (row := held.get(run.run_id)) and not is_cut_short(row)
     ]
@@ -161,6 +162,13 @@ def _check_rates(plan: Plan, held: Mapping[str, RunRow]) -> None:
             "would move no weight. To go on with another schedule, name this folder in "
             "start.store and give a new one with --out."
         )
+
+
+def _end_of_decay(run: RunSettings) -> int | None:
+    """A `set` may put it off, or choose a schedule that has none."""
+    each = [segment.settings(run) for segment in segments_of(run)] if sets_of(run) else [run]
+    ends = [settings.optimizer.decay_steps for settings in each]
+    return None if None in ends else max(filter(None, ends))
 
 
 def _rate_is_zero(decay_steps: int, step: int) -> bool:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from orchestrator.driver.packing import shape_of
+from orchestrator.driver.set_values import check_segments, check_set_values
 from search_spaces.errors import InputError, errors_from
 from search_spaces.search.plan import Run
 from search_spaces.settings.interventions import (
@@ -23,9 +25,11 @@ def check_interventions(runs: Iterable[Run], sweep: Sweep, steps: int, data: Tas
     with errors_from(f"{sweep.file}: {INTERVENTIONS}"):
         for run in runs:
             _check_ranges(run, steps)
+            check_set_values(run.settings, sweep)
         settings = (run.settings for run in runs)
-        for each in {(s.problem, s.model, s.interventions): s for s in settings}.values():
+        for each in {shape_of(each): each for each in settings}.values():
             _check_patterns(each, data)
+            check_segments(each, data)
 
 
 def _check_ranges(run: Run, steps: int) -> None:

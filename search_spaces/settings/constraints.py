@@ -9,7 +9,6 @@ from search_spaces.settings.fields import INT32_MAX
 from search_spaces.settings.interventions import (
     INTERVENTIONS,
     Clamp,
-    Set,
     read_interventions,
 )
 from search_spaces.settings.run import (
@@ -23,10 +22,7 @@ from search_spaces.settings.sweep import Search, Sweep
 MAX_RUNS = 20_000
 WIDTH, HEADS = "model.width", "model.heads"
 WARMUP, DECAY = "optimizer.warmup_steps", "optimizer.decay_steps"
-_NOT_BUILT = (
-    Set,
-    Clamp,
-)
+_NOT_BUILT = (Clamp,)
 
 Conflicts = Iterator[tuple[list[str], str]]  # the keys, and what is wrong with them
 

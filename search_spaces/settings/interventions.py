@@ -49,13 +49,13 @@ class Entry(Frozen):
 
     def changes(self, steps: int) -> Sequence[int]:
         """The steps after 0 and before `steps` from which training goes otherwise than before."""
-        return sorted({step for step in self._edges() if step and step < steps})
+        return sorted({step for step in self.edges() if step and step < steps})
 
     def acts_between(self, first: int, last: int) -> bool:
         """Whether it changes any update of a run that trains from `first` to `last`."""
         return max(first, self.start) < self._end(last)
 
-    def _edges(self) -> Iterable[int | None]:
+    def edges(self) -> Iterable[int | None]:
         return self.start, self.until
 
     def _end(self, steps: int) -> int:
@@ -78,7 +78,11 @@ def _read_values(values: object) -> object:
         raise ValueError("should hold `key: value` pairs, such as {data.p_bursty: 0}")
     if len(dict(pairs)) < len(pairs):
         raise ValueError("gives a key twice")
-    return sorted(pairs)
+    # Only an option's words have a case.
+    return sorted(
+        (key, value.strip().lower() if isinstance(value, str) and ".options." not in key else value)
+        for key, value in pairs
+    )
 
 
 class Set(Entry):
@@ -89,7 +93,7 @@ class Set(Entry):
     def _as_mapping(self, pairs: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
         return dict(pairs)
 
-    def _edges(self) -> Iterable[int | None]:
+    def edges(self) -> Iterable[int | None]:
         arrival = self.start + (self.ramp or 0)
         return self.start, arrival if self.in_force(arrival) else None, self.until
 

@@ -1,5 +1,6 @@
 """Laws of runs whose training is changed on the way."""
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,19 @@ OPTIMIZERS = [
     {"optimizer.weight_decay": 0.1, "optimizer.clip_norm": 0.5},
     {"optimizer.name": "sgd", "optimizer.weight_decay": 0.1},
 ]
+_OF_THE_OPTIMIZER = [
+    {"optimizer.max_lr": 0.01},
+    {"optimizer.weight_decay": 0.1, "optimizer.clip_norm": 0.5},
+    {"optimizer.schedule": "cosine", "optimizer.decay_steps": 9, "optimizer.b2": 0.9},
+]
+_OF_THE_CLASSES = [{"data.p_bursty": 0, "data.zipf": 2}, {"data.variation": 0.5, "data.burst": 1}]
+
+
+def changes(experiment, deep):
+    """Of the data and of the optimizer at once. Only `deep` ones compile anew."""
+    data = _OF_THE_CLASSES if experiment.is_few_shot else [{"task.options.pool": 2}]
+    parts = (st.sampled_from(each if deep else each[:1]) for each in (data, _OF_THE_OPTIMIZER))
+    return st.builds(operator.or_, *parts)
 
 
 class Route(NamedTuple):
@@ -102,3 +116,18 @@ def a_reset_leaves_nothing_of_what_came_before(lab, route, optimizer):
     assert not _same_bits(run.weights(3), other.weights(3))
     assert_same_weights(lab, run.weights(STEPS), other.weights(STEPS), ROUNDING / 10)
     assert _same_bits(other.weights(0), other.weights(3)) == set(other.weights(0))
+
+
+def a_change_equals_a_second_stage(lab, route, changes, step):
+    """In its weights and its `train` rows. Its probes and baselines stay the first stage's."""
+    run = Trained(lab, {"interventions": [{"set": changes, "from": step}]}, route)
+    first = Trained(lab, {"steps": step})
+    second = Trained(lab, changes | {"start.store": first.out.name})
+    unchanged = Trained(lab, {"start.store": first.out.name})
+    assert_same_weights(lab, run.weights(STEPS), second.weights(STEPS))
+    assert not _same_bits(run.weights(STEPS), unchanged.weights(STEPS))
+    assert_same(run.reading.baselines, first.reading.baselines)
+    if not route.staged and step % lab.experiment.settings["eval_every"] == 0:
+        key = STEPS, "train", "loss"
+        rows = (each.reading.scores[each.run_id, *key] for each in (run, second))
+        assert_same(*rows, ROUNDING * lab.packed)

@@ -122,6 +122,15 @@ def test_stages(case, deep, for_all, new_lab):
     )
 
 
+@cases(quick=["gaussian"], deep=TASKS)
+def test_setting(case, deep, for_all, new_lab):
+    def law(example):
+        of_interventions.a_change_equals_a_second_stage(new_lab(Experiment(case)), *example)
+
+    changes = of_interventions.changes(Experiment(case), deep)
+    for_all(1, st.tuples(of_interventions.routes(deep), changes, st.sampled_from([3, 1, 2])), law)
+
+
 @cases(quick=["regression"], deep=TASKS)
 def test_freezing(case, deep, for_all, new_lab):
     def law(example):

@@ -71,7 +71,7 @@ class WeightChanges:
             elif isinstance(part, optax.ScaleByAdamState):
                 parts[index] = part._replace(mu=emptied(part.mu), nu=emptied(part.nu))
                 parts[-1] = _Resets(jnp.where(due, part.count, parts[-1].lag))
-        return jax.tree.map(choose, ever, now, fresh, variables), chain.unflatten(parts)
+        return jax.tree.map(choose, ever, now, fresh, variables), jax.tree.unflatten(chain, parts)
 
     def update(
         self,

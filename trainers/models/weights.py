@@ -59,7 +59,7 @@ class WeightNames:
             leaves.append(
                 numpy.broadcast_to(own.reshape(own.shape + (1,) * (len(shape) - own.ndim)), shape)
             )
-        spread: Variables = self._tree.unflatten(leaves)
+        spread: Variables = jax.tree.unflatten(self._tree, leaves)
         return spread
 
 

@@ -8,6 +8,8 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike, Float, Int, Shaped, UInt32
 
@@ -82,6 +84,14 @@ def build_dataset(source: Source, data: DataSettings, inherited: Inherited = _NO
         thresholds=cumulative.astype(np.uint32),
         p_bursty=np.float32(data.p_bursty),
     )
+
+
+def with_zipf(dataset: Dataset, classes: int, zipf: Float[jax.Array, ""]) -> Dataset:
+    """For a traced exponent. It sums from the rarest class, which float32 would else lose."""
+    ranks = jnp.arange(1.0, np.size(dataset.thresholds) + 1)
+    from_here = jax.lax.cumsum(jnp.where(ranks <= classes, ranks**-zipf, 0), reverse=True)
+    rarer = jnp.append(from_here[1:], 0) / from_here[0]
+    return dataset._replace(thresholds=~(rarer * 2.0**32).astype(jnp.uint32))
 
 
 def padded(dataset: Dataset, data: DataSettings) -> Dataset:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -20,11 +20,11 @@ from search_spaces.settings.task_description import LOSS, RAREST, TRAIN
 from search_spaces.tasks import few_shot as names
 from search_spaces.tasks.few_shot import Spelling
 from trainers.models.network import Network
-from trainers.task import Inputs, Probe, Scores, Task, cross_entropy
+from trainers.task import Inputs, Move, Probe, Scores, Task, cross_entropy
 from trainers.task_data import TaskData
 from trainers.tasks.few_shot import layers, metrics, probes
 from trainers.tasks.few_shot.data import FewShotData
-from trainers.tasks.few_shot.dataset import Dataset, build_dataset, padded
+from trainers.tasks.few_shot.dataset import Dataset, build_dataset, padded, with_zipf
 from trainers.tasks.few_shot.sequences import (
     GivenSequences,
     SamplerSettings,
@@ -36,6 +36,7 @@ from trainers.tasks.few_shot.sequences import (
 from trainers.tasks.few_shot.sources.source import Images, Source, item_shape
 from trainers.tasks.few_shot.split import Inherited, Split, orient, split_classes
 
+_P_BURSTY, _ZIPF = "data.p_bursty", "data.zipf"
 _EXAMPLES = 2  # sequences of a probe that the report shows
 
 
@@ -76,6 +77,24 @@ class FewShot(Task):
     def copies(self) -> bool:  # type: ignore[override]
         """A spelled label's later tokens are shown its earlier ones."""
         return self.spelling is not None
+
+    def with_settings(self, run: RunSettings) -> Self:
+        return self.of(run, self.classes)
+
+    def ramp_keys(self) -> list[str]:
+        return [_P_BURSTY, _ZIPF, *super().ramp_keys()]
+
+    def ramped(self, arrays: Dataset, key: str, move: Move) -> tuple[Self, Dataset]:
+        if key not in (_P_BURSTY, _ZIPF):
+            return super().ramped(arrays, key, move)
+        name = key.removeprefix("data.")
+        value = move(getattr(self.settings, name))
+        moved = replace(
+            self, settings=self.settings.model_copy(update={name: value})
+        )  # for a subclass
+        if key == _ZIPF:
+            return moved, with_zipf(arrays, self.settings.classes, value)
+        return moved, arrays._replace(p_bursty=value)
 
     @property
     def token_count(self) -> int:
