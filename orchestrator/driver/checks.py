@@ -115,7 +115,7 @@ def _check_own_models(plan: Plan) -> None:
         fields = {
             name for model, *_ in shapes for name in custom.fields_of(custom.resolve(model.arch))
         }
-        if "model.arch" not in plan.sweep.overrides:  # else the options' owner may be left out
+        if not plan.sweep.is_part_by("model.arch"):  # else the options' owner may be left out
             _check_model_options(list(filter(is_model_option, plan.sweep.setting_keys())), fields)
         for model, time, precision in sorted(shapes, key=str):
             try:

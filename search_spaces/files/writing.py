@@ -2,11 +2,13 @@
 
 import json
 import shlex
+from collections.abc import Callable
 from typing import Any
 
 from search_spaces.files.keys import DATA_KEYS, SEARCH_TYPES
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.conditions import unread_keys
+from search_spaces.settings.interventions import INTERVENTIONS
 from search_spaces.settings.run import READ_WITH, RUN_DEFAULTS, is_custom, is_model_option
 from search_spaces.settings.sweep import CONDITION, CONDITIONS, GRID, SPACE, Search, Sweep, as_typed
 
@@ -60,13 +62,22 @@ def as_file(sweep: Sweep, name: str) -> str:
         for code in own
         if code not in sweep.schedule.probes
     ]
-    conditions = document.pop(CONDITIONS, {})
-    lines += [f"{key}: {_as_yaml(value)}" for key, value in document.items()]
+    conditions = {name: _spelled(each) for name, each in document.pop(CONDITIONS, {}).items()}
+    lines += [f"{key}: {_as_yaml(value)}" for key, value in _spelled(document).items()]
     lines += [f"{CONDITIONS}:"] * bool(conditions)
     lines += [f"  {_as_yaml(name)}: {_as_yaml(each)}" for name, each in conditions.items()]
     if claims := list(filter(None, (_claim_as_document(claim, sweep) for claim in sweep.claims))):
         lines += ["claims:", *(f"  - {_as_yaml(claim)}" for claim in claims)]
     return "\n".join(lines) + "\n"
+
+
+def _spelled(settings: dict[str, Any]) -> dict[str, Any]:
+    """With interventions as lists, which are easier to edit than their text."""
+    readers: dict[str, Callable[[Any], Any]] = {
+        INTERVENTIONS: json.loads,
+        GRID + INTERVENTIONS: lambda texts: list(map(json.loads, texts)),
+    }
+    return {key: readers[key](each) if key in readers else each for key, each in settings.items()}
 
 
 def _as_yaml(value: object) -> str:
@@ -90,6 +101,8 @@ def _claim_as_document(claim: Claim, sweep: Sweep) -> dict[str, Any] | None:
 
     sides = [side(each) for each in claim.sides]
     if any([] in each.values() for each in sides):
+        return None
+    if not sweep.has_clamps and any(each.clamped is not None for each in claim.sides):
         return None
     against = sides[1] if claim.against else "chance"
     limits = claim.model_dump(include={"margin", "step"}, exclude_none=True)

@@ -67,6 +67,22 @@ def test_a_name_stays_as_it_was_typed(name, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    "arms",
+    [
+        "interventions: FIRST, conditions: {a: , b: {interventions: SECOND}, c: {interventions: }}",
+        "grid: {interventions: [FIRST, SECOND, []]}",
+    ],
+)
+def test_a_list_of_interventions_is_one_value_and_is_written_back_as_a_list(arms, tmp_path):
+    first, second = '[{"freeze": "head.*"}]', '[{"freeze": "*", "from": 5}, {"freeze": "x"}]'
+    sweep = sweep_of(arms.replace("FIRST", first).replace("SECOND", second))
+    assert values(sweep, "interventions") == [(first,), (second,), ("[]",)]
+    (file := tmp_path / "again.yaml").write_text(text := as_file(sweep, file.name))
+    assert second in text
+    assert ids(load_sweep(str(file))) == ids(sweep)
+
+
 def test_an_option_may_be_called_condition():
     assert (
         sweep_of("model: {arch: 'a:B', options: {condition: 1}}").fixed["model.options.condition"]
