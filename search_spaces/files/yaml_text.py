@@ -18,7 +18,11 @@ _TAG = "tag:yaml.org,2002:"
 _DIGITS = r"[0-9][0-9_]*"
 # Where YAML needs spaces, and text that is copied from a web page may have no-break ones.
 _SPACING = re.compile(r"(?:^|[:,-])[ \xa0]+|(?<=\S)[ \xa0]+(?=#|\r|$)", re.MULTILINE)
-_FIXES = {"'\\t'": "Indent with spaces, not tabs.", "'`'": "Leave out Markdown's backticks."}
+_FIXES = {
+    "alias": "If it is text that begins with *, put it in quotes.",
+    "'\\t'": "Indent with spaces, not tabs.",
+    "'`'": "Leave out Markdown's backticks.",
+}
 
 
 class _Loader(yaml.SafeLoader):

@@ -39,7 +39,10 @@ class Train(Event):
 
     @classmethod
     def drawn(cls, experiment, deep, killed_after=None):
-        least = {"steps": experiment.parent_steps + 1, "search.confirm": 0}
+        least = {
+            "steps": max(experiment.parent_steps, experiment.intervenes) + 1,
+            "search.confirm": 0,
+        }
         extents = {
             key: st.sampled_from(range(least.get(key, 1), most + 1))
             for key, most in experiment.extents.items()

@@ -73,6 +73,7 @@ class Experiment:
     eval_steps: tuple[int, ...] = ()
     own_probe: bool = False
     heads: bool = False  # a transformer, whose heads are scored
+    intervenes: bool = False  # with each verb on weights and values, from its second step at most
     parent_steps: int = 0  # if any, it is a stage that starts from a parent of so many
 
     @property
@@ -108,7 +109,18 @@ class Experiment:
         probes = [IN_TRAINING] * self.own_probe + ["heads"] * self.heads
         model = {"model.arch": "transformer", "model.heads": 2} if self.heads else {}
         measured = {"eval_steps": list(self.eval_steps), "probes": probes}
-        return SHARED | TASKS[self.task] | model | measured
+        changed = {"interventions": self.interventions} if self.intervenes else {}
+        return SHARED | TASKS[self.task] | model | measured | changed
+
+    @property
+    def interventions(self):
+        data = {"data.zipf": 2} if self.is_few_shot else {"task.options.seed": 1}
+        return [
+            {"set": data, "from": 1, "until": 5},
+            {"set": {"optimizer.weight_decay": 0.1}, "ramp": 4},
+            {"freeze": "final_norm.*", "until": 3},
+            {"reset": "head.*", "from": 1, "every": 3},
+        ]
 
     @property
     def sweep(self):
@@ -159,5 +171,7 @@ def experiments(draw, task, deep, **fixed):
         "parent_steps": st.sampled_from([0, 0, 1, 3]),
     }
     drawn = draw(st.fixed_dictionaries(fields | fixed))
+    # A parent would have to reach them.
+    drawn["intervenes"] = deep and drawn["parent_steps"] != 1 and draw(st.booleans())
     # A seed that confirms a search has no parent.
     return Experiment(task, **drawn | ({"parent_steps": 0} if drawn["search"] else {}))
