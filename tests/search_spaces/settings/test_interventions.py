@@ -88,3 +88,9 @@ def test_a_reset_is_marked_just_where_it_is_due():
         assert changing_steps([entry], 10) == due
         for first in range(10):
             assert entry.acts_between(first, 10) == any(step >= first for step in due)
+
+
+@pytest.mark.parametrize("pattern", ["*.bias", "*embedding"])
+def test_a_pattern_that_yaml_takes_for_an_alias_is_told_to_use_quotes(pattern):
+    with pytest.raises(InputError, match="put it in quotes"):
+        read_sweep(f"{{interventions: [{{freeze: {pattern}}}]}}")
