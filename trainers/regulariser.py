@@ -1,6 +1,7 @@
 """What a task's `regulariser` is given, and what it has to return."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -13,18 +14,19 @@ from trainers.models.weights import Variables, WeightNames
 from trainers.task import ACTIVATIONS, REGULARISER, Task, call_with, regulariser_of, takes
 
 
+@jax.tree_util.register_pytree_node_class
 class _ByName(dict[str, Array]):
     """A dict to JAX too, so that `jax.tree.leaves` gives its arrays."""
 
     def __missing__(self, name: str) -> Array:
         raise InputError(f"{REGULARISER}: this model has no {name}. {suggest(name, self)}")
 
+    def tree_flatten(self) -> tuple[tuple[Array, ...], tuple[str, ...]]:
+        return tuple(self.values()), tuple(self)
 
-jax.tree_util.register_pytree_node(
-    _ByName,
-    lambda named: (tuple(named.values()), tuple(named)),
-    lambda names, arrays: _ByName(zip(names, arrays, strict=True)),
-)
+    @classmethod
+    def tree_unflatten(cls, names: Iterable[str], arrays: Iterable[Array]) -> Self:
+        return cls(zip(names, arrays, strict=True))
 
 
 def _by_name(arrays: Mapping[str, Array]) -> _ByName:
