@@ -12,6 +12,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jax.stages import Lowered
 
+from search_spaces.settings.interventions import clamps_of
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.segments import Segment, segments_of, sets_of
 from search_spaces.settings.task_description import LOSS, TRAIN
@@ -48,7 +49,7 @@ class _Compiled(NamedTuple):
 
 
 class _Training(NamedTuple):
-    """What trains a pack from one step on, until a `set` changes something."""
+    """What trains a pack from one step on, until a `set` or a clamp changes something."""
 
     start: int
     task: Task
@@ -114,7 +115,9 @@ def lower_pack(
     hyper, arrays = as_placed((_stack([Hyperparameters.of(run) for run in runs]), arrays))
     yield (start := numerics.lower(compiled.initial_state, hyper))
     state = as_placed(start.out_info)
-    yield numerics.lower(compiled.train_until, state, hyper, arrays, np.int32(0))
+    for each in dict.fromkeys(program.at(segment.start) for segment in segments_of(runs[0])):
+        loop = _compile(each, own_class(each.model), runs_to_a_batch(runs)).train_until
+        yield numerics.lower(loop, state, hyper, arrays, np.int32(0))
     score = compiled.scoring(score_batch, program, len(runs) > 1)
     batches = (next(probe.batches()) for probe in probes)
     for batch in {str(jax.tree.map(np.shape, each)): each for each in batches}.values():
@@ -141,12 +144,13 @@ class Pack:
         self._program, self._compiled = _code_of(runs, problem.task, mesh, plain_kernels)
         self._hyper = self._join([Hyperparameters.of(run) for run in runs])
         self._state: State = self._compiled.initial_state(self._hyper)
+        self._clamps = clamps_of(runs[0].interventions)
         self._nesting = jax.tree.structure(self._state.optimizer)
         loop = self._compiled.train_until
         self._trainings = [
             _Training(0, problem.task, problem.arrays, self._hyper, loop, self._nesting)
         ]
-        if sets_of(runs[0]):
+        if sets_of(runs[0]) or self._clamps:
             built = {runs[0].problem: (problem.task, problem.arrays)}
             self._trainings = [self._training(runs, each, built) for each in segments_of(runs[0])]
 
@@ -206,7 +210,9 @@ class Pack:
                 continue
             means = {name: float(total) / batches for name, total in sums.items()}
             task = self._begun_before(step)[-1].task
-            rows.append(mean_rows(task, step, TRAIN, means, batches * self._program.batch_size))
+            found = mean_rows(task, step, TRAIN, means, batches * self._program.batch_size)
+            acting = [entry.acts_between(begun, step) for entry in self._clamps]
+            rows.append([row._replace(clamped=any(acting) if acting else None) for row in found])
         for name, probe in self._problem.probes.items():
             for run_rows, more in zip(rows, self.score(name, probe), strict=True):
                 run_rows += more
@@ -226,11 +232,12 @@ class Pack:
 
     def score(self, name: str, probe: Probe) -> list[list[MetricRow]]:
         """Each run's rows for one probe."""
-        return self._scorer.metric_rows(name, probe)
+        return self._scorer.both_ways(lambda scorer: scorer.metric_rows(name, probe))
 
     def score_heads(self, ablations: bool = False) -> list[list[HeadRow]]:
         """Each run's attention heads and, if asked, its ICL and IWL without each."""
-        return self._scorer.head_rows(self._problem.description, self._problem.probes, ablations)
+        asked = self._problem.description, self._problem.probes, ablations
+        return self._scorer.both_ways(lambda scorer: scorer.head_rows(*asked))
 
     @property
     def _scorer(self) -> Scorer:
@@ -246,7 +253,9 @@ class Pack:
                 task = self._problem.task.with_settings(settings[0])
                 built[problem] = task, place(jax.device_get(task.arrays()), mesh)
         task, arrays = built[problem]
-        program = dataclasses.replace(self._program, task=task, ramps=segment.ramps)
+        program = dataclasses.replace(
+            self._program.at(segment.start), task=task, ramps=segment.ramps
+        )
         hypers = [Hyperparameters.of(run, hyperparameters_on(segment.ramps)) for run in settings]
         compiled = _compile(program, own_class(program.model), runs_to_a_batch(runs))
         with numerics.pinned():

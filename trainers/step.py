@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
-from search_spaces.settings.interventions import Intervention, Set
+from search_spaces.settings.interventions import Intervention, Set, clamps_in_place
 from search_spaces.settings.run import ModelSettings, RunSettings
 from search_spaces.settings.segments import Ramp
 from search_spaces.settings.task_description import LOSS, TRAIN
@@ -17,6 +18,7 @@ from trainers import kernels, numerics
 from trainers.interventions.ramps import ramped
 from trainers.interventions.weights import WeightChanges
 from trainers.kernels.accelerator.joined import apart, joined
+from trainers.models.clamps import ReadyClamp, replacements
 from trainers.models.network import Network
 from trainers.models.taps import CLOSED, Edits, OpenTaps, Taps, sown_by_name
 from trainers.models.weights import Variables
@@ -45,6 +47,7 @@ class Program:
     matmul_precision: str = "default"
     interventions: tuple[Intervention, ...] = ()  # but for `set`: each segment has its own program
     ramps: tuple[Ramp, ...] = ()
+    clamps: tuple[ReadyClamp, ...] = ()  # those that are in place
 
     @classmethod
     def of(cls, run: RunSettings, task: Task, mesh: Mesh | None = None) -> "Program":
@@ -62,6 +65,11 @@ class Program:
     def with_kernels(self) -> "Program":
         """As runs are trained and scored on this process's device, which it opens."""
         return replace(self, kernels=kernels.choose(self.mesh))
+
+    def at(self, step: int, clamped: bool | None = None) -> "Program":
+        """With the clamps that `clamps_in_place` gives."""
+        entries = clamps_in_place(self.interventions, step, clamped)
+        return replace(self, clamps=tuple(map(ReadyClamp.of, entries)))
 
     def network(self, training: bool = False, taps: Taps = CLOSED) -> Network:
         substitutes = kernels.SUBSTITUTES[self.kernels]
@@ -88,6 +96,8 @@ class Program:
         **options: Any,
     ) -> Any:
         """Run the model in the program's precision. Weights and their gradients stay float32."""
+        if self.clamps:
+            taps = taps.with_clamps(replacements(self.clamps, partial(self.task.repeats, *inputs)))
         params, inputs = jax.tree.map(
             lambda x: x.astype(self.precision) if jnp.issubdtype(x.dtype, jnp.floating) else x,
             (state.params, inputs),

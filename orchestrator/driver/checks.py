@@ -7,7 +7,7 @@ from analysis.store.files import Store
 from analysis.store.layout import RunRow
 from analysis.store.status import is_cut_short
 from orchestrator.driver import own_code
-from orchestrator.driver.interventions import check_interventions
+from orchestrator.driver.interventions import check_clamps_of, check_interventions
 from orchestrator.driver.ledger import held_runs, parameter_count
 from orchestrator.driver.parents import check_weights_fit
 from orchestrator.driver.planning import Plan
@@ -39,6 +39,7 @@ def check_plan(plan: Plan, store: Store, execution: Execution) -> None:
     _check_own_probes(plan)
     held = {row["run_id"]: row for row in held_runs(store, plan.stored)}
     _check_rates(plan, held)
+    check_clamps_of(plan, held)
     if new := [run.settings for run in plan.runs if run.run_id not in held]:
         with plan.code.importable():
             _check_new_runs(plan, new, execution)

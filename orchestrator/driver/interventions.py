@@ -1,9 +1,11 @@
 """Refusing, before anything trains, an intervention that would do nothing or cannot be done."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
+from orchestrator.driver import own_code
 from orchestrator.driver.packing import shape_of
+from orchestrator.driver.planning import Plan
 from orchestrator.driver.set_values import check_segments, check_set_values
 from search_spaces.errors import InputError, errors_from
 from search_spaces.search.plan import Run
@@ -11,6 +13,7 @@ from search_spaces.settings.interventions import (
     INTERVENTIONS,
     Freeze,
     Reset,
+    clamps_of,
     read_interventions,
 )
 from search_spaces.settings.run import RunSettings
@@ -30,6 +33,23 @@ def check_interventions(runs: Iterable[Run], sweep: Sweep, steps: int, data: Tas
         for each in {shape_of(each): each for each in settings}.values():
             _check_patterns(each, data)
             check_segments(each, data)
+
+
+def check_clamps_of(plan: Plan, held: Container[str]) -> None:
+    """Of the runs that are not yet `held`, and of any with a function, which may be edited."""
+    runs = {}
+    for run in plan.runs:
+        clamps, each = tuple(clamps_of(run.settings.interventions)), run.settings
+        if clamps and (run.run_id not in held or any(entry.function for entry in clamps)):
+            runs[each.problem, each.model, each.precision, clamps] = each
+    if not runs:
+        return
+    with own_code.running(plan.code, f"{plan.sweep.file}: {INTERVENTIONS}"):
+        from trainers.checks.clamps import check_clamps
+        from trainers.models.clamps import ReadyClamp
+
+        for (*_, clamps), each in runs.items():
+            check_clamps(each, task_of(each, plan.data), list(map(ReadyClamp.of, clamps)))
 
 
 def _check_ranges(run: Run, steps: int) -> None:

@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import jax
@@ -14,11 +15,15 @@ from flax.traverse_util import flatten_dict
 
 from orchestrator.reopen.run_probes import OtherData, ReadyProbe, RunProbes
 from search_spaces.errors import InputError, suggest
+from search_spaces.files.keys import check_value
+from search_spaces.settings.interventions import INTERVENTIONS, clamps_of
 from search_spaces.settings.run import RunSettings, is_custom
 from search_spaces.settings.task_description import ABLATIONS, HEADS
 from search_spaces.user_code.importing import UserCode
 from trainers import inspection, numerics
+from trainers.checks.clamps import check_clamps
 from trainers.inspection import Change, Passes, chosen_activations, is_traced
+from trainers.models.clamps import ReadyClamp
 from trainers.models.weights import WeightNames
 from trainers.problem import probe_inputs
 from trainers.scoring.heads import Heads, Shapes, heads_of
@@ -60,8 +65,9 @@ class TrainedModel:
     ) -> None:
         self._run, self._state, self._probes = run, state, probes
         self._code, self._name = code, name
-        self._program, self._passes = Program.of(run, probes.task), passes
+        self._program, self._passes = Program.of(run, probes.task).at(int(state.step)), passes
         self._weight_shapes = _shapes(state.params)
+        self._clamped: bool | None = None  # what `with_clamps` was told
         self._changes: tuple[Change, ...] = ()
         self._notes: tuple[str, ...] = ()  # the changes, in words
         self.settings: dict[str, Any] = run.dotted()
@@ -109,25 +115,31 @@ class TrainedModel:
 
         `data` is another source, or a dict of `data.*` or `task.options.*` settings.
         `heads` and `ablations` give the heads table's columns, as arrays of (layers, heads).
+        Where there are clamps, `clamped` says whether any was in place.
         """
         if isinstance(probe, str | None) and not (shots is None and ways is None):
             self._probes.check_size(probe, shots, ways)
+        has_clamps = self._program.clamps or clamps_of(self._run.interventions)
+        how = {"clamped": bool(self._program.clamps)} if has_clamps else {}
         if isinstance(probe, str) and probe in (HEADS, ABLATIONS):
             scorer, probes = self._for_heads(probe, shots, ways, data)
-            return scorer.head_columns(self._probes.sweep.task, probes, probe == ABLATIONS)
-        rows = self.metric_rows(self._ready(probe, shots, ways, data))
-        return {row.metric: row.value for row in rows}
+            return scorer.head_columns(self._probes.sweep.task, probes, probe == ABLATIONS) | how
+        ready = self._ready(probe, shots, ways, data)
+        [rows] = self._scorer(ready).metric_rows(ready.name, ready.probe)
+        return {row.metric: row.value for row in rows} | how
 
     @_with_stored_code
     def metric_rows(self, ready: ReadyProbe) -> list[MetricRow]:
         """`score` in full, as a store holds it."""
-        return self._scorer(ready).metric_rows(ready.name, ready.probe)[0]
+        scorer = self._scorer(ready)
+        return scorer.both_ways(lambda each: each.metric_rows(ready.name, ready.probe))[0]
 
     @_with_stored_code
     def head_rows(self, name: str) -> list[HeadRow]:
         """`score` of `heads` or `ablations`, as a store holds it."""
         scorer, probes = self._for_heads(name)
-        return scorer.head_rows(self._probes.sweep.task, probes, name == ABLATIONS)[0]
+        task = self._probes.sweep.task
+        return scorer.both_ways(lambda each: each.head_rows(task, probes, name == ABLATIONS))[0]
 
     @_with_stored_code
     def activations(
@@ -158,7 +170,7 @@ class TrainedModel:
         weights = np.asarray(self.attention(*given))[:, index]
         shown = {pair: weights[pair] for pair in inspection.head_pairs(pairs, self._names()[0])}
         tokens = self._probes.task.tokens(*(each[index] for each in given))
-        return attention(shown, tokens, [self._probes.sweep.caption(), self._caption])
+        return attention(shown, tokens, [self._probes.sweep.caption(self._clamped), self._caption])
 
     @_with_stored_code
     def ablate(
@@ -199,9 +211,29 @@ class TrainedModel:
             inspection.patches(values, heads, positions, *self._names()), "patched"
         )
 
+    @_with_stored_code
+    def clamp(self, name: str, *, to: Any, heads: Any = None) -> Self:
+        """A copy with one more clamp, as a sweep file gives it. `to` may be a function itself."""
+        entry = {"clamp": name, "to": 0 if callable(to) else to, "heads": heads}
+        entry = {key: np.array(value).tolist() for key, value in entry.items()}
+        ready = ReadyClamp.of(*clamps_of(check_value(INTERVENTIONS, [entry])))
+        ready = ready._replace(to=to) if callable(to) else ready
+        check_clamps(self._run, self._probes.task, [ready])
+        changed = self._changed([], "")
+        changed._program = replace(self._program, clamps=(*self._program.clamps, ready))
+        return changed
+
+    @_with_stored_code
+    def with_clamps(self, clamped: bool) -> Self:
+        """A copy with its run's clamps in place, or with none. It is loaded with those in force."""
+        changed = self._changed([], "")
+        changed._program, changed._clamped = self._program.at(self.step, clamped), clamped
+        return changed
+
     @property
     def _caption(self) -> str:
-        return "; ".join([f"{self._name} at step {self.step:,}", *self._notes])
+        notes = *map(str, self._program.clamps), *self._notes
+        return "; ".join([f"{self._name} at step {self.step:,}", *notes])
 
     def _changed(self, more: Sequence[Change], how: str) -> Self:
         changed = copy.copy(self)
@@ -224,7 +256,7 @@ class TrainedModel:
 
     def _scorer(self, ready: ReadyProbe) -> Scorer:
         """By the route that scoring takes in training, so that it rounds alike."""
-        program = Program.of(self._run, ready.task).with_kernels()
+        program = replace(self._program, task=ready.task).with_kernels()
         return self._passes.scorer(program, self._current(), ready.arrays, self._changes)
 
     def _for_heads(

@@ -6,11 +6,6 @@ from typing import Any
 
 from search_spaces.errors import InputError
 from search_spaces.settings.fields import INT32_MAX
-from search_spaces.settings.interventions import (
-    INTERVENTIONS,
-    Clamp,
-    read_interventions,
-)
 from search_spaces.settings.run import (
     READ_WITH,
     RUN_DEFAULTS,
@@ -22,7 +17,6 @@ from search_spaces.settings.sweep import Search, Sweep
 MAX_RUNS = 20_000
 WIDTH, HEADS = "model.width", "model.heads"
 WARMUP, DECAY = "optimizer.warmup_steps", "optimizer.decay_steps"
-_NOT_BUILT = (Clamp,)
 
 Conflicts = Iterator[tuple[list[str], str]]  # the keys, and what is wrong with them
 
@@ -126,10 +120,6 @@ def run_conflicts(sweep: Sweep, run: Mapping[str, Any]) -> Conflicts:
         if run[key] == value and has_heads is False:
             problem = "only the transformer and its subclasses have it."
             yield [key, "model.arch"], f"{problem} Give those a sweep of their own."
-
-    for entry in read_interventions(run.get(INTERVENTIONS)):
-        if isinstance(entry, _NOT_BUILT):
-            yield [INTERVENTIONS], f"{type(entry).__name__.lower()} is not available yet."
 
     if run["optimizer.schedule"] != "cosine":
         return

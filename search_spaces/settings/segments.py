@@ -1,9 +1,12 @@
-"""What `set` makes of a run: segments, each of which trains as a stage with its settings would."""
+"""What `set` makes of a run: segments, each of which trains as a stage with its settings would.
+
+A clamp's range is cut out too, so that the steps outside it are those of a run without it.
+"""
 
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from search_spaces.settings.interventions import INTERVENTIONS, Set
+from search_spaces.settings.interventions import INTERVENTIONS, Set, clamps_of
 from search_spaces.settings.run import RunSettings, is_problem_setting
 
 
@@ -37,7 +40,8 @@ def sets_of(run: RunSettings) -> list[Set]:
 
 def segments_of(run: RunSettings) -> list[Segment]:
     """They do not depend on how far it trains."""
-    starts = {0, *(step for entry in sets_of(run) for step in entry.edges() if step)}
+    entries = [*sets_of(run), *clamps_of(run.interventions)]
+    starts = {0, *(step for entry in entries for step in entry.edges() if step)}
     return [_segment_from(start, run) for start in sorted(starts)]
 
 

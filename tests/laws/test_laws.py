@@ -8,7 +8,7 @@ import pytest
 from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
 
-from tests.laws import of_interventions, of_own_code, of_stages, of_stores
+from tests.laws import of_clamps, of_interventions, of_own_code, of_stages, of_stores
 from tests.laws.events import THEMES, histories
 from tests.laws.experiments import STEPS, TASKS, Experiment, experiments
 from tests.laws.lab import Lab
@@ -152,6 +152,16 @@ def test_resetting(case, deep, for_all, new_lab):
 
     optimizers = st.sampled_from(of_interventions.OPTIMIZERS)
     for_all(1, st.tuples(of_interventions.routes(deep), st.integers(1, 3), optimizers), law)
+
+
+@cases(quick=[], deep=["gaussian", "regression", "markov"])
+def test_clamping(case, deep, for_all, new_lab):
+    def law(example):
+        of_clamps.a_clamp_cuts_the_gradient_in_its_range_alone(new_lab(Experiment(case)), *example)
+
+    targets = [0.25, "previous_token", "my_clamps:sharper", *["induction"] * (case != "regression")]
+    spans = st.builds(range, st.integers(1, 3), st.integers(4, STEPS - 1))
+    for_all(1, st.tuples(of_interventions.routes(deep), st.sampled_from(targets), spans), law)
 
 
 @cases(quick=["gaussian", "regression"], deep=TASKS)

@@ -15,6 +15,7 @@ from jax.extend.core import Jaxpr, JaxprEqn, subjaxprs
 from jax.extend.core.primitives import dot_general_p
 
 from search_spaces.errors import InputError
+from search_spaces.settings.interventions import clamps_of
 from search_spaces.settings.run import RunSettings, has_attention_heads, is_custom
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS
@@ -141,7 +142,7 @@ def _check(
     limit: MemoryLimit,
 ) -> None:
     """`function` takes the arguments of `score_batch`."""
-    program = Program.of(run, task).with_kernels()
+    program = Program.of(run, task).with_kernels().at(0, clamped=True)
     sequences, key, needed = batch.sequences, np.zeros(2, np.uint32), batch.known_bytes
     score, state = jax.jit(functools.partial(function, program)), state_shapes(program, run)
     if needed <= limit.size:
@@ -178,7 +179,11 @@ def _largest(runs: list[RunSettings], data: TaskData) -> list[RunSettings]:
         for size in ("heads", "width", "depth"):
             run = max(
                 (run for run in runs if run.model.arch == arch),
-                key=lambda run: (task_of(run, data).token_count, getattr(run.model, size)),
+                key=lambda run: (
+                    task_of(run, data).token_count,
+                    getattr(run.model, size),
+                    len(clamps_of(run.interventions)),
+                ),
             )
             found[run.problem, run.model] = run
     return list(found.values())

@@ -24,11 +24,11 @@ PLAIN, CPU, ACCELERATOR = "plain", "cpu", "accelerator"
 # The text of each plain model that its kernels were written for. A kernel would hide an edit of a
 # method that it overrides, so an edited model trains as it stands until its digest is put here.
 WRITTEN_FOR = {
-    "trainers.models.layers": "62e9500a56aa",
-    "trainers.models.recurrent": "3c89c6b2acdf",
-    "trainers.models.resnet": "ece46c4281e5",
-    "trainers.models.state_space": "bab60982f780",
-    "trainers.models.transformer": "b96e5383b013",
+    "trainers.models.layers": "6aef6bbd1448",
+    "trainers.models.recurrent": "073a4a5a045b",
+    "trainers.models.resnet": "a2c66c7d6c4f",
+    "trainers.models.state_space": "4d83addfa0b9",
+    "trainers.models.transformer": "1b5f33e9849d",
 }
 
 

@@ -65,7 +65,12 @@ def repeat(layer: Layer, depth: int, x: Array, unroll: bool = False) -> Array:
     return scanned(layer, x)[0]
 
 
-def apply_one(layer: Layer, stacked: Any, index: int, x: Array, taps: Taps) -> Array:
-    """One of the layers whose weights `repeat` has stacked."""
-    weights = jax.tree.map(lambda of_all: of_all[index], stacked)
-    return jnp.asarray(layer.apply({"params": weights}, x, taps))
+def of_layer(stacked: Any, index: int) -> Any:
+    """One layer's share of the weights that `repeat` has stacked."""
+    return jax.tree.map(lambda of_all: of_all[index], stacked)
+
+
+def apply_one(stack: nn.Module, layer: Layer, weights: Any, x: Array, taps: Taps) -> Array:
+    """A layer by itself, which in training takes its key from its stack."""
+    keys = {"dropout": stack.make_rng("dropout")} if stack.has_rng("dropout") else None
+    return jnp.asarray(layer.apply({"params": weights}, x, taps, rngs=keys))

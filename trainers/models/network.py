@@ -15,7 +15,7 @@ from trainers.models.layers import Layer, LookUp, dropout, layer_norm, residual_
 from trainers.models.own_taps import tapping
 from trainers.models.recurrent import GRULayer, LSTMLayer, RecurrentStack, RNNLayer
 from trainers.models.state_space import StateSpaceLayer
-from trainers.models.taps import CLOSED, OpenTaps, Taps
+from trainers.models.taps import CLOSED, FINAL, OpenTaps, Taps
 from trainers.models.transformer import TransformerStack
 
 BACKBONE = "backbone"  # its name among the variables
@@ -87,7 +87,7 @@ class Network(nn.Module):
         if self.taps is CLOSED:
             normed: Array = norm(hidden[:, -1] if last_only else hidden)
             return normed
-        normed = self.taps("final", norm(hidden))
+        normed = self.taps(FINAL, norm(hidden))
         return normed[:, -1] if last_only else normed
 
     def _layers(self, tokens: Array, last_only: bool) -> Array:
@@ -120,6 +120,6 @@ def _layer_by_layer(
         x = tap("input", x)
         with tapping(tap, x, of_one_layer=True):
             y = stack.one_layer(index, x, tap)
-        update = y - x
+        update = y - x[:, -y.shape[1] :]
         x = tap("output", y + (tap("update", update) - update))  # exactly y, unless it is edited
     return x

@@ -1,5 +1,6 @@
 """Named points of a forward pass, at which a value can be read or replaced."""
 
+import copy
 import functools
 import itertools
 import re
@@ -12,6 +13,7 @@ from flax.traverse_util import flatten_dict
 from jaxtyping import Array, ArrayLike
 
 BATCH, HEADS, TIME = "batch", "heads", "positions"
+FINAL = "final"
 OF_LAYER = re.compile(r"layer(\d+)\.(\w+)")
 
 _AXES = {part: [BATCH, HEADS, TIME, "size"] for part in ("queries", "keys", "values", "heads")}
@@ -25,12 +27,22 @@ class Edit(NamedTuple):
     value: ArrayLike
 
 
+class Replacement(NamedTuple):
+    # From an activation, and those before it, to what stands in its place. Inside a scan over
+    # time, it gets one position and nothing before.
+    of: Callable[[Array, Mapping[str, Array] | None], Array]
+    reads_activations: bool
+
+
 Edits = Mapping[str, Sequence[Edit]]  # by activation, in the order in which they apply
+Clamps = Mapping[str, Sequence[Replacement]]  # by activation. They apply before any edit
 Step = Callable[["Taps", Any, Any], tuple[Any, Array]]
 
 
 class Taps:
     """Closed, as in training: they add nothing to what is compiled."""
+
+    only_clamps = False  # whether they are open for clamps alone, and no caller reads them
 
     def __call__(self, name: str, x: Array) -> Array:
         return x
@@ -40,30 +52,61 @@ class Taps:
         closed = functools.partial(step, self)
         return jax.lax.scan(jax.checkpoint(closed) if recompute else closed, carry, inputs)[1]
 
+    def with_clamps(self, clamps: Clamps) -> "OpenTaps":
+        clamped = OpenTaps({}, clamps=clamps)
+        clamped.only_clamps = True
+        return clamped
+
+    def needs(self, name: str) -> bool:
+        """Whether the layer has to go on from this activation, where it has a quicker way."""
+        return False
+
+    def needs_all_positions(self) -> bool:
+        """From this layer on, if it is the last."""
+        return False
+
 
 CLOSED = Taps()
 
 
 class OpenTaps(Taps):
-    def __init__(self, edits: Edits, prefix: str = "") -> None:
-        self._edits, self._prefix = edits, prefix
+    def __init__(self, edits: Edits, prefix: str = "", clamps: Clamps | None = None) -> None:
+        self._edits, self._prefix, self._clamps = edits, prefix, clamps or {}
+        self._in_scan = False
         self.seen: dict[str, Array] = {}  # after any edits
 
     def __call__(self, name: str, x: Array) -> Array:
+        for clamp in self._clamps.get(self._prefix + name, ()):
+            x = clamp.of(x, None if self._in_scan else self.seen)
         for where, value in self._edits.get(self._prefix + name, ()):
             x = jnp.where(where, jnp.asarray(value, x.dtype), x)
         self.seen[self._prefix + name] = x
         return x
 
     def of_layer(self, index: int) -> "OpenTaps":
-        inner = OpenTaps(self._edits, layer_name(index, ""))
-        inner.seen = self.seen
+        inner = copy.copy(self)  # which shares `seen`
+        inner._prefix = layer_name(index, "")
         return inner
+
+    def with_clamps(self, clamps: Clamps) -> "OpenTaps":
+        clamped = copy.copy(self)
+        clamped._clamps = clamps
+        return clamped
+
+    def needs(self, name: str) -> bool:
+        return not self.only_clamps or self._prefix + name in self._clamps
+
+    def needs_all_positions(self) -> bool:
+        later = (name for name in self._clamps if name.startswith((self._prefix, FINAL)))
+        return not self.only_clamps or any(
+            each.reads_activations for name in later for each in self._clamps[name]
+        )
 
     def scan(self, step: Step, carry: Any, inputs: Any, *, recompute: bool = False) -> Array:
         def opened(carry: Any, timed: tuple[Array, Any]) -> tuple[Any, Any]:
             now = jax.tree.map(functools.partial(_at_position, timed[0]), dict(self._edits))
-            taps = OpenTaps(now, self._prefix)
+            taps = OpenTaps(now, self._prefix, self._clamps)
+            taps._in_scan = True
             carry, outputs = step(taps, carry, timed[1])
             return carry, (outputs, taps.seen)
 

@@ -16,6 +16,7 @@ from trainers.models.layers import (
     Weights,
     apply_one,
     layer_norm,
+    of_layer,
     repeat,
     residual_variance,
 )
@@ -55,11 +56,11 @@ class Transformer(Layer):
         mixed = self.attend(tap("queries", query), tap("keys", key), tap("values", value), tap)
 
         kernel, bias = Weights(residual_variance(self.settings), name="out")(width, width)
-        if tap is CLOSED:
-            return self.affine(self.join_heads(mixed), kernel, bias)
-        # The same sum, by way of what each head adds to it.
-        by_head = mixed @ kernel.reshape(self.settings.heads, -1, width)
-        return tap("heads", by_head).sum(axis=1) + bias
+        if tap is not CLOSED:  # the same sum, by way of what each head adds to it
+            by_head = tap("heads", mixed @ kernel.reshape(self.settings.heads, -1, width))
+            if tap.needs("heads"):
+                return by_head.sum(axis=1) + bias
+        return self.affine(self.join_heads(mixed), kernel, bias)
 
     def attend(self, query: Heads, key: Heads, value: Heads, tap: Taps) -> Heads:
         """With fewer queries than keys, they are of the last positions."""
@@ -115,11 +116,14 @@ class TransformerStack(nn.Module):
         return self.layer(model, self.dropout, self.last_only, name="last_layer")(x)
 
     def one_layer(self, index: int, x: Tokens, tap: Taps) -> Tokens:
-        layer = self.layer(self.settings, self.dropout, parent=None)
-        weights = self.variables["params"]
-        if index < self.settings.depth - 1:
-            return apply_one(layer, weights["layers"], index, x, tap)
-        return jnp.asarray(layer.apply({"params": weights["last_layer"]}, x, tap))
+        stored, is_last = self.variables["params"], index == self.settings.depth - 1
+        last_only = is_last and self.last_only and not tap.needs_all_positions()
+        layer = self.tapped_layer(tap)(self.settings, self.dropout, last_only, parent=None)
+        weights = stored["last_layer"] if is_last else of_layer(stored["layers"], index)
+        return apply_one(self, layer, weights, x, tap)
+
+    def tapped_layer(self, tap: Taps) -> Callable[..., Transformer]:
+        return self.layer
 
 
 def rotate(x: Float[Array, "*heads positions size"], time: int) -> Array:

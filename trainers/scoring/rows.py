@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -22,6 +22,11 @@ class MetricRow(NamedTuple):
     by_position: list[float] | None = None
     origin: str | None = None
     constant: float | None = None
+    # Null in a run that has no clamp. The rest is the score the other way.
+    clamped: bool | None = None
+    other_value: float | None = None
+    other_error: float | None = None
+    other_by_position: list[float] | None = None
 
 
 class BaselineRow(NamedTuple):
@@ -43,6 +48,21 @@ class HeadRow(NamedTuple):
     induction: float | None = None
     icl_without: float | None = None
     iwl_without: float | None = None
+    clamped: bool | None = None
+    other_previous_token: float | None = None
+    other_induction: float | None = None
+    other_icl_without: float | None = None
+    other_iwl_without: float | None = None
+
+
+Row = TypeVar("Row", MetricRow, HeadRow)
+
+
+def both_ways(row: Row, other: Row, clamped: bool) -> Row:
+    """`other` is the same score without the clamps if `row` is `clamped`, and else with them."""
+    names = (name for name in row._fields if name.startswith("other_"))
+    found = {name: getattr(other, name.removeprefix("other_")) for name in names}
+    return row._replace(clamped=clamped, **found)
 
 
 def mean_rows(

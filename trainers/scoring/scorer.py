@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -13,11 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from search_spaces.settings.interventions import clamps_of
 from search_spaces.settings.task_description import TaskDescription
 from trainers import numerics
 from trainers.models.taps import Edit, Edits
 from trainers.scoring.heads import heads_of
-from trainers.scoring.rows import HeadRow, MetricRow, probe_rows
+from trainers.scoring.rows import HeadRow, MetricRow, Row, both_ways, probe_rows
 from trainers.step import Program, State, activations_on_batch, score_batch
 from trainers.task import Arrays, Probe, Sequences
 from trainers.transfer import concatenate_batches, fetch, replicated
@@ -58,6 +59,20 @@ class Scorer:
     # An edit's value may have a row for each sequence of the probe.
     edits_on: Callable[[Probe], Edits | None] = lambda probe: None
 
+    def both_ways(self, rows_of: Callable[["Scorer"], list[list[Row]]]) -> list[list[Row]]:
+        """Each run's rows with the clamps that it trains under at its step, beside the scores
+        without them. Where none is in force, the other way is with all of the run's."""
+        if not clamps_of(self.program.interventions):
+            return rows_of(self)
+        under = functools.cache(lambda program: rows_of(replace(self, program=program)))
+        found = []
+        for run, step in enumerate(fetch(self.state.step).ravel().tolist()):
+            usual = self.program.at(step)
+            clamped = bool(usual.clamps)
+            pairs = zip(under(usual)[run], under(usual.at(step, not clamped))[run], strict=True)
+            found.append([both_ways(*pair, clamped) for pair in pairs])
+        return found
+
     def metric_rows(self, name: str, probe: Probe) -> list[list[MetricRow]]:
         """Each run's rows for one probe."""
         scores = concatenate_batches(
@@ -90,7 +105,7 @@ class Scorer:
             return [[] for _ in range(self.state.step.size)]
         return [
             [
-                HeadRow(step, layer, head, **{name: float(own[name][layer, head]) for name in own})
+                HeadRow(step, layer, head, **_of_head(own, layer, head))
                 for layer, head in np.ndindex(heads.layers, heads.per_layer)
             ]
             for step, own in self._by_run(self.head_columns(task, probes, ablations))
@@ -123,6 +138,10 @@ class Scorer:
             (int(steps[run]), {name: values[run] for name, values in results.items()})
             for run in np.ndindex(steps.shape)
         ]
+
+
+def _of_head(columns: HeadColumns, layer: int, head: int) -> dict[str, Any]:
+    return {name: float(scores[layer, head]) for name, scores in columns.items()}
 
 
 def _at_rows(rows: np.ndarray, part: Any) -> Any:

@@ -4,6 +4,7 @@ With a third axis, XLA's CPU code takes a fifth longer.
 """
 
 import functools
+from collections.abc import Callable
 
 import flax.linen as nn
 import jax
@@ -19,8 +20,6 @@ Rows = Float[Array, "batch*time width"]
 
 
 class CpuTransformer(TransformerStack):
-    """`one_layer` stays the plain one, which shows its activations."""
-
     @nn.compact
     def __call__(self, x: Tokens) -> Tokens:
         if self.layer is not Transformer:  # rows would hide what a subclass overrides
@@ -31,15 +30,28 @@ class CpuTransformer(TransformerStack):
             rows = repeat(layer(name="layers"), model.depth - 1, rows)
         return layer(self.last_only, name="last_layer")(rows).reshape(len(x), -1, x.shape[-1])
 
+    def tapped_layer(self, tap: Taps) -> Callable[..., Transformer]:
+        """Rows would hide the activations, so under clamps it keeps its axes."""
+        return ClampedLayer if tap.only_clamps and self.layer is Transformer else self.layer
+
+
+class ClampedLayer(CpuLayer, Transformer):
+    def attend(self, query: Heads, key: Heads, value: Heads, tap: Taps) -> Heads:
+        shown = super().attend(query, key, value, tap)  # computed only if something reads it
+        return shown if tap.needs("pattern") else _attend(query, key, value, self.last_only)
+
+    def activation(self, x: Array) -> Array:
+        return _gelu(x)
+
+    def wanted_positions(self, x: Tokens) -> Tokens:
+        return x[:, -1:] if self.last_only else x
+
 
 class RowLayer(CpuLayer, Transformer):
     batch: int = 1
 
     def attend(self, query: Heads, key: Heads, value: Heads, tap: Taps) -> Heads:
-        """JAX's own is quicker than the plain layer's, but does not show the pattern."""
-        query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
-        causal = not self.last_only  # the last position sees every key
-        return jax.nn.dot_product_attention(query, key, value, is_causal=causal).swapaxes(1, 2)
+        return _attend(query, key, value, self.last_only)
 
     def activation(self, x: Array) -> Array:
         return _gelu(x)
@@ -55,6 +67,13 @@ class RowLayer(CpuLayer, Transformer):
 
     def _tokens(self, x: Rows) -> Tokens:
         return x.reshape(self.batch, -1, x.shape[-1])
+
+
+def _attend(query: Heads, key: Heads, value: Heads, last_only: bool) -> Heads:
+    """JAX's own is quicker than the plain layer's, but does not show the pattern."""
+    query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
+    causal = not last_only  # the last position sees every key
+    return jax.nn.dot_product_attention(query, key, value, is_causal=causal).swapaxes(1, 2)
 
 
 @jax.custom_jvp

@@ -254,8 +254,8 @@ class FewShot(Task):
     def repeats(self, *inputs: Any) -> Array:
         """By the items alone, since to know the query's class is to know the answer. Each token of
         a label repeats the same token of the label of the item that its own repeats."""
-        tokens = np.eye(1 + self.label_tokens, dtype=bool)
-        return jnp.kron(metrics.nearest_earlier(inputs[0]), tokens[None])[:, :-1, :-1]
+        tokens = np.eye(1 + self.label_tokens, dtype=np.int8)
+        return jnp.kron(metrics.nearest_earlier(inputs[0]), tokens[None])[:, :-1, :-1] > 0
 
     def tokens(self, *inputs: Any) -> list[tuple[str, np.ndarray | None]]:
         found: list[tuple[str, np.ndarray | None]] = []
