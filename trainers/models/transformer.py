@@ -72,9 +72,10 @@ class Transformer(Layer):
         self, query: Heads, key: Heads, causal: Bool[Array, "from to"]
     ) -> Float[Array, "batch heads from to"]:
         """The weight that each position gives to each other: zero wherever `causal` is false."""
-        return nn.dot_product_attention_weights(
+        pattern: Array = nn.dot_product_attention_weights(
             query.swapaxes(1, 2), key.swapaxes(1, 2), mask=causal, force_fp32_for_softmax=True
         )
+        return pattern
 
     def mlp(self, x: Tokens, tap: Taps) -> Tokens:
         width = x.shape[-1]
@@ -93,7 +94,8 @@ class Transformer(Layer):
         if not self.dropout:
             return x
         shared = (1,) if self.last_only and x.ndim == 3 else ()
-        return nn.Dropout(self.dropout, shared, deterministic=False)(x)
+        kept: Array = nn.Dropout(self.dropout, shared, deterministic=False)(x)
+        return kept
 
     def split_heads(self, x: Tokens) -> Heads:
         return x.reshape(*x.shape[:2], self.settings.heads, -1).swapaxes(1, 2)
