@@ -221,7 +221,7 @@ def train_step(
     dropout_key = jax.random.fold_in(_stream(seed, _DROPOUT_STREAM), step)
     scores, *found = loss_and_gradients(program, apart(state), arrays, batch, dropout_key)
     (params, batch_stats), optimizer = changes.update(
-        step - 1, hyper, state.variables, state.optimizer, *program.as_updated(found)
+        state.step, hyper, state.variables, state.optimizer, *program.as_updated(found)
     )
     # An infinite second moment freezes its weight for good, and leaves the loss finite.
     weights = jax.tree.map(
