@@ -131,7 +131,7 @@ def test_setting(case, deep, for_all, new_lab):
     for_all(1, st.tuples(of_interventions.routes(deep), changes, st.sampled_from([3, 1, 2])), law)
 
 
-@cases(quick=["regression"], deep=TASKS)
+@cases(quick=[], deep=TASKS)
 def test_freezing(case, deep, for_all, new_lab):
     def law(example):
         of_interventions.frozen_weights_stay_bit_for_bit(new_lab(Experiment(case)), *example)
