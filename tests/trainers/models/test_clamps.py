@@ -88,7 +88,9 @@ def test_regression_has_no_induction_pattern():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("chosen", [kernels.CPU, kernels.ACCELERATOR])
+@pytest.mark.parametrize(
+    ("chosen", "items"), [(kernels.CPU, 3), (kernels.CPU, 5), (kernels.ACCELERATOR, 5)]
+)
 @pytest.mark.parametrize(
     "clamps",
     [
@@ -98,9 +100,10 @@ def test_regression_has_no_induction_pattern():
         [("layer2.attention", None, lambda x, seen: seen["layer2.heads"].cumsum(2)[:, 0])],
     ],
 )
-def test_the_short_cuts_of_training_give_what_patching_does(chosen, clamps):
+def test_the_short_cuts_of_training_give_what_patching_does(chosen, items, clamps):
     model = random_model()
-    inputs, ready = model.probe(), tuple(ReadyClamp(*each) for each in clamps)
+    inputs = [each[:, :items] for each in model.probe()]
+    ready = tuple(ReadyClamp(*each) for each in clamps)
     program = dataclasses.replace(model._program, clamps=ready)
     seen = jax.jit(lambda: program.apply_with_taps(model._state, *inputs, edits={})[1])()
     patched = model.patch({each.name: seen[each.name] for each in ready})(*inputs)

@@ -18,6 +18,8 @@ from trainers.models.transformer import Heads, Tokens, Transformer, TransformerS
 
 Rows = Float[Array, "batch*time width"]
 
+_LONGEST_SUMMED = 5  # tokens. At 17, products are the quicker
+
 
 class CpuTransformer(TransformerStack):
     @nn.compact
@@ -37,7 +39,8 @@ class CpuTransformer(TransformerStack):
 
 class ClampedLayer(CpuLayer, Transformer):
     def attend(self, query: Heads, key: Heads, value: Heads, tap: Taps) -> Heads:
-        shown = super().attend(query, key, value, tap)  # computed only if something reads it
+        attend = _attend_by_sums if key.shape[2] <= _LONGEST_SUMMED else super().attend
+        shown = attend(query, key, value, tap)  # computed only if something reads it
         return shown if tap.needs("pattern") else _attend(query, key, value, self.last_only)
 
     def activation(self, x: Array) -> Array:
@@ -67,6 +70,15 @@ class RowLayer(CpuLayer, Transformer):
 
     def _tokens(self, x: Rows) -> Tokens:
         return x.reshape(self.batch, -1, x.shape[-1])
+
+
+def _attend_by_sums(query: Heads, key: Heads, value: Heads, tap: Taps) -> Heads:
+    """XLA takes longer to start each of many tiny products than to multiply and add."""
+    queries, keys = query.shape[2], key.shape[2]
+    scores = (query[:, :, :, None] * key[:, :, None]).sum(axis=-1, dtype=jnp.float32)
+    causal = jnp.tri(queries, keys, keys - queries, dtype=bool)
+    pattern = jax.nn.softmax(jnp.where(causal, scores * query.shape[-1] ** -0.5, -jnp.inf))
+    return (tap("pattern", pattern.astype(value.dtype))[..., None] * value[:, :, None]).sum(axis=3)
 
 
 def _attend(query: Heads, key: Heads, value: Heads, last_only: bool) -> Heads:
