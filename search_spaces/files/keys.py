@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, Valida
 from search_spaces.errors import InputError, errors_from, suggest
 from search_spaces.files.other_tools import our_form
 from search_spaces.settings.fields import Count, Option
-from search_spaces.settings.interventions import INTERVENTIONS, Interventions, as_text
+from search_spaces.settings.interventions import INTERVENTIONS, Interventions, as_text, values_set
 from search_spaces.settings.run import (
     MODEL_OPTIONS,
     RUN_DEFAULTS,
@@ -268,6 +268,8 @@ def labels_for_icl(task: TaskDescription, layers: Sequence[Layer], default: str 
         SPACE + _ZIPF in layer
         or (_ZIPF in layer and layer[_ZIPF].value)
         or (GRID + _ZIPF in layer and any(layer[GRID + _ZIPF].value))
+        or (INTERVENTIONS in layer and _sets_skew([layer[INTERVENTIONS].value]))
+        or (GRID + INTERVENTIONS in layer and _sets_skew(layer[GRID + INTERVENTIONS].value))
         for layer in layers
     )
     return (default or (RAREST if skewed else COMMONEST)) if task.with_rare_labels else COMMONEST
@@ -278,7 +280,13 @@ def never_chose_labels(sweep: Sweep) -> bool:
     searched = sweep.search and _ZIPF in sweep.search.space
     skewed = searched or sweep.fixed.get(_ZIPF) or any(sweep.values_of(_ZIPF))
     is_default = sweep.schedule.eval_labels == COMMONEST and EVAL_LABELS not in sweep.overrides
-    return is_default and not skewed
+    return is_default and not (skewed or _sets_skew(sweep.values_of(INTERVENTIONS)))
+
+
+def _sets_skew(lists: Sequence[object]) -> bool:
+    values = (value for each in lists for value in values_set(each, _ZIPF))
+    with errors_from(INTERVENTIONS):
+        return any(check_value(_ZIPF, value) for value in values)
 
 
 def fit_presets(name: str, task: TaskDescription, presets: Sequence[Layer]) -> None:

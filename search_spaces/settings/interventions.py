@@ -229,6 +229,11 @@ def changing_steps(interventions: object, steps: int) -> list[int]:
     return sorted({step for entry in entries for step in entry.changes(steps)})
 
 
+def values_set(interventions: object, key: str) -> list[Any]:
+    sets = (entry for entry in read_interventions(interventions) if isinstance(entry, Set))
+    return [value for entry in sets for name, value in entry.set if name == key]
+
+
 def clamps_of(interventions: object) -> list[Clamp]:
     return [entry for entry in read_interventions(interventions) if isinstance(entry, Clamp)]
 

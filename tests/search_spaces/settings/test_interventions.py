@@ -7,8 +7,8 @@ import pytest
 from analysis.store.layout import runs_table
 from orchestrator.driver.packing import shape_of
 from search_spaces.errors import InputError
-from search_spaces.files.keys import check_value
-from search_spaces.files.loading import read_sweep
+from search_spaces.files.keys import check_value, never_chose_labels
+from search_spaces.files.loading import load_sweep, read_sweep
 from search_spaces.settings.interventions import changing_steps, read_interventions
 from search_spaces.settings.run import RunSettings
 
@@ -94,3 +94,14 @@ def test_a_reset_is_marked_just_where_it_is_due():
 def test_a_pattern_that_yaml_takes_for_an_alias_is_told_to_use_quotes(pattern):
     with pytest.raises(InputError, match="put it in quotes"):
         read_sweep(f"{{interventions: [{{freeze: {pattern}}}]}}")
+
+
+@pytest.mark.parametrize(
+    "place", ["interventions: {}", "grid.interventions: [[], {}]", "conditions.a.interventions: {}"]
+)
+@pytest.mark.parametrize(("zipf", "labels"), [("1", "rarest"), ("'0'", "commonest")])
+def test_skew_that_is_set_chooses_the_rarest_labels_as_any_skew_does(place, zipf, labels):
+    entries = f"[{{set: {{data.zipf: {zipf}}}, from: 5}}]"
+    sweep = load_sweep(f"{{{place.format(entries)}}}")
+    assert sweep.schedule.eval_labels == labels
+    assert never_chose_labels(sweep) == (labels == "commonest")
