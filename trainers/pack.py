@@ -13,11 +13,11 @@ from jax.sharding import Mesh
 from jax.stages import Lowered
 
 from search_spaces.settings.interventions import clamps_of
-from search_spaces.settings.run import RunSettings
-from search_spaces.settings.segments import Segment, segments_of, sets_of
+from search_spaces.settings.run import RunSettings, is_task_option
+from search_spaces.settings.segments import Ramp, Segment, segments_of, sets_of
 from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import numerics
-from trainers.interventions.ramps import hyperparameters_on
+from trainers.interventions.ramps import hyperparameters_on, ramped
 from trainers.loop import train_pack_until, train_until
 from trainers.models.custom import own_class
 from trainers.optimizer import Hyperparameters
@@ -58,6 +58,13 @@ class _Training(NamedTuple):
     loop: Callable[..., Any]
     # Of the optimizer's state. Decay and clipping change how it is nested, but add no array.
     nesting: Any
+    ramps: tuple[Ramp, ...] = ()
+
+    def task_at(self, step: int) -> Task:
+        """As it was for the update that led to `step`."""
+        of_options = [ramp for ramp in self.ramps if is_task_option(ramp.key)]
+        with numerics.pinned():
+            return ramped(of_options, step - 1, self.task, self.arrays, self.hyper)[0]
 
     def arguments(self, state: State, until: int) -> tuple[Any, ...]:
         return _nested_as(self.nesting, state), self.hyper, self.arrays, np.int32(until)
@@ -209,7 +216,7 @@ class Pack:
                 rows.append([])
                 continue
             means = {name: float(total) / batches for name, total in sums.items()}
-            task = self._begun_before(step)[-1].task
+            task = self._begun_before(step)[-1].task_at(step)
             found = mean_rows(task, step, TRAIN, means, batches * self._program.batch_size)
             acting = [entry.acts_between(begun, step) for entry in self._clamps]
             rows.append([row._replace(clamped=any(acting) if acting else None) for row in found])
@@ -261,9 +268,8 @@ class Pack:
         with numerics.pinned():
             state = jax.eval_shape(functools.partial(initial_state, self._program), hypers[0])
         nesting = jax.tree.structure(state.optimizer)
-        return _Training(
-            segment.start, task, arrays, self._join(hypers), compiled.train_until, nesting
-        )
+        hyper, loop = self._join(hypers), compiled.train_until
+        return _Training(segment.start, task, arrays, hyper, loop, nesting, segment.ramps)
 
     def _begun_before(self, step: int) -> list[_Training]:
         return [each for each in self._trainings if each.start < max(step, 1)]

@@ -85,7 +85,7 @@ def gather_evidence(
     # Without a chance level, a diverged run has nothing to count as.
     picks = [each for each in picks if each.measured or not math.isnan(each.value(score))]
     values = [each.value(score) for each in picks]
-    levels = [each.run.levels(score) for each in picks]
+    levels = [each.run.levels(score, each.step) for each in picks]
     if side.predictor:
         if any(side.predictor not in each.predictors for each in levels):
             raise NoEvidenceError(f"{name}: no {score} of {side.predictor} is stored.")
@@ -141,7 +141,8 @@ def is_still_improving(task: TaskDescription, run: ScoredRun, score: Score, unti
     metric = task.metrics[score.metric]
     if (best := metric.best(earlier)) is None or curve.place_of(until) is None:
         return False
-    last, error, levels = float(curve.values[-1]), float(curve.errors[-1]), run.levels(score)
+    last, error = float(curve.values[-1]), float(curve.errors[-1])
+    levels = run.levels(score, until)
     if math.isnan(error) and metric.proportion:
         error = math.sqrt(last * (1 - last) / curve.n)
     noise = (2 * error, _LEAST_GAIN * abs(levels.goal - levels.constant))

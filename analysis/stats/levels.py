@@ -4,15 +4,19 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from search_spaces.settings.run import is_problem_setting
+from analysis.store.layout import first_step
+from search_spaces.files.keys import check_value
+from search_spaces.settings.interventions import INTERVENTIONS, Set, read_interventions
+from search_spaces.settings.run import RunSettings, is_problem_setting
+from search_spaces.settings.segments import segments_of
 from search_spaces.settings.sweep import Sweep
-from search_spaces.settings.task_description import Metric, Score
+from search_spaces.settings.task_description import TRAIN, Metric, Score
 from search_spaces.tasks.lookup import best_constant
 
 # Halfway to the goal counts as learned, so that is at least two standard errors past no memory.
@@ -29,6 +33,8 @@ class Levels:
     predictors: Mapping[str, float] = field(default_factory=dict)
     predictor_errors: Mapping[str, float] = field(default_factory=dict)  # those that are stored
     set_by: str | None = None  # the predictor without memory that scores `constant`, if one does
+    # Of `train` where a `set` changes the data. The rest is then what holds for the whole curve.
+    by_step: Mapping[int, "Levels"] = field(default_factory=dict, repr=False)
 
     def nearest_chance(self, value: float) -> float:
         """Anything from a uniform guess to the best constant answer takes no learning."""
@@ -55,7 +61,8 @@ def levels_by_run(
     chances: Mapping[str, Mapping[Score, float]],
     metrics: pa.Table,
 ) -> dict[str, dict[Score, Levels]]:
-    """Runs of one problem share their levels: one that diverged early has no rows of its own."""
+    """Runs of one problem share their levels: one that diverged early has no rows of its own.
+    Those of `train` they share only if they `set` the same data."""
     keys = list(filter(is_problem_setting, sweep.setting_keys()))
     problems: dict[tuple[Any, ...], list[Mapping[str, Any]]] = defaultdict(list)
     for row in rows:
@@ -71,7 +78,16 @@ def levels_by_run(
         predictors: dict[Score, dict[str, Mapping[str, Any]]] = defaultdict(dict)
         for each in (each for run_id in ids for each in baselines[run_id]):
             predictors[Score(each["probe"], each["metric"])][each["baseline"]] = each
-        stored = {score: level for run_id in ids for score, level in chances[run_id].items()}
+        by_sets: dict[tuple[Set, ...], list[str]] = defaultdict(list)
+        for row in members:
+            by_sets[_data_sets(row)].append(row["run_id"])
+        unchanged = set(by_sets.pop((), ()))
+        stored = {
+            score: level
+            for run_id in ids
+            for score, level in chances[run_id].items()
+            if score.probe != TRAIN or run_id in unchanged
+        }
         own = {score: each for run_id in ids for score, each in of_own_probes[run_id].items()}
         levels = {}
         for score, chance in stored.items():
@@ -80,6 +96,60 @@ def levels_by_run(
             metric = sweep.task.metrics.get(score.metric, Metric())
             levels[score] = _levels(metric, chance, constant, predictors[score], memoryless)
         found |= dict.fromkeys(ids, levels)
+        of_probes = {score: each for score, each in levels.items() if score.probe != TRAIN}
+        for sets, alike in by_sets.items():
+            first = next(row for row in members if row["run_id"] == alike[0])
+            of_train = _train_levels(sweep, first, sets, _train_chances(metrics, alike))
+            found |= dict.fromkeys(alike, of_probes | of_train)
+    return found
+
+
+def _data_sets(row: Mapping[str, Any]) -> tuple[Set, ...]:
+    entries = (each for each in read_interventions(row.get(INTERVENTIONS)) if isinstance(each, Set))
+    return tuple(each for each in entries if any(map(is_problem_setting, dict(each.set))))
+
+
+def _train_chances(metrics: pa.Table, ids: Sequence[str]) -> dict[Score, dict[int, float]]:
+    """By step, in rising order."""
+    wanted = (pc.field("probe") == TRAIN) & pc.field("run_id").isin(ids)
+    rows = metrics.select(["run_id", "probe", "metric", "step", "chance", "value"]).filter(wanted)
+    found: dict[Score, dict[int, float]] = defaultdict(dict)
+    for row in rows.sort_by("step").to_pylist():
+        if not math.isnan(row["value"]):  # which marks a divergence
+            chance = math.nan if row["chance"] is None else row["chance"]
+            found[Score(TRAIN, row["metric"])][row["step"]] = chance
+    return found
+
+
+def _train_levels(
+    sweep: Sweep,
+    run: Mapping[str, Any],
+    sets: tuple[Set, ...],
+    chances: Mapping[Score, Mapping[int, float]],
+) -> dict[Score, Levels]:
+    """A score covers the updates since `train` was last due. Where their best constant answers
+    differ, that of the score is not known."""
+    segments = segments_of(RunSettings(interventions=sets))
+    ends = [*(each.start for each in segments[1:]), math.inf]
+    spans = [
+        (segment.start, end, {**run, **{key: check_value(key, values[key]) for key in values}})
+        for segment, end in zip(segments, ends, strict=True)
+        for values in (segment.values, segment.arrived().values)
+    ]
+
+    def levels(score: Score, chance: float, since: int, step: int) -> Levels:
+        held = (settings for start, end, settings in spans if start < step and since < end)
+        constant, *others = {best_constant(sweep, settings, score) for settings in held}
+        metric = sweep.task.metrics.get(score.metric, Metric())
+        return _levels(metric, chance, math.nan if others else constant, {}, ())
+
+    found, first = {}, first_step(run)
+    for score, at in chances.items():
+        by_step = {
+            step: levels(score, chance, sweep.schedule.last_due(step - 1, first), step)
+            for step, chance in at.items()
+        }
+        found[score] = replace(levels(score, at[max(at)], first, max(at)), by_step=by_step)
     return found
 
 

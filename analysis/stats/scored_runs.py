@@ -94,13 +94,15 @@ class ScoredRun:
         """Without the score that it began with, which is its parent's or an untrained model's."""
         return self.curve(score).after(first_step(self.row))
 
-    def levels(self, score: Score) -> Levels:
-        return self._levels.get(score, Levels())
+    def levels(self, score: Score, step: int = 0) -> Levels:
+        """Of the whole curve, or at one of its steps."""
+        whole = self._levels.get(score, Levels())
+        return whole.by_step.get(step, whole)
 
     def value(self, score: Score, step: int) -> float:
         """The score at that very step: chance if the run had diverged, NaN if there is none."""
         if self.diverged_by(step):
-            return self.levels(score).chance
+            return self.levels(score, step).chance
         curve = self.curve(score)
         index = curve.place_of(step)
         return math.nan if index is None else float(curve.values[index])

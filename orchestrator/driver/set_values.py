@@ -46,7 +46,7 @@ def check_set_values(run: RunSettings, sweep: Sweep) -> None:
             raise InputError(f"{key} is set twice at step {one.start:,}. Keep one.")
     for segment in segments_of(run) if entries else ():
         with errors_from(_place(segment)):
-            for each in (segment, _arrived(segment)):
+            for each in (segment, segment.arrived()):
                 dotted = each.settings(run).dotted()
                 check_run(sweep.model_copy(update={"file": "set"}), dotted, {})
             begun = (
@@ -73,7 +73,7 @@ def check_segments(run: RunSettings, data: TaskData) -> None:
     segments = segments_of(run) if sets_of(run) else []
     for segment in segments:
         with errors_from(_place(segment)):
-            for each in (segment, _arrived(segment))[: 1 + bool(segment.ramps)]:
+            for each in (segment, segment.arrived())[: 1 + bool(segment.ramps)]:
                 _check_shapes(run, each, data)
             if segment.ramps:
                 _check_ramps(run, segment, data)
@@ -81,12 +81,6 @@ def check_segments(run: RunSettings, data: TaskData) -> None:
 
 def _place(segment: Segment) -> str:
     return f"from step {segment.start:,}"
-
-
-def _arrived(segment: Segment) -> Segment:
-    """With its ramps at their ends."""
-    ends = {ramp.key: ramp.to for ramp in segment.ramps}
-    return segment._replace(values=segment.values | ends, ramps=())
 
 
 def _check_shapes(run: RunSettings, segment: Segment, data: TaskData) -> None:

@@ -31,6 +31,11 @@ class Segment(NamedTuple):
         dotted = run.dotted() | self.values | {INTERVENTIONS: others}
         return RunSettings.from_dotted(dotted).model_copy(update={"past": run.past})
 
+    def arrived(self) -> "Segment":
+        """With its ramps at their ends."""
+        ends = {ramp.key: ramp.to for ramp in self.ramps}
+        return self._replace(values=self.values | ends, ramps=())
+
 
 def sets_of(run: RunSettings) -> list[Set]:
     """Where several are in force, the one that began last has the say."""
@@ -43,6 +48,12 @@ def segments_of(run: RunSettings) -> list[Segment]:
     entries = [*sets_of(run), *clamps_of(run.interventions)]
     starts = {0, *(step for entry in entries for step in entry.edges() if step)}
     return [_segment_from(start, run) for start in sorted(starts)]
+
+
+def settings_after_sets(run: RunSettings) -> list[RunSettings]:
+    """Those of each segment, without their interventions. Empty for a run that sets nothing."""
+    plain = run.model_copy(update={INTERVENTIONS: ()}) if sets_of(run) else None
+    return [segment.settings(plain) for segment in segments_of(run)] if plain else []
 
 
 def _segment_from(step: int, run: RunSettings) -> Segment:

@@ -13,8 +13,10 @@ from trainers.interventions.ramps import ramped
 from trainers.optimizer import Hyperparameters
 from trainers.pack import Pack
 from trainers.problem import Problem
+from trainers.task_data import TaskData
 from trainers.tasks.few_shot.dataset import build_dataset, padded, with_zipf
 from trainers.tasks.few_shot.sources.source import Gaussian
+from trainers.tasks.regression import Regression
 
 RATE = "optimizer.max_lr"
 
@@ -51,6 +53,23 @@ def test_a_traced_exponent_gives_the_usual_frequencies(zipf):
     assert (np.asarray(ours[499:]) == 2**32 - 1).all()
     shares = (np.diff(np.asarray(each, float), prepend=0) for each in (ours, usual.thresholds))
     np.testing.assert_allclose(*shares, rtol=1e-3, atol=2)
+
+
+class Harder(Regression):
+    def chance(self, probe, means):
+        return {"loss": self.noise}
+
+
+@pytest.mark.slow
+def test_a_train_row_on_a_ramp_has_the_chance_level_of_its_last_batch():
+    entry = {"set": {"task.options.noise": 5}, "ramp": 4}
+    settings = {"task.name": f"{__name__}:Harder", "task.options.noise": 1, "interventions": entry}
+    run = RunSettings.from_dotted(settings | {"model.arch": "rnn", "model.depth": 1})
+    task = Harder.of(run, TaskData())
+    pack = Pack([run], Problem(task, task.arrays(), {}, task.description))
+    for step, level in {1: 2, 4: 5, 5: 5}.items():
+        pack.states = [pack.states[0]._replace(step=np.int32(step))]
+        assert {row.chance for row in pack.evaluate()[0] if row.metric == "loss"} == {level}
 
 
 @pytest.mark.slow
