@@ -111,8 +111,8 @@ def with_digests(
 def _check_repeat(original: Original, of: str, runs: list[RunSettings], data: TaskData) -> None:
     """Where `--set` has changed the problem, nothing is repeated."""
     sweep, location = original.manifest.sweep, original.store.location
-    held = problems(sweep, map(RunSettings.of_row, original.rows))
-    if repeated := [run for key, run in problems(sweep, runs).items() if key in held]:
+    held = problems(sweep, map(RunSettings.of_row, original.rows), of)
+    if repeated := [run for key, run in problems(sweep, runs, of).items() if key in held]:
         remedy = (
             f"For a new sweep on the present data, run with --from {shlex.quote(location)} "
             "--write-files FOLDER, and then run those files."

@@ -13,6 +13,7 @@ from analysis.store.lock import Writer
 from analysis.store.manifest import Digest, Manifest
 from search_spaces.errors import InputError, describe_error
 from search_spaces.settings.run import RunSettings, is_custom, is_problem_setting
+from search_spaces.settings.segments import settings_after_sets
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import ProbeDescription
 from search_spaces.user_code.importing import UserCode
@@ -46,7 +47,7 @@ class OwnData:
             return False
         from trainers.checks.digest import agree
 
-        asked = problems(self._sweep, runs)
+        asked = problems(self._sweep, runs, of)
         chosen = [each for each in recorded if self._key(each) in asked] or recorded[:1]
         return not all(
             agree(each.value, self.now(of, RunSettings.from_dotted(each.settings)))
@@ -56,7 +57,7 @@ class OwnData:
     def lacking(self, of: str, runs: Collection[RunSettings]) -> list[Digest]:
         """The arrays of every problem get one. Building a probe compiles, so one has to do."""
         recorded = {self._key(each) for each in self._digests if each.of == of}
-        new = [run for key, run in problems(self._sweep, runs).items() if key not in recorded]
+        new = [run for key, run in problems(self._sweep, runs, of).items() if key not in recorded]
         if of != ARRAYS:
             new = [] if recorded else new[:1]
         elif not is_custom(self._sweep.task_name):
@@ -95,8 +96,11 @@ class OwnData:
         return _key(self._sweep, RunSettings.from_dotted(digest.settings))
 
 
-def problems(sweep: Sweep, runs: Iterable[RunSettings]) -> dict[str, RunSettings]:
-    """A run for each, by a key that outlasts the task's gaining an option."""
+def problems(sweep: Sweep, runs: Iterable[RunSettings], of: str) -> dict[str, RunSettings]:
+    """A run for each, by a key that outlasts the task's gaining an option. A `set` has the arrays
+    made anew, and leaves the probes as they were."""
+    if of == ARRAYS:
+        runs = [each for run in runs for each in (run, *settings_after_sets(run))]
     return {_key(sweep, run): run for run in {run.problem: run for run in runs}.values()}
 
 
@@ -176,7 +180,7 @@ def _sequences_differ(
     # An edit may bear on some settings only, so the two texts are compared on all.
     def digests(probe: ProbeDescription) -> list[str]:
         with _importable(probe):
-            return [own.now(code, run) for run in problems(manifest.sweep, runs).values()]
+            return [own.now(code, run) for run in problems(manifest.sweep, runs, code).values()]
 
     now = digests(new)
     try:

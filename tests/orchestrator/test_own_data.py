@@ -125,3 +125,13 @@ def test_each_problem_has_its_own_digest(out, tmp_path):
     with pytest.raises(InputError, match="gives other values"):
         planned(tmp_path, "probes=[]", "grid.task.options.table=[a, b]")
     assert planned(tmp_path, "probes=[]", "grid.task.options.table=[a]").to_train
+
+
+def test_arrays_that_only_a_set_reads_have_their_digest(out, tmp_path):
+    entries = "[{set: {task.options.table: b}, from: 5}]"
+    sets = "probes=[]", f"conditions={{changed: {{interventions: {entries}}}, plain: {{}}}}"
+    carry_out(planned(first := tmp_path / "first", *sets), 0, heard=False)
+    change("b")
+    for use in [lambda: planned(first, *sets), lambda: agenda_from(first, tmp_path / "again")]:
+        with pytest.raises(InputError, match="gives other values"):
+            use()
