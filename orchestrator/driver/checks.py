@@ -16,7 +16,7 @@ from search_spaces.errors import InputError, suggest
 from search_spaces.search.plan import extreme_runs, make_run
 from search_spaces.settings.constraints import DECAY
 from search_spaces.settings.run import MODEL_OPTIONS, RunSettings, is_custom, is_model_option
-from search_spaces.settings.segments import segments_of, sets_of
+from search_spaces.settings.segments import settings_after_sets
 from search_spaces.settings.sweep import as_typed
 from search_spaces.settings.task_description import OF_HEADS
 from search_spaces.user_code import own_probes
@@ -77,7 +77,8 @@ def _check_own_training(plan: Plan) -> None:
             from trainers.checks.task import check_training
 
             kinds: dict[object, RunSettings] = {}
-            for run in (each.settings for each in plan.runs):
+            every = (each.settings for each in plan.runs)
+            for run in (run for each in every for run in settings_after_sets(each) or [each]):
                 model = run.model
                 kinds[model.arch, model.depth, model.attention_only, run.data.loss] = run
             data = plan.data.for_training(kinds.values())
@@ -167,8 +168,7 @@ def _check_rates(plan: Plan, held: Mapping[str, RunRow]) -> None:
 
 def _end_of_decay(run: RunSettings) -> int | None:
     """A `set` may put it off, or choose a schedule that has none."""
-    each = [segment.settings(run) for segment in segments_of(run)] if sets_of(run) else [run]
-    ends = [settings.optimizer.decay_steps for settings in each]
+    ends = [settings.optimizer.decay_steps for settings in settings_after_sets(run) or [run]]
     return None if None in ends else max(filter(None, ends))
 
 

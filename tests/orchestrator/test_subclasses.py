@@ -10,6 +10,7 @@ import yaml
 import analysis
 import orchestrator
 from analysis.store.files import Store
+from orchestrator.driver.checks import _check_own_training
 from orchestrator.driver.planning import make_plan
 from search_spaces.files.loading import read_sweep
 from search_spaces.settings.task_description import TRAIN_LOSS
@@ -34,6 +35,16 @@ class Same(FewShot):
 class Resampled(FewShot):
     def sample(self, key, arrays, size):
         return super().sample(key, arrays, size)
+
+class Halved(FewShot):
+    def arrays(self):
+        arrays = super().arrays()
+        return arrays._replace(thresholds=arrays.thresholds // 2, p_bursty=arrays.p_bursty / 2)
+
+class QueryOnly(FewShot):
+    def predict(self, net, items, labels):
+        logits = super().predict(net, items, labels)
+        return logits[:, -1] if logits.ndim == 3 else logits
 
 class Layer(Transformer):
     pass
@@ -73,11 +84,28 @@ def test_a_searched_width_suits_a_subclasss_rotary_heads(sweep):
     assert {run.settings.model.width % 6 for run in planned.runs} == {0}
 
 
-@pytest.mark.parametrize(("name", "known"), [("Same", True), ("Resampled", False)])
+@pytest.mark.parametrize(
+    ("name", "known"), [("Same", True), ("Resampled", False), ("Halved", False)]
+)
 def test_the_settings_give_the_level_of_train_only_under_our_sampler(sweep, name, known):
     planned = plan(sweep, f"task.name=mine:{name}")
     level = best_constant(planned.sweep, planned.runs[0].settings.dotted(), TRAIN_LOSS)
     assert math.isfinite(level) == known
+
+
+def test_a_ramp_may_not_overwrite_a_subclasss_arrays(sweep):
+    ramp = "interventions=[{set: {data.p_bursty: 0}, ramp: 5}]"
+    planned = plan(sweep, "task.name=mine:Halved", "model.arch=rnn", ramp)
+    with planned.code.importable():
+        assert task_of(planned.runs[0].settings, planned.data).ramp_keys() == []
+
+
+@pytest.mark.parametrize("how", ["data.loss=all", "interventions={set: {data.loss: all}, from: 5}"])
+def test_a_subclass_may_not_ignore_the_loss_at_every_label(sweep, how):
+    sets = how, "model.arch=rnn", "model.depth=1"
+    _check_own_training(plan(sweep, "task.name=mine:Same", *sets))
+    with pytest.raises(orchestrator.InputError, match=r"QueryOnly: .*one loss for each sequence"):
+        _check_own_training(plan(sweep, "task.name=mine:QueryOnly", *sets))
 
 
 def test_a_subclass_may_read_any_setting_so_shares_no_code_between_them(sweep):

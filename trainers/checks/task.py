@@ -71,7 +71,12 @@ def check_training(task: Task, run: RunSettings) -> None:
         return loss_and_gradients(program, state, arrays, batch, jax.random.key(0))
 
     with errors_from(type(task).__name__), _blame(f"training {run.model.arch}"):
-        jax.eval_shape(update, state_shapes(program, run), task.arrays())
+        scores = jax.eval_shape(update, state_shapes(program, run), task.arrays())[0]
+        if run.data.loss == "all" and scores[LOSS].ndim < 2:
+            raise InputError(
+                "under data.loss=all it trains on one loss for each sequence. In training, have "
+                "predict give every item's logits, and score a loss of (batch, items)."
+            )
 
 
 @numerics.pinned()

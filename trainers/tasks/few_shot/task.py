@@ -60,7 +60,7 @@ class FewShot(Task):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if cls.sample is not FewShot.sample:
+        if cls.sample is not FewShot.sample or cls.arrays is not FewShot.arrays:
             cls.description = cls.description.model_copy(update={"own_sampler": True})
 
     @classmethod
@@ -82,7 +82,9 @@ class FewShot(Task):
         return self.of(run, self.classes)
 
     def ramp_keys(self) -> list[str]:
-        return [_P_BURSTY, _ZIPF, *super().ramp_keys()]
+        """Ours are ramped in the arrays, which would undo what a subclass has made of them."""
+        ours = [_P_BURSTY, _ZIPF] if type(self).arrays is FewShot.arrays else []
+        return [*ours, *super().ramp_keys()]
 
     def ramped(self, arrays: Dataset, key: str, move: Move) -> tuple[Self, Dataset]:
         if key not in (_P_BURSTY, _ZIPF):
