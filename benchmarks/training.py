@@ -162,7 +162,9 @@ def compare(other: str, cases: list[str], data: str | None) -> None:
     there = here if plain else Path(other).absolute()
     print(f"This checkout, then {other}. The ratio is the median of {TURNS} turns, with its range.")
     for case in cases:
-        settings, size = CASES[case]
+        whole, size = CASES[case]
+        usual = RunSettings().dotted()  # an earlier checkout may not know every key
+        settings = {key: value for key, value in whole.items() if value != usual[key]}
         with (
             _side(here, settings, data, size, False) as first,
             _side(there, settings, data, size, plain) as second,

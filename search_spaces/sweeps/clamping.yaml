@@ -60,5 +60,7 @@ claims:
     of: {condition: first layer clamped, probe: train, metric: loss}
     below: {condition: one induction head}
     step: 5750
+sources:
+  images: {data: {features: 196, image_size: 105}} # all that their thumbnails have
 scales:
   smoke: {seeds: 1, steps: 30, eval_every: 10, checkpoint_every: 10}

@@ -28,9 +28,10 @@ def load(tmp_path):
 def test_built_in_claims_name_cells_of_their_grid_and_survive_storage(name, scale, data):
     sweep = load_sweep(name, scale, data if load_sweep(name).task.reads_data else None)
     assert sweep.claims or sweep.threshold_key
+    offered = sweep.grid | {"condition": list(sweep.conditions)}
     for claim in sweep.claims:
         for side in filter(None, [claim.of, claim.against]):
-            assert all(set(values) <= set(sweep.grid[key]) for key, values in side.where.items())
+            assert all(set(values) <= set(offered[key]) for key, values in side.where.items())
     assert Sweep.model_validate_json(sweep.model_dump_json()) == sweep
 
 
