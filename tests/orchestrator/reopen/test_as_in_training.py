@@ -71,7 +71,9 @@ def test_probes_heads_and_ablations_are_the_same_bit_for_bit(train, out, monkeyp
     assert rows(out / "metrics") == rows(asked / "metrics")
     assert rows(out / "heads") == rows(asked / "heads")
     assert len(rows(out / "heads")) == 2 * CHECKPOINTS
-    assert "None" not in "".join(rows(out / "heads"))
+    heads = pq.read_table(out / "heads")
+    empty = {name for name in heads.column_names if heads[name].null_count}
+    assert all(name == "clamped" or name.startswith("other_") for name in empty)  # of clamps alone
     ours, theirs = (pq.read_table(each / "baselines").drop("run_id") for each in (out, asked))
     assert sorted(map(repr, ours.to_pylist())) == sorted(map(repr, theirs.to_pylist()))
 

@@ -77,7 +77,7 @@ def test_other_data_is_a_source_or_settings(tmp_path):
 @pytest.mark.parametrize(
     ("asked", "message"),
     [
-        ({"probe": "icl"}, "Did you mean icl_holdout or"),
+        ({"probe": "icl"}, "Did you mean icl_copy or icl_holdout or"),
         ({"probe": "train"}, "has no fixed sequences"),
         ({"probe": "icl_novel"}, "needs data.novel_labels"),
         ({"probe": "iwl", "shots": 1}, "iwl is the same whatever they are"),

@@ -32,7 +32,7 @@ def choice_accuracy(logits, labels):
     ("name", "pool"), [("icl_holdout", (1600, 1623)), ("icl_train", (0, 1600))]
 )
 def test_icl_probes_hold_two_distinct_classes_four_times_each(name, pool):
-    classes, _, labels, _ = probes()[1][name]
+    classes, _, labels, *_ = probes()[1][name]
     assert pool[0] <= classes.min() < classes.max() < pool[1]
     np.testing.assert_array_equal(np.sort(labels[:, :-1]), np.tile([0] * 4 + [1] * 4, (SIZE, 1)))
     np.testing.assert_array_equal(
@@ -65,7 +65,7 @@ def test_iwl_probes_keep_the_query_out_of_the_context(zipf):
         "iwl_common": (0, 10),
         "iwl_rare": (10, 1600),
     }.items():
-        classes, _, labels, _ = built[name]
+        classes, _, labels, *_ = built[name]
         assert not (classes[:, :-1] == classes[:, -1:]).any()
         assert low <= classes[:, -1].min() <= classes[:, -1].max() < high
         assert classes[:, -1].mean() == pytest.approx((low + high - 1) / 2, rel=0.06)
@@ -101,7 +101,7 @@ def test_the_metrics_differ_as_defined():
 
 def test_ways_and_shots_are_settings():
     schedule = Schedule(eval_sequences=3000, eval_ways=5, eval_shots=2)
-    classes, _, labels, _ = probes(schedule, holdout_classes=6)[1]["icl_holdout"]
+    classes, _, labels, *_ = probes(schedule, holdout_classes=6)[1]["icl_holdout"]
     assert (np.sort(labels[:, :-1]) == np.repeat(np.arange(5), 2)).all()
     assert (
         (classes[:, :, None] == classes[:, None]) == (labels[:, :, None] == labels[:, None])
@@ -120,7 +120,7 @@ def test_further_probes_leave_the_others_alone():
 
 
 def test_flip_sets_the_context_against_the_weights():
-    classes, _, labels, _ = probes(CONTRASTS)[1]["flip"]
+    classes, _, labels, *_ = probes(CONTRASTS)[1]["flip"]
     same = classes[:, :-1] == classes[:, -1:]
     assert (same.sum(axis=1) == 4).all()
     assert (labels[:, :-1][same].reshape(-1, 4) == labels[:, -1:]).all()
@@ -128,7 +128,7 @@ def test_flip_sets_the_context_against_the_weights():
 
 
 def test_ciwl_can_be_solved_only_from_the_weights():
-    classes, _, labels, _ = probes(CONTRASTS)[1]["ciwl"]
+    classes, _, labels, *_ = probes(CONTRASTS)[1]["ciwl"]
     assert not (classes[:, :-1] == classes[:, -1:]).any()
     assert ((labels[:, :-1] == labels[:, -1:]).sum(axis=1) == 4).all()
     assert choice_accuracy(np.eye(32)[classes[:, -1] % 32], labels) == 1
@@ -136,7 +136,7 @@ def test_ciwl_can_be_solved_only_from_the_weights():
 
 
 def test_novel_labels_lie_beyond_those_of_training():
-    classes, _, labels, _ = probes(novel_labels=4)[1]["icl_novel"]
+    classes, _, labels, *_ = probes(novel_labels=4)[1]["icl_novel"]
     assert set(labels.ravel()) == {32, 33, 34, 35}
     assert (
         (classes[:, :, None] == classes[:, None]) == (labels[:, :, None] == labels[:, None])

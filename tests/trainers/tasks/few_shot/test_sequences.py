@@ -63,7 +63,7 @@ def test_class_frequencies_follow_zipf(zipf):
 
 @pytest.mark.parametrize("shared", [None, 32])
 def test_a_class_keeps_one_of_its_labels_throughout_a_sequence(shared):
-    classes, _, labels, _ = sample(label_multiplicity=3, labels=shared)[1]
+    classes, _, labels, *_ = sample(label_multiplicity=3, labels=shared)[1]
     which = (labels - classes) % 32 if shared else (labels - classes) / 1600
     assert set(np.unique(which)) == {0, 1, 2}
     assert plausible(np.bincount(which[:, -1].astype(int)))
@@ -176,7 +176,7 @@ def test_context_length_and_burst_size_are_settings(context, burst, form):
 
 
 def test_fresh_labels_hold_within_a_sequence_and_say_nothing_of_the_class():
-    classes, _, labels, _ = sample(relabel=True, labels=10, classes=20)[1]
+    classes, _, labels, *_ = sample(relabel=True, labels=10, classes=20)[1]
     assert (
         (classes[:, :, None] == classes[:, None]) == (labels[:, :, None] == labels[:, None])
     ).all()
