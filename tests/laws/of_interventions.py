@@ -121,7 +121,8 @@ def a_reset_leaves_nothing_of_what_came_before(lab, route, optimizer):
 def a_change_equals_a_second_stage(lab, route, changes, step):
     """In its weights and its `train` rows. Its probes and baselines stay the first stage's."""
     run = Trained(lab, {"interventions": [{"set": changes, "from": step}]}, route)
-    first = Trained(lab, {"steps": step})
+    labels = {"eval_labels": "rarest"} if changes.get("data.zipf") else {}  # as skew chooses
+    first = Trained(lab, {"steps": step} | labels)
     second = Trained(lab, changes | {"start.store": first.out.name})
     unchanged = Trained(lab, {"start.store": first.out.name})
     assert_same_weights(lab, run.weights(STEPS), second.weights(STEPS))
