@@ -268,6 +268,8 @@ def _after_resets(
 ) -> State:
     def reset(state: State) -> State:
         fresh = program.fresh_variables(jax.random.fold_in(_stream(seed, _RESET_STREAM), step))
+        # Fused with the test of which weights are due, a draw would round differently with each.
+        fresh = jax.tree.map(jax.lax.optimization_barrier, fresh)
         variables, optimizer = changes.reset(
             step, *apart((state.variables, state.optimizer)), fresh
         )
@@ -279,10 +281,6 @@ def _after_resets(
 
 def for_the_loop(program: Program, state: State) -> State:
     return program.as_updated(state)._replace(train_sums=state.train_sums)
-
-
-def from_the_loop(state: State) -> State:
-    return apart(state)
 
 
 def _stream(seed: ArrayLike, stream: int) -> PRNGKeyArray:
