@@ -4,9 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from trainers.kernels.accelerator.joined import apart
 from trainers.optimizer import Hyperparameters
-from trainers.step import Program, State, for_the_loop, train_step
+from trainers.step import Program, State, for_the_loop, from_the_loop, train_step
 from trainers.task import Arrays
 
 
@@ -19,7 +18,7 @@ def train_until(
         lambda state: train_step(program, state, hyper, arrays, hyper.seed, state.step + 1),
         for_the_loop(program, state),
     )
-    return apart(state)
+    return from_the_loop(state)
 
 
 def train_pack_until(
@@ -52,7 +51,7 @@ def train_pack_until(
     states, hypers = jax.tree.map(lambda x: x.reshape(-1, sharing, *x.shape[1:]), (states, hypers))
     states = jax.lax.while_loop(lambda states: _is_behind(states, until).any(), advance, states)
     in_a_row: State = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), states)
-    return jax.vmap(apart)(in_a_row)
+    return jax.vmap(from_the_loop)(in_a_row)
 
 
 def _is_behind(state: State, until: ArrayLike) -> Array:

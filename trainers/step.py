@@ -283,6 +283,10 @@ def for_the_loop(program: Program, state: State) -> State:
     return program.as_updated(state)._replace(train_sums=state.train_sums)
 
 
+def from_the_loop(state: State) -> State:
+    return apart(state)
+
+
 def _stream(seed: ArrayLike, stream: int) -> PRNGKeyArray:
     return jax.random.fold_in(jax.random.key(seed), stream)
 
