@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from analysis.stats.clamps import clamp_notes, clamps_behind
-from analysis.stats.confirmation import picked_draw
+from analysis.stats.confirmation import deciding_runs
 from analysis.stats.evidence import (
     Evidence,
     Extreme,
@@ -34,7 +34,7 @@ from analysis.stats.outcomes import (
     outcome_of,
     seed_by_seed,
 )
-from analysis.stats.picking import Budget, budget_so_far, equal_budget, most_draws, pick
+from analysis.stats.picking import Budget, budget_so_far, equal_budget, most_draws
 from analysis.stats.scored_runs import Cell, ScoredRun
 from analysis.stats.wording import cell_name, counted
 from analysis.store.status import has_ended
@@ -181,11 +181,7 @@ def compare(
 
 
 def _arm(sweep: Sweep, side: Side, cell: Cell, budget: Budget) -> _Arm:
-    """Once a fresh seed has a result, the seeds that picked the draw no longer count."""
-    search = runs = budget.runs(cell)
-    draw = picked_draw(sweep.task, side, cell, budget) if cell.confirming else None
-    if draw and pick(sweep.task, draw.confirming, side.score, side.at, budget.steps):
-        runs = draw.confirming
+    search, runs = budget.runs(cell), deciding_runs(sweep.task, side, cell, budget)
     used = {*runs, *search}
     others = [run for run in cell.all_runs if run not in used]
     scored = ([run.with_clamps(side.clamped) for run in each] for each in (runs, search, others))

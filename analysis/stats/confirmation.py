@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from analysis.stats.pairs import paired_settings, pairs
-from analysis.stats.picking import Budget, candidates, equal_budget, picking_score
+from analysis.stats.picking import Budget, candidates, equal_budget, pick, picking_score
 from analysis.stats.scored_runs import Cell, ScoredRun
 from analysis.store.layout import cell_values
 from analysis.store.status import has_ended
@@ -53,22 +53,47 @@ def picked_draw(task: TaskDescription, side: Side, cell: Cell, budget: Budget) -
     return PickedDraw(best, budget.steps, confirming)
 
 
-def picked_draws(sweep: Sweep, cells: Sequence[Cell]) -> list[PickedDraw]:
-    """Each that a claim rests on. A cell that no claim is about has its best at ICL."""
-    if sweep.search is None or not sweep.search.confirm:
-        return []
+def deciding_runs(task: TaskDescription, side: Side, cell: Cell, budget: Budget) -> list[ScoredRun]:
+    """Once a fresh seed has a result, the seeds that picked the draw no longer count."""
+    draw = picked_draw(task, side, cell, budget) if cell.confirming else None
+    if draw and pick(task, draw.confirming, side.score, side.at, budget.steps):
+        return draw.confirming
+    return budget.runs(cell)
+
+
+class SideInCell(NamedTuple):
+    side: Side
+    cell: Cell
+    compared: Sequence[Cell]  # which share the budget
+    budget: Budget
+    step: int | None = None  # the claim's
+
+
+def sides_to_pick_for(sweep: Sweep, cells: Sequence[Cell]) -> list[SideInCell]:
+    """Those of every claim. A cell that no claim is about has its best at ICL."""
     wanted = [
-        (side, cell, equal_budget(sweep, pair.cells).until(claim.step))
+        SideInCell(
+            side, cell, pair.cells, equal_budget(sweep, pair.cells).until(claim.step), claim.step
+        )
         for claim in sweep.claims
         for pair in pairs(claim, sweep, cells)
         for side, cell in zip(claim.sides, pair.cells, strict=False)
     ]
     icl = Side(probe=sweep.task.icl.probe, metric=sweep.task.icl.metric, at="peak", where={})
-    claimed = [cell.settings for _, cell, _ in wanted]
-    wanted += [
-        (icl, cell, equal_budget(sweep, [cell])) for cell in cells if cell.settings not in claimed
+    claimed = [each.cell.settings for each in wanted]
+    unclaimed = (cell for cell in cells if cell.settings not in claimed)
+    return wanted + [
+        SideInCell(icl, each, [each], equal_budget(sweep, [each])) for each in unclaimed
     ]
-    return list(filter(None, (picked_draw(sweep.task, *each) for each in wanted)))
+
+
+def picked_draws(sweep: Sweep, cells: Sequence[Cell]) -> list[PickedDraw]:
+    """Each that is to be confirmed."""
+    if sweep.search is None or not sweep.search.confirm:
+        return []
+    wanted = sides_to_pick_for(sweep, cells)
+    found = (picked_draw(sweep.task, each.side, each.cell, each.budget) for each in wanted)
+    return list(filter(None, found))
 
 
 def most_picked_draws(sweep: Sweep) -> dict[tuple[Any, ...], int]:
