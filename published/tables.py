@@ -44,18 +44,20 @@ def verdicts(name: str) -> str:
 
 def scores(name: str) -> str:
     """Each cell's scores, as the mean ± one standard deviation over its seeds."""
-    rows = []
-    for row in cell_rows(results_of(name)):
+    results, rows = results_of(name), []
+    shown = {"peak_icl": "Peak ICL", "final_icl": "Final ICL"}
+    shown |= {"final_iwl": "Final IWL"} if results.manifest.sweep.task.iwl else {}
+    for row in cell_rows(results):
         emerged = f"Not within {counted(row['final_step'], 'step')}"
         if row["emerged"]:
             emerged = f"In {row['emerged']} of {counted(row['counted'], 'run')}"
             emerged += f", at a median step of {row['median_onset_step']:,.0f}"
         means = (
             f"{row[score]:.3f}" + ("" if (sd := row[f"{score}_sd"]) is None else f" ± {sd:.3f}")
-            for score in ("peak_icl", "final_icl", "final_iwl")
+            for score in shown
         )
         rows.append([row["name"], *means, emerged])
-    return _table(["Settings", "Peak ICL", "Final ICL", "Final IWL", "ICL emerged"], rows)
+    return _table(["Settings", *shown.values(), "ICL emerged"], rows)
 
 
 def thresholds(name: str) -> str:

@@ -74,14 +74,15 @@ def without_heads(results: Results, layers: Iterable[int] | None = None) -> Plot
     task = results.manifest.sweep.task
     shown, captions = shown_layers(results, layers, ABLATIONS)
     columns = {"induction": SCORES["induction"]} if task.scores_heads else {}
-    columns |= {"icl_without": "ICL without the head", "iwl_without": "IWL without the head"}
+    scores = _ablated(task)
+    columns |= {column: f"{column[:3].upper()} without the head" for column in scores}
     canvas, values, levels = head_panels(shown, columns), [], []
     style = {"mode": "lines", "line": {"color": INK, "width": 1.3, "dash": "dash"}}
     canvas.legend_entry(_WHOLE, rank=2, **style)
     for index, layer in enumerate(shown):
         rows = [row for rows in layer.heads.values() for row in rows]
         values += [row[column] for row in rows for column in columns if row[column] is not None]
-        for panel, score in enumerate([task.icl, task.iwl], (index + 1) * len(columns) - 2):
+        for panel, score in enumerate(scores.values(), (index + 1) * len(columns) - len(scores)):
             curve, chance = layer.run.curve(score), layer.run.levels(score).chance
             about = hover(f"{_WHOLE}: %{{y:.3f}} at step %{{x:,}}") | {"legendgroup": _WHOLE}
             canvas.add(panel, **points(curve.steps, curve.values), **about, **style)
@@ -89,10 +90,15 @@ def without_heads(results: Results, layers: Iterable[int] | None = None) -> Plot
             values += curve.values.tolist()
             levels.append(chance)
     metric = task.metrics[task.icl.metric]
-    if task.scores_heads or metric.span != task.metrics[task.iwl.metric].span:
+    if task.scores_heads or len({task.metrics[name].span for _, name in scores.values()}) > 1:
         metric = Metric(better="higher", low=None)  # an induction score may be below zero
     y = {"title": "score", **value_range(metric, values, levels)}
     return canvas.plot("Without each head", captions, *_marked_axes(canvas, results, shown, y))
+
+
+def _ablated(task: TaskDescription) -> dict[str, Score]:
+    """By their column of the heads table."""
+    return {f"{role}_without": score for role, score in task.learning.items()}
 
 
 def _marked_axes(
@@ -180,8 +186,7 @@ def _main_layers(
     if probe == HEADS:
         ranked = [sorted(layers, key=partial(peak, column))[::-1] for column in SCORES]
     else:
-        without = {"icl_without": task.icl, "iwl_without": task.iwl}
-        ranked = [sorted(layers, key=partial(worst_end, *each)) for each in without.items()]
+        ranked = [sorted(layers, key=partial(worst_end, *each)) for each in _ablated(task).items()]
     return {layer for order in ranked for layer in order[:_LAYERS_PER_SCORE]}
 
 

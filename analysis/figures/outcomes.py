@@ -34,7 +34,7 @@ def by_condition(results: Results, *others: Results) -> Plot:
     shown_in = [(view, score) for view in task.views for score in shown_by(view, *sweeps).values()]
     icl = [score for view, score in shown_in if view.splits_icl]
     iwl = [score for view, score in shown_in if view.splits_iwl]
-    scores = [*(icl or [task.icl]), *(iwl or [task.iwl])]
+    scores = [*(icl or [task.icl]), *(iwl or filter(None, [task.iwl]))]
     scale, keys = setting_scale(sweeps)
     rows = [cell.runs[0].row for each in sweeps for cell in cells_of(each)]
     architectures = [name for each in sweeps for name in each.manifest.sweep.values_of(ARCH)]

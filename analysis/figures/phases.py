@@ -27,6 +27,7 @@ from analysis.stats.phases import (
     ICL,
     IWL,
     NEITHER,
+    NO_ICL,
     SPLIT,
     STEP,
     map_cells,
@@ -44,6 +45,7 @@ from search_spaces.settings.task_description import Score
 
 _VIEWS = ("score", "phases", "predictors")
 _PHASES = {ICL: "#56b4e9", IWL: "#e69f00", BOTH: "#2bb58f", NEITHER: "#dfe3e8", SPLIT: "#dcb0cd"}
+_PHASES_OF_ICL = {ICL: _PHASES[ICL], NO_ICL: _PHASES[NEITHER], SPLIT: _PHASES[SPLIT]}
 _MOST_GAPS = 24  # cells along a side, beyond which no line parts them
 _MOST_NUMBERS = 8  # and beyond which numbers show only on hover
 
@@ -125,7 +127,8 @@ def _view(results: Results, score: Score, view: str) -> tuple[str, KindOf, dict[
     if view == "score":
         return score_name(task, score), partial(phase, task, until), {}
     if view == "phases" and score == task.icl:
-        return "Which way each cell went", partial(phase, task, until), _PHASES
+        colours = _PHASES if task.iwl else _PHASES_OF_ICL
+        return "Which way each cell went", partial(phase, task, until), colours
     if view == "phases":
         raise InputError("view: phases are read from the task's ICL and IWL. Leave out the score.")
     if view != "predictors":

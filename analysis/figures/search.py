@@ -29,10 +29,11 @@ from search_spaces.errors import InputError
 from search_spaces.settings.sweep import Range
 from search_spaces.settings.task_description import TaskDescription
 
+_IWL_ONLY = "IWL only"
 _MARKERS: dict[str, dict[str, Any]] = {
     "ICL emerged": {"symbol": "circle", "size": 13},
     "ICL emerged late": {"symbol": "circle", "size": 9, "opacity": 0.6},
-    "IWL only": {"symbol": "square", "size": 9, "opacity": 0.6},
+    _IWL_ONLY: {"symbol": "square", "size": 9, "opacity": 0.6},
     "stalled": {"symbol": "circle-open", "size": 8},
     "pruned": {"symbol": "triangle-down-open", "size": 8},
     "unfinished": {"symbol": "diamond-open-dot", "size": 7, "opacity": 0.5},
@@ -72,7 +73,8 @@ def search_map(results: Results, keys: Sequence[str] | None = None) -> Plot:
             marker = _MARKERS[name] | {"color": each.colour}
             canvas.add(each.panel, x=x, y=y, text=text, ids=ids, marker=marker, **style)
     for name, marker in _MARKERS.items():
-        canvas.legend_entry(name, mode="markers", marker=marker | {"color": MUTED})
+        if task.iwl or name != _IWL_ONLY:
+            canvas.legend_entry(name, mode="markers", marker=marker | {"color": MUTED})
     axes = [*(searched_axis(task, key, space[key]) for key in keys), peak]
     return canvas.plot("What became of each run", [caption(results)], axes[0], axes[1])
 
@@ -89,7 +91,7 @@ def run_outcome(task: TaskDescription, run: ScoredRun) -> str:
         return "ICL emerged late"
     if run.row["status"] == Status.PRUNED:
         return "pruned"
-    return "IWL only" if learned_in_weights(task, run, last_scored(task, run)) else "stalled"
+    return _IWL_ONLY if learned_in_weights(task, run, last_scored(task, run)) else "stalled"
 
 
 def expected_best(results: Results, *, colour: Keys = None, panel: Keys = None) -> Plot:

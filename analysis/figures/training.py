@@ -37,7 +37,8 @@ from analysis.figures.drawing.theme import DASHES, distinct_colours, escaped, nt
 from analysis.stats.scored_runs import ScoredRun, all_runs
 from analysis.stats.wording import cell_name, score_name
 from analysis.store.results import Results
-from search_spaces.settings.task_description import Score, TaskDescription
+from search_spaces.errors import InputError
+from search_spaces.settings.task_description import NO_IWL, Score, TaskDescription
 
 
 def curves(
@@ -118,6 +119,8 @@ def overlay(
 def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) -> Plot:
     """The path of each run through IWL and ICL, with a dot where it ends."""
     task = results.manifest.sweep.task
+    if task.iwl is None:
+        raise InputError(f"icl_iwl_plane: {NO_IWL} Draw ICL alone, with curves.")
     canvas, placed, legend = arrange_lines(results, task.icl, colour, panel)
     x_axis, y_axis = (score_axis(task, score, all_runs(results)) for score in (task.iwl, task.icl))
     for each in placed:
@@ -153,18 +156,20 @@ def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) 
         _mark_diverged(
             results, canvas, each, diverged, *([ends[run][i] for run in diverged] for i in (0, 1))
         )
-    stars = _mark_predictors(canvas, task, placed)
+    stars = _mark_predictors(canvas, task, placed, task.iwl, task.icl)
     mark_references(canvas, task, placed, task.icl, "x", excluding=stars)
     mark_references(canvas, task, placed, task.iwl, "y", excluding=stars)
     x_axis, y_axis = (axis | {"title": axis["standalone_titles"][-1]} for axis in (x_axis, y_axis))
     return canvas.plot("Paths through IWL and ICL", [caption(results)], x_axis, y_axis, legend)
 
 
-def _mark_predictors(canvas: Canvas, task: TaskDescription, placed: list[Placed]) -> set[Reference]:
+def _mark_predictors(
+    canvas: Canvas, task: TaskDescription, placed: list[Placed], *across_and_up: Score
+) -> set[Reference]:
     """One with both scores is a point in the plane. Returns those."""
     drawn = set()
     for each in placed:
-        x, y = (references(task, score, each.cell.runs) for score in (task.iwl, task.icl))
+        x, y = (references(task, score, each.cell.runs) for score in across_and_up)
         for reference in (predictor_reference(task, name) for name in task.predictors):
             if reference in x and reference in y:
                 marker = {"symbol": "star", "size": 11, "color": reference.colour}

@@ -13,7 +13,14 @@ from analysis.stats.phases import STEP, steps_scored
 from analysis.stats.scored_runs import all_runs, cells_of
 from analysis.stats.wording import score_name
 from analysis.store.results import Results
-from search_spaces.settings.task_description import ABLATIONS, HEADS, TRAIN, TRAIN_LOSS, Score
+from search_spaces.settings.task_description import (
+    ABLATIONS,
+    HEADS,
+    NO_IWL,
+    TRAIN,
+    TRAIN_LOSS,
+    Score,
+)
 
 
 class Section(NamedTuple):
@@ -42,9 +49,12 @@ def report_plots(results: Results, split: Split) -> dict[str, Plot]:
 def main_section(results: Results, split: Split) -> list[Section]:
     sweep, runs = results.manifest.sweep, all_runs(results)
     task, searched = sweep.task, bool(sweep.searched_keys)
-    predicted = any(run.levels(score).predictors for run in runs for score in (task.icl, task.iwl))
+    predicted = any(
+        run.levels(score).predictors for run in runs for score in task.learning.values()
+    )
     text = _sentences(
         task.explanation,
+        not task.iwl and NO_IWL,
         searched and "Each line is a run: hover for its settings, or click to hide it.",
         not searched
         and _has_seeds(results)
@@ -56,15 +66,15 @@ def main_section(results: Results, split: Split) -> list[Section]:
         and "Ticks above the curves mark the steps at which an intervention changes something, "
         "and a bar stands for ticks that are too close to tell apart.",
     )
-    figures = _curves(results, split, {"icl": task.icl, "iwl": task.iwl})
-    return [Section("In-context and in-weights learning", text, figures)]
+    title = "In-context and in-weights learning" if task.iwl else "In-context learning"
+    return [Section(title, text, _curves(results, split, task.learning))]
 
 
 def _without_clamps(results: Results, split: Split) -> list[Section]:
     if not results.manifest.sweep.has_clamps:
         return []
     task = results.manifest.sweep.task
-    scores = {"icl_unclamped": task.icl, "iwl_unclamped": task.iwl}
+    scores = {f"{role}_unclamped": score for role, score in task.learning.items()}
     text = (
         "What the models score by themselves. Every other score on this page is of the model as it "
         "trained at that step, with any clamp in place, unless a claim names the other way."
@@ -77,9 +87,9 @@ def _maps(results: Results, split: Split) -> list[Section]:
     if keys is None:
         return []
     task = results.manifest.sweep.task
+    as_iwl = ", and as IWL where its score is halfway from chance to the best that can be had"
     text = _sentences(
-        "A cell counts as ICL where that has emerged and has not faded, and as IWL where its score "
-        "is halfway from chance to the best that can be had.",
+        f"A cell counts as ICL where that has emerged and has not faded{as_iwl * bool(task.iwl)}.",
         _has_seeds(results)
         and "It shows the way that most of its seeds went, and their mean score.",
         set(keys) & set(results.manifest.sweep.searched_keys)
@@ -88,9 +98,11 @@ def _maps(results: Results, split: Split) -> list[Section]:
     figures = {
         "phase_map": phases.phase_map(results, *keys, view="phases"),
         "icl_map": phases.phase_map(results, *keys),
-        "iwl_map": phases.phase_map(results, *keys, *task.iwl),
     }
-    return [Section("Where each kind of learning appears", text, figures, leads=keys[1] != STEP)]
+    if task.iwl:
+        figures["iwl_map"] = phases.phase_map(results, *keys, *task.iwl)
+    title = f"Where {'each kind of' if task.iwl else 'in-context'} learning appears"
+    return [Section(title, text, figures, leads=keys[1] != STEP)]
 
 
 def map_keys(results: Results) -> tuple[str, str] | None:
@@ -139,10 +151,14 @@ def _predictors(results: Results, split: Split) -> list[Section]:
         found.append(Section("Which predictor the model follows", text, figures))
     if figures := {
         f"{name}_by_position": predictors.by_position(results, *score, **split._asdict())
-        for name, score in {"icl": task.icl, "iwl": task.iwl}.items()
+        for name, score in task.learning.items()
         if predictors.has_positions(results, score)
     }:
-        text = "At the last step. A model that learns from its context improves from left to right."
+        text = _sentences(
+            "At the last step.",
+            task.position_explanation
+            or "A model that learns from its context improves from left to right.",
+        )
         found.append(Section("Along the context", text, figures))
     return found
 
@@ -162,9 +178,10 @@ def _search(results: Results, split: Split) -> list[Section]:
     figures = {"search_map": search.search_map(results)}
     if not sweep.sampler.adaptive:
         figures["expected_best"] = search.expected_best(results, **split._asdict())
+    for_iwl = ", and for IWL at the last" if sweep.task.iwl else ""
     text = _sentences(
         "A run has learned when it gets halfway from chance to the best that can be had: for ICL "
-        "at two evaluations in a row or at the last, and for IWL at the last.",
+        f"at two evaluations in a row or at the last{for_iwl}.",
         not sweep.sampler.adaptive
         and "The expected best averages over every subset of the draws; a "
         "curve that still improves at its end calls for more of them.",
@@ -177,7 +194,7 @@ def _further_probes(results: Results, split: Split) -> list[Section]:
     # A view of IWL that does not apply hides its scores, which then only repeat `iwl`.
     views = [view for view in task.views if not view.splits_icl or outcomes.shown_by(view, results)]
     viewed = [score for view in views for score in view.scores.values()]
-    shown = {TRAIN, *(score.probe for score in (task.icl, task.iwl, task.picking, *viewed))}
+    shown = {TRAIN, *(score.probe for score in (*task.roles.values(), *viewed))}
     scores = {probe: task.score(probe) for probe in task.probes if probe not in shown}
     scores = {probe: score for probe, score in scores.items() if is_stored(results, score)}
     text = _sentences(*(task.probes[probe].explanation for probe in scores))
@@ -187,10 +204,12 @@ def _further_probes(results: Results, split: Split) -> list[Section]:
 def _heads(results: Results, split: Split) -> list[Section]:
     if not heads.runs_with_heads(results, HEADS):
         return []
-    text = (
-        "A line for each head. The previous-token score is the attention that labels pay to their "
-        "own items. The induction score is the attention that the query pays to its class's "
-        "labels, less that to another class's."
+    text = _sentences(
+        "A line for each head.",
+        results.manifest.sweep.task.heads_explanation
+        or "The previous-token score is the attention that labels pay to their own items. The "
+        "induction score is the attention that the query pays to its class's labels, less that to "
+        "another class's.",
     )
     figures = {"attention_heads": heads.attention_heads(results)}
     return [Section("The induction circuit", text, figures)]
@@ -224,13 +243,14 @@ def _shots(results: Results, split: Split) -> list[Section]:
 
 def _training(results: Results, split: Split) -> list[Section]:
     task = results.manifest.sweep.task
+    path = "each run's path through the two kinds of learning, with a dot at its last step; "
     text = (
-        "The loss on training batches; each run's path through the two kinds of learning, with a "
-        f"dot at its last step; and “{score_name(task, task.picking)}”, on which draws and steps "
-        "are picked."
+        f"The loss on training batches; {path if task.iwl else ''}and "
+        f"“{score_name(task, task.picking)}”, on which draws and steps are picked."
     )
     figures = _curves(results, split, {"loss": TRAIN_LOSS})
-    figures["icl_iwl_plane"] = training.icl_iwl_plane(results, **split._asdict())
+    if task.iwl:
+        figures["icl_iwl_plane"] = training.icl_iwl_plane(results, **split._asdict())
     figures |= _curves(results, split, {task.picking.probe: task.picking})
     return [Section("Training", text, figures)]
 

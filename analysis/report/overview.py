@@ -106,7 +106,7 @@ def run_columns(results: Results) -> list[Column]:
         "peak_icl": "ICL there",
         "final_picking": f"Final {picking}",
         "final_icl": "Final ICL",
-        "final_iwl": "Final IWL",
+        **({"final_iwl": "Final IWL"} if task.iwl else {}),
         **({"clamped": "Scored with a clamp"} if sweep.has_clamps else {}),
     }
 
@@ -189,7 +189,7 @@ def trained_with(results: Results) -> dict[str, str]:
 
 
 def sequences(results: Results) -> list[tuple[str, list[dict[str, Any]]]]:
-    """Each sampled sequence's probe and items, the query last."""
+    """Each sampled sequence's probe, and its items with the query last, or its tokens."""
     rows = results.samples.to_pylist()
     probes = list(dict.fromkeys(row["probe"] for row in rows))
     rows.sort(key=lambda row: (probes.index(row["probe"]), row["sequence"], row["position"]))

@@ -26,7 +26,7 @@ from analysis.store.files import Store, from_command
 from analysis.store.layout import REPORT
 from analysis.store.results import Results, load
 from analysis.store.status import Status
-from search_spaces.settings.task_description import TRAIN_LOSS
+from search_spaces.settings.task_description import NO_IWL, TRAIN_LOSS
 
 # Besides at its own width, a figure is laid out for a sheet of paper and for a phone.
 _NARROWER = (690, 320)
@@ -93,7 +93,7 @@ def comparison_figures(sweeps: Sequence[Results]) -> dict[str, Plot]:
     if len({each.manifest.sweep.task_family for each in sweeps}) > 1:
         return {}
     task = shared_task(sweeps)
-    scores = {"icl": task.icl, "iwl": task.iwl, "loss": TRAIN_LOSS}
+    scores = task.learning | {"loss": TRAIN_LOSS}
     return {
         f"comparison_{name}": overlay(*sweeps, probe=score.probe, metric=score.metric)
         for name, score in scores.items()
@@ -152,3 +152,4 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters |= {"for_page": _for_page, "with_code": _with_code}
 _TEMPLATES.globals |= {"footnotes": overview.footnotes, "decimals": decimals, "POINTS": POINTS}
+_TEMPLATES.globals["NO_IWL"] = NO_IWL

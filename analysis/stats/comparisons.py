@@ -40,6 +40,7 @@ from analysis.stats.wording import cell_name, counted
 from analysis.store.status import has_ended
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.task_description import TaskDescription
 from search_spaces.tasks.lookup import sampled_units
 
 BOTH_AT = {"chance": "Both sides are at chance.", "ceiling": "Both sides are at the ceiling."}
@@ -118,7 +119,7 @@ def compare(
         sides = [gather_evidence(task, arm.side, arm.runs, budget.steps, arm.name) for arm in arms]
         sides, limits = _allow_for_missing_errors(claim, sweep, sides)
         paired = cells[0].runs == cells[-1].runs and sides[0].seeds == sides[-1].seeds
-        found, first = _weigh_sides(claim, sides, paired, comparisons), arms[0]
+        found, first = _weigh_sides(sweep.task, claim, sides, paired, comparisons), arms[0]
         outcome, notes = found.outcome, list[str]()
         if not (claim.against or claim.of.predictor) and found.interval.has_width:
             search = None
@@ -222,7 +223,7 @@ def _caveats(
 
 
 def _weigh_sides(
-    claim: Claim, sides: Sequence[Evidence], paired: bool, comparisons: int
+    task: TaskDescription, claim: Claim, sides: Sequence[Evidence], paired: bool, comparisons: int
 ) -> _Finding:
     ours, theirs = sides[0], sides[1] if claim.against else None
     notes = []
@@ -230,8 +231,9 @@ def _weigh_sides(
     if not theirs and reference != ours.levels.chance:
         guess, constant = ours.levels.chance, ours.levels.constant
         best = "the best constant answer"
-        if ours.levels.set_by:
-            best = f"{ours.levels.set_by.replace('_', ' ')}, which has memorised nothing,"
+        if name := ours.levels.set_by:
+            lacks = "is only a shortcut" if name in task.shortcuts else "has memorised nothing"
+            best = f"{name.replace('_', ' ')}, which {lacks},"
         notes.append(f"Guessing scores {guess:.3g}, and {best} {constant:.3g}.")
     second = theirs.sample if theirs else reference
     interval = difference(ours.sample, second, paired, ALPHA)

@@ -55,4 +55,6 @@ def learns_in_context(task: TaskDescription, run: ScoredRun, step: int, until: f
 
 
 def learned_in_weights(task: TaskDescription, run: ScoredRun, step: int) -> bool:
+    if task.iwl is None:
+        return False
     return bool(run.levels(task.iwl).normalised_score(run.value(task.iwl, step)) >= THRESHOLD)

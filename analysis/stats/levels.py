@@ -32,7 +32,7 @@ class Levels:
     goal: float = math.nan  # what a model that has learned everything would score
     predictors: Mapping[str, float] = field(default_factory=dict)
     predictor_errors: Mapping[str, float] = field(default_factory=dict)  # those that are stored
-    set_by: str | None = None  # the predictor without memory that scores `constant`, if one does
+    set_by: str | None = None  # the predictor without that learning that scores `constant`, if any
     # Of `train` where a `set` changes the data. The rest is then what holds for the whole curve.
     by_step: Mapping[int, "Levels"] = field(default_factory=dict, repr=False)
 
@@ -92,9 +92,9 @@ def levels_by_run(
         levels = {}
         for score, chance in stored.items():
             origin, constant = _origin_and_constant(sweep, members[0], score, own)
-            memoryless = sweep.task.memoryless if origin == sweep.task.iwl.probe else ()
+            to_beat = sweep.task.predictors_to_beat(origin)
             metric = sweep.task.metrics.get(score.metric, Metric())
-            levels[score] = _levels(metric, chance, constant, predictors[score], memoryless)
+            levels[score] = _levels(metric, chance, constant, predictors[score], to_beat)
         found |= dict.fromkeys(ids, levels)
         of_probes = {score: each for score, each in levels.items() if score.probe != TRAIN}
         for sets, alike in by_sets.items():
@@ -185,7 +185,7 @@ def _levels(
     chance: float,
     constant: float | None,
     rows: Mapping[str, Mapping[str, Any]],
-    memoryless: Sequence[str],
+    to_beat: Sequence[str],
 ) -> Levels:
     """A loss has a floor above zero, so its goal is the best predictor that beats a constant."""
     predictors = {name: row["value"] for name, row in rows.items()}
@@ -199,15 +199,15 @@ def _levels(
         better = (
             value
             for name, value in predictors.items()
-            if name not in memoryless and metric.oriented(value - constant) > 0
+            if name not in to_beat and metric.oriented(value - constant) > 0
         )
         goal = max(better, key=metric.oriented, default=goal)
-    if not memoryless:
+    if not to_beat:
         return Levels(chance, constant, goal, predictors, errors)
-    if not all(math.isfinite(predictors.get(name, math.nan)) for name in memoryless):
+    if not all(math.isfinite(predictors.get(name, math.nan)) for name in to_beat):
         return Levels(chance, math.nan, goal, predictors, errors)
 
-    best = max(memoryless, key=lambda name: metric.oriented(predictors[name]))
+    best = max(to_beat, key=lambda name: metric.oriented(predictors[name]))
     if not metric.oriented(predictors[best] - constant) > 0:
         return Levels(chance, constant, goal, predictors, errors)
     # With a large pool, memory gains less than the probe can resolve.

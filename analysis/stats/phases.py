@@ -17,6 +17,7 @@ from search_spaces.settings.task_description import Score, TaskDescription
 
 STEP = "step"
 ICL, IWL, BOTH, NEITHER, SPLIT = "ICL", "IWL", "both", "neither", "seeds differ"
+NO_ICL = "no ICL"  # of a task that has no IWL
 
 
 class MapCell(NamedTuple):
@@ -51,6 +52,8 @@ class MapCell(NamedTuple):
 
 def phase(task: TaskDescription, until: int, each: Pick) -> str:
     icl, iwl = learns_in_context(task, *each, until), learned_in_weights(task, *each)
+    if task.iwl is None:
+        return ICL if icl else NO_ICL
     return BOTH if icl and iwl else ICL if icl else IWL if iwl else NEITHER
 
 

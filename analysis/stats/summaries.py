@@ -45,7 +45,8 @@ def run_summary(
     """Each run's ICL onset, peak, final value and fall from the peak, and its final IWL.
 
     Onset is the first of `in_a_row` evaluations at least `threshold` of the way from chance to
-    perfect. The peak is ICL at the step where the task's picking score is best.
+    perfect. The peak is ICL at the step where the task's picking score is best. IWL is null in a
+    task that has none.
     """
     sweep = results.manifest.sweep
     task, rows = sweep.task, []
@@ -59,7 +60,7 @@ def run_summary(
             "peak_icl": peak.value(task.icl),
             "final_icl": final.value(task.icl),
             "icl_fall": task.oriented(task.icl, peak.value(task.icl) - final.value(task.icl)),
-            "final_iwl": final.value(task.iwl),
+            "final_iwl": final.value(task.iwl) if task.iwl else None,
             "final_step": final.step or None,
             "peak_picking": peak.value(task.picking),
             "final_picking": final.value(task.picking),
@@ -103,7 +104,7 @@ def _picked_scores(task: TaskDescription, cell: Cell, budget: Budget) -> dict[st
     runs, end, notes = budget.runs(cell), budget.steps, list(budget.notes)
     # The row's run has to have final scores, so a seed that has such runs picks among those.
     whole = [run for run in runs if last_scored(task, run) >= end]
-    finals = pick(task, runs, task.iwl, "final", end)
+    finals = pick(task, runs, task.iwl or task.icl, "final", end)
     diverged = {each.run.row["seed"] for each in finals if not each.measured}
     peaks = pick(
         task, whole + [run for run in runs if run.row["seed"] in diverged], task.icl, "peak", end
@@ -117,8 +118,8 @@ def _picked_scores(task: TaskDescription, cell: Cell, budget: Budget) -> dict[st
     values = {
         "peak_icl": [each.value(task.icl) for each in peaks],
         "final_icl": [each.run.value(task.icl, end) for each in peaks],
-        "final_iwl": [each.run.value(task.iwl, end) for each in peaks],
-        "best_iwl": [each.value(task.iwl) for each in finals],
+        "final_iwl": [each.run.value(task.iwl, end) for each in peaks if task.iwl],
+        "best_iwl": [each.value(task.iwl) for each in finals if task.iwl],
     }
     has_rivals = len(runs) > len({run.row["seed"] for run in runs})
     row: dict[str, Any] = {}
@@ -130,7 +131,7 @@ def _picked_scores(task: TaskDescription, cell: Cell, budget: Budget) -> dict[st
         "final_step": end,
         "picked_on": f"peak {task.picking}" if has_rivals else None,
         "picked_runs": " ".join(each.run.row["run_id"] for each in peaks),
-        "best_iwl_runs": " ".join(each.run.row["run_id"] for each in finals),
+        "best_iwl_runs": " ".join(each.run.row["run_id"] for each in finals) if task.iwl else None,
         "notes": " ".join(notes),
         "clamped": bool(clamps),
     }

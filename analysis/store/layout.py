@@ -192,7 +192,7 @@ TRIALS_SCHEMA = pa.schema(
     }
 )
 
-# A few sequences for the report: a row per item, with the query last.
+# A few sequences for the report: a row per item, with the query last, or a row per token.
 SAMPLES_SCHEMA = pa.schema(
     {
         "run_id": pa.string(),  # the run whose data settings made them
@@ -200,8 +200,9 @@ SAMPLES_SCHEMA = pa.schema(
         "sequence": pa.int64(),
         "position": pa.int64(),
         "class": pa.int64(),  # the rank of a training class; held-out classes follow those
-        "label": pa.int64(),
+        "label": pa.int64(),  # of a token: the answer, if one is asked for there
         "png": pa.binary(),  # null unless the items are images
+        "token": pa.int64(),  # in the place of `class`, in a task of tokens
     }
 )
 

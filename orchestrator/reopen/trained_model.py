@@ -268,7 +268,7 @@ class TrainedModel:
             raise InputError(f"probe: this task does not score {name}. Try {ABLATIONS}.")
         icl = self._probes.named(task.icl.probe, shots, ways, data)
         probes = {task.icl.probe: icl.probe}
-        if name == ABLATIONS:
+        if name == ABLATIONS and task.iwl:
             probes[task.iwl.probe] = self._probes.named(task.iwl.probe, data=data).probe
         return self._scorer(icl), probes
 

@@ -81,15 +81,15 @@ def _progress(now: Snapshot) -> str:
 
 
 def _running_table(now: Snapshot) -> Table:
-    table = numbers_table(["run", ""], ["step", "loss", "ICL", "IWL"])
+    shown = ["loss", *now.manifest.sweep.task.learning]
+    table = numbers_table(["run", ""], ["step", "loss", *map(str.upper, shown[1:])])
     for column in table.columns[2:]:
         column.no_wrap = True
     for row in now.rows:
         if now.live and (run := now.live.runs.get(row["run_id"])):
             label = run_label(now.manifest.sweep, row)
             step = run.phase if run.phase != "training" else f"{run.step:,}/{row['steps']:,}"
-            scores = (
-                "" if each is None else f"{each:.3f}" for each in (run.loss, run.icl, run.iwl)
-            )
+            values = (getattr(run, name) for name in shown)
+            scores = ("" if each is None else f"{each:.3f}" for each in values)
             table.add_row(row["run_id"][:8], label, step, *scores)
     return table

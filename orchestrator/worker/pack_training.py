@@ -107,7 +107,7 @@ class PackTraining:
                 member.files.saved_step,
                 loss=member.files.latest(TRAIN_LOSS),
                 icl=member.files.latest(self._task.icl),
-                iwl=member.files.latest(self._task.iwl),
+                iwl=member.files.latest(self._task.iwl) if self._task.iwl else None,
             )
             for member in self._members
         ]

@@ -17,6 +17,8 @@ ABLATIONS = "ablations"  # adds to that table the scores without each head
 HEAD_COLUMNS = {HEADS: "induction", ABLATIONS: "icl_without"}  # one that each fills
 OF_HEADS = frozenset(HEAD_COLUMNS)
 
+NO_IWL = "This task has no in-weights learning (IWL) score."
+
 COMMONEST, RAREST = "commonest", "rarest"  # the values of `eval_labels`
 
 # A probe's name is part of a file's.
@@ -99,21 +101,25 @@ class View(Frozen):
 class TaskDescription(Frozen):
     probes: dict[Name, ProbeDescription]
     icl: Score
-    iwl: Score
+    iwl: Score | None = None  # None where training leaves nothing to memorise
     picking: Score  # draws and steps are picked on it, so that `icl` is not flattered
     metrics: dict[Name, Metric] = Field(default_factory=lambda: {LOSS: Metric()})
     options: dict[str, Option] = Field(default_factory=dict)  # `task.options`, with their defaults
     counts: tuple[str, ...] = ()  # the options that are whole numbers
     reads_data: bool = False  # whether `--data` and the `data.*` settings apply
     scores_heads: bool = False
+    heads_explanation: str = ""  # what its two scores of a head are, for the report
     predictors: dict[Name, str] = Field(default_factory=dict)  # reference predictors' titles
     # Those of them that know nothing of the training data. To match them on `iwl` takes no memory.
     memoryless: tuple[Name, ...] = ()
+    # Those that guess from the context. On any probe, to match them is still chance.
+    shortcuts: tuple[Name, ...] = ()
     # The built-in task whose settings give the levels that rows do not hold.
     levels_from: Name | None = None
     own_sampler: bool = False  # then those settings do not give the levels of `train`
     explanation: str = ""  # what ICL and IWL are in this task, for the report
     position_title: str = "position"  # for the axis of scores by position, which counts from 0
+    position_explanation: str = ""  # how to read them, if not as improving with more context
     views: tuple[View, ...] = ()
     setting_titles: dict[str, str] = Field(default_factory=dict)  # by dotted key
 
@@ -124,8 +130,7 @@ class TaskDescription(Frozen):
         for name, probe in self.probes.items():
             for metric in sorted(set(probe.metrics) - set(self.metrics)):
                 raise ValueError(f"the probe {name} has {metric}, which is not among the metrics")
-        for role in ("icl", "iwl", "picking"):
-            score = getattr(self, role)
+        for role, score in self.roles.items():
             scored = self.probes.get(score.probe)
             if scored is None or scored.optional or score.metric not in scored.metrics:
                 raise ValueError(f"{role} is {score}, which is not scored in every run")
@@ -133,13 +138,28 @@ class TaskDescription(Frozen):
             raise ValueError("picking should be on another probe than icl, which it would flatter")
         if self.levels_from not in (None, DEFAULT_TASK):
             raise ValueError(f"levels_from is {self.levels_from}, which has no such levels")
-        for name in sorted(set(self.memoryless) - set(self.predictors)):
-            raise ValueError(f"memoryless has {name}, which is not among the predictors")
+        for kind in ("memoryless", "shortcuts"):
+            for name in sorted(set(getattr(self, kind)) - set(self.predictors)):
+                raise ValueError(f"{kind} has {name}, which is not among the predictors")
         for view in self.views:
             for score in view.scores.values():
                 if score.metric not in getattr(self.probes.get(score.probe), "metrics", ()):
                     raise ValueError(f"the view {view.title} shows {score}, which is never scored")
         return self
+
+    @property
+    def learning(self) -> dict[str, Score]:
+        """The score of each kind of learning that the task has: `icl`, and perhaps `iwl`."""
+        return {"icl": self.icl} | ({"iwl": self.iwl} if self.iwl else {})
+
+    @property
+    def roles(self) -> dict[str, Score]:
+        return self.learning | {"picking": self.picking}
+
+    def predictors_to_beat(self, probe: str | None) -> tuple[str, ...]:
+        """Those that do without the learning that the probe measures."""
+        in_weights = self.iwl is not None and probe == self.iwl.probe
+        return self.shortcuts + (self.memoryless if in_weights else ())
 
     @property
     def optional_probes(self) -> list[str]:
@@ -189,6 +209,8 @@ class TaskDescription(Frozen):
 
     def score(self, probe: str, metric: str | None = None) -> Score:
         """Checked, and with the probe's default metric unless one is given."""
+        if probe == "iwl" and not self.iwl and probe not in self.probes:
+            raise InputError(f"probe: {NO_IWL} Use {self.icl.probe}.")
         if probe not in self.probes:
             raise InputError(f"probe: {probe} is unknown. {suggest(probe, self.probes)}")
         metrics = self.probes[probe].metrics
@@ -197,6 +219,6 @@ class TaskDescription(Frozen):
             problem = f"{probe} has no {metric}" if known else f"{metric} is unknown"
             fix = f"Use {metrics[0]}." if known else suggest(metric, metrics)
             raise InputError(f"metric: {problem}. {fix}")
-        roles = {score.probe: score.metric for score in (self.picking, self.iwl, self.icl)}
+        roles = {score.probe: score.metric for score in reversed(self.roles.values())}
         roles |= dict.fromkeys(self.own_probes, self.icl.metric)
         return Score(probe, metric or roles.get(probe, metrics[0]))

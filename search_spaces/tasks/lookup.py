@@ -9,12 +9,12 @@ from search_spaces.settings.constraints import Conflicts
 from search_spaces.settings.run import TASK, is_custom
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import TRAIN, Score, TaskDescription, Units
-from search_spaces.tasks import few_shot, markov, regression
+from search_spaces.tasks import few_shot, markov, recall, regression
 from search_spaces.user_code.finding import find_modules
 from search_spaces.user_code.importing import import_class
 
 # Each has a `DESCRIPTION`, and `conflicts` among a run's settings.
-_BUILT_IN = {"few_shot": few_shot, "regression": regression, "markov": markov}
+_BUILT_IN = {"few_shot": few_shot, "regression": regression, "markov": markov, "recall": recall}
 
 
 def describe_built_in(name: str) -> TaskDescription:
@@ -39,7 +39,8 @@ def task_conflicts(sweep: Sweep, run: Mapping[str, Any]) -> Conflicts:
 def best_constant(sweep: Sweep, run: Mapping[str, Any], score: Score) -> float | None:
     """What the best answer that ignores its sequence scores. None leaves it at stored chance,
     and NaN is not known."""
-    if sweep.task.levels_from and sweep.task.own_sampler and score.probe == TRAIN:
+    own_sampler = sweep.task.levels_from and sweep.task.own_sampler
+    if score.probe == TRAIN and (own_sampler or sweep.task.shortcuts):  # no predictor scores it
         return math.nan
     return few_shot.best_constant(sweep.schedule, run, score) if sweep.task.levels_from else None
 

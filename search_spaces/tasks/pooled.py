@@ -59,10 +59,15 @@ def describe_pooled(
     )
 
 
-def pool_conflicts(run: Mapping[str, Any], **ranges: tuple[float, float]) -> Conflicts:
-    """`ranges` has the lowest and the highest value of the task's other options."""
-    for option, (low, high) in (ranges | {"pool": (1, MAX_POOL), "seed": (0, INT32_MAX)}).items():
+def range_conflicts(run: Mapping[str, Any], **ranges: tuple[float, float]) -> Conflicts:
+    """`ranges` has the lowest and the highest value of each option."""
+    for option, (low, high) in ranges.items():
         if not low <= run[TASK_OPTIONS + option] <= high:
             yield [TASK_OPTIONS + option], f"should be from {low:,} to {high:,}."
+
+
+def pool_conflicts(run: Mapping[str, Any], **ranges: tuple[float, float]) -> Conflicts:
+    """`ranges` has those of the task's other options."""
+    yield from range_conflicts(run, **ranges, pool=(1, MAX_POOL), seed=(0, INT32_MAX))
     if run["model.tie_labels"]:
         yield ["model.tie_labels", TASK], "this task has no labels. Leave it out."

@@ -40,6 +40,12 @@ TASKS = {
     "whitened": FEW_SHOT | {"data.source": "classes.npy", "data.zipf": 0.5},
     "regression": REGRESSION,
     "markov": {"task.name": "markov", "task.options.states": 3, "task.options.length": 5},
+    "recall": {
+        "task.name": "recall",
+        "task.options.vocabulary": 12,
+        "task.options.length": 12,
+        "task.options.pairs": 3,
+    },
     "own": REGRESSION
     | {"task.name": "my_code:CopiedRegression", "model.arch": "my_code:CopiedRNN"},
 }
@@ -81,6 +87,15 @@ class Experiment:
         return "task.name" not in TASKS[self.task]
 
     @property
+    def has_pool(self):
+        return not self.is_few_shot and self.task != "recall"
+
+    @property
+    def second_probe(self):
+        """That of IWL, or another one where the task has none."""
+        return "icl_picking" if self.task == "recall" else "iwl"
+
+    @property
     def is_adaptive(self):
         return self.search in ("tpe", "boundary")
 
@@ -94,6 +109,8 @@ class Experiment:
         """The grid's key and its two values."""
         if self.diverges and not self.search:
             return "optimizer.max_lr", [0.03, DIVERGES]
+        if self.task == "recall":
+            return "task.options.pairs", [3, 2]
         return ("data.p_bursty", [0.9, 0]) if self.is_few_shot else ("task.options.pool", [8, 2])
 
     @property
@@ -115,6 +132,8 @@ class Experiment:
     @property
     def interventions(self):
         data = {"data.zipf": 2} if self.is_few_shot else {"task.options.seed": 1}
+        if self.task == "recall":  # each of its options changes a shape
+            data = {"optimizer.max_lr": 0.01}
         return [
             {"set": data, "from": 1, "until": 5},
             {"set": {"optimizer.weight_decay": 0.1}, "ramp": 4},
@@ -138,10 +157,10 @@ class Experiment:
     @property
     def claims(self):
         key, (one, other) = self.axis
-        predictor = {"markov": "bigram_inference"}.get(self.task, "ridge")
+        predictor = {"markov": "bigram_inference", "recall": "key_lookup"}.get(self.task, "ridge")
         return [
             {"says": "It learns in context", "of": {"at": "peak"}, "above": "chance"},
-            {"says": "It learns in weights", "of": {"probe": "iwl"}, "above": "chance"},
+            {"says": "It learns in weights", "of": {"probe": self.second_probe}, "above": "chance"},
             {"says": "The grid matters", "of": {key: one}, "above": {key: other}},
             {
                 "says": "It is as good as a predictor",
@@ -152,7 +171,7 @@ class Experiment:
 
     def write(self, folder):
         for name, text in MODULES.items():
-            (folder / name).write_text(text)
+            (folder / name).write_text(text.replace("'iwl'", repr(self.second_probe)))
         (folder / POOL_SEED).write_text("0")
         random = np.random.RandomState(0)
         np.save(folder / "classes.npy", random.normal(size=(24, 1, 6)) * np.arange(1, 7))

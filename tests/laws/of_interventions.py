@@ -27,7 +27,11 @@ _OF_THE_CLASSES = [{"data.p_bursty": 0, "data.zipf": 2}, {"data.variation": 0.5,
 
 def changes(experiment, deep):
     """Of the data and of the optimizer at once. Only `deep` ones compile anew."""
-    data = _OF_THE_CLASSES if experiment.is_few_shot else [{"task.options.pool": 2}]
+    data = (
+        _OF_THE_CLASSES
+        if experiment.is_few_shot
+        else [{"task.options.pool": 2} if experiment.has_pool else {}]
+    )
     parts = (st.sampled_from(each if deep else each[:1]) for each in (data, _OF_THE_OPTIMIZER))
     return st.builds(operator.or_, *parts)
 

@@ -3,12 +3,13 @@
 from tests.laws.experiments import LATER, STEPS
 from tests.laws.reading import assert_same
 
-_COPIES = {"same_icl": "icl_holdout", "same_iwl": "iwl"}
 _NUMBERS = "outcome", "value", "reference", "effect", "low", "high", "both_at"
 
 
 def a_copied_probe_gets_the_same_scores_and_verdicts(lab, settings):
     """Two are scored in training. A third is scored afterwards, so no claim can name it."""
+    second = lab.experiment.second_probe
+    copies = {"same_icl": "icl_holdout", "same_iwl": second}
     metrics = ["loss"] + ["full_accuracy"] * lab.experiment.is_few_shot
     claims = [
         {
@@ -16,17 +17,17 @@ def a_copied_probe_gets_the_same_scores_and_verdicts(lab, settings):
             "of": {"probe": probe, "metric": metric, "at": "final"},
             "above": "chance",
         }
-        for probe in (*_COPIES, *_COPIES.values())
+        for probe in (*copies, *copies.values())
         for metric in metrics
     ]
-    probes = [f"my_probes:{name}" for name in _COPIES]
+    probes = [f"my_probes:{name}" for name in copies]
     lab.run_alone("out", settings | {"probes": probes, "claims": claims})
     lab.evaluate(LATER)
     reading = lab.read()
     for metric in metrics:
-        for pair in _COPIES.items():
+        for pair in copies.items():
             assert_same(*(_findings(reading.verdicts[f"{probe} {metric}"]) for probe in pair))
-        for pair in (*_COPIES.items(), (LATER.partition(":")[2], "iwl")):
+        for pair in (*copies.items(), (LATER.partition(":")[2], second)):
             for run_id in reading.runs:
                 assert_same(*(_row(reading, run_id, probe, metric) for probe in pair))
 

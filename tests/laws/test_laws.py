@@ -154,7 +154,7 @@ def test_resetting(case, deep, for_all, new_lab):
     for_all(1, st.tuples(of_interventions.routes(deep), st.integers(1, 3), optimizers), law)
 
 
-@cases(quick=[], deep=["gaussian", "regression", "markov"])
+@cases(quick=[], deep=["gaussian", "regression", "markov", "recall"])
 def test_clamping(case, deep, for_all, new_lab):
     def law(example):
         of_clamps.a_clamp_cuts_the_gradient_in_its_range_alone(new_lab(Experiment(case)), *example)

@@ -20,7 +20,8 @@ GROWN = {
     "spelled": "data.p_bursty=[0.9, 0]",
     "regression": "task.options.pool=[1024, 2]",
     "markov": "task.options.pool=[128, 2]",
-    "recall": "task.options.p_fixed=[0, 1]",
+    "recall": "task.options.pairs=[3, 2]",
+    "own": "task.options.p_fixed=[0, 1]",
 }
 OWN_ARCHITECTURE = "my_models:GatedConvolution"
 
@@ -65,7 +66,7 @@ def test_every_architecture_lowers_the_loss(name, tmp_path):
     shutil.copy(ROOT / "examples/own_architecture/my_models.py", tmp_path)
     grid = f"model.arch=[{', '.join([*ARCHITECTURES, OWN_ARCHITECTURE])}]"
     easy = {"regression": "task.options.pool=1", "markov": "task.options.pool=1"}
-    easy |= {"recall": "task.options.p_fixed=1"}
+    easy |= {"recall": "task.options.pairs=2", "own": "task.options.p_fixed=1"}
     settings = [grid, easy.get(name, "data.zipf=3"), "steps=200", "eval_every=50"]
     work(write_sweep(name, tmp_path), tmp_path / "out", *settings)
     found, table = losses(tmp_path / "out"), runs(tmp_path / "out")

@@ -53,7 +53,7 @@ def change(name):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reading")
-    write_sweep("recall", folder)
+    write_sweep("own", folder)
     (folder / "reading.py").write_text(MODULE)
     (folder / "reading.yaml").write_text(yaml.safe_dump(SMALL | SWEEP))
     with pytest.MonkeyPatch.context() as patch:

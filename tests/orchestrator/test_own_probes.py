@@ -75,7 +75,7 @@ def of_probe(out, name):
     ["regression", *(pytest.param(name, marks=pytest.mark.slow) for name in OTHER_TASKS)],
 )
 def test_a_copy_of_a_probe_gets_its_scores_errors_levels_and_predictors(task, file, tmp_path):
-    out, iwl = tmp_path / "out", "unshown" if task == "recall" else "iwl"
+    out, iwl = tmp_path / "out", {"own": "unshown", "recall": "icl_picking"}.get(task, "iwl")
     (tmp_path / "mine.py").write_text(
         f"{PROBES}\ndef recalled(probe, _):\n    return probe({iwl!r})"
     )

@@ -198,7 +198,7 @@ def _passes(
         if about.scores_heads and heads.patterns:
             yield about.icl.probe, attention_scores
         if ABLATIONS in names:
-            yield from ((score.probe, scores_without) for score in (about.icl, about.iwl))
+            yield from ((score.probe, scores_without) for score in about.learning.values())
 
 
 def _equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:

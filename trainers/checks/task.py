@@ -120,10 +120,8 @@ def _check(task: Task) -> None:
 
     names = [name for name in task.description.probes if name != TRAIN]
     probes = {name: _checked_probe(task, name, arrays, model) for name in names}
-    icl, picking, iwl = (
-        getattr(task.description, role).probe for role in ("icl", "picking", "iwl")
-    )
-    for name in (icl, picking, iwl):
+    icl, picking = task.description.icl.probe, task.description.picking.probe
+    for name, _ in task.description.roles.values():
         if name != TRAIN and probes[name] is None:
             raise InputError(f"the probe {name} has no sequences, and every run needs it.")
     scored, other = probes[icl], probes.get(picking)

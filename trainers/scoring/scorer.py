@@ -92,9 +92,10 @@ class Scorer:
             probe = probes[task.icl.probe]
             columns = self._means(attention_scores, probe, min(probe.size, _ATTENTION_SEQUENCES))
         if ablations:
-            for column, score in {"icl_without": task.icl, "iwl_without": task.iwl}.items():
+            for role, score in task.learning.items():
                 probe = probes[score.probe]
-                columns[column] = self._means(scores_without, probe, probe.size)[score.metric]
+                means = self._means(scores_without, probe, probe.size)
+                columns[f"{role}_without"] = means[score.metric]
         return columns
 
     def head_rows(

@@ -16,6 +16,7 @@ _TASKS = {
     "few_shot": "trainers.tasks.few_shot.task:FewShot",
     "regression": "trainers.tasks.regression:Regression",
     "markov": "trainers.tasks.markov:Markov",
+    "recall": "trainers.tasks.recall:Recall",
 }
 _DATA = {"few_shot": "trainers.tasks.few_shot.data:FewShotData"}  # of those that read files
 

@@ -28,6 +28,7 @@ BY_LOSS = TaskDescription(
     predictors={"ideal": "the ideal predictor", "poor": "a poor predictor"},
 )
 _CHANCE = {"choice_accuracy": 0.5, "full_accuracy": 1 / 32, "context_rate": 2 / 32, "loss": 2.0}
+_CHANCE |= {"recall_accuracy": 1 / 8192}
 
 
 def sweep_of(text, sets=(), task=None):

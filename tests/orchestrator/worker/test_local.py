@@ -248,7 +248,7 @@ def test_nan_debugging_names_the_line(when, where, capsys):
 
 
 def test_a_harmless_nan_does_not_take_the_place_of_a_refusal():
-    sweep = write_sweep("recall", Path())
+    sweep = write_sweep("own", Path())
     Path("masked.py").write_text(MASKED)
     options = {"overrides": {"task.name": "masked:Masked"}, "devices_per_run": 3}
     with jax.debug_nans(True), pytest.raises(InputError, match="does not divide batch_size"):

@@ -150,7 +150,7 @@ def test_the_level_of_a_changed_probe_is_fitted_for_any_task(build, tmp_path):
         answers[:192], answers[192:] = 7, 3
         return tokens, answers
 
-    task = small_task("recall", tmp_path)
+    task = small_task("own", tmp_path)
     rows = rows_of(task, build(task, task.arrays(), mostly_sevens), np.zeros(SIZE))
     entropy = -0.75 * math.log(0.75) - 0.25 * math.log(0.25)
     assert (rows["recalled"].chance, rows["recalled"].constant) == (1 / 32, 0.75)
@@ -158,7 +158,7 @@ def test_the_level_of_a_changed_probe_is_fitted_for_any_task(build, tmp_path):
 
 
 def test_a_task_that_sets_chance_beyond_a_constant_answer_keeps_that_bar(build, tmp_path):
-    recall = small_task("recall", tmp_path)
+    recall = small_task("own", tmp_path)
 
     class Strict(type(recall)):
         def chance(self, probe, means):

@@ -15,7 +15,8 @@ TASKS = {
     "spelled": {"data": {"classes": 40, "label_tokens": 2, "novel_labels": 4}},
     "regression": {"task": {"name": "regression", "options": {"dimensions": 3, "context": 5}}},
     "markov": {"task": {"name": "markov", "options": {"states": 3, "length": 9}}},
-    "recall": {"task": {"name": "my_tasks:Recall"}},
+    "recall": {"task": {"name": "recall", "options": {"vocabulary": 16, "length": 14, "pairs": 3}}},
+    "own": {"task": {"name": "my_tasks:Recall"}},
 }
 SMALL = {
     "name": "small",

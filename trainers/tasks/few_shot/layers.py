@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 from search_spaces.tasks.few_shot import Spelling
 from trainers.models.network import Network
 from trainers.models.resnet import ResNet
+from trainers.tasks.head import head
 
 _RULED_OUT = -1e9
 
@@ -30,7 +31,7 @@ def classify(
     pairs = jnp.stack([encoded[:, :-1], net.look_up(table, labels[:, :-1])], axis=2)
     tokens = jnp.concatenate([pairs.reshape(batch, -1, net.width), encoded[:, -1:]], axis=1)
     hidden = net.backbone(tokens)[:, ::2] if every_label else net.backbone(tokens, last_only=True)
-    logits = _head(net, hidden, table).astype(jnp.float32)
+    logits = head(net, hidden, table).astype(jnp.float32)
     if not novel_labels:
         return logits
     # A novel label competes only where the context shows it, so training never touches it.
@@ -61,7 +62,7 @@ def spell_out(
         hidden = hidden[:, places.reshape(labels.shape[1], -1)[:, :-1]]
     else:
         hidden = hidden[:, -spelling.tokens :]
-    return _head(net, hidden, table).astype(jnp.float32)
+    return head(net, hidden, table).astype(jnp.float32)
 
 
 def _encode(net: Network, items: Array) -> Float[Array, "batch items width"]:
@@ -71,10 +72,3 @@ def _encode(net: Network, items: Array) -> Float[Array, "batch items width"]:
     else:
         encoded = net.class_for(ResNet)(net.width, name="encoder")(flat, net.training)
     return encoded.reshape(*items.shape[:2], net.width)
-
-
-def _head(net: Network, query: Array, table: Array) -> Array:
-    if not net.settings.tie_labels:
-        return nn.Dense(len(table), name="head")(query)
-    # Scaled to start like an untied head. A bias would learn which labels are never right.
-    return query @ table.T * float(net.width**-0.5 / net.settings.embedding_std)
