@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import IO, Any
 
 from analysis.store.results import Results, load
@@ -33,6 +33,7 @@ def run_sweep(
     overrides: Mapping[str, Any] | None = None,
     confirm: int | None = None,
     out: Location | None = None,
+    reuse: Location | Iterable[Location] = (),
     accept_code: bool = False,
     dry_run: bool = False,
     estimate: bool = False,
@@ -50,12 +51,14 @@ def run_sweep(
 
     `sweep` is a built-in name, a file, or a dict of what a file would hold. `overrides` are
     `--set`. Either may hold a class itself, where a file has MODULE:CLASS. `from_store` is `--from`
-    and `list_sweeps` is `--list`. What trains nothing, such as a dry run, returns None.
+    and `list_sweeps` is `--list`. `reuse` is a store or several. What only looks, such as a dry
+    run, returns None.
 
     Bad input raises `InputError`; a failed run or store, `SweepError`. With `local`, the runs train
     in this process, and an error in one is raised as it is.
     """
     inline = InlineCode()
+    stores = [reuse] if isinstance(reuse, str | os.PathLike) else reuse
     request = Request(
         sweep=_as_yaml(sweep, inline) if isinstance(sweep, Mapping) else _text(sweep),
         from_store=_text(from_store),
@@ -65,6 +68,7 @@ def run_sweep(
         sets=[f"{key}={_as_yaml(value, inline)}" for key, value in (overrides or {}).items()],
         confirm=confirm,
         out=_text(out),
+        reuse=[os.fspath(store) for store in stores],
         accept_code=accept_code,
         dry_run=dry_run,
         estimate=estimate,

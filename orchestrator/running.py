@@ -36,6 +36,7 @@ class Request(NamedTuple):
     sets: Sequence[str]
     confirm: int | None
     out: str | None
+    reuse: Sequence[str]
     accept_code: bool
     dry_run: bool
     estimate: bool
@@ -60,7 +61,7 @@ def run_request(request: Request, console: Console, *, owns_process: bool) -> Ou
             console.print(f"{name:<20}{load_sweep(name).description}")
         return None
     if request.write_files is not None:
-        others = request.sweep or request.data or request.sets or request.out
+        others = request.sweep or request.data or request.sets or request.out or request.reuse
         if request.from_store is None or others:
             raise InputError("--write-files: goes with --from STORE, and with nothing else.")
         for path in write_files(request.from_store, request.write_files):
@@ -72,7 +73,11 @@ def run_request(request: Request, console: Console, *, owns_process: bool) -> Ou
         place = request.from_store or default_out(draft)
         store = Store.at(place if request.out is None else request.out)
         planner = functools.partial(
-            make_plan, draft, original=original, accept_code=request.accept_code
+            make_plan,
+            draft,
+            original=original,
+            accept_code=request.accept_code,
+            reuse=request.reuse,
         )
         for warning in original.warnings if original else ():
             console.print(field("Warning", warning))

@@ -61,6 +61,14 @@ def run(
             "in $ICL_SWEEP_OUT_ROOT, or else in results/.",
         ),
     ] = None,
+    reuse: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="STORE",
+            help="Copy the runs that this results folder or URI already has, in the place of "
+            "training them. Repeatable.",
+        ),
+    ] = None,
     accept_code: Annotated[
         bool,
         typer.Option(
@@ -139,6 +147,7 @@ def run(
             sets=sets or (),
             confirm=confirm,
             out=out,
+            reuse=reuse or (),
             accept_code=accept_code,
             dry_run=dry_run,
             estimate=estimate,

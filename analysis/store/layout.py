@@ -178,6 +178,7 @@ STRETCHES_SCHEMA = pa.schema(
         "trial": pa.string(),
         "pack_runs": pa.list_(pa.string()),
         "pack_seeds": pa.list_(pa.int64()),
+        "copied_from": pa.string(),  # the store that `--reuse` took it from; null if trained here
     }
 )
 

@@ -4,7 +4,7 @@ There is one in all, or one for each adaptive wave, and then the runs that confi
 """
 
 import itertools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from analysis.stats.confirmation import most_picked_draws, picked_draws
@@ -21,10 +21,14 @@ from orchestrator.driver.lost_files import LostFiles
 from orchestrator.driver.packing import forms_packs, make_packs, pack_size, step_cost
 from orchestrator.driver.parents import copy_parents
 from orchestrator.driver.planning import Plan
+from orchestrator.driver.reuse.choosing import Reuse
+from orchestrator.driver.reuse.copying import copy_run
+from orchestrator.driver.reuse.offers import Offer
 from orchestrator.driver.trials import Trials
 from orchestrator.driver.waves import Waves
 from orchestrator.hosts.placement import Execution, Placement
 from orchestrator.worker.job import Assignment, Job
+from search_spaces.search.adaptive import PruningThresholds
 from search_spaces.search.plan import Run, make_run, plan_runs
 from search_spaces.settings.growth import with_extent
 from search_spaces.settings.run import RunSettings
@@ -45,6 +49,7 @@ class Agenda:
         # Stand-ins for the runs on fresh seeds that are to follow the search, at most.
         self.to_confirm: list[Assignment] = []
         self._data = plan.data
+        self.reuse = Reuse(plan.reuse, plan.sweep, store)
         search = plan.sweep.search
         adaptive = search is not None and search.adaptive and not plan.selection
         self._waves = Waves(plan.sweep, store, self.ledger.rows) if adaptive else None
@@ -78,12 +83,16 @@ class Agenda:
     def update(self, writer: Writer) -> None:
         """Store the plan, with any runs that are now due. A draw is stored before it trains."""
         self.lost.restore(writer)  # first, since a boundary search reads the baselines
-        while self._waves and (grown := self._waves.propose(self.manifest)) != self.manifest:
-            self.manifest = grown
-            self._admit(plan_runs(self.sweep, grown.draws, grown.data_fingerprint, grown.proposals))
-        self._store_plan(writer)
-        if self._admit_confirming():
+        has_news = True
+        while has_news:  # copies may end a wave or the search, and so bring further runs
+            self._draw_waves()
             self._store_plan(writer)
+            has_news = self._copy(writer) or self._admit_confirming()
+
+    def rehearse_copies(self) -> None:
+        """For a dry run: count as done what `update` would copy of the runs that are known."""
+        for _ in self._offers():
+            pass
 
     def load_data(self) -> TaskData:
         self._data = self._data.for_training([run.settings for run in self.to_train])
@@ -101,14 +110,12 @@ class Agenda:
         return make_packs(self.sweep, assignments, rows, size, slots, strict, formed)
 
     def next_job(self, writer: Writer, placement: Placement, execution: Execution) -> Job | None:
-        runs, asked, slots = self.to_train, execution.runs_per_trial, placement.concurrent
+        asked, slots = execution.runs_per_trial, placement.concurrent
         trials = Trials(writer, asked, slots) if forms_packs(asked, placement.device) else None
-        thresholds = self.plan.selection.pruning_thresholds if self.plan.selection else {}
-        if self._waves and not all(run.confirms for run in runs):
-            thresholds = self._waves.ready_runs(self.manifest)
-            runs = [run for run in runs if run.run_id in thresholds]
-            if trials:  # a stopped job ends before any cell's next wave begins, as it would have
-                runs = [run for run in runs if trials.has(self._assignment(run))] or runs
+        runs, thresholds = self._ready()
+        # A stopped job ends before any cell's next wave begins, as it would have.
+        if trials and self._is_in_waves:
+            runs = [run for run in runs if trials.has(self._assignment(run))] or runs
         if not runs:
             return None
         size = pack_size(asked, placement.device, len(runs), slots)
@@ -134,11 +141,54 @@ class Agenda:
             fit_to_memory=asked is None,
             trials=trials.save(packs, formed) if trials else {},
             objective=self.sweep.objective,
-            pruning_thresholds=thresholds | self.ledger.pruned_again,
+            pruning_thresholds=thresholds,
             device="cpu" if placement.simulated else placement.device,
             devices=placement.devices,
             plain_kernels=execution.plain_kernels,
         )
+
+    @property
+    def _is_in_waves(self) -> bool:
+        return bool(self._waves) and not all(run.confirms for run in self.to_train)
+
+    def _ready(self) -> tuple[list[Run], dict[str, PruningThresholds]]:
+        """The runs that wait for no earlier wave, and what would prune them."""
+        runs = self.to_train
+        thresholds = self.plan.selection.pruning_thresholds if self.plan.selection else {}
+        if self._waves and self._is_in_waves:
+            thresholds = self._waves.ready_runs(self.manifest)
+            runs = [run for run in runs if run.run_id in thresholds]
+        return runs, thresholds | self.ledger.pruned_again
+
+    def _draw_waves(self) -> None:
+        while self._waves and (grown := self._waves.propose(self.manifest)) != self.manifest:
+            self.manifest = grown
+            self._admit(plan_runs(self.sweep, grown.draws, grown.data_fingerprint, grown.proposals))
+
+    def _offers(self) -> Iterator[Offer]:
+        """What `--reuse` has of the runs that are ready. Each is recorded once it is taken."""
+        if not self.plan.reuse:
+            return
+        runs, thresholds = self._ready()
+        for run in runs:
+            row = self.ledger.rows[run.run_id]
+            if offer := self.reuse.choose(run, row, thresholds.get(run.run_id, {})):
+                yield offer
+                self.ledger.record_copy(run.run_id, offer.status, offer.last_step, offer.scores)
+
+    def _copy(self, writer: Writer) -> bool:
+        """Returns whether anything was copied."""
+        copied = False
+        for offer in self._offers():
+            known = self.manifest.replaced
+            if new := [
+                each for each in offer.source.replaced_texts(offer.run) if each not in known
+            ]:
+                self.manifest = self.manifest.model_copy(update={"replaced": [*known, *new]})
+                writer.write(layout.MANIFEST, self.manifest.to_bytes())
+            copy_run(writer, offer, self.ledger.rows, self.manifest.sweep.schedule)
+            copied = True
+        return copied
 
     def _assignment(self, run: Run) -> Assignment:
         return Assignment(run, self.ledger.rows[run.run_id]["steps"])
@@ -194,6 +244,8 @@ class Agenda:
     def _assign(self, asked: list[Assignment], only_unfinished: bool = False) -> None:
         new = [each for each in asked if each.run.run_id not in self.costs]
         unfinished = self.ledger.admit(new)
+        for run in unfinished:
+            self.ledger.take_parameters(run.run_id, self.reuse.parameters(run))
         added = unfinished if only_unfinished else [run for run, _ in new]
         self.runs += added
         self.costs |= {run.run_id: step_cost(self.sweep, run.settings) for run in added}

@@ -13,7 +13,7 @@ from orchestrator.driver.parents import check_weights_fit
 from orchestrator.driver.planning import Plan
 from orchestrator.hosts.placement import Execution
 from search_spaces.errors import InputError, suggest
-from search_spaces.search.plan import extreme_runs, make_run
+from search_spaces.search.plan import Run, extreme_runs, make_run
 from search_spaces.settings.constraints import DECAY
 from search_spaces.settings.run import MODEL_OPTIONS, RunSettings, is_custom, is_model_option
 from search_spaces.settings.segments import settings_after_sets
@@ -40,7 +40,13 @@ def check_plan(plan: Plan, store: Store, execution: Execution) -> None:
     held = {row["run_id"]: row for row in held_runs(store, plan.stored)}
     _check_rates(plan, held)
     check_clamps_of(plan, held)
-    if new := [run.settings for run in plan.runs if run.run_id not in held]:
+
+    def is_new(run: Run) -> bool:
+        """One that is to be copied has passed these checks, and needs no memory here."""
+        copied = (source.has_trained(run, plan.sweep.schedule.steps) for source in plan.reuse)
+        return run.run_id not in held and not any(copied)
+
+    if new := [run.settings for run in plan.runs if is_new(run)]:
         with plan.code.importable():
             _check_new_runs(plan, new, execution)
 

@@ -161,6 +161,11 @@ class Ledger:
             if scores_heads and is_custom(row["model.arch"]) and (is_new or awaits_training(row)):
                 self._set(run.run_id, own_heads=_names_heads(run.settings, data))
 
+    def take_parameters(self, run_id: str, count: int | None) -> None:
+        """From a store that has the same run."""
+        if self._rows[run_id]["n_params"] is None:
+            self._set(run_id, n_params=count)
+
     def reconcile(self) -> None:
         """With no worker at work, set unended runs from their files, which may be further on."""
         started = runs_with_files(self._store, METRICS) | set(self._store.names(CHECKPOINTS))
@@ -178,6 +183,12 @@ class Ledger:
             self._set(report.run_id, last_step=report.step)
         if report.icl is not None:
             self._icl[report.run_id] = report.icl
+
+    def record_copy(self, run_id: str, status: Status, step: int, scores: StoredRun) -> None:
+        self.record(RunReport(run_id, status, step, icl=scores.latest(self._icl_score)))
+        for reopened in (self.lacking_scores, self.lacking_checkpoint):
+            if status != Status.PENDING:
+                reopened.pop(run_id, None)
 
     def save(self, writer: Writer) -> None:
         writer.write_table(RUNS, runs_table(self._rows.values()))

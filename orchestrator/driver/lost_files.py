@@ -8,7 +8,7 @@ from analysis.store.files import Store
 from analysis.store.layout import RunRow
 from analysis.store.lock import Writer
 from analysis.store.missing import lacking_baselines, unknown_stretches
-from analysis.store.run_tables import runs_with_files
+from analysis.store.run_tables import read_file, runs_with_files
 from analysis.store.status import has_trained
 from orchestrator.driver import own_code
 from orchestrator.driver.parents import copy_parents
@@ -26,7 +26,7 @@ class LostFiles:
         self.runs_table = store.has_lost_runs()  # which the ledger writes
         lacking = lacking_baselines(store, plan.manifest, rows)
         self.baselines = [run_of(each[0]) for each in lacking if any(map(has_trained, each))]
-        has_samples = not trained or layout.SAMPLES in store.names()
+        has_samples = layout.SAMPLES in store.names() or _were_all_copied(store, trained)
         self.samples = [] if has_samples else [run_of(rows[0])]
         self.stretches = unknown_stretches(rows, runs_with_files(store, layout.STRETCHES))
         copied = set(store.names_from_root(layout.STARTS))
@@ -56,3 +56,9 @@ class LostFiles:
                 for run in runs:
                     task = task_of(run.settings, self._plan.data.for_training([run.settings]))
                     store(writer, run, Problem.build(task, self._plan.sweep.schedule))
+
+
+def _were_all_copied(store: Store, runs: Sequence[RunRow]) -> bool:
+    """Then no worker has made samples, and the store that they came from may have had none."""
+    records = (read_file(store, layout.stretches_file(run["run_id"])) for run in runs)
+    return all(len(each) and not each["copied_from"].null_count for each in records)

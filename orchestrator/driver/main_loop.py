@@ -70,10 +70,11 @@ def rehearse(planner: Planner, store: Store, executor: Executor) -> tuple[Agenda
     with storage_errors(store):
         plan = _checked_plan(planner, store, executor, dry_run=True)
         agenda = Agenda(plan, store)
-        warnings = notices(agenda)
     with plan.code.importable():
         agenda.ledger.count_parameters(agenda.runs, plan.data)
-    return agenda, warnings
+    with storage_errors(store):
+        agenda.rehearse_copies()
+        return agenda, notices(agenda)
 
 
 def _checked_plan(planner: Planner, store: Store, executor: Executor, *, dry_run: bool) -> Plan:
@@ -98,6 +99,7 @@ class _Driver:
         agenda = self._agenda
         self._view.say("Sweep", agenda.sweep.caption())
         self._open_store()
+        self._tell_of_reuse()
         self._view.begin(notices(agenda))
         if agenda.to_train:
             self._train()
@@ -138,9 +140,14 @@ class _Driver:
     def _next_job(self, placement: Placement) -> Job | None:
         expected = self._agenda.to_confirm
         self._agenda.update(self._writer)
+        self._tell_of_reuse()
         if expected and not self._agenda.to_confirm:  # they have rows now, and would count twice
             self._publish("training")
         return self._agenda.next_job(self._writer, placement, self._executor.execution)
+
+    def _tell_of_reuse(self) -> None:
+        for heading, fact in self._agenda.reuse.news():
+            self._view.say(heading, fact)
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, tuple):

@@ -12,6 +12,7 @@ from orchestrator.driver.ledger import held_runs
 from orchestrator.driver.original import Original, Selection
 from orchestrator.driver.own_code import with_code, with_digests, with_transformers
 from orchestrator.driver.parents import check_beside_format_2, with_parents
+from orchestrator.driver.reuse.sources import Source, open_sources
 from orchestrator.errors import storage_errors
 from orchestrator.hosts.machine import versions
 from search_spaces.addresses import refuse_keys, within
@@ -44,6 +45,7 @@ class Plan:
     selection: Selection | None = None
     parent_stores: Sequence[Store] = ()  # where the checkpoints of `start` may be
     edited_since_parents: Sequence[str] = ()  # files of `code`, if this command found parents
+    reuse: Sequence[Source] = ()
 
 
 Planner = Callable[..., Plan]  # `make_plan`, still to be given the store
@@ -63,6 +65,7 @@ def make_plan(
     dry_run: bool = False,
     original: Original | None = None,
     accept_code: bool = False,
+    reuse: Sequence[str] = (),
 ) -> Plan:
     stored = _read_stored(store)
     sweep = draft.resolve(_inherited_labels(draft, stored, original))
@@ -114,7 +117,8 @@ def make_plan(
     manifest = manifest.model_copy(update={"sweep": whole, "draws": draws, "draws_asked": asked})
     manifest = with_digests(manifest, runs, data, code, store, original)
     stores += [Store.at(sweep.start.store)] if sweep.start else []
-    return Plan(sweep, runs, data, code, stored, manifest, selection, stores, edited)
+    sources = open_sources(reuse, store, sweep, code, data)
+    return Plan(sweep, runs, data, code, stored, manifest, selection, stores, edited, sources)
 
 
 def _inherited_labels(

@@ -159,6 +159,10 @@ def print_plan(agenda: Agenda, warnings: Sequence[str], console: Console) -> Non
 
     say("Sweep", sweep.caption())
     say("Runs", f"{len(agenda.runs):,}, of which {len(to_train):,} to train")
+    for heading, fact in agenda.reuse.news(dry_run=True):
+        say(heading, fact)
+    if plan.reuse and (agenda.undrawn or agenda.to_confirm):
+        say("Reused", "the runs that follow are looked for once they are known")
     say("Steps", f"{schedule.steps:,} a run; {steps_left:,} to train in all")
     say("Probes", f"{schedule.eval_sequences:,} sequences every {schedule.eval_every:,} steps")
     say("Results", store.location)

@@ -44,9 +44,6 @@ from trainers.problem import Problem
 from trainers.scoring.rows import HeadRow, MetricRow
 from trainers.step import State
 
-# The older one is there for when the newer turns out damaged.
-KEPT_CHECKPOINTS = 2
-
 
 class _GrowingTable:
     """One run's rows of a table, handed to `rewrites` as they come.
@@ -144,7 +141,7 @@ class RunFiles:
         with storage_errors(self._store):
             self._writer.write(checkpoint_file(run_id, step), data)
             stored = self._store.checkpoint_steps(run_id)
-            kept = [other for other in stored if other <= step][:KEPT_CHECKPOINTS]
+            kept = self._schedule.kept_among(other for other in stored if other <= step)
             for other in set(stored).difference(kept, self._schedule.kept_steps):
                 self._writer.delete(checkpoint_file(run_id, other))
         self.saved_step = step

@@ -15,6 +15,8 @@ from search_spaces.settings.run import read_probe
 from search_spaces.settings.task_description import COMMONEST, RAREST
 
 MAX_STEPS = 10**9
+# The older one is there for when the newer turns out damaged.
+KEPT_CHECKPOINTS = 2
 
 _SERIES = re.compile(r"log(?::\s*([1-9][0-9]?))?")
 
@@ -89,6 +91,11 @@ class Schedule(Frozen):
     @property
     def kept_steps(self) -> frozenset[int]:
         return _expanded(self.keep_checkpoints)
+
+    def kept_among(self, saved: Iterable[int]) -> set[int]:
+        """Which of a run's checkpoints stay: the latest, and those that are asked for."""
+        steps = sorted(saved)
+        return {*steps[-KEPT_CHECKPOINTS:], *self.kept_steps.intersection(steps)}
 
     def is_due(self, step: int, first_step: int = 0) -> bool:
         """Whether a run is scored there. One that has a parent is scored as it begins.

@@ -90,6 +90,18 @@ def with_module(code: UserCode, place: UserCode | Path, module: str) -> UserCode
     return code
 
 
+def files_used(names: Iterable[str], sources: Mapping[str, str]) -> dict[str, str]:
+    """Those of `sources` that importing each MODULE:NAME would run."""
+    used: dict[str, str] = {}
+    modules, held = [name.partition(":")[0] for name in names], UserCode(sources)
+    while modules:
+        for module in itertools.accumulate(modules.pop().split("."), "{}.{}".format):
+            if (file := _file_of(held, module)) and file not in used:
+                used[file] = sources[file]
+                modules += _imports(sources[file], file, file.split("/")[:-1])
+    return used
+
+
 def find_edits(stored: Mapping[str, str], beside: str | None) -> dict[str, Path]:
     """Where a user has another text of these files, in the folders that modules are looked for."""
     edits: dict[str, Path] = {}

@@ -159,7 +159,7 @@ def test_every_option_of_the_command_is_one_of_run_sweep_and_means_the_same(monk
     words = "--from s --write-files w --scale desk --data d --set a=1 --confirm 2 --out o "
     words += "--accept-code --dry-run --estimate --list --local --address auto --device gpu "
     words += "--devices-per-run 3 --runs-per-trial 4 --max-concurrent 5 --no-dashboard "
-    words += "--plain-kernels zipf"
+    words += "--plain-kernels --reuse r zipf"
     monkeypatch.setattr(signals, "STOPPING_SIGNALS", ())
     for module in (running, launch):
         monkeypatch.setattr(module, "run_request", called := mock.Mock(return_value=None))

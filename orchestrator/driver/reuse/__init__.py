@@ -1,0 +1,1 @@
+"""`--reuse`: copying runs from other stores, in the place of training them."""
