@@ -19,6 +19,8 @@ _ARCHITECTURES = {
     "rnn": "Vanilla RNN",
     "gru": "GRU",
     "ssm": "State-space model",
+    "gla": "Gated linear attention",
+    "deltanet": "DeltaNet",
 }
 _SETTINGS = {
     "model.arch": "architecture",

@@ -13,7 +13,8 @@ from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import Sweep
 from trainers.tasks import data_class
 
-_COST_PER_LAYER = {"lstm": 0.6, "rnn": 0.2, "gru": 0.6, "ssm": 2.0}  # a transformer's is 1
+# A transformer's is 1.
+_COST_PER_LAYER = {"lstm": 0.6, "rnn": 0.2, "gru": 0.6, "ssm": 2.0, "gla": 1.3, "deltanet": 1.6}
 _LATER_BY_AT_MOST = 0.03  # than with the longest packs first
 
 

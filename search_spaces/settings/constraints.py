@@ -7,6 +7,7 @@ from typing import Any
 from search_spaces.errors import InputError
 from search_spaces.settings.fields import INT32_MAX
 from search_spaces.settings.run import (
+    LINEAR_ATTENTIONS,
     READ_WITH,
     RUN_DEFAULTS,
     is_custom,
@@ -103,16 +104,20 @@ def _check_objective(sweep: Sweep) -> None:
         raise InputError(f"search.probe: {name} is not scored. {fix}")
 
 
+def _is_split_into_heads(sweep: Sweep, arch: str) -> bool:
+    return arch in LINEAR_ATTENTIONS or bool(sweep.is_transformer(arch))
+
+
 def width_unit(sweep: Sweep, run: Mapping[str, Any]) -> int:
     """What a model's width has to be a multiple of."""
-    heads = run[HEADS] if sweep.is_transformer(run["model.arch"]) else 1
+    heads = run[HEADS] if _is_split_into_heads(sweep, run["model.arch"]) else 1
     return int(2 * heads if run["model.positions"] == "rotary" else math.lcm(2, heads))
 
 
 def run_conflicts(sweep: Sweep, run: Mapping[str, Any]) -> Conflicts:
     """Those of the model and of the optimizer, which hold for every task."""
     has_heads, positions = sweep.is_transformer(run["model.arch"]), run["model.positions"]
-    if has_heads and run[WIDTH] % run[HEADS]:
+    if _is_split_into_heads(sweep, run["model.arch"]) and run[WIDTH] % run[HEADS]:
         yield [WIDTH, HEADS], "the heads must divide the width. Change either."
     if has_heads and positions == "rotary" and run[WIDTH] % width_unit(sweep, run):
         yield [WIDTH, HEADS], "rotary positions need heads of an even size."

@@ -28,7 +28,8 @@ from search_spaces.settings.interventions import Interventions
 
 IMAGE_SIDE = 105  # at which images are read: Omniglot's
 VARIANTS = 8  # of an augmented character: four rotations by two flips
-ARCHITECTURES = ("transformer", "lstm", "rnn", "gru", "ssm")
+LINEAR_ATTENTIONS = ("gla", "deltanet")  # `model.heads` splits their width too
+ARCHITECTURES = ("transformer", "lstm", "rnn", "gru", "ssm", *LINEAR_ATTENTIONS)
 DEFAULT_TASK = "few_shot"
 BUILT_IN_TASKS = (DEFAULT_TASK, "regression", "markov", "recall")
 GAUSSIAN = "gaussian"

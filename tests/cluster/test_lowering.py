@@ -7,8 +7,8 @@ import jax
 import numpy as np
 import pytest
 
-from search_spaces.settings.run import ARCHITECTURES, BUILT_IN_TASKS, DEFAULT_TASK, RunSettings
-from tests.trainers.short_runs import ON_IMAGES, SMALL, few_shot
+from search_spaces.settings.run import BUILT_IN_TASKS, DEFAULT_TASK, RunSettings
+from tests.trainers.short_runs import EACH_ARCHITECTURE, ON_IMAGES, SMALL, few_shot
 from trainers.kernels import ACCELERATOR
 from trainers.optimizer import Hyperparameters
 from trainers.pack import training_loop
@@ -36,7 +36,7 @@ def lower(settings, source=None, pack=2):
     return module
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", EACH_ARCHITECTURE)
 def test_a_pack_of_each_architecture(arch):
     assert "stablehlo.dot_general" in lower(SMALL | {"model.arch": arch})
 

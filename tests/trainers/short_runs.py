@@ -1,6 +1,8 @@
 """A few real steps from the start, without a store."""
 
-from search_spaces.settings.run import RunSettings
+import pytest
+
+from search_spaces.settings.run import ARCHITECTURES, LINEAR_ATTENTIONS, RunSettings
 from search_spaces.settings.schedule import Schedule
 from trainers.pack import Pack
 from trainers.problem import Problem
@@ -8,6 +10,11 @@ from trainers.tasks import task_of
 from trainers.tasks.few_shot.data import FewShotData
 from trainers.tasks.few_shot.sources.source import Gaussian
 
+# For tests that compile each. The linear attentions take longest at that.
+EACH_ARCHITECTURE = [
+    pytest.param(arch, marks=[pytest.mark.slow] * (arch in LINEAR_ATTENTIONS))
+    for arch in ARCHITECTURES
+]
 SMALL = {
     "data.classes": 40,
     "data.labels": 16,

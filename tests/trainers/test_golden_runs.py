@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from search_spaces.settings.run import ARCHITECTURES
 from tests.trainers.short_runs import ON_IMAGES, scores_after, start
 
 GOLDEN = Path(__file__).with_name("golden_losses.json")
-ON_VECTORS = {arch: {"model.arch": arch} for arch in ARCHITECTURES} | {
+FIRST_RELEASED = ("transformer", "lstm", "rnn", "gru", "ssm")
+ON_VECTORS = {arch: {"model.arch": arch} for arch in FIRST_RELEASED} | {
     "every option": {
         "data.zipf": 1,
         "data.label_multiplicity": 2,

@@ -25,6 +25,7 @@ PLAIN, CPU, ACCELERATOR = "plain", "cpu", "accelerator"
 # method that it overrides, so an edited model trains as it stands until its digest is put here.
 WRITTEN_FOR = {
     "trainers.models.layers": "6aef6bbd1448",
+    "trainers.models.linear_attention": "84c2736c6581",
     "trainers.models.recurrent": "073a4a5a045b",
     "trainers.models.resnet": "a2c66c7d6c4f",
     "trainers.models.state_space": "4d83addfa0b9",
@@ -33,7 +34,11 @@ WRITTEN_FOR = {
 
 
 def source_digest(plain: type[nn.Module]) -> str:
-    text = inspect.getsource(sys.modules[plain.__module__]) + inspect.getsource(layers)
+    """Of its file, and those of the models that it extends."""
+    homes = (each.__module__ for each in plain.__mro__ if each.__module__ in WRITTEN_FOR)
+    extended = (home for home in homes if home not in (plain.__module__, layers.__name__))
+    files = [plain.__module__, *dict.fromkeys(extended), layers.__name__]
+    text = "".join(inspect.getsource(sys.modules[name]) for name in files)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 

@@ -12,11 +12,12 @@ from search_spaces.errors import InputError
 from search_spaces.settings.run import ModelSettings, is_custom
 from trainers.models import custom
 from trainers.models.layers import Layer, LookUp, dropout, layer_norm, residual_variance
+from trainers.models.linear_attention import DeltaNet, GatedLinearAttention
 from trainers.models.own_taps import tapping
 from trainers.models.recurrent import GRULayer, LSTMLayer, RecurrentStack, RNNLayer
 from trainers.models.state_space import StateSpaceLayer
 from trainers.models.taps import CLOSED, FINAL, OpenTaps, Taps
-from trainers.models.transformer import TransformerStack
+from trainers.models.transformer import Transformer, TransformerStack
 
 BACKBONE = "backbone"  # its name among the variables
 
@@ -26,6 +27,10 @@ _RECURRENT_LAYERS: dict[str, type[Layer]] = {
     "rnn": RNNLayer,
     "gru": GRULayer,
     "ssm": StateSpaceLayer,
+}
+_LINEAR_ATTENTIONS: dict[str, type[Transformer]] = {
+    "gla": GatedLinearAttention,
+    "deltanet": DeltaNet,
 }
 
 Module = TypeVar("Module", bound=nn.Module)
@@ -95,6 +100,8 @@ class Network(nn.Module):
         rate = model.dropout if self.training else 0
         tokens = dropout(tokens, rate)
         transformer = custom.transformer_layer(model, self.training)
+        if model.arch in _LINEAR_ATTENTIONS:
+            transformer = self.class_for(_LINEAR_ATTENTIONS[model.arch])
         if is_custom(model.arch) and not transformer:
             own = custom.build(model, BACKBONE, self.training)
             return custom.call(own, tokens, self.training, self.taps)

@@ -11,7 +11,9 @@ INK, MUTED, RULE, GRID = "#1c2430", "#5b6573", "#aab2bd", "#e8ebef"
 BLUE, RED, GREEN, YELLOW, PINK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7"
 _ARCHITECTURES = {"transformer": BLUE, "lstm": RED, "rnn": GREEN, "gru": YELLOW, "ssm": PINK}
 # For users' own architectures: the rest of that palette, then Paul Tol's muted one.
-_SPARE_COLOURS = ("#000000", "#56b4e9", "#882255", "#999933", "#332288", "#44aa99")
+_SPARE_COLOURS = ("#000000", "#56b4e9", "#882255", "#44aa99", "#aa4499", "#117733")
+_ARCHITECTURES |= {"gla": "#999933", "deltanet": "#332288"}  # also Tol's
+_DISTINCT = (BLUE, RED, GREEN, YELLOW, PINK, *_SPARE_COLOURS[:3], "#999933", "#332288", "#44aa99")
 
 DASHES = ("solid", "dash", "dashdot", "longdash", "longdashdot", "dot")
 SYMBOLS = ("circle", "diamond", "square", "triangle-up", "star", "triangle-down", "cross")
@@ -30,7 +32,7 @@ def ordered_colours(count: int) -> list[str]:
 
 def distinct_colours(count: int) -> list[str]:
     """For things that have no order. Beyond the palette, each still gets its own."""
-    palette = [*_ARCHITECTURES.values(), *_SPARE_COLOURS]
+    palette = list(_DISTINCT)
     if count <= len(palette):
         return palette[:count]
     return list(sample_colorscale(sequential.Turbo, [(i + 0.5) / count for i in range(count)]))

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import orchestrator
-from search_spaces.settings.run import ARCHITECTURES
 from tests import fake_omniglot
 from tests.orchestrator.reopen.plain_forward import forward
 from tests.orchestrator.reopen.random_models import random_model
+from tests.trainers.short_runs import EACH_ARCHITECTURE
 
 STEP = 1e-4
 
@@ -55,7 +55,7 @@ def assert_transforms(model, jit=compile_quickly):
         np.testing.assert_allclose(found, wanted, atol=1e-3 * np.abs(wanted).max())
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", EACH_ARCHITECTURE)
 def test_each_architecture_takes_jvp_hessian_and_vmap(arch):
     assert_transforms(random_model(f"model.arch={arch}", "model.depth=1"))
 

@@ -167,6 +167,8 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
         ("data: {variation: some}", "should be single, all, or a noise level"),
         ("data: 3", "data: should hold `key: value` pairs"),
         ("model: {arch: lsmt}", "Did you mean lstm?"),
+        ("model: {arch: gla, width: 30, heads: 4}", "the heads must divide the width"),
+        ("model: {arch: deltanet, positions: rotary}", "only the transformer and its subclasses"),
         ("model: {width: 30, heads: 4}", "model.width=30 with model.heads=4: the heads must"),
         (
             "grid: {model.heads: [2, 3]}",

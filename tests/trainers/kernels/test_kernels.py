@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 
 from search_spaces.settings.run import ARCHITECTURES, RunSettings
 from tests.shared_files import ROOT
-from tests.trainers.short_runs import ON_IMAGES, SMALL, few_shot
+from tests.trainers.short_runs import EACH_ARCHITECTURE, ON_IMAGES, SMALL, few_shot
 from trainers import kernels, numerics
 from trainers.optimizer import Hyperparameters
 from trainers.step import BATCH_AXIS, Program, initial_state, loss_and_gradients, state_shapes
@@ -65,7 +65,7 @@ def assert_same_values_and_gradients(settings, name, tolerance):
 
 
 @pytest.mark.parametrize("name", FASTER)
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [*EACH_ARCHITECTURE, "outputs at every position"])
 def test_a_backbone_has_the_plain_values_and_gradients(model, name):
     assert_same_values_and_gradients(MODELS[model], name, 2e-5)
 
@@ -121,4 +121,5 @@ def test_an_edited_model_loses_the_kernel_that_would_hide_the_edit(tmp_path):
     model.write_text(model.read_text().replace("nn.gelu", "nn.relu"))
     show = "from trainers.kernels import *; print(*(each.__name__ for each in SUBSTITUTES[CPU]))"
     kept = subprocess.check_output([sys.executable, "-c", show], cwd=tmp_path, text=True).split()
-    assert set(kept) == {plain.__name__ for plain in kernels.cpu.SUBSTITUTES} - {"TransformerStack"}
+    lost = {"TransformerStack", "GatedLinearAttention", "DeltaNet"}  # all have that activation
+    assert set(kept) == {plain.__name__ for plain in kernels.cpu.SUBSTITUTES} - lost

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from search_spaces.settings.run import ARCHITECTURES, ModelSettings, RunSettings
-from tests.trainers.short_runs import few_shot
+from tests.trainers.short_runs import EACH_ARCHITECTURE, few_shot
 from trainers import kernels
 from trainers.models.recurrent import GRULayer
 from trainers.models.state_space import selective_scan
@@ -23,7 +23,7 @@ BATCH = (ITEMS, LABELS), Sequences(LABELS, LABELS, LABELS)
 STEP = jax.jit(loss_and_gradients, static_argnums=0)
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", EACH_ARCHITECTURE)
 def test_the_querys_label_cannot_affect_the_output(arch):
     program, weights = with_random_weights({"model.arch": arch})
     apply = jax.jit(program.apply)
@@ -55,7 +55,7 @@ def one_step(program, state):
 
 
 @pytest.mark.parametrize("name", kernels.SUBSTITUTES)
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", EACH_ARCHITECTURE)
 def test_every_product_is_in_bfloat16_if_asked(arch, name):
     program, state = with_random_weights({"model.arch": arch}, "bfloat16")
     program = dataclasses.replace(program, kernels=name)

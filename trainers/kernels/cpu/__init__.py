@@ -1,8 +1,9 @@
 """Kernels for one CPU core."""
 
-from trainers.kernels.cpu import recurrent
+from trainers.kernels.cpu import linear_attention, recurrent
 from trainers.kernels.cpu.resnet import CpuResNet
 from trainers.kernels.cpu.transformer import CpuTransformer
+from trainers.models.linear_attention import DeltaNet, GatedLinearAttention
 from trainers.models.network import Substitutes
 from trainers.models.recurrent import GRULayer, LSTMLayer, RNNLayer
 from trainers.models.resnet import ResNet
@@ -15,5 +16,7 @@ SUBSTITUTES: Substitutes = {
     RNNLayer: recurrent.CpuRNNLayer,
     GRULayer: recurrent.CpuGRULayer,
     StateSpaceLayer: recurrent.CpuStateSpaceLayer,
+    GatedLinearAttention: linear_attention.CpuGatedLinearAttention,
+    DeltaNet: linear_attention.CpuDeltaNet,
     ResNet: CpuResNet,
 }

@@ -37,27 +37,26 @@ class CpuTransformer(TransformerStack):
         return ClampedLayer if tap.only_clamps and self.layer is Transformer else self.layer
 
 
-class ClampedLayer(CpuLayer, Transformer):
+class CpuBlock(CpuLayer, Transformer):
+    def activation(self, x: Array) -> Array:
+        return _gelu(x)
+
+
+class ClampedLayer(CpuBlock):
     def attend(self, query: Heads, key: Heads, value: Heads, tap: Taps) -> Heads:
         attend = _attend_by_sums if key.shape[2] <= _LONGEST_SUMMED else super().attend
         shown = attend(query, key, value, tap)  # computed only if something reads it
         return shown if tap.needs("pattern") else _attend(query, key, value, self.last_only)
 
-    def activation(self, x: Array) -> Array:
-        return _gelu(x)
-
     def wanted_positions(self, x: Tokens) -> Tokens:
         return x[:, -1:] if self.last_only else x
 
 
-class RowLayer(CpuLayer, Transformer):
+class RowLayer(CpuBlock):
     batch: int = 1
 
     def attend(self, query: Heads, key: Heads, value: Heads, tap: Taps) -> Heads:
         return _attend(query, key, value, self.last_only)
-
-    def activation(self, x: Array) -> Array:
-        return _gelu(x)
 
     def wanted_positions(self, x: Rows) -> Rows:
         return self._tokens(x)[:, -1] if self.last_only else x
