@@ -68,33 +68,38 @@ def run_request(request: Request, console: Console, *, owns_process: bool) -> Ou
             console.print(field("Wrote", path))
         return None
 
-    with _executor(request, console, owns_process) as executor:
-        original, draft = _read(request)
-        place = request.from_store or default_out(draft)
-        store = Store.at(place if request.out is None else request.out)
-        planner = functools.partial(
-            make_plan,
-            draft,
-            original=original,
-            accept_code=request.accept_code,
-            reuse=request.reuse,
+    with executor_for(request, console, owns_process) as executor:
+        return carry_out(request, executor, console)
+
+
+def carry_out(request: Request, executor: Executor, console: Console) -> Outcome | None:
+    """A request to train, or a dry run of one. Its `confirm` has to be among its `sets`."""
+    original, draft = _read(request)
+    place = request.from_store or default_out(draft)
+    store = Store.at(place if request.out is None else request.out)
+    planner = functools.partial(
+        make_plan,
+        draft,
+        original=original,
+        accept_code=request.accept_code,
+        reuse=request.reuse,
+    )
+    for warning in original.warnings if original else ():
+        console.print(field("Warning", warning))
+    if not (request.dry_run or request.estimate):
+        display = functools.partial(Display, console, local=request.local)
+        return drive(
+            planner, store, executor, display, lambda why: console.print(field("Waiting", why))
         )
-        for warning in original.warnings if original else ():
-            console.print(field("Warning", warning))
-        if not (request.dry_run or request.estimate):
-            display = functools.partial(Display, console, local=request.local)
-            return drive(
-                planner, store, executor, display, lambda why: console.print(field("Waiting", why))
-            )
-        agenda, warnings = rehearse(planner, store, executor)
-        print_plan(agenda, warnings, console)
-        if request.estimate:
-            predicted = estimate(agenda, executor.execution, executor.own_devices)
-            print_estimate(agenda, predicted, console)
-        return None
+    agenda, warnings = rehearse(planner, store, executor)
+    print_plan(agenda, warnings, console)
+    if request.estimate:
+        predicted = estimate(agenda, executor.execution, executor.own_devices)
+        print_estimate(agenda, predicted, console)
+    return None
 
 
-def _executor(
+def executor_for(
     request: Request, console: Console, owns_process: bool
 ) -> contextlib.AbstractContextManager[Executor]:
     execution = Execution.of_options(
@@ -124,5 +129,8 @@ def _read(request: Request) -> tuple[Original | None, Draft]:
         return Original.open(request.from_store, data, sets, request.accept_code)
     if request.sweep is None:
         raise InputError("Name a sweep, such as arch_compare, or a file. --list shows them all.")
-    scale = request.scale or usual_scale or "laptop"
-    return None, read_sweep(request.sweep, scale, data, sets)
+    return None, read_sweep(request.sweep, scale_of(request), data, sets)
+
+
+def scale_of(request: Request) -> str:
+    return request.scale or os.environ.get(_SCALE) or "laptop"

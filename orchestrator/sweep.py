@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from orchestrator.terminal import options
 from orchestrator.terminal.commands import exit_statuses, run_alone
 
 
@@ -25,13 +26,7 @@ def run(
         str | None,
         typer.Option(metavar="DIR", help="With --from: only write its sweep file and modules."),
     ] = None,
-    scale: Annotated[
-        str | None,
-        typer.Option(
-            metavar="smoke|laptop|desk|paper",
-            help="The size of the experiment. Default: $ICL_SWEEP_SCALE, or else laptop.",
-        ),
-    ] = None,
+    scale: options.Scale = None,
     data: Annotated[
         str | None,
         typer.Option(
@@ -69,69 +64,18 @@ def run(
             "training them. Repeatable.",
         ),
     ] = None,
-    accept_code: Annotated[
-        bool,
-        typer.Option(
-            "--accept-code", help="Carry on with your changed modules, which give the same results."
-        ),
-    ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the plan; write no results.")
-    ] = False,
-    estimate: Annotated[
-        bool,
-        typer.Option(
-            "--estimate", help="A dry run that also times real steps, to predict the cost."
-        ),
-    ] = False,
+    accept_code: options.AcceptCode = False,
+    dry_run: options.DryRun = False,
+    estimate: options.Estimate = False,
     list_sweeps: Annotated[bool, typer.Option("--list", help="List the built-in sweeps.")] = False,
-    local: Annotated[
-        bool,
-        typer.Option(
-            "--local",
-            help="Train in this process, without Ray, one run after another. It starts sooner, "
-            "and breakpoint() and JAX's debugging flags work.",
-        ),
-    ] = False,
-    address: Annotated[
-        str | None,
-        typer.Option(
-            metavar="auto|HOST:PORT",
-            help="Join a Ray cluster instead of starting one. Default: $RAY_ADDRESS.",
-        ),
-    ] = None,
-    device: Annotated[
-        str | None,
-        typer.Option(
-            metavar="cpu|gpu|tpu",
-            help="What to train on. Default: TPUs if Ray has or can start any, then GPUs.",
-        ),
-    ] = None,
-    devices_per_run: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Share each batch among this many devices.")
-    ] = 1,
-    runs_per_trial: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="Train this many runs of one shape together."),
-    ] = None,
-    max_concurrent: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Train at most this many trials at once.")
-    ] = None,
-    no_dashboard: Annotated[
-        bool,
-        typer.Option(
-            "--no-dashboard",
-            help="Start Ray without its dashboard, which is quicker. Or $ICL_SWEEP_NO_DASHBOARD=1.",
-        ),
-    ] = False,
-    plain_kernels: Annotated[
-        bool,
-        typer.Option(
-            "--plain-kernels",
-            help="Train and score with the plain models, in case our kernels are slower on your "
-            "device. Results change only by rounding.",
-        ),
-    ] = False,
+    local: options.Local = False,
+    address: options.Address = None,
+    device: options.Device = None,
+    devices_per_run: options.DevicesPerRun = 1,
+    runs_per_trial: options.RunsPerTrial = None,
+    max_concurrent: options.MaxConcurrent = None,
+    no_dashboard: options.NoDashboard = False,
+    plain_kernels: options.PlainKernels = False,
 ) -> None:
     """Run, resume or extend a sweep, then write its report."""
     with exit_statuses():

@@ -8,7 +8,7 @@ import numpy as np
 from analysis.stats.scored_runs import ScoredRun
 from analysis.store.layout import first_step
 from search_spaces.errors import InputError
-from search_spaces.settings.task_description import TaskDescription
+from search_spaces.settings.task_description import Score, TaskDescription
 
 THRESHOLD = 0.5
 IN_A_ROW = 2
@@ -31,12 +31,15 @@ def emergence(
     threshold: float = THRESHOLD,
     in_a_row: int = IN_A_ROW,
     until: float = math.inf,
+    score: Score | None = None,
 ) -> Emergence:
-    """The first of `in_a_row` evaluations with ICL `threshold` of the way from chance to goal."""
+    """The first of `in_a_row` evaluations `threshold` of the way from chance to the goal, in the
+    task's ICL score or in `score`."""
     if not 0 < threshold <= 1 or in_a_row < 1:
         raise InputError("threshold should be above 0 and at most 1, and in_a_row at least 1.")
-    curve = run.own_curve(task.icl).until(until)
-    reached = run.levels(task.icl).normalised_score(curve.values) >= threshold
+    score = score or task.icl
+    curve = run.own_curve(score).until(until)
+    reached = run.levels(score).normalised_score(curve.values) >= threshold
     if len(reached) >= in_a_row:
         held = np.lib.stride_tricks.sliding_window_view(reached, in_a_row).all(axis=1)
         if held.any():

@@ -65,7 +65,7 @@ def estimate(
     schedule = plan.sweep.schedule
     reached = {row["run_id"]: row["last_step"] for row in agenda.rows}
 
-    here, overhead = (local.placement, 0.0) if local else _workers_here(execution)
+    here, overhead = (local.placement, 0.0) if local else workers_here(execution)
     # --max-concurrent may describe a larger cluster of such devices.
     slots = execution.max_concurrent or here.concurrent
     size = pack_size(execution.runs_per_trial, here.device, len(left), slots)
@@ -83,7 +83,7 @@ def estimate(
         # Cores slow each other down, so as many are timed at once as will train at once.
         timers = min(here.concurrent, len(packs)) if here.device == "cpu" else 1
         timer = functools.partial(_time_as_a_worker, each_shape, *arguments, here, plan.code.local)
-        with _fresh_processes(timers) as pool:
+        with fresh_processes(timers) as pool:
             timed = [job.result() for job in [pool.submit(timer) for _ in range(timers)]]
     timings = {
         key: Timing(*map(statistics.fmean, zip(*(each[index] for each in timed), strict=True)))
@@ -130,7 +130,7 @@ def _key(pack: list[Assignment]) -> Hashable:
 
 
 @contextlib.contextmanager
-def _fresh_processes(count: int) -> Iterator[Executor]:
+def fresh_processes(count: int) -> Iterator[Executor]:
     try:
         with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
             yield pool
@@ -143,10 +143,10 @@ def _fresh_processes(count: int) -> Iterator[Executor]:
         ) from None
 
 
-def _workers_here(execution: Execution) -> tuple[Placement, float]:
+def workers_here(execution: Execution) -> tuple[Placement, float]:
     """What Ray would give them on this machine, and the seconds that it costs beside training."""
     began = time.monotonic()
-    with _fresh_processes(1) as pool:
+    with fresh_processes(1) as pool:
         resources = pool.submit(_devices_here, execution.device).result()
     unsupported = [device for device in map(str.lower, resources) if not jax_supports(device)]
     inventory = Inventory([Hosts(resources)], unsupported=unsupported)

@@ -174,7 +174,7 @@ def test_the_estimate_includes_the_fresh_seeds(file, tmp_path):
 
     with mock.patch.multiple(
         estimate,
-        _fresh_processes=ThreadPoolExecutor,
+        fresh_processes=ThreadPoolExecutor,
         _devices_here=lambda _: {"CPU": 2},
         _time_as_a_worker=lambda packs, *_: [estimate.Timing(0, 36, 0)] * len(packs),
     ):

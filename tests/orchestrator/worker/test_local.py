@@ -283,7 +283,7 @@ def test_a_batch_is_shared_although_jax_has_started_with_one_cpu():
 
 def test_an_estimate_is_timed_here_for_one_trial_at_a_time(monkeypatch, capsys):
     monkeypatch.setattr("orchestrator.driver.estimate._TIMED_SECONDS", 0.01)
-    monkeypatch.setattr("orchestrator.driver.estimate._fresh_processes", None)
+    monkeypatch.setattr("orchestrator.driver.estimate.fresh_processes", None)
     assert run_sweep(write_tiny("."), out="out", local=True, estimate=True) is None
     assert re.search(r"Estimate +\d+ s with 1 trial", capsys.readouterr().out)
     assert not Path("out").exists()
