@@ -8,7 +8,7 @@ import pytest
 from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
 
-from tests.laws import of_clamps, of_interventions, of_own_code, of_stages, of_stores
+from tests.laws import of_clamps, of_conditions, of_interventions, of_own_code, of_stages, of_stores
 from tests.laws.events import THEMES, histories
 from tests.laws.experiments import STEPS, TASKS, Experiment, experiments
 from tests.laws.lab import Lab
@@ -162,6 +162,15 @@ def test_clamping(case, deep, for_all, new_lab):
     targets = [0.25, "previous_token", "my_clamps:sharper", *["induction"] * (case != "regression")]
     spans = st.builds(range, st.integers(1, 3), st.integers(4, STEPS - 1))
     for_all(1, st.tuples(of_interventions.routes(deep), st.sampled_from(targets), spans), law)
+
+
+@cases(quick=[], deep=["gaussian", "regression", "own"])
+def test_conditions(case, deep, for_all, new_lab):
+    def law(example):
+        of_conditions.a_condition_equals_a_sweep_of_its_own(new_lab(Experiment(case)), *example)
+
+    orders = st.permutations(of_conditions.NAMES)
+    for_all(1, st.tuples(of_interventions.routes(case != "gaussian"), orders), law)
 
 
 @cases(quick=["gaussian", "regression"], deep=TASKS)
