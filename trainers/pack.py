@@ -14,7 +14,7 @@ from jax.stages import Lowered
 
 from search_spaces.settings.interventions import clamps_of
 from search_spaces.settings.run import RunSettings, is_task_option
-from search_spaces.settings.segments import Ramp, Segment, segments_of, sets_of
+from search_spaces.settings.segments import Ramp, segments_of, sets_of
 from search_spaces.settings.task_description import LOSS, TRAIN
 from trainers import numerics
 from trainers.interventions.ramps import hyperparameters_on, ramped
@@ -57,8 +57,8 @@ class _Training(NamedTuple):
     hyper: Hyperparameters
     loop: Callable[..., Any]
     # Of the optimizer's state. Decay and clipping change how it is nested, but add no array.
-    nesting: Any
-    ramps: tuple[Ramp, ...] = ()
+    nesting: Any | None  # None where it stays as it began
+    ramps: tuple[Ramp, ...]
 
     def task_at(self, step: int) -> Task:
         """As it was for the update that led to `step`."""
@@ -67,7 +67,8 @@ class _Training(NamedTuple):
             return ramped(of_options, step - 1, self.task, self.arrays, self.hyper)[0]
 
     def arguments(self, state: State, until: int) -> tuple[Any, ...]:
-        return _nested_as(self.nesting, state), self.hyper, self.arrays, np.int32(until)
+        nested = state if self.nesting is None else _nested_as(self.nesting, state)
+        return nested, self.hyper, self.arrays, np.int32(until)
 
 
 def _nested_as(nesting: Any, state: State) -> State:
@@ -103,6 +104,33 @@ def _code_of(
     return program, _compile(program, own_class(runs[0].model), runs_to_a_batch(runs))
 
 
+def _trainings(
+    runs: Sequence[RunSettings], program: Program, arrays: Arrays, put: Callable[[Any], Any]
+) -> Iterator[_Training]:
+    """One for each segment. `put` takes values from the host to where the loop reads them."""
+    built = {runs[0].problem: (program.task, arrays)}  # so that the device holds each once
+    sets = sets_of(runs[0])
+    for segment in segments_of(runs[0]):
+        settings = [segment.settings(run) for run in runs] if sets else runs
+        if (problem := settings[0].problem) not in built:
+            with numerics.pinned():
+                task = program.task.with_settings(settings[0])
+                built[problem] = task, put(jax.device_get(task.arrays()))
+        task, arrays = built[problem]
+        there = dataclasses.replace(program.at(segment.start), task=task, ramps=segment.ramps)
+        loop = _compile(there, own_class(there.model), runs_to_a_batch(runs)).train_until
+        hypers = [Hyperparameters.of(run, hyperparameters_on(segment.ramps)) for run in settings]
+        nesting = _nesting(program, hypers[0]) if sets else None
+        hyper = put(_stack(hypers))
+        yield _Training(segment.start, task, arrays, hyper, loop, nesting, segment.ramps)
+
+
+@numerics.pinned()
+def _nesting(program: Program, hyper: Hyperparameters) -> Any:
+    state = jax.eval_shape(functools.partial(initial_state, program), hyper)
+    return jax.tree.structure(state.optimizer)
+
+
 def lower_pack(
     runs: Sequence[RunSettings],
     task: Task,
@@ -122,9 +150,8 @@ def lower_pack(
     hyper, arrays = as_placed((_stack([Hyperparameters.of(run) for run in runs]), arrays))
     yield (start := numerics.lower(compiled.initial_state, hyper))
     state = as_placed(start.out_info)
-    for each in dict.fromkeys(program.at(segment.start) for segment in segments_of(runs[0])):
-        loop = _compile(each, own_class(each.model), runs_to_a_batch(runs)).train_until
-        yield numerics.lower(loop, state, hyper, arrays, np.int32(0))
+    for training in _trainings(runs, program, arrays, as_placed):
+        yield numerics.lower(training.loop, *training.arguments(state, 0))
     score = compiled.scoring(score_batch, program, len(runs) > 1)
     batches = (next(probe.batches()) for probe in probes)
     for batch in {str(jax.tree.map(np.shape, each)): each for each in batches}.values():
@@ -149,17 +176,12 @@ class Pack:
         self._problem = problem
         self._has_compiled = False
         self._program, self._compiled = _code_of(runs, problem.task, mesh, plain_kernels)
-        self._hyper = self._join([Hyperparameters.of(run) for run in runs])
-        self._state: State = self._compiled.initial_state(self._hyper)
+        hyper = self._join([Hyperparameters.of(run) for run in runs])
+        self._state: State = self._compiled.initial_state(hyper)
         self._clamps = clamps_of(runs[0].interventions)
         self._nesting = jax.tree.structure(self._state.optimizer)
-        loop = self._compiled.train_until
-        self._trainings = [
-            _Training(0, problem.task, problem.arrays, self._hyper, loop, self._nesting)
-        ]
-        if sets_of(runs[0]) or self._clamps:
-            built = {runs[0].problem: (problem.task, problem.arrays)}
-            self._trainings = [self._training(runs, each, built) for each in segments_of(runs[0])]
+        put = functools.partial(place, mesh=mesh)
+        self._trainings = list(_trainings(runs, self._program, problem.arrays, put))
 
     @property
     def states(self) -> list[State]:
@@ -249,27 +271,6 @@ class Pack:
     @property
     def _scorer(self) -> Scorer:
         return Scorer(self._compiled.scoring, self._program, self._state, self._problem.arrays)
-
-    def _training(
-        self, runs: Sequence[RunSettings], segment: Segment, built: dict[Any, tuple[Task, Arrays]]
-    ) -> _Training:
-        """`built` keeps each problem's task and arrays, so that the device holds them once."""
-        settings, mesh = [segment.settings(run) for run in runs], self._program.mesh
-        if (problem := settings[0].problem) not in built:
-            with numerics.pinned():
-                task = self._problem.task.with_settings(settings[0])
-                built[problem] = task, place(jax.device_get(task.arrays()), mesh)
-        task, arrays = built[problem]
-        program = dataclasses.replace(
-            self._program.at(segment.start), task=task, ramps=segment.ramps
-        )
-        hypers = [Hyperparameters.of(run, hyperparameters_on(segment.ramps)) for run in settings]
-        compiled = _compile(program, own_class(program.model), runs_to_a_batch(runs))
-        with numerics.pinned():
-            state = jax.eval_shape(functools.partial(initial_state, self._program), hypers[0])
-        nesting = jax.tree.structure(state.optimizer)
-        hyper, loop = self._join(hypers), compiled.train_until
-        return _Training(segment.start, task, arrays, hyper, loop, nesting, segment.ramps)
 
     def _begun_before(self, step: int) -> list[_Training]:
         return [each for each in self._trainings if each.start < max(step, 1)]

@@ -77,6 +77,13 @@ def test_the_second_shape_is_not_compiled_again(accelerator, events, tmp_path):
 
 
 @slow
+def test_nor_is_what_trains_it_after_a_change(accelerator, events, tmp_path):
+    change = "interventions=[{set: {optimizer.weight_decay: 0.1}, from: 4, ramp: 4}]"
+    work(write_tiny(tmp_path), tmp_path / "out", *TWO_SHAPES, change)
+    assert after_the_last_opens(events) == []
+
+
+@slow
 def test_nor_is_one_that_is_shared_among_devices(accelerator, events, monkeypatch, tmp_path):
     on_two = functools.partial(Execution, devices_per_run=2)
     monkeypatch.setattr("tests.orchestrator.in_process.Execution", on_two)
