@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import functools
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -48,6 +49,7 @@ GPU_OPTIONS: dict[str, Any] = {_REPEATABLE: True}
 if jax.__version_info__ >= (0, 11):
     # There XLA takes no repeatable products from Triton, but would still fuse operations for it.
     GPU_OPTIONS["xla_gpu_enable_triton_gemm"] = False
+_AUTOTUNING = re.compile(r"deterministic_ops=(false|0)|xla_gpu_autotune_level=[1-9]", re.IGNORECASE)
 
 _debugging = contextvars.ContextVar("debugging", default=frozenset[str]())
 
@@ -102,6 +104,11 @@ def make_gpus_repeatable() -> None:
     theirs = os.environ.get("XLA_FLAGS", "").strip()
     if _REPEATABLE not in theirs and theirs[:1] in ("", "-"):  # anything else names a file
         os.environ["XLA_FLAGS"] = f"{theirs} --{_REPEATABLE}=true".strip()
+
+
+def times_kernels() -> bool:
+    """Whether the user lets XLA pick a GPU's kernels by timing them."""
+    return platform() == "gpu" and bool(_AUTOTUNING.search(os.environ.get("XLA_FLAGS", "")))
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:

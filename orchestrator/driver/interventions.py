@@ -1,7 +1,6 @@
 """Refusing, before anything trains, an intervention that would do nothing or cannot be done."""
 
-import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable
 
 from orchestrator.driver import own_code
 from orchestrator.driver.packing import shape_of
@@ -71,6 +70,7 @@ def _check_patterns(run: RunSettings, data: TaskData) -> None:
     entries = [entry for entry in run.interventions if isinstance(entry, Freeze | Reset)]
     if not entries:
         return
+    from trainers.inspection import listed
     from trainers.models.weights import WeightNames
     from trainers.step import Program, state_shapes
 
@@ -81,12 +81,5 @@ def _check_patterns(run: RunSettings, data: TaskData) -> None:
             raise InputError(
                 f"{entry} matches no weight of model.arch={run.model.arch} with "
                 f"model.depth={run.model.depth}. * stands for any text. "
-                f"It has: {_listed(weights.names, run.model.depth)}."
+                f"It has: {listed(weights.names)}."
             )
-
-
-def _listed(names: Sequence[str], depth: int) -> str:
-    """Every layer has the same."""
-    short = sorted({re.sub(r"^layer\d+\.", "layer0.", name) for name in names})
-    others = f", and the same up to layer{depth - 1}" if len(short) < len(names) else ""
-    return ", ".join(sorted(short, key=lambda name: name.startswith("layer0."))) + others

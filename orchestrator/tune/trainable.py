@@ -117,8 +117,7 @@ class PackTrainable(tune.Trainable):
         # Imported here because the driver imports this module, and has no use for JAX.
         from orchestrator.tune.slices import Slice
         from orchestrator.worker.devices import keep_off_accelerators, open_devices
-        from orchestrator.worker.trial import Trainer
-        from trainers.pack import Pack
+        from orchestrator.worker.trial import Trainer, pack_opener
 
         open_pack: Callable[..., Pack]
         with self._watch.timed():
@@ -128,7 +127,7 @@ class PackTrainable(tune.Trainable):
             else:
                 wait_for_free_chips(placement)
                 mesh = open_devices(placement)
-                open_pack = functools.partial(Pack, mesh=mesh, plain_kernels=job.plain_kernels)
+                open_pack = pack_opener(job, mesh)
         open_timed = functools.partial(self._open_timed, open_pack)
         self._trainer = Trainer(job, mesh, open_timed, briefly=self._watch.briefly)
         self._trainer.assign(self._pack, self._likely_next)

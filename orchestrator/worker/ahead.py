@@ -2,8 +2,6 @@
 
 import bdb
 import contextlib
-import os
-import re
 import threading
 from collections.abc import Iterator
 
@@ -12,16 +10,13 @@ from jax.stages import Lowered
 from orchestrator.signals import in_background
 from trainers import numerics
 
-_AUTOTUNING = re.compile(r"deterministic_ops=(false|0)|xla_gpu_autotune_level=[1-9]", re.IGNORECASE)
-
 Preparation = Iterator[Lowered | None]  # None after a piece of work that leaves nothing to compile
 
 
 def can_compile_ahead() -> bool:
     """A CPU has no time to spare. Nor has a GPU on which the user lets XLA pick kernels by timing
     them: that takes memory, and beside a training pack would pick others."""
-    times_kernels = _AUTOTUNING.search(os.environ.get("XLA_FLAGS", ""))
-    return numerics.platform() != "cpu" and not (numerics.platform() == "gpu" and times_kernels)
+    return numerics.platform() != "cpu" and not numerics.times_kernels()
 
 
 class Ahead:

@@ -25,7 +25,7 @@ from orchestrator.worker.devices import (
     seconds_worth_caching,
 )
 from orchestrator.worker.job import Assignment, OwnDevices, TrialReport, Work
-from orchestrator.worker.trial import Trainer
+from orchestrator.worker.trial import Trainer, pack_opener
 from search_spaces.errors import InputError, user_frames
 from search_spaces.settings.run import RunSettings
 from trainers import numerics
@@ -110,7 +110,7 @@ class LocalExecutor:
         if self._debugging:
             kind = functools.partial(DebuggedPack, flags=self._debugging)
         while job := work.next_job(placement):
-            open_pack = functools.partial(kind, mesh=mesh, plain_kernels=job.plain_kernels)
+            open_pack = pack_opener(job, mesh, kind)
             trainer = Trainer(replace(job, compiled=compiled), mesh, open_pack, retries=False)
             for pack, then in itertools.zip_longest(job.packs, job.packs[1:]):
                 trainer.assign(pack, None if self._debugging else then)

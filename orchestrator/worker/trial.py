@@ -35,6 +35,12 @@ Action = Callable[[Pack], object]
 Timer = Callable[[], contextlib.AbstractContextManager[None]]
 
 
+def pack_opener(
+    job: Job, mesh: Mesh | None, kind: Callable[..., Pack] = Pack
+) -> Callable[[Sequence[RunSettings], Problem], Pack]:
+    return functools.partial(kind, mesh=mesh, plain_kernels=job.plain_kernels)
+
+
 class Trainer:
     """Lives as long as its worker, and keeps the last problem on the device for the next pack.
 
@@ -59,9 +65,7 @@ class Trainer:
         self._job, self._code = job, UserCode(job.sources)
         self._mesh = mesh
         self._retries = retries
-        self._open_pack = open_pack or functools.partial(
-            Pack, mesh=mesh, plain_kernels=job.plain_kernels
-        )
+        self._open_pack = open_pack or pack_opener(job, mesh)
         self._problems: dict[object, Problem] = {}
         self._queue: collections.deque[list[Assignment]] = collections.deque()
         self._training: PackTraining | None = None

@@ -24,8 +24,9 @@ from trainers.task import Task
 def check_clamps(run: RunSettings, task: Task, clamps: Sequence[ReadyClamp]) -> None:
     """Raise `InputError` unless each has something to replace, and leaks nothing."""
     program = Program.of(run, task)
+    shapes = tapped_shapes(program)
     for clamp in clamps:
-        _check_place(clamp, tapped_shapes(program))
+        _check_place(clamp, shapes)
 
     taps = OpenTaps({})
 

@@ -29,7 +29,7 @@ WRITTEN_FOR = {
     "trainers.models.recurrent": "073a4a5a045b",
     "trainers.models.resnet": "a2c66c7d6c4f",
     "trainers.models.state_space": "4d83addfa0b9",
-    "trainers.models.transformer": "e2d2562ee496",
+    "trainers.models.transformer": "b73f460b6431",
 }
 
 

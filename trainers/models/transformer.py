@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable
+from typing import ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -109,12 +110,14 @@ class TransformerStack(nn.Module):
     last_only: bool = False  # compute no more than the last position's output needs
     dropout: float = 0
     layer: Callable[..., Transformer] = Transformer  # or a subclass, with its options
+    unroll: ClassVar[bool] = False  # compile each layer by itself, in the place of a loop
 
     @nn.compact
     def __call__(self, x: Tokens) -> Tokens:
         model = self.settings
         if model.depth > 1:
-            x = repeat(self.layer(model, self.dropout, name="layers"), model.depth - 1, x)
+            layer = self.layer(model, self.dropout, name="layers")
+            x = repeat(layer, model.depth - 1, x, self.unroll)
         return self.layer(model, self.dropout, self.last_only, name="last_layer")(x)
 
     def one_layer(self, index: int, x: Tokens, tap: Taps) -> Tokens:
