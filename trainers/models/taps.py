@@ -14,7 +14,7 @@ from jaxtyping import Array, ArrayLike
 
 BATCH, HEADS, TIME = "batch", "heads", "positions"
 FINAL = "final"
-OF_LAYER = re.compile(r"layer(\d+)\.(\w+)")
+OF_LAYER = re.compile(r"layer(\d+)\.([\w.]+)")
 
 _AXES = {part: [BATCH, HEADS, TIME, "size"] for part in ("queries", "keys", "values", "heads")}
 _AXES["pattern"] = [BATCH, HEADS, TIME, TIME]

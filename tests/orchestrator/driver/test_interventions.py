@@ -30,7 +30,7 @@ def check(entries, *sets, parent=None):
 @pytest.mark.parametrize("entry", ["{freeze: layer3.*}", "{reset: head, every: 2}"])
 def test_a_pattern_that_matches_nothing_is_told_the_names(entry):
     with pytest.raises(
-        InputError, match=r"no weight.* head\.kernel.* layer0\.key\.bias.* layer2\."
+        InputError, match=r"no weight.* layerN\.key\.bias.* head\.kernel.* N from 0 to 2\."
     ):
         check(f"[{{freeze: layer2.*}}, {entry}]")
 
