@@ -1,6 +1,6 @@
 """Each figure of the report, as a function from loaded results to a Plotly figure."""
 
-from analysis.figures import heads, outcomes, phases, predictors, search, shots, training
+from analysis.figures import heads, outcomes, phases, picked, predictors, search, shots, training
 from analysis.figures.drawing.plot import as_figure, for_paper
 
 attention_heads = as_figure(heads.attention_heads)
@@ -14,6 +14,7 @@ final_distances = as_figure(predictors.final_distances)
 icl_iwl_plane = as_figure(training.icl_iwl_plane)
 overlay = as_figure(training.overlay)
 phase_map = as_figure(phases.phase_map)
+picked_draws = as_figure(picked.picked_draws)
 search_map = as_figure(search.search_map)
 without_heads = as_figure(heads.without_heads)
 
@@ -30,6 +31,7 @@ __all__ = [
     "icl_iwl_plane",
     "overlay",
     "phase_map",
+    "picked_draws",
     "search_map",
     "without_heads",
 ]

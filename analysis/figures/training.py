@@ -1,6 +1,5 @@
 """Figures that follow runs through training, in one sweep or several."""
 
-import math
 from collections.abc import Collection
 from typing import Any
 
@@ -15,15 +14,17 @@ from analysis.figures.drawing.arrangement import (
     hover_text,
     shared_task,
 )
-from analysis.figures.drawing.axes import score_axis, step_axis, worst_end
+from analysis.figures.drawing.axes import score_axis, step_axis
 from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.lines import (
     Reference,
+    after_diverging,
     best_runs,
     chosen_score,
     downsample,
     draw_mean,
     hover,
+    mark_diverged,
     mark_references,
     mean_and_sd,
     never_scored,
@@ -66,8 +67,8 @@ def curves(
         else:
             draw_mean(canvas, each, runs, mean_and_sd(runs, score), y)
         diverged = [run for run in runs if run.diverged]
-        heights = [_after_diverging(results, run, score, y) for run in diverged]
-        _mark_diverged(
+        heights = [after_diverging(results, run, score, y) for run in diverged]
+        mark_diverged(
             results, canvas, each, diverged, [r.row["last_step"] for r in diverged], heights
         )
     mark_references(canvas, sweep.task, placed, score)
@@ -137,8 +138,8 @@ def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) 
                 ends[run] = x[-1], y[-1]
             elif run.diverged:
                 ends[run] = (
-                    _after_diverging(results, run, task.iwl, x_axis),
-                    _after_diverging(results, run, task.icl, y_axis),
+                    after_diverging(results, run, task.iwl, x_axis),
+                    after_diverging(results, run, task.icl, y_axis),
                 )
         if undiverged := [run for run in ends if not run.diverged]:
             canvas.add(
@@ -153,7 +154,7 @@ def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) 
                 legendgroup=each.name,
             )
         diverged = [run for run in ends if run.diverged]
-        _mark_diverged(
+        mark_diverged(
             results, canvas, each, diverged, *([ends[run][i] for run in diverged] for i in (0, 1))
         )
     stars = _mark_predictors(canvas, task, placed, task.iwl, task.icl)
@@ -211,22 +212,3 @@ def _draw_runs(
 
 def _owner(placed: Placed, run: ScoredRun) -> dict[str, Any]:
     return {"legendgroup": placed.name, "meta": [run.row["run_id"]]}
-
-
-def _after_diverging(results: Results, run: ScoredRun, score: Score, axis: dict[str, Any]) -> float:
-    """With every run diverged before an evaluation, not even chance is stored."""
-    chance, metric = run.levels(score).chance, results.manifest.sweep.task.metrics[score.metric]
-    return chance if math.isfinite(chance) else worst_end(axis, metric)
-
-
-def _mark_diverged(
-    results: Results,
-    canvas: Canvas,
-    placed: Placed,
-    runs: list[ScoredRun],
-    x: list[float],
-    y: list[float],
-) -> None:
-    if runs:
-        text = [hover_text(results, run) for run in runs]
-        canvas.diverged(placed.panel, x, y, text, ids=[run.row["run_id"] for run in runs])

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from analysis.figures import heads, outcomes, phases, predictors, search, shots, training
+from analysis.figures import heads, outcomes, phases, picked, predictors, search, shots, training
 from analysis.figures.drawing.arrangement import Keys
 from analysis.figures.drawing.axes import are_numbers
 from analysis.figures.drawing.lines import distance_scores, is_stored
 from analysis.figures.drawing.marks import marks_of
 from analysis.figures.drawing.plot import Plot
 from analysis.stats.phases import STEP, steps_scored
+from analysis.stats.picked import all_picked, is_confirmed
 from analysis.stats.scored_runs import all_runs, cells_of
 from analysis.stats.wording import score_name
 from analysis.store.results import Results
@@ -68,6 +69,28 @@ def main_section(results: Results, split: Split) -> list[Section]:
     )
     title = "In-context and in-weights learning" if task.iwl else "In-context learning"
     return [Section(title, text, _curves(results, split, task.learning))]
+
+
+def _picked_draws(results: Results, split: Split) -> list[Section]:
+    if not is_confirmed(results):
+        return []
+    task, found = results.manifest.sweep.task, all_picked(results)
+    names = {score: role for role, score in task.learning.items()}
+    figures = {}
+    for score in dict.fromkeys([*names, *(each.side.score for each in found)]):
+        name = score.probe if score == task.score(score.probe) else "_".join(score)
+        name = f"picked_{names.get(score) or f'on_{name}'}"
+        figures[name] = picked.picked_draws(results, *score, **split._asdict())
+    text = _sentences(
+        "The draw that the search picked for each cell, trained again on fresh seeds. These are "
+        "the runs that the verdicts rest on. Lines are means, and bands ± one standard deviation.",
+        any(run.diverged for each in found for run in each.runs)
+        and "A cross marks a seed that diverged; from there on it counts as chance.",
+        not all(each.confirmed for each in found)
+        and "A thin line is not confirmed yet: it shows the best draw of each of the search's own "
+        "seeds, which may have been lucky.",
+    )
+    return [Section("The picked draws", text, figures, leads=True)]
 
 
 def _without_clamps(results: Results, split: Split) -> list[Section]:
@@ -257,6 +280,7 @@ def _training(results: Results, split: Split) -> list[Section]:
 
 SECTIONS: list[Callable[[Results, Split], list[Section]]] = [
     main_section,
+    _picked_draws,
     _without_clamps,
     _maps,
     _final_scores,

@@ -27,6 +27,7 @@ class Canvas:
         self._traces: list[dict[str, Any]] = []
         self._references: list[tuple[str, dict[str, Any]]] = []
         self._entries: dict[str, dict[str, Any]] = {}
+        self._styles: dict[str, dict[str, Any]] = {}
 
     def add(self, panel: int, **trace: Any) -> None:
         self._traces.append(_in_panel(panel, trace))
@@ -37,6 +38,11 @@ class Canvas:
         self._entries.setdefault(
             name, {"type": "scatter", "x": [None], "y": [None], **entry, **style}
         )
+
+    def explain(self, text: str, line: Mapping[str, Any]) -> None:
+        """A legend entry for a style that lines of any colour may have. It hides nothing."""
+        entry = {"name": escaped(text), "legendrank": 2, "mode": "lines", "line": dict(line)}
+        self._styles[text] = {"type": "scatter", "x": [None], "y": [None], **entry}
 
     def reference_line(
         self,
@@ -81,6 +87,7 @@ class Canvas:
         traces = [*references, *self._traces]
         used = {trace.get("legendgroup") for trace in traces}
         entries = [entry for name, entry in self._entries.items() if name in used]
+        entries += self._styles.values()
         # Plotly draws only the axes that a trace refers to.
         filled = {trace["xaxis"] for trace in traces}
         for panel in range(len(self.panels)):

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.figures.drawing.arrangement import Placed, caption
-from analysis.figures.drawing.axes import Scale, score_axis, step_axis
+from analysis.figures.drawing.arrangement import Placed, caption, hover_text
+from analysis.figures.drawing.axes import Scale, score_axis, step_axis, worst_end
 from analysis.figures.drawing.canvas import CHANCE, CONSTANT, Canvas
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import DASHES, MUTED, distinct_colours, escaped, nth
@@ -93,6 +93,7 @@ def draw_mean(
     y_axis: dict[str, Any],
     unit: str = "step",
     dash: str = "solid",
+    width: float = 2.2,
 ) -> None:
     """A line through the `rows` of `over_seeds`, in a band of one standard deviation."""
     if not rows.size:
@@ -115,9 +116,28 @@ def draw_mean(
         ),
         **({"customdata": np.column_stack([sd, count])} if spread else {}),
         mode="lines" if len(x) > 1 else "markers",
-        line={"color": placed.colour, "width": 2.2, "dash": dash},
+        line={"color": placed.colour, "width": width, "dash": dash},
         **owner,
     )
+
+
+def after_diverging(results: Results, run: ScoredRun, score: Score, axis: dict[str, Any]) -> float:
+    """With every run diverged before an evaluation, not even chance is stored."""
+    chance, metric = run.levels(score).chance, results.manifest.sweep.task.metrics[score.metric]
+    return chance if math.isfinite(chance) else worst_end(axis, metric)
+
+
+def mark_diverged(
+    results: Results,
+    canvas: Canvas,
+    placed: Placed,
+    runs: list[ScoredRun],
+    x: list[float],
+    y: list[float],
+) -> None:
+    if runs:
+        text = [hover_text(results, run) for run in runs]
+        canvas.diverged(placed.panel, x, y, text, ids=[run.row["run_id"] for run in runs])
 
 
 class Point(NamedTuple):

@@ -46,6 +46,7 @@ class Legend(NamedTuple):
     options: dict[str, Any]  # Plotly's, but for its place
     below: int = 0  # the pixels that it takes under the panels
     beside: int = 0  # or to their right
+    at_edge: bool = False  # whether it begins at the figure's left edge, not at the panels'
 
 
 def fit_legend(
@@ -71,9 +72,16 @@ def fit_legend(
     if beside and frame.height is not None and tall < frame.height:
         options["title"]["text"] = "<br>".join(lines)
         return Legend(options | {"maxheight": frame.height}, beside=round(max(widths)))
-    rows = 1 if sum(widths) <= room else math.ceil(len(widths) / max(1, room // max(widths)))
+
+    def rows_in(room: float) -> int:
+        return 1 if sum(widths) <= room else math.ceil(len(widths) / max(1, room // max(widths)))
+
+    # Where height is dear, it takes the room under the y axis too, if that saves a row.
+    at_edge = frame.height is not None and rows_in(room + left) < rows_in(room)
+    rows = rows_in(room + left * at_edge)
     height = row * (rows + bool(title and not one_row)) + 10
-    return Legend(options | {"orientation": "h", "maxheight": height + 20}, below=height)
+    options |= {"orientation": "h", "maxheight": height + 20}
+    return Legend(options, below=height, at_edge=at_edge)
 
 
 def fit_title(axis: Mapping[str, Any], frame: Frame, pixels: float) -> list[str]:
@@ -218,7 +226,8 @@ class Plot:
             layout["annotations"].append(_note(caption, font={"size": 11, "color": MUTED}, **place))
             layout["title"] = {"text": f"<b>{'<br>'.join(title)}</b>", "font": {"size": 15}}
             layout["title"] |= {"x": 10 / frame.width, "y": 1 - 18 / (top + area + bottom)}
-        corner = {"x": 1 + 8 / inner, "y": 1} if legend.beside else {"x": 0, "y": -below / area}
+        under = {"x": (2 - left) / inner if legend.at_edge else 0, "y": -below / area}
+        corner = {"x": 1 + 8 / inner, "y": 1} if legend.beside else under
         return {
             **layout,
             "template": {"layout": {"paper_bgcolor": "white"}},
