@@ -17,6 +17,7 @@ COMPARISON = "comparison.html"
 
 class Format(StrEnum):
     CSV = "csv"
+    LATEX = "latex"
     TENSORBOARD = "tensorboard"
     PNG = "png"
     SVG = "svg"
@@ -47,7 +48,7 @@ def report(
     export: Annotated[
         list[Format] | None,
         typer.Option(
-            help="Also write the tables, TensorBoard's files, or the figures. Repeatable.",
+            help="Also write tables, TensorBoard's files, or the figures. Repeatable.",
             case_sensitive=False,
         ),
     ] = None,
@@ -148,6 +149,11 @@ def _export_data(results: "Results", formats: list[Format], folder: Path) -> Non
         from analysis.report.tables import export_tables
 
         for path in export_tables(results, folder):
+            _say(f"Wrote {path}")
+    if Format.LATEX in formats:
+        from analysis.report.paper_tables import export_latex
+
+        for path in export_latex(results, folder):
             _say(f"Wrote {path}")
     if Format.TENSORBOARD in formats:
         from analysis.report.tensorboard import export_tensorboard

@@ -93,7 +93,7 @@ def _escape_word(word: str) -> str:
 def _escape_letter(letter: str) -> str:
     if letter in _SIGNS or letter.isascii():
         return _SIGNS.get(letter, letter)
-    base, *marks = unicodedata.normalize("NFD", letter)
+    base, *marks = list(unicodedata.normalize("NFD", letter))
     if len(marks) == 1 and marks[0] in _ACCENTS:
         return f"{_ACCENTS[marks[0]]}{{{_escape_letter(base)}}}"
     if (plain := unicodedata.normalize("NFKC", letter)) != letter:

@@ -46,7 +46,10 @@ def test_a_letter_without_a_glyph_is_named_until_the_paper_supplies_one(tmp_path
 
 
 @needs_latex
-@pytest.mark.parametrize(("options", "columns"), [("", 1), ("12pt", 4), ("twocolumn", 12)])
+@pytest.mark.parametrize(
+    ("options", "columns"),
+    [("", 1), ("12pt", 4), pytest.param("twocolumn", 12, marks=pytest.mark.slow)],
+)
 def test_a_long_or_wide_table_loses_nothing_and_each_part_stands_alone(tmp_path, options, columns):
     score = Entry(number(-0.5, 3), "[−0.600, −0.400]")
     rows = [
