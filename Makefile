@@ -12,6 +12,9 @@ JAX11_TESTS ?= tests/trainers tests/cluster/test_lowering.py tests/orchestrator/
 	tests/orchestrator/reopen tests/orchestrator/test_format_2.py \
 	tests/orchestrator/test_sweep.py::test_a_format_1_store_opens_whole_and_extends
 
+# The example that loads a saved model runs where there is PyTorch, and nothing of ours.
+TORCH := build/torch
+
 .PHONY: sweep test test-slow test-jax11 bench results lint install
 
 sweep: .venv/installed
@@ -21,9 +24,9 @@ sweep: .venv/installed
 test: install
 	$(OFFLINE) $(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
 
-test-slow: install test-jax11
+test-slow: install test-jax11 $(TORCH)/installed
 	bash tests/prepare_installs.sh
-	$(OFFLINE) $(BIN)/python -m pytest -m slow $(ARGS)
+	TORCH_PYTHON=$(abspath $(TORCH))/bin/python $(OFFLINE) $(BIN)/python -m pytest -m slow $(ARGS)
 
 test-jax11: $(JAX11)/installed
 	$(OFFLINE) $(JAX11)/bin/python -m pytest $(JAX11_TESTS)
@@ -68,6 +71,11 @@ install: .venv/installed-dev
 .venv/installed-dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(INSTALL) '.[dev]'
 	@touch $@ .venv/installed
+
+$(TORCH)/installed: constraints.txt
+	$(PYTHON) -m venv $(TORCH)
+	$(TORCH)/bin/python -m pip install --quiet --constraint constraints.txt torch==2.13.0 numpy safetensors
+	@touch $@
 
 # Without constraints.txt, as a user's `pip install` has it.
 $(JAX11)/installed: pyproject.toml

@@ -161,8 +161,7 @@ class StoredRuns:
             state = checkpoint.from_bytes(stored, run_id, step, self._state_shapes[key])
         except checkpoint.CheckpointError as error:
             raise UnsoundCheckpoint(f"{self._store.describe(file)} {error}.") from None
-        name = f"run {run_id} ({note})" if note else f"run {run_id}"
-        return TrainedModel(run, state, probes, self._passes, self.code, name)
+        return TrainedModel(run, state, probes, self._passes, self.code, run_id, note)
 
 
 def _open_data(

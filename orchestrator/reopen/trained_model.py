@@ -4,6 +4,7 @@ import copy
 import functools
 import inspect
 import math
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
@@ -13,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict
 
+from orchestrator.reopen import saved_model
 from orchestrator.reopen.run_probes import OtherData, ReadyProbe, RunProbes
 from search_spaces.errors import InputError, suggest
 from search_spaces.files.keys import check_value
@@ -61,10 +63,12 @@ class TrainedModel:
         probes: RunProbes,
         passes: Passes,
         code: UserCode,
-        name: str,
+        run_id: str,
+        note: str = "",
     ) -> None:
         self._run, self._state, self._probes = run, state, probes
-        self._code, self._name = code, name
+        self._code, self._run_id = code, run_id
+        self._name = f"run {run_id} ({note})" if note else f"run {run_id}"
         self._program, self._passes = Program.of(run, probes.task).at(int(state.step)), passes
         self._weight_shapes = _shapes(state.params)
         self._clamped: bool | None = None  # what `with_clamps` was told
@@ -229,6 +233,21 @@ class TrainedModel:
         changed = self._changed([], "")
         changed._program, changed._clamped = self._program.at(self.step, clamped), clamped
         return changed
+
+    @_with_stored_code
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write `weights` to model.safetensors, and all else that it takes to config.json."""
+        if self._changes:
+            raise InputError(
+                f"save: the files cannot hold an ablation or a patch ({'; '.join(self._notes)}). "
+                "Save the model from before it."
+            )
+        same = jax.tree.map(np.array_equal, self._current().params, self._state.params)
+        config = {"run_id": self._run_id, "step": self.step, "edited": not jax.tree.all(same)}
+        data = {"name": self._probes.sweep.data_name, "fingerprint": self._probes.data.fingerprint}
+        more = {"data": data, "code": {**self._code.local, **self._code.installed}}
+        described = saved_model.describe(self._run, self._program, self._current())
+        saved_model.write(folder, self.weights, config | more | described)
 
     @property
     def _caption(self) -> str:

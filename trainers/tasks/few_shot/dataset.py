@@ -68,7 +68,7 @@ def build_dataset(source: Source, data: DataSettings, inherited: Inherited = _NO
             items = resized(source.pixels, data.image_size)
             variant = variants.astype(np.int32) if data.augment else None
         else:
-            mean, whiten = _fit_whitening(*(inherited.whitening or (source, data)))
+            mean, whiten = fit_whitening(*(inherited.whitening or (source, data)))
             drawings = _drawings(source, character, variants)
             items = np.concatenate(
                 [((each - mean) @ whiten).astype(np.float32) for each in drawings]
@@ -150,7 +150,7 @@ def _drawings(
             yield turned.reshape(len(turned), -1).astype(np.float64)
 
 
-def _fit_whitening(source: Images | Vectors, data: DataSettings) -> tuple[np.ndarray, np.ndarray]:
+def fit_whitening(source: Images | Vectors, data: DataSettings) -> tuple[np.ndarray, np.ndarray]:
     """The training classes' mean, and their principal axes, scaled to a variance of one."""
     assert data.features is not None
     characters, variants = (each[: data.classes] for each in split_classes(source, data))

@@ -22,7 +22,7 @@ from search_spaces.tasks.few_shot import Spelling
 from trainers.models.network import Network
 from trainers.task import Inputs, Move, Probe, Scores, Task, cross_entropy
 from trainers.task_data import TaskData
-from trainers.tasks.few_shot import layers, metrics, probes
+from trainers.tasks.few_shot import layers, metrics, probes, saved
 from trainers.tasks.few_shot.data import FewShotData
 from trainers.tasks.few_shot.dataset import Dataset, build_dataset, padded, with_zipf
 from trainers.tasks.few_shot.sequences import (
@@ -271,6 +271,13 @@ class FewShot(Task):
     def examples(self, probe: str, sequences: Sequences) -> list[dict[str, Any]]:
         shown = probe in (TRAIN, names.ICL_HOLDOUT, names.IWL)
         return _example_rows(sequences, self._source, self._split) if shown else []
+
+    def saved_config(self) -> dict[str, Any]:
+        steps = saved.input_transform(self._source, self.settings, self._inherited)
+        if type(self).arrays is not FewShot.arrays or type(self).render is not FewShot.render:
+            steps.append({"step": "own_code"})
+        labels = {"outputs": self.outputs, "spelling": self.spelling and self.spelling._asdict()}
+        return {"labels": labels, "classes": saved.classes(self._split), "input_transform": steps}
 
     @cached_property
     def _inherited(self) -> Inherited:
