@@ -1,6 +1,7 @@
 """The `icl-sweep` console script."""
 
 from analysis.cli import report
+from orchestrator.drop import drop
 from orchestrator.evaluate import evaluate
 from orchestrator.status import status
 from orchestrator.sweep import run
@@ -9,6 +10,6 @@ from orchestrator.terminal.commands import make_app
 
 def main() -> None:
     app = make_app("Sweeps that compare in-context with in-weights learning.")
-    for command in (run, status, evaluate, report):
+    for command in (run, status, evaluate, drop, report):
         app.command()(command)
     app()

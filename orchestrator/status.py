@@ -1,39 +1,74 @@
-"""`python -m orchestrator.status`: a sweep's progress, from its stored files alone."""
+"""`python -m orchestrator.status`: how far sweeps are, from their stored files alone."""
 
 import signal
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from orchestrator.errors import InputError, storage_errors
 from orchestrator.terminal.commands import exit_statuses, run_alone
+
+if TYPE_CHECKING:
+    from analysis.store.files import Store
 
 
 def status(
-    out: Annotated[str, typer.Argument(metavar="OUT", help="A sweep's results folder or URI.")],
+    folders: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FOLDER...", help="A sweep's results folder or URI, or a folder of several."
+        ),
+    ],
     watch: Annotated[
         bool, typer.Option("--watch", help="Follow each running run until the sweep stops.")
     ] = False,
 ) -> None:
-    """Show a sweep's progress and failures. Exits with 1 if a run has failed."""
+    """Show a sweep's progress and failures, or a line for each of several sweeps. Exits with 1 if a
+    run has failed, or one of several cannot be read."""
     with exit_statuses():
         from analysis.store.files import Store
-        from orchestrator.driver.snapshots import Snapshot, follow
-        from orchestrator.errors import storage_errors
-        from orchestrator.terminal.text import make_console
-        from orchestrator.terminal.watching import describe, show
+        from orchestrator.driver.inventory import stores_in
 
-        store, console = Store.at(out), make_console()
+        given = list(map(Store.at, folders))
         try:
-            with storage_errors(store):
-                if watch:
-                    show(follow(store), console)
-                now = Snapshot.read(store)
+            # A folder without any stands for itself, and is then said to hold none.
+            found = [store for each in given for store in list(stores_in(each)) or [each]]
+            if len(given) == 1 and found == given:
+                is_well = _show_one(given[0], watch)
+            elif watch:
+                raise InputError("--watch: follows one sweep. Give its own results folder.")
+            else:
+                is_well = _list(list(dict.fromkeys(found)))
         except KeyboardInterrupt as stop:  # the sweep goes on, so there is nothing to say
             raise typer.Exit(128 + getattr(stop, "number", signal.SIGINT)) from None
-        for part in describe(now):
-            console.print(part)
-        if now.failed:
+        if not is_well:
             raise typer.Exit(1)
+
+
+def _show_one(store: "Store", watch: bool) -> bool:
+    from orchestrator.driver.snapshots import Snapshot, follow
+    from orchestrator.terminal.text import make_console
+    from orchestrator.terminal.watching import describe, show
+
+    console = make_console()
+    with storage_errors(store):
+        if watch:
+            show(follow(store), console)
+        now = Snapshot.read(store)
+    for part in describe(now):
+        console.print(part)
+    return not now.failed
+
+
+def _list(stores: list["Store"]) -> bool:
+    from orchestrator.driver.inventory import Entry
+    from orchestrator.terminal.listing import list_stores
+    from orchestrator.terminal.text import make_console
+
+    console, entries = make_console(), list(map(Entry.read, stores))
+    for line in list_stores(entries):
+        console.print(line)
+    return not any(each.problem or (each.now and each.now.failed) for each in entries)
 
 
 if __name__ == "__main__":

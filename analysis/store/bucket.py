@@ -146,6 +146,11 @@ class Bucket:
         # Some tools mark a folder with an empty object of its name.
         return list({key.rpartition("/")[2] for key in keys if key != prefix})
 
+    def sizes(self) -> dict[str, int]:
+        prefix = self._key("")
+        objects = self._request(lambda client: client.list(prefix or None).collect())
+        return {each["path"].removeprefix(prefix).lstrip("/"): each["size"] for each in objects}
+
     def read(self, name: str) -> bytes | None:
         def get(client: Client) -> bytes | None:
             with _unless_missing():

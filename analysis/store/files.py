@@ -95,6 +95,10 @@ class Store:
     def names_from_root(self, folder: str) -> list[str]:
         return [f"{folder}/{name}" for name in self.names(folder)]
 
+    def sizes(self) -> dict[str, int]:
+        """The bytes of every file, by its name from the root."""
+        return self._files.sizes()
+
     def read(self, name: str) -> bytes | None:
         return self._files.read(name)
 
@@ -184,6 +188,14 @@ class Folder:
             return os.listdir(self._root / folder)
         except (FileNotFoundError, NotADirectoryError):
             return []
+
+    def sizes(self) -> dict[str, int]:
+        found = {}
+        for folder, _, names in os.walk(self._root):
+            for file in (Path(folder, name) for name in names):
+                with contextlib.suppress(FileNotFoundError):  # a running sweep deletes some
+                    found[file.relative_to(self._root).as_posix()] = file.lstat().st_size
+        return found
 
     def read(self, name: str) -> bytes | None:
         try:

@@ -276,6 +276,13 @@ class Writer:
         self._check()
         self.store.delete(name, self._check)
 
+    def delete_if_empty(self, folder: str) -> None:
+        """Object storage has no empty folders."""
+        self._check()
+        if self.store.is_local:
+            with contextlib.suppress(OSError):
+                os.rmdir(self.store.path(folder))
+
     def delete_leftovers(self) -> None:
         """Of a kill in the middle of a write. Object storage keeps none."""
         self._check()

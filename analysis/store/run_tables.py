@@ -113,6 +113,24 @@ def later_files(store: Store, schedule: Schedule, run_ids: Collection[str]) -> l
     ]
 
 
+def files_of_runs(store: Store, run_ids: Collection[str]) -> dict[str, list[str]]:
+    """Each run's own tables, the last written first. Its baselines are its problem's. A damaged
+    file counts, and a copy under another probe's name does not."""
+    found: dict[str, list[str]] = {run_id: [] for run_id in run_ids}
+    for folder in (layout.SHOTS, layout.METRICS, layout.HEADS, layout.STRETCHES):
+        for file in sorted(_listed(store, folder), reverse=True):
+            if file.run_id in found and not (file.later_probe and _is_misnamed(store, file)):
+                found[file.run_id].append(file.name)
+    return found
+
+
+def _is_misnamed(store: Store, file: _File) -> bool:
+    try:
+        return not _fits_its_name(file, _read(store, file.name))
+    except InputError:
+        return False
+
+
 def runs_with_files(store: Store, folder: str) -> set[str]:
     """Those for which training has written there."""
     return {file.run_id for file in _listed(store, folder) if not file.later_probe}

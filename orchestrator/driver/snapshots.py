@@ -4,11 +4,14 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from analysis.stats.confirmation import is_complete
+from analysis.stats.scored_runs import cells_of
 from analysis.store.files import Store, concurrently
-from analysis.store.layout import RunRow
+from analysis.store.layout import RunRow, runs_table
 from analysis.store.live import Live, read_live
 from analysis.store.lock import Holder, live_holder
 from analysis.store.manifest import Manifest
+from analysis.store.results import read_results
 from analysis.store.status import Status, StoredRun, as_found, has_ended, has_trained
 from search_spaces.settings.sweep import Sweep
 
@@ -21,12 +24,15 @@ class Snapshot(NamedTuple):
     live: Live | None
     rows: Sequence[RunRow]
     icl: Mapping[str, float | None]
+    awaits_confirming: bool = False  # all its runs have ended, and yet verdicts are provisional
 
     @classmethod
     def read(cls, store: Store) -> "Snapshot":
         holder, manifest = live_holder(store), store.require_manifest()
         rows, icl = _read_runs(store, manifest.sweep, store.read_runs().to_pylist(), bool(holder))
-        return cls(manifest, holder, read_live(store), rows, icl)
+        has_stopped = not holder and bool(rows) and all(map(has_ended, rows))
+        awaits = has_stopped and _awaits_confirming(store, manifest, rows)
+        return cls(manifest, holder, read_live(store), rows, icl, awaits)
 
     def renewed(self, store: Store) -> "Snapshot":
         """Reads the metrics only of runs that have moved, and that no worker reports on."""
@@ -62,6 +68,15 @@ def follow(store: Store) -> Iterator[Snapshot]:
         yield now
         time.sleep(POLL_SECONDS)
         now = now.renewed(store)
+
+
+def _awaits_confirming(store: Store, manifest: Manifest, rows: Sequence[RunRow]) -> bool:
+    """Runs on fresh seeds have no rows until a command has seen the search end."""
+    if not manifest.sweep.confirming_seeds:
+        return False
+    return not is_complete(
+        manifest.sweep, cells_of(read_results(store, manifest, runs_table(rows)))
+    )
 
 
 def _read_runs(

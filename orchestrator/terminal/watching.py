@@ -60,18 +60,30 @@ def _phases(now: Snapshot) -> tuple[str, dict[str, str]]:
     return now.live.phase if now.live else "", {run_id: runs[run_id].phase for run_id in runs}
 
 
-def _state(now: Snapshot) -> str:
-    if now.holder and now.live:
-        age = (datetime.now(UTC) - now.live.updated).total_seconds()
-        silence = f", last heard {duration(age)} ago" if age > _SILENCE_SECONDS else ""
-        return f"{_PHASES[now.live.phase]}{silence}, by {now.holder}"
+def state_in_brief(now: Snapshot) -> str:
     if now.holder:
-        return f"running, by {now.holder}"
+        return _PHASES[now.live.phase] if now.live else "running"
     if not now.rows or count_done(now.rows) < now.total:
         only_failures = now.failed and not any(map(awaits_training, now.rows))
-        state = "ended with failures" if only_failures else "interrupted"
+        return "ended with failures" if only_failures else "interrupted"
+    return "not yet confirmed" if now.awaits_confirming else "finished"
+
+
+def _state(now: Snapshot) -> str:
+    state = state_in_brief(now)
+    if now.holder:
+        age = (datetime.now(UTC) - now.live.updated).total_seconds() if now.live else 0
+        silence = f", last heard {duration(age)} ago" if age > _SILENCE_SECONDS else ""
+        return f"{state}{silence}, by {now.holder}"
+    if not now.rows or count_done(now.rows) < now.total:
         return f"{state}; run the sweep again to carry on"
-    return "finished"
+    if now.awaits_confirming:
+        seeds = len(now.manifest.sweep.confirming_seeds)
+        return (
+            f"{state}: a picked draw has yet to train on fresh seeds, so the verdicts are "
+            f"provisional; run the sweep again with --confirm {seeds}"
+        )
+    return state
 
 
 def _progress(now: Snapshot) -> str:

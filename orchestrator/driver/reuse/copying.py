@@ -28,6 +28,7 @@ def copy_run(writer: Writer, offer: Offer, rows: Mapping[str, RunRow], schedule:
     reached = rows[run_id]["last_step"] if has_trained(rows[run_id]) else -1
     for step in (step for step in store.checkpoint_steps(run_id) if step > reached):
         writer.delete(layout.checkpoint_file(run_id, step))
+    writer.delete_if_empty(layout.checkpoint_folder(run_id))
 
     earlier = read_file(store, name := layout.stretches_file(run_id)).to_pylist()
     known = {(row["from_step"], row["started"]) for row in earlier}

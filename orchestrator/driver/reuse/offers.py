@@ -15,11 +15,12 @@ from analysis.store.layout import RunRow
 from analysis.store.run_tables import read_file, scores_heads
 from analysis.store.status import Status, StoredRun
 from orchestrator.driver.reuse.sources import NotReusable, Source
+from orchestrator.driver.sound_checkpoints import sound_checkpoints
 from search_spaces.search.adaptive import PruningThresholds
 from search_spaces.search.plan import Run
 from search_spaces.settings.run import is_problem_setting
 from search_spaces.settings.sweep import Sweep
-from search_spaces.settings.task_description import ABLATIONS
+from search_spaces.settings.task_description import ABLATIONS, TRAIN
 from search_spaces.user_code.own_probes import by_name
 
 
@@ -52,10 +53,12 @@ def offer_of(
     # Listed first: a sweep that is still running writes its scores before each checkpoint.
     listed = store.checkpoint_steps(run.run_id)
     stored = StoredRun.read(store, run.run_id, scores_heads(schedule, row))
-    _check_scores(stored, sweep)
     status, end = _ending(stored, sweep, first, row["steps"], thresholds)
+    stretches = _stretches(source, run)
+    if len(stored.scored):
+        _check_release(stored.metrics, stretches, sweep, run)
 
-    saved = _sound_checkpoints(source, run, [step for step in listed if step <= end])
+    saved = dict(sound_checkpoints(store, run.run_id, (step for step in listed if step <= end)))
     wanted = {step for step in schedule.kept_steps if first <= step <= end}
     if status == Status.DIVERGED:
         wanted.discard(end)
@@ -87,15 +90,24 @@ def offer_of(
         StoredRun(metrics, heads),
         {step: data for step, data in saved.items() if step <= end},
         _without_probes(_baselines(source, run), unasked),
-        _stretches(source, run, end),
+        [each for each in stretches if each["from_step"] < end],
     )
 
 
-def _check_scores(stored: StoredRun, sweep: Sweep) -> None:
-    metrics, task = stored.metrics, sweep.task
-    of_icl = metrics.filter(pc.equal(metrics["probe"], task.icl.probe))
-    if len(of_icl) and of_icl["units"].null_count:
-        raise NotReusable("an earlier release scored it, and stored no standard errors")
+def _check_release(
+    metrics: pa.Table, stretches: Sequence[dict[str, Any]], sweep: Sweep, run: Run
+) -> None:
+    """By the rows, since a store of an earlier format keeps them when it grows into this one."""
+    of_icl = metrics.filter(pc.equal(metrics["probe"], sweep.task.icl.probe))
+    if of_icl["units"].null_count:
+        raise NotReusable("an earlier release scored them, and stored no standard errors")
+    if by_name(sweep.schedule.probes) and not all(row["kernels"] for row in stretches):
+        raise NotReusable("an earlier release may have scored your probes, by other rules")
+    losses = metrics.filter(pc.equal(metrics["probe"], TRAIN)).select(["step", "n"])
+    for row in losses.to_pylist() if sweep.schedule.eval_steps else ():
+        steps = row["step"] - sweep.schedule.last_due(row["step"] - 1, run.first_step)
+        if row["n"] > steps * run.settings.batch_size:
+            raise NotReusable("an earlier release averaged the training loss over other steps")
 
 
 def _ending(
@@ -124,23 +136,6 @@ def _why_no_use(stored: StoredRun, end: int, is_scored: bool) -> str:
     return f"it lacks scores at or before step {end:,}, and has no checkpoint to go on from"
 
 
-def _sound_checkpoints(source: Source, run: Run, steps: Sequence[int]) -> dict[int, bytes]:
-    """One that was listed may be gone by now."""
-    if not steps:
-        return {}
-    from trainers import checkpoint
-
-    found = {}
-    for step in steps:
-        data = source.store.read(layout.checkpoint_file(run.run_id, step)) or b""
-        try:
-            checkpoint.unpacked(data, run.run_id, step)
-        except checkpoint.CheckpointError:
-            continue
-        found[step] = data
-    return found
-
-
 def _baselines(source: Source, run: Run) -> pa.Table:
     """Any run of its problem may hold them."""
     problem = {k: v for k, v in source.rows[run.run_id].items() if is_problem_setting(k)}
@@ -151,12 +146,12 @@ def _baselines(source: Source, run: Run) -> pa.Table:
     raise NotReusable("it has lost the reference predictors' scores")
 
 
-def _stretches(source: Source, run: Run, end: int) -> list[dict[str, Any]]:
+def _stretches(source: Source, run: Run) -> list[dict[str, Any]]:
     rows = read_file(source.store, layout.stretches_file(run.run_id)).to_pylist()
     unknown = dict.fromkeys(layout.STRETCHES_SCHEMA.names)
     unknown |= {"run_id": run.run_id, "from_step": run.first_step}
     origin = {"copied_from": source.store.describe("").removesuffix("/")}
-    return [row | origin for row in [row for row in rows if row["from_step"] < end] or [unknown]]
+    return [row | origin for row in rows or [unknown]]
 
 
 def _unasked_probes(source: Source, sweep: Sweep) -> list[str]:
