@@ -6,14 +6,16 @@ import re
 import pytest
 
 import analysis
+from analysis import figures
 from analysis.report.latex import number
 from analysis.report.paper_tables import export_latex
 from analysis.stats.wording import decimals
+from tests.analysis.figures.drawn import keys
 from tests.analysis.figures.test_picked import search, truth
 from tests.analysis.report.commands import run
 from tests.analysis.report.typeset import needs_latex, squeezed, typeset
 from tests.analysis.simulated import write_store
-from tests.analysis.stats.made_up import made_up
+from tests.analysis.stats.made_up import DIVERGED, made_up
 from tests.shared_files import ROOT
 
 pytestmark = needs_latex
@@ -73,3 +75,26 @@ def test_the_tables_of_a_published_store_fit_and_hold_its_numbers(tmp_path, name
             )
             if each.confirmed:
                 assert number(each.value, decimals(each.value)) in texts["picked_draws"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["few_shot", "recall"])
+@pytest.mark.parametrize(
+    "fate",
+    [
+        None,
+        {"status": "pending", "last_step": 0},
+        DIVERGED,
+        {"status": "running", "last_step": 500},
+    ],
+)
+def test_a_sweep_without_final_scores_has_tables_and_a_figure_that_say_so(tmp_path, task, fate):
+    def unscored(row, probe):
+        return truth(row, probe) if task == "few_shot" else None
+
+    results = made_up(search(""), unscored, lambda row: fate, sets=[f"task.name={task}"])
+    texts = {path.stem: read(path) for path in export_latex(results, tmp_path)}
+    [verdict] = analysis.verdicts(results)
+    assert verdict.outcome.capitalize() + " (provisional" * verdict.provisional in texts["verdicts"]
+    assert ("Final IWL" in texts.get("summary", "")) == (task == "few_shot" and fate is not None)
+    assert ("diverged" in keys(figures.picked_draws(results))) == (fate == DIVERGED)
