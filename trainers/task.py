@@ -20,6 +20,7 @@ from search_spaces.settings.task_description import TRAIN
 from search_spaces.settings.task_description import Metric as Metric  # `trainers` exports these
 from search_spaces.settings.task_description import ProbeDescription as ProbeDescription
 from search_spaces.settings.task_description import TaskDescription as TaskDescription
+from search_spaces.user_code.declarations import declaration
 from trainers.task_data import TaskData
 
 Arrays = Any  # a tree of the task's fixed arrays, such as a pool to draw from
@@ -89,8 +90,14 @@ class Task(ABC):
         defaults = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
         if defaults and hasattr(cls, "description"):
             known = cls.description
-            counts = [f.name for f in fields if f.name in defaults and f.type in (int, "int")]
-            own = {"options": known.options | defaults, "counts": sorted({*known.counts, *counts})}
+            declared = {name: declaration(cls, name) for name in defaults}
+            counts = [name for name, each in declared.items() if each.number is int]
+            own = {
+                "options": known.options | defaults,
+                "counts": sorted({*known.counts, *counts}),
+                "nullable": [name for name, each in declared.items() if each.takes_none],
+                "as_written": [name for name, each in declared.items() if not each.number],
+            }
             cls.description = TaskDescription.model_validate(dict(known) | own)
         _check_signatures(cls)
         if regulariser_of(cls) and hasattr(cls, "description"):
@@ -103,10 +110,7 @@ class Task(ABC):
     @classmethod
     def options_of(cls, run: RunSettings) -> dict[str, Any]:
         options = cls.description.options | dict(run.task.options)
-        for field in dataclasses.fields(cls):  # type: ignore[arg-type]
-            if field.type in (float, "float") and options.get(field.name) is not None:
-                options[field.name] = float(options[field.name])  # a setting keeps 1.0 as 1
-        return options
+        return {name: declaration(cls, name).converted(value) for name, value in options.items()}
 
     def with_settings(self, run: RunSettings) -> Self:
         """On the same source, after a `set`."""

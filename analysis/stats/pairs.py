@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from analysis.stats.scored_runs import Cell, in_order
 from analysis.stats.wording import cell_name
-from analysis.store.layout import cell_of, column_value
+from analysis.store.layout import cell_of, column_value, condition_of
 from search_spaces.settings.claims import Claim, Side
-from search_spaces.settings.run import is_custom, is_model_option
+from search_spaces.settings.run import RunSettings, settings_in
 from search_spaces.settings.sweep import CONDITION, Sweep
 from search_spaces.settings.task_description import TaskDescription
 
@@ -54,13 +54,35 @@ def _product(choices: Mapping[str, Sequence[Any]]) -> list[_Settings]:
 
 
 def _as_stored(sweep: Sweep, settings: Mapping[str, Any]) -> _Settings:
-    """A built-in architecture takes no options, so its runs stand for every value of them."""
-    known = sweep.fixed | sweep.conditions.get(settings.get(CONDITION, ""), {}) | dict(settings)
-    has_arch = "model.arch" in settings or "model.arch" in sweep.condition_keys
-    built_in = has_arch and not is_custom(known["model.arch"])
-    return {
-        key: None if built_in and is_model_option(key) else value for key, value in settings.items()
+    """An architecture's runs stand for every value of a setting that it never reads, and so for
+    every condition that differs only in those."""
+    arch = sweep.architecture_of(settings)
+    stored = {key: None if sweep.trains_once(arch, key) else each for key, each in settings.items()}
+    name = settings.get(CONDITION)
+    if name in sweep.conditions and any(sweep.trains_once(arch, k) for k in sweep.condition_keys):
+        stored[CONDITION] = condition_of(sweep, _run_with(sweep, settings).as_row()) or name
+    return stored
+
+
+def _run_with(sweep: Sweep, settings: Mapping[str, Any]) -> RunSettings:
+    """One that has these settings, some of which are as their columns hold them."""
+    part = sweep.under(settings.get(CONDITION))
+    grid = {
+        key: [each for each in values if column_value(key, each) == settings.get(key)] or values
+        for key, values in part.grid.items()
     }
+    first = {key: values[:1] for key, values in grid.items()}
+    return RunSettings.from_dotted(part.model_copy(update={"grid": first}).cells()[0])
+
+
+def _are_copies(sides: Sequence[Cell], unread: Sequence[str]) -> bool:
+    """A store of an earlier release may hold a run again for each value of an unread setting."""
+
+    def trained(cell: Cell) -> set[RunSettings]:
+        held = (settings_in(run.row).items() for run in cell.runs)
+        return {RunSettings.from_dotted({k: v for k, v in e if k not in unread}) for e in held}
+
+    return not trained(sides[0]).isdisjoint(trained(sides[1]))
 
 
 def _pair(
@@ -73,12 +95,19 @@ def _pair(
     sides = []
     for settings in (first, second)[: len(claim.sides)]:
         cell = next((each for each in cells if each.settings == cell_of(sweep, settings)), None)
-        runs = [run for run in cell.runs if settings.items() <= run.row.items()] if cell else []
+        arch = sweep.architecture_of(settings)
+        read = {key: each for key, each in settings.items() if not sweep.trains_once(arch, key)}
+        runs = [run for run in cell.runs if read.items() <= run.row.items()] if cell else []
         if cell is None or not runs:
             return Pair(label, obstacle=f"No run has {cell_name(sweep.task, settings)}.")
         sides.append(dataclasses.replace(cell, runs=runs))
     if _has_one_score(claim) and sides[0].runs == sides[1].runs:
         return Pair(label, obstacle="Both sides are the same runs.")
+    arch, keys = sweep.architecture_of(first), [*sweep.grid, *sweep.condition_keys]
+    unread = [k for k in keys if sweep.never_reads(arch, k) and not sweep.trains_once(arch, k)]
+    if _has_one_score(claim) and unread and _are_copies(sides, unread):
+        why = f"Both sides trained the same model, since {arch} never reads {' or '.join(unread)}."
+        return Pair(label, obstacle=why)
     return Pair(label, sides)
 
 

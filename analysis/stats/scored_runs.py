@@ -191,7 +191,7 @@ def _proposals(results: Results) -> dict[tuple[Any, ...], dict[int, _Draws]]:
     sweep, stored = results.manifest.sweep, results.manifest.proposals
     found: dict[tuple[Any, ...], dict[int, _Draws]] = defaultdict(dict)
     for cell in sweep.cells() if stored else ():
-        settings = cell_of(sweep, with_condition(sweep, RunSettings.from_dotted(cell).dotted()))
+        settings = cell_of(sweep, with_condition(sweep, RunSettings.from_dotted(cell).as_row()))
         values = tuple(column_value(key, value) for key, value in settings.items())
         seeds = range(cell["seed"], cell["seed"] + sweep.seeds)
         found[values] |= dict.fromkeys(seeds, stored.get(cell_key(cell), ()))
@@ -210,7 +210,8 @@ def _draws_given(
         by_seed[run.row["seed"]].append(run.row)
 
     def is_drawn(row: Mapping[str, Any], draw: Mapping[str, Any]) -> bool:
-        return all(row[key] in (None, column_value(key, draw[key])) for key in keys)
+        read = (k for k in keys if not results.manifest.sweep.trains_once(row["model.arch"], k))
+        return all(row[key] == column_value(key, draw[key]) for key in read)
 
     given = {}
     for seed, rows in by_seed.items():

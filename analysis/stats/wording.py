@@ -9,7 +9,8 @@ from typing import Any
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest
 from search_spaces.settings.interventions import INTERVENTIONS, Intervention, read_interventions
-from search_spaces.settings.run import is_option
+from search_spaces.settings.model_use import OF_LAYERS
+from search_spaces.settings.run import is_model_option
 from search_spaces.settings.sweep import CONDITION, as_typed
 from search_spaces.settings.task_description import Score, TaskDescription
 
@@ -37,6 +38,8 @@ def setting_name(task: TaskDescription, key: str) -> str:
 def value_name(key: str, value: Any) -> str:
     if key == CONDITION and value is None:  # of a sweep that is set beside one with conditions
         return "no condition"
+    if key in OF_LAYERS and value is None:
+        return "not read"
     if key == INTERVENTIONS:
         return "; ".join(map(intervention_name, read_interventions(value))) or "no intervention"
     return _ARCHITECTURES.get(value, str(value)) if key == "model.arch" else as_typed(value)
@@ -48,11 +51,16 @@ def intervention_name(entry: Intervention) -> str:
 
 
 def cell_name(task: TaskDescription, settings: Mapping[str, Any]) -> str:
+    def is_left_out(key: str) -> bool:
+        """Where it is None. A model's option may then be null, or one that it does not take."""
+        may_not_apply = CONDITION in settings or "model.arch" in settings
+        return key in (CONDITION, *OF_LAYERS) or (is_model_option(key) and may_not_apply)
+
     parts = [
         ("" if key in (CONDITION, INTERVENTIONS, "model.arch") else f"{setting_name(task, key)} ")
         + value_name(key, value)
         for key, value in settings.items()
-        if value is not None or not (is_option(key) or key == CONDITION)
+        if value is not None or not is_left_out(key)
     ]
     return ", ".join(parts) or "All runs"
 

@@ -6,7 +6,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from search_spaces.settings.fields import whole
 from search_spaces.settings.run import (
+    EXACT_OPTIONS,
+    MODEL_OPTIONS,
+    NOT_SET,
     RUN_DEFAULTS,
     STORED_TYPES,
     TASK_OPTIONS,
@@ -14,6 +18,7 @@ from search_spaces.settings.run import (
     is_model_option,
     is_option,
     is_read,
+    settings_in,
 )
 from search_spaces.settings.sweep import (
     AUGMENT,
@@ -54,8 +59,9 @@ def first_step(run: RunRow) -> int:
 
 
 def cell_of(sweep: Sweep, run: RunRow) -> dict[str, Any]:
-    """The cell that it belongs to."""
-    return {key: run.get(key) for key in sweep.varied_keys}
+    """The cell that it belongs to. A setting is None if the run stands for all of its values."""
+    use = sweep.use_by(sweep.architecture_of(run))
+    return {key: None if use.trains_once(key) else run.get(key) for key in sweep.varied_keys}
 
 
 def cell_values(sweep: Sweep, run: RunRow) -> tuple[Any, ...]:
@@ -70,17 +76,24 @@ def condition_of(sweep: Sweep, run: RunRow) -> str | None:
         k for k in sweep.condition_keys if is_read(k, run) and (own_model or not is_model_option(k))
     ]
 
-    def fits(settings: Mapping[str, Any], key: str) -> bool:
-        value = settings.get(key, sweep.fixed.get(key))
-        if key == CLASSES and value is None:
-            value = default_classes(run[AUGMENT])
-        held = run.get(key)
-        if held is None and key.startswith(TASK_OPTIONS):  # the task has gained it since
-            held = sweep.task.options.get(key.removeprefix(TASK_OPTIONS))
-        return column_value(key, value) == column_value(key, held)
+    if not sweep.conditions:
+        return None
+    # The task may have gained an option since.
+    held = {TASK_OPTIONS + name: each for name, each in sweep.task.options.items()}
+    held |= settings_in(run)
 
-    named = sweep.conditions.items()
-    return next((name for name, each in named if all(fits(each, key) for key in keys)), None)
+    def fits(condition: Mapping[str, Any]) -> bool:
+        settings = {CLASSES: default_classes(run[AUGMENT])} if CLASSES in keys else {}
+        settings = sweep.use_by(run["model.arch"]).as_trained(
+            {**settings, **sweep.fixed, **condition}
+        )
+        return all(
+            column_value(key, settings.get(key, unset)) == column_value(key, held.get(key, unset))
+            for key in keys
+            for unset in [NOT_SET if is_option(key) else None]
+        )
+
+    return next((name for name, each in sweep.conditions.items() if fits(each)), None)
 
 
 def with_condition(sweep: Sweep, run: RunRow) -> dict[str, Any]:
@@ -231,6 +244,8 @@ RUNS_SCHEMA = pa.schema(
 
 def column_value(key: str, value: object) -> object:
     """A setting as runs.parquet holds it: `data.variation` mixes words and numbers, so is text."""
+    if key.startswith((MODEL_OPTIONS, TASK_OPTIONS)):
+        return whole(value)
     return as_typed(value) if STORED_TYPES.get(key) is str and value is not None else value
 
 
@@ -258,6 +273,8 @@ def runs_table(rows: Iterable[RunRow]) -> pa.Table:
     table = pa.Table.from_pylist(filled, schema=RUNS_SCHEMA)
     for option in sorted(filter(is_option, set().union(*filled))):
         table = table.append_column(option, pa.array([row.get(option) for row in filled]))
+    if any(exact := [row.get(EXACT_OPTIONS) for row in filled]):
+        table = table.append_column(EXACT_OPTIONS, pa.array(exact, pa.string()))
     return table
 
 

@@ -12,7 +12,7 @@ from search_spaces.addresses import without_keys, without_unknown_options
 from search_spaces.errors import InputError
 from search_spaces.search.draws import Draw
 from search_spaces.search.plan import Run, cell_key, make_run
-from search_spaces.settings.run import BUILT_IN_TASKS, TASK, RunSettings, is_option
+from search_spaces.settings.run import BUILT_IN_TASKS, TASK, RunSettings
 from search_spaces.settings.sweep import CONDITION, FIXED_DEFAULTS, Sweep
 from search_spaces.settings.task_description import ProbeDescription
 from search_spaces.tasks.lookup import describe_built_in
@@ -83,13 +83,13 @@ class Manifest(BaseModel):
         """
         if not (self.sweep.search and self.sweep.search.adaptive):
             return 0
-        # An option is null in the rows of an architecture that ignores it.
         part = self.sweep.under(cell.get(CONDITION))
-        keys = [k for k in part.varied_keys if cell.get(k) is not None or not is_option(k)]
+        arch = self.sweep.architecture_of(cell)
+        keys = [key for key in part.varied_keys if not part.trains_once(arch, key)]
         return self._undrawn(
             each
             for each in part.cells()
-            if all(column_value(key, each[key]) == column_value(key, cell[key]) for key in keys)
+            if all(column_value(k, each.get(k)) == column_value(k, cell[k]) for k in keys)
         )
 
     def runs_to_come(self, asked: Sweep) -> int:

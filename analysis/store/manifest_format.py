@@ -76,6 +76,11 @@ class _Start(_Stored):
     parents: dict[str, _Parent]
 
 
+class _ModelUse(_Stored):
+    unread: dict[str, list[Any]]
+    nulls: list[str]
+
+
 class _Sweep(_Stored):
     name: str
     description: str
@@ -94,6 +99,7 @@ class _Sweep(_Stored):
     search: _Search | None
     start: _Start | None = None
     claims: list[Json]
+    models: dict[str, _ModelUse] | None = {}
 
 
 class _Digest(_Stored):

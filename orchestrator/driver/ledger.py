@@ -69,7 +69,7 @@ def held_runs(store: Store, manifest: Manifest | None) -> list[RunRow]:
     sweep, begun = manifest.sweep, runs_with_files(store, METRICS)
     planned = plan_runs(sweep, manifest.draws, manifest.data_fingerprint, manifest.proposals)
     confirming = [
-        manifest.run_of(run.settings.dotted() | {"draw": run.draw, "seed": seed})
+        manifest.run_of(run.settings.as_row() | {"draw": run.draw, "seed": seed})
         for run in planned
         for seed in sweep.confirming_seeds
     ]
@@ -79,7 +79,7 @@ def held_runs(store: Store, manifest: Manifest | None) -> list[RunRow]:
 
     def rebuilt(run: Run) -> RunRow:
         stored, checkpoints = StoredRun.read(store, run.run_id), store.checkpoint_steps(run.run_id)
-        return as_rebuilt(new_row(run) | run.settings.dotted(), stored, checkpoints, sweep)
+        return as_rebuilt(new_row(run) | run.settings.as_row(), stored, checkpoints, sweep)
 
     return list(runs_table(concurrently(rebuilt, found.values())).to_pylist())
 
@@ -134,7 +134,7 @@ class Ledger:
             row = self._rows.setdefault(run.run_id, new_row(run))
             if run.run_id in reopened:  # asking for fewer steps than it has had deletes nothing
                 steps = max(steps, row["steps"])
-            self._set(run.run_id, **run.settings.dotted())  # the task may have gained an option
+            self._set(run.run_id, **run.settings.as_row())  # the task may have gained an option
             self._set(run.run_id, **with_condition(self._whole, self._rows[run.run_id]))
             if is_extended := needs_more_steps(row, steps):
                 self._extended.add(run.run_id)

@@ -122,7 +122,7 @@ class Original:
 
     def _position(self, sweep: Sweep, run: Run) -> Hashable:
         """Where a run of `sweep` stands in the store, whatever `--set` and `--data` make of it."""
-        cell = cell_values(self.manifest.sweep, with_condition(sweep, run.settings.dotted()))
+        cell = cell_values(self.manifest.sweep, with_condition(sweep, run.settings.as_row()))
         return cell, run.draw, run.settings.seed
 
 

@@ -12,7 +12,6 @@ from orchestrator.reopen.own_data import ARRAYS, OwnData, problems
 from search_spaces.errors import InputError, errors_from
 from search_spaces.search.plan import Run
 from search_spaces.settings.run import RunSettings, is_custom
-from search_spaces.settings.sweep import Sweep
 from search_spaces.user_code.importing import UserCode
 from search_spaces.user_code.own_probes import by_name
 from trainers.cache import compilation_cache
@@ -30,18 +29,6 @@ def running(code: UserCode, origin: str) -> Iterator[None]:
     cached = compilation_cache(0) if code.files else contextlib.nullcontext()
     with errors_from(origin), code.importable(), cached:
         yield
-
-
-def with_transformers(sweep: Sweep, code: UserCode) -> Sweep:
-    """Which settings a user's architecture takes depends on whether it extends our transformer."""
-    if not (own := list(filter(is_custom, sweep.values_of("model.arch")))):
-        return sweep
-    with running(code, sweep.file):
-        from trainers.models.custom import resolve
-        from trainers.models.transformer import Transformer
-
-        found = tuple(arch for arch in own if issubclass(resolve(arch), Transformer))
-    return sweep.model_copy(update={"own_transformers": found})
 
 
 def with_code(manifest: Manifest, code: UserCode, store: Store, accept: bool) -> Manifest:

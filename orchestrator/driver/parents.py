@@ -16,7 +16,7 @@ from orchestrator.reopen.stages import stages_of
 from search_spaces.errors import InputError
 from search_spaces.search.plan import Run, run_from
 from search_spaces.settings.interventions import INTERVENTIONS, as_text
-from search_spaces.settings.run import Past, RunSettings
+from search_spaces.settings.run import NOT_SET, Past, RunSettings, is_model_option
 from search_spaces.settings.start import Parent, Start
 from search_spaces.settings.sweep import Sweep, as_typed
 from trainers.task_data import TaskData
@@ -183,7 +183,8 @@ class _ParentFinder:
 
     def _counterpart(self, run: RunSettings) -> RunRow:
         """Of the same model and seed. Among several, the one like it wherever those differ."""
-        ours = run.dotted()
+        # Its architecture's one run there may have another value of a setting that it never reads.
+        ours = self._manifest.sweep.use_by(run.model.arch).without_repeats(run.dotted())
         alike = [
             each for each in self._candidates if _model_and_seed(each[1]) == _model_and_seed(ours)
         ]
@@ -266,6 +267,8 @@ def _model_and_seed(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
+    unset = dict.fromkeys(filter(is_model_option, one | other), NOT_SET)
+    one, other = unset | one, unset | other
     return [key for key in one | other if one.get(key) != other.get(key)]
 
 

@@ -9,8 +9,9 @@ from analysis.store.files import Store
 from analysis.store.layout import MANIFEST, METRICS, RUNS
 from analysis.store.manifest import Manifest
 from orchestrator.driver.ledger import held_runs
+from orchestrator.driver.model_settings import Earlier, with_model_uses
 from orchestrator.driver.original import Original, Selection
-from orchestrator.driver.own_code import with_code, with_digests, with_transformers
+from orchestrator.driver.own_code import with_code, with_digests
 from orchestrator.driver.parents import check_beside_format_2, with_parents
 from orchestrator.driver.reuse.sources import Source, open_sources
 from orchestrator.errors import storage_errors
@@ -23,7 +24,7 @@ from search_spaces.search.plan import Run, cell_key, extreme_runs, make_run, pla
 from search_spaces.settings.growth import forbidden_changes, grow, with_extent
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.start import Start
-from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.sweep import GRID, Sweep
 from search_spaces.settings.task_description import RAREST
 from search_spaces.user_code.finding import find_code
 from search_spaces.user_code.importing import UserCode
@@ -71,7 +72,7 @@ def make_plan(
     sweep = draft.resolve(_inherited_labels(draft, stored, original))
     with (original.code if original else UserCode({})).importable():  # and so is found first
         code = find_code(sweep, sweep.values_of("model.arch"))
-    sweep = with_transformers(sweep, code)
+    sweep = with_model_uses(sweep, code, _earlier(store, stored, original))
     data = data_class(sweep.task_family).open(sweep.source, dry_run=dry_run)
     known = stored or (original.manifest if original else None)
     fingerprint = data.fingerprint or (known.data_fingerprint if known else "not downloaded")
@@ -119,6 +120,15 @@ def make_plan(
     stores += [Store.at(sweep.start.store)] if sweep.start else []
     sources = open_sources(reuse, store, sweep, code, data)
     return Plan(sweep, runs, data, code, stored, manifest, selection, stores, edited, sources)
+
+
+def _earlier(store: Store, stored: Manifest | None, original: Original | None) -> Earlier | None:
+    def repeats(key: str) -> bool:
+        return original is not None and original.changed.isdisjoint([key, GRID + key])
+
+    if stored:
+        return Earlier(stored.sweep, lambda: held_runs(store, stored), repeats, True)
+    return original and Earlier(original.manifest.sweep, lambda: original.rows, repeats, False)
 
 
 def _inherited_labels(

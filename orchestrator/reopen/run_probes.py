@@ -210,7 +210,7 @@ class RunProbes:
                 known = filter(is_problem_setting, set(self.sweep.setting_keys()) - {TASK})
                 raise InputError(f"data: {key} is not a setting of the data. {suggest('', known)}")
         check_against_task(self.sweep.task_name, self.sweep.task, [layer])
-        return {key: entry.value for key, entry in layer.items()}
+        return {key: self.sweep.task.setting(key, entry.value) for key, entry in layer.items()}
 
     def _with_settings(self, changes: dict[str, Any]) -> "RunProbes":
         source, opened = self.sweep.source, self.data

@@ -15,7 +15,6 @@ from analysis.store.layout import RunRow
 from analysis.store.status import Status, has_ended
 from orchestrator.worker.job import Assignment
 from search_spaces.printing import printable
-from search_spaces.settings.run import is_option
 from search_spaces.settings.sweep import CONDITION, Sweep, as_typed
 
 
@@ -51,7 +50,7 @@ def field(name: str, value: object) -> str:
 
 def cell_label(sweep: Sweep, row: RunRow) -> str:
     swept = [key for key, values in sweep.grid.items() if len(values) > 1]
-    unused = [key for key in swept if is_option(key) and row.get(key) is None]
+    unused = [key for key in swept if sweep.trains_once(row["model.arch"], key)]
     others = [key for key in swept if key not in ("model.arch", *unused)]
     words = [f"{key.rpartition('.')[2]} {as_typed(row.get(key))}" for key in others]
     names = [row[CONDITION]] if row.get(CONDITION) else []

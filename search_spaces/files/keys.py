@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, Valida
 
 from search_spaces.errors import InputError, errors_from, suggest
 from search_spaces.files.other_tools import our_form
-from search_spaces.settings.fields import Count, Option
+from search_spaces.settings.fields import Count, WrittenOption, whole
 from search_spaces.settings.interventions import INTERVENTIONS, Interventions, as_text, values_set
 from search_spaces.settings.run import (
     MODEL_OPTIONS,
@@ -183,7 +183,7 @@ def check_value(key: str, value: object) -> Any:
 
 @functools.cache
 def _adapter(key: str) -> TypeAdapter[Any]:
-    return TypeAdapter(Option if is_option(key) else _TYPES[key])
+    return TypeAdapter(WrittenOption if is_option(key) else _TYPES[key])
 
 
 def reason_of(error: ValidationError) -> str:
@@ -242,6 +242,8 @@ def _check_grid_values(setting: str, values: object) -> list[Any]:
     checked = [check_value(setting, value) for value in listed]
     if is_option(setting) and len(types_of(checked)) > 1:
         raise InputError(f"{GRID}{setting}: give only numbers, only words, or true and false.")
+    if is_option(setting) and len(set(map(repr, checked))) > len(set(checked)):
+        raise InputError(f"{GRID}{setting}: a run's id does not tell 1 from 1.0. Keep one of them.")
     return list(dict.fromkeys(checked))
 
 
@@ -337,7 +339,9 @@ def _check_option(name: str, task: TaskDescription, key: str, written: Any) -> N
     if isinstance(written, Range):
         values = [check_value(TASK_OPTIONS + option, end) for end in (written.low, written.high)]
     for value, kind in itertools.product(values, types_of([task.options[option]])):
-        whole = option in task.counts
-        if types_of([value]) != {kind} or (whole and type(value) is not int):
-            wanted = "a whole number" if whole else _TYPE_WORDS[kind]
+        if value is None and option in task.nullable:
+            continue
+        is_count = option in task.counts
+        if types_of([value]) != {kind} or (is_count and type(whole(value)) is not int):
+            wanted = "a whole number" if is_count else _TYPE_WORDS[kind]
             raise InputError(f"{key}: {as_typed(value)} should be {wanted}.")

@@ -124,9 +124,9 @@ class Draft:
         task = self._task.under_labels(labels)
         check_against_task(self._task_name, task, [*self._written, *as_layers(self._written)])
         claims = self._read_claims(task)
-        values = {key: entry.value for key, entry in self._merged.items()}
+        values = {key: _kept(task, key, entry.value) for key, entry in self._merged.items()}
         values[EVAL_LABELS] = labels
-        given = {key: entry.value for key, entry in self._overrides.items()}
+        given = {key: _kept(task, key, entry.value) for key, entry in self._overrides.items()}
         if len(given.get(CONDITION, ())) == 1:
             [given[CONDITION]] = given[CONDITION]
         grid = _under(values, GRID)
@@ -148,7 +148,7 @@ class Draft:
             ),
             seeds=values.get("seeds", 1),
             fixed=FIXED_DEFAULTS | {key: values[key] for key in values if is_run_setting(key)},
-            conditions=chosen_conditions(self._merged, self._overrides),
+            conditions=_kept(task, "", chosen_conditions(self._merged, self._overrides)),
             grid=grid,
             search=search,
             start=self.start,
@@ -190,6 +190,15 @@ class Draft:
         written[CONDITION] = names_in(self._written)
         with errors_from(self._merged["claims"].origin):
             check_sides(sweep, written)
+
+
+def _kept(task: TaskDescription, key: str, value: Any) -> Any:
+    """Of a value, of a grid's list, or of the conditions."""
+    if isinstance(value, dict):
+        return {name: _kept(task, name, each) for name, each in value.items()}
+    if key.startswith(GRID):
+        return [task.setting(key.removeprefix(GRID), each) for each in value]
+    return task.setting(key, value)
 
 
 def _search(

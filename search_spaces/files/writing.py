@@ -9,7 +9,13 @@ from search_spaces.files.keys import DATA_KEYS, SEARCH_TYPES
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.conditions import unread_keys
 from search_spaces.settings.interventions import INTERVENTIONS
-from search_spaces.settings.run import READ_WITH, RUN_DEFAULTS, is_custom, is_model_option
+from search_spaces.settings.run import (
+    READ_WITH,
+    RUN_DEFAULTS,
+    is_custom,
+    is_model_option,
+    is_option,
+)
 from search_spaces.settings.sweep import CONDITION, CONDITIONS, GRID, SPACE, Search, Sweep, as_typed
 
 
@@ -43,7 +49,7 @@ def as_document(sweep: Sweep) -> dict[str, Any]:
 def pins(sweep: Sweep) -> list[str]:
     """What only `--set` can say: that a searched key is drawn, and then fixed."""
     pinned = sweep.search.pinned if sweep.search else {}
-    return [f"{key}={as_typed(value)}" for key, value in pinned.items()]
+    return [f"{k}={_as_yaml(v) if is_option(k) else as_typed(v)}" for k, v in pinned.items()]
 
 
 def as_file(sweep: Sweep, name: str) -> str:
@@ -53,9 +59,20 @@ def as_file(sweep: Sweep, name: str) -> str:
     for key, (other, value) in READ_WITH.items():  # which --set may have left without a reader
         if value not in sweep.values_of(other):
             document = {k: v for k, v in document.items() if k.removeprefix(GRID) != key}
+    architectures = sweep.values_of("model.arch")
+    for key, values in sweep.grid.items():  # or without the architecture that reads it
+        if GRID + key in document and all(sweep.trains_once(arch, key) for arch in architectures):
+            document[GRID + key] = sweep.use_by(architectures[0]).unread.get(key, values)[:1]
     command = ["python", "-m", "orchestrator.sweep", name, "--scale", sweep.scale]
     command += [word for pin in pins(sweep) for word in ("--set", pin)]
     lines = [f"# {shlex.join(command)}"]
+    lines += [
+        f"# For {arch}, null in {key} left the field at its default. Unless that is None, write it."
+        for arch in filter(is_custom, architectures)
+        for key in filter(is_model_option, sweep.setting_keys())
+        if None in sweep.written(key)
+        and not (key in sweep.use_by(arch).nulls or sweep.never_reads(arch, key))
+    ]
     own = (probe.code for probe in sweep.task.own_probes.values())
     lines += [
         f"# python -m orchestrator.evaluate OUT --probe {_as_yaml(code)[1:-1]}"

@@ -58,7 +58,7 @@ def runs_of_cell(
     runs = []
     for index, values in drawn:
         for seed in sweep.seeds_of(cell["seed"], index):
-            dotted = {**cell, **values, "seed": seed}
+            dotted = sweep.as_trained({**cell, **values, "seed": seed})
             check_run(sweep, dotted, {})
             settings = RunSettings.from_dotted(dotted)
             runs.append(make_run(sweep, settings, index, data_fingerprint))
@@ -107,7 +107,7 @@ def extreme_runs(sweep: Sweep) -> list[RunSettings]:
     found = []
     for cell, corner in itertools.product(sweep.cells(), itertools.product(*ends.values())):
         drawn = nearest_valid(rounded(dict(zip(ends, corner, strict=True))), sweep, [cell])
-        dotted = cell | drawn | search.pinned
+        dotted = sweep.as_trained(cell | drawn | search.pinned)
         check_run(sweep, dotted, dict.fromkeys(ends, "search.space"))
         found.append(RunSettings.from_dotted(dotted))
     return found

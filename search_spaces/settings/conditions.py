@@ -8,6 +8,7 @@ from typing import Any
 
 from search_spaces.errors import InputError
 from search_spaces.settings.run import (
+    NOT_SET,
     READ_WITH,
     RunSettings,
     is_custom,
@@ -40,20 +41,22 @@ def check_conditions(sweep: Sweep) -> None:
                 raise InputError(
                     f"{CONDITIONS}.{name}: {key}: has no effect unless {other} is {value}."
                 )
-    _check_distinct(sweep)
+    if pair := equal_conditions(sweep):
+        given = "".join(f" and --set {flag}" for flag in sweep.override_flags())
+        raise InputError(
+            f"{CONDITIONS}: {' and '.join(pair)} come to the same settings with the "
+            f"{sweep.scale} scale{given}. Change one, or choose one with --set condition=NAME."
+        )
 
 
-def _check_distinct(sweep: Sweep) -> None:
+def equal_conditions(sweep: Sweep) -> tuple[str, str] | None:
     """Runs with equal settings merge, so the second of two such conditions would have none."""
     names: dict[object, str] = {}
     for name in sweep.conditions:
         first = names.setdefault(_runs_of(sweep.under(name)), name)
         if first != name:
-            given = "".join(f" and --set {flag}" for flag in sweep.override_flags())
-            raise InputError(
-                f"{CONDITIONS}: {first} and {name} come to the same settings with the "
-                f"{sweep.scale} scale{given}. Change one, or choose one with --set condition=NAME."
-            )
+            return first, name
+    return None
 
 
 def unread_keys(sweep: Sweep, name: str) -> list[str]:
@@ -98,6 +101,8 @@ def changed_conditions(stored: Sweep, asked: Sweep, whole: Sweep) -> list[str]:
             lines.append(f"{CLASSES}: followed {AUGMENT} in the stored runs, and is now fixed")
         elif name in successors:
             continue
+        elif unset := [key for key, value in settings.items() if value is NOT_SET]:
+            lines.append(f"{unset[0]}: not set in some stored runs, and now set for all conditions")
         elif name is None:
             lines.append(
                 f"{CONDITIONS}: none has the stored runs' settings. "
@@ -167,7 +172,8 @@ def _successors(stored: Sweep, asked: Sweep, whole: Sweep) -> dict[str | None, s
 
 
 def _with(sweep: Sweep, settings: dict[str, Any]) -> Sweep:
-    return sweep.model_copy(update={"fixed": sweep.fixed | settings})
+    fixed = {key: each for key, each in (sweep.fixed | settings).items() if each is not NOT_SET}
+    return sweep.model_copy(update={"fixed": fixed})
 
 
 def _values(part: Sweep, keys: Iterable[str]) -> dict[str, Any]:

@@ -50,7 +50,11 @@ def _read_option(value: object) -> object:
         raise ValueError("should be a number, a word, true, false or null")
     if isinstance(value, int | float) and not (abs(value) < 2**53 and math.isfinite(value)):
         raise ValueError("should be a finite number below 9e15")
-    # 16 and 1.6e1 are one value, and so one run id.
+    return value + 0.0 if isinstance(value, float) else value  # which is never -0.0
+
+
+def whole(value: Any) -> Any:
+    """16 and 1.6e1 are one value in ids and tables, though a module can tell them apart."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -72,7 +76,8 @@ Real = Annotated[float, Field(allow_inf_nan=False), _NUMBER, AfterValidator(lamb
 Count = Annotated[int, Field(ge=1, le=INT32_MAX), AS_COUNT]
 Seed = Annotated[int, Field(ge=0, le=INT32_MAX), AS_COUNT]
 Word = Annotated[str, BeforeValidator(lambda value: str(value).strip().lower())]
-Option = Annotated[Any, BeforeValidator(_read_option)]
+WrittenOption = Annotated[Any, BeforeValidator(_read_option)]
+Option = Annotated[WrittenOption, AfterValidator(whole)]
 
 
 class Kind(enum.Enum):

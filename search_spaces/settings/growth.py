@@ -34,9 +34,10 @@ def forbidden_changes(stored: Sweep, asked: Sweep) -> list[str]:
 
 
 def _with_gained_options(stored: Sweep, asked: Sweep) -> Sweep:
-    """An option that the task has gained since takes its default, as a new setting does."""
+    """An option that the task has gained since takes its default, as a new setting does. And what
+    `asked` knows of the architectures includes all that the store knew."""
     gained = {TASK_OPTIONS + name: default for name, default in asked.task.options.items()}
-    return stored.model_copy(update={"fixed": gained | stored.fixed})
+    return stored.model_copy(update={"fixed": gained | stored.fixed, "models": asked.models})
 
 
 def _changed_settings(stored: Sweep, asked: Sweep) -> list[str]:

@@ -18,11 +18,12 @@ from search_spaces.settings.fields import (
     INT32_MAX,
     Count,
     Frozen,
-    Option,
     Real,
     Seed,
+    WrittenOption,
     one_of,
     stored_type,
+    whole,
 )
 from search_spaces.settings.interventions import Interventions
 
@@ -41,6 +42,10 @@ TASK = "task.name"
 MODEL_OPTIONS = "model.options."  # the keys under it are the fields of a user's own architecture
 TASK_OPTIONS = "task.options."
 _OPTIONS = (MODEL_OPTIONS, TASK_OPTIONS)
+# The column, as JSON, of the options that their own columns cannot tell: a null that was passed
+# on, where an option that is not set is null too, and a whole number that was written as 1.0.
+EXACT_OPTIONS = "exact_options"
+NOT_SET: Any = ...  # among the values of an option for which null is a value of its own
 
 
 def _read_variation(value: object) -> object:
@@ -106,7 +111,7 @@ Variation = Annotated[Literal["single", "all"] | float, BeforeValidator(_read_va
 
 class TaskSettings(Frozen):
     name: TaskName = DEFAULT_TASK
-    options: tuple[tuple[str, Option], ...] = ()  # sorted pairs, since a dict has no hash
+    options: tuple[tuple[str, WrittenOption], ...] = ()  # sorted pairs, since a dict has no hash
 
 
 class DataSettings(Frozen):
@@ -153,7 +158,7 @@ class ModelSettings(Frozen):
     positions: Annotated[str, one_of("sinusoidal", "learned", "rotary", "none")] = "sinusoidal"
     tie_labels: bool = False
     dropout: Fraction = 0.0
-    options: tuple[tuple[str, Option], ...] = ()
+    options: tuple[tuple[str, WrittenOption], ...] = ()
 
 
 class OptimizerSettings(Frozen):
@@ -216,7 +221,7 @@ class RunSettings(Frozen):
             section, _, name = key.rpartition(".")
             if not is_option(key):
                 (nested.setdefault(section, {}) if section else nested)[name] = value
-            elif is_task_option(key) or (own_model and value is not None):
+            elif is_task_option(key) or own_model:
                 owner = nested.setdefault(key.partition(".")[0], {})
                 owner.setdefault("options", []).append((name, value))
         return cls.model_validate(nested)
@@ -224,7 +229,13 @@ class RunSettings(Frozen):
     @classmethod
     def of_row(cls, row: Mapping[str, Any]) -> Self:
         """From a row of runs.parquet."""
-        return cls.from_dotted({key: row[key] for key in row if is_run_setting(key)})
+        return cls.from_dotted(settings_in(row))
+
+    def as_row(self) -> dict[str, Any]:
+        settings = self.dotted()
+        options = ((key, value) for key, value in settings.items() if is_option(key))
+        exact = {k: v for k, v in options if v is None or type(whole(v)) is not type(v)}
+        return settings | {EXACT_OPTIONS: json.dumps(exact) if exact else None}
 
     @property
     def problem(self) -> tuple[TaskSettings, DataSettings, Past]:
@@ -236,11 +247,20 @@ class RunSettings(Frozen):
 
     def run_id(self, data_fingerprint: str, task_defaults: Mapping[str, Any] | None = None) -> str:
         identity = dict(_flatten(self.model_dump(exclude_defaults=True)))
+        identity |= {key: whole(value) for key, value in identity.items() if is_option(key)}
         for name, default in (task_defaults or {}).items():
             if identity.get(TASK_OPTIONS + name, ...) == default:
                 del identity[TASK_OPTIONS + name]
         text = json.dumps([data_fingerprint, identity], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def settings_in(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a row of runs.parquet, without the options that its run was not given."""
+    settings = {key: row[key] for key in row if key in RUN_DEFAULTS}
+    options = {key: whole(row[key]) for key in row if is_option(key) and row[key] is not None}
+    exact: dict[str, Any] = json.loads(row.get(EXACT_OPTIONS) or "{}")
+    return settings | options | exact
 
 
 def _flatten(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -305,4 +325,5 @@ def is_run_setting(key: object) -> bool:
 
 def types_of(values: Iterable[object]) -> set[type]:
     """An option's values share a column of runs.parquet, so they must be of one type."""
-    return {float if type(value) is int else type(value) for value in values if value is not None}
+    given = (value for value in values if value is not None and value is not NOT_SET)
+    return {float if type(value) is int else type(value) for value in given}

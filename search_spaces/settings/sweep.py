@@ -2,6 +2,8 @@
 
 import itertools
 import math
+from collections.abc import Mapping
+from types import EllipsisType
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -9,13 +11,16 @@ from pydantic import Field, model_validator
 from search_spaces.settings.claims import Claim
 from search_spaces.settings.fields import Count, Frozen, Kind, Real, Seed, Word, one_of
 from search_spaces.settings.interventions import INTERVENTIONS, clamps_of
+from search_spaces.settings.model_use import ModelUse, built_in_ignores
 from search_spaces.settings.run import (
     DEFAULT_TASK,
+    NOT_SET,
     RUN_DEFAULTS,
     TASK,
     VARIANTS,
     has_attention_heads,
     is_custom,
+    is_model_option,
     is_option,
 )
 from search_spaces.settings.schedule import Schedule
@@ -36,6 +41,8 @@ _HOW_SCORED = {
     True: "scored with clamps at every step",
     False: "scored without clamps",
 }
+
+_PLAIN_USE = ModelUse()
 
 Conditions = dict[str, dict[str, Any]]  # by name, and then by dotted key
 
@@ -117,6 +124,8 @@ class Sweep(Frozen):
     claims: list[Claim] = Field(default_factory=list)
     # The user's architectures that subclass our transformer, once the driver has imported them.
     own_transformers: tuple[str, ...] | None = Field(default=None, exclude=True)
+    # By architecture, for those that do not take the settings as they stand. None until then too.
+    models: dict[str, ModelUse] | None = None
 
     @property
     def run_count(self) -> int:
@@ -145,10 +154,35 @@ class Sweep(Frozen):
             return has_attention_heads(arch)
         return None if self.own_transformers is None else arch in self.own_transformers
 
+    def use_by(self, arch: str) -> ModelUse:
+        return (self.models or {}).get(arch, _PLAIN_USE)
+
+    def as_trained(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Settings that differ only in what their architecture never reads come out the same."""
+        if self.models is None:
+            return settings
+        return self.use_by(settings["model.arch"]).as_trained(settings)
+
+    def never_reads(self, arch: str, key: str) -> bool:
+        return built_in_ignores(arch, key) or key in self.use_by(arch).unread
+
+    def trains_once(self, arch: str, key: str) -> bool:
+        """Whether one run of this architecture stands for every value of the setting."""
+        return self.use_by(arch).trains_once(key) or (is_model_option(key) and not is_custom(arch))
+
+    def architecture_of(self, cell: Mapping[str, Any]) -> str:
+        """Of a run, or of a cell by its varied keys."""
+        part = self.conditions.get(cell.get(CONDITION) or "", {})
+        usual = self.grid.get("model.arch", [self.fixed.get("model.arch", "")])[0]
+        return str(cell.get("model.arch") or part.get("model.arch", usual))
+
     @property
     def axes(self) -> dict[str, list[Any]]:
         """What tells cells apart, with its values. Seeds are repeats within a cell."""
         grid = {key: each for key, each in self.grid.items() if len(each) > 1 and key != "seed"}
+        for key in {key for use in (self.models or {}).values() for key in use.unread} & {*grid}:
+            if all(self.trains_once(arch, key) for arch in self.values_of("model.arch")):
+                del grid[key]
         return ({CONDITION: list(self.conditions)} if self.conditions else {}) | grid
 
     @property
@@ -199,11 +233,12 @@ class Sweep(Frozen):
 
     def cells(self) -> list[dict[str, Any]]:
         """Every setting of every cell, before draws and further seeds."""
-        return [
-            _with_defaults(self.fixed | condition | dict(zip(self.grid, values, strict=True)))
+        given = (
+            self.fixed | condition | dict(zip(self.grid, values, strict=True))
             for condition in self.conditions.values() or [{}]
             for values in itertools.product(*self.grid.values())
-        ]
+        )
+        return [self.as_trained(_with_defaults(cell)) for cell in given]
 
     def seeds_of(self, first: int, draw: int | None) -> range:
         """Those of one draw, in a grid cell whose `seed` is `first`."""
@@ -225,7 +260,16 @@ class Sweep(Frozen):
         if key == CLASSES and key not in self.grid:
             cells = (self.fixed | {AUGMENT: on} for on in self.values_of(AUGMENT))
             return list(dict.fromkeys(_with_defaults(cell)[key] for cell in cells))
-        return self.grid.get(key, [self.fixed.get(key, RUN_DEFAULTS.get(key))])
+        takes_null = any(key in use.nulls for use in (self.models or {}).values())
+        usual = NOT_SET if takes_null else RUN_DEFAULTS.get(key)
+        return self.grid.get(key, [self.fixed.get(key, usual)])
+
+    def written(self, key: str) -> list[Any]:
+        """The values that an option is given, with repeats, so that both of 1 and 1.0 show."""
+        if self.search and key in self.search.space:
+            return [self.search.pinned[key]] if key in self.search.pinned else []
+        parts = (self.fixed | each for each in self.conditions.values() or [{}])
+        return self.grid.get(key) or [part[key] for part in parts if key in part]
 
     def is_part_by(self, key: str) -> bool:
         """Whether `--set` may have left out some values of this setting."""
@@ -261,6 +305,8 @@ def as_typed(value: object) -> str:
     match value:
         case None:
             return "null"
+        case EllipsisType():
+            return "not set"
         case bool():
             return str(value).lower()
         case float():

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from search_spaces.errors import InputError, suggest
-from search_spaces.settings.fields import Frozen, Option
-from search_spaces.settings.run import DEFAULT_TASK
+from search_spaces.settings.fields import Frozen, WrittenOption, whole
+from search_spaces.settings.run import DEFAULT_TASK, TASK_OPTIONS
 
 TRAIN = "train"  # every task's probe of its latest training batches
 LOSS = "loss"  # every task's metric that training lowers
@@ -104,8 +104,10 @@ class TaskDescription(Frozen):
     iwl: Score | None = None  # None where training leaves nothing to memorise
     picking: Score  # draws and steps are picked on it, so that `icl` is not flattered
     metrics: dict[Name, Metric] = Field(default_factory=lambda: {LOSS: Metric()})
-    options: dict[str, Option] = Field(default_factory=dict)  # `task.options`, with their defaults
+    options: dict[str, WrittenOption] = Field(default_factory=dict)  # with their defaults
     counts: tuple[str, ...] = ()  # the options that are whole numbers
+    nullable: tuple[str, ...] = ()  # those that may be null, though that is not their default
+    as_written: tuple[str, ...] = ()  # those whose type leaves open whether 1.0 is a whole number
     reads_data: bool = False  # whether `--data` and the `data.*` settings apply
     scores_heads: bool = False
     heads_explanation: str = ""  # what its two scores of a head are, for the report
@@ -160,6 +162,11 @@ class TaskDescription(Frozen):
         """Those that do without the learning that the probe measures."""
         in_weights = self.iwl is not None and probe == self.iwl.probe
         return self.shortcuts + (self.memoryless if in_weights else ())
+
+    def setting(self, key: str, value: Any) -> Any:
+        """As a sweep keeps it: 1.0 as 1, where the option's type says which the task gets."""
+        is_typed = key.startswith(TASK_OPTIONS) and key.rpartition(".")[2] not in self.as_written
+        return whole(value) if is_typed else value
 
     @property
     def optional_probes(self) -> list[str]:

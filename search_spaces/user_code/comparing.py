@@ -53,7 +53,9 @@ class _Walk:
     def __init__(self) -> None:
         self._seen: dict[object, object] = {}  # it holds them, or their ids would be used again
 
-    def compare(self, given: Any, copy: Any, place: Place, used: tuple[str, ...] = ()) -> Differences:
+    def compare(
+        self, given: Any, copy: Any, place: Place, used: tuple[str, ...] = ()
+    ) -> Differences:
         """`used` are the names in the code that reached it, by which a module is read."""
         if (key := (id(given), id(copy), used)) in self._seen:
             return

@@ -165,9 +165,9 @@ class _Text:
         if method is None or attribute not in ("fwd", "bwd", "jvp", *flags):
             return None
         rules = [owner.fwd, owner.bwd] if method == "defvjp" else [owner.jvp]
-        if inspect.isfunction(rules[0]) and not is_from_main(rules[0]):
-            if for_each_argument := closure_of(rules[0]).get("jvps"):
-                method, rules = "defjvps", list(for_each_argument)
+        is_made_by_jax = inspect.isfunction(rules[0]) and not is_from_main(rules[0])
+        if is_made_by_jax and (for_each_argument := closure_of(rules[0]).get("jvps")):
+            method, rules = "defjvps", list(for_each_argument)
         arguments = [self._expression(rule, name) for rule in rules]
         return f"{name}.{method}({', '.join(arguments + [f'{flag}=True' for flag in flags])})"
 
@@ -177,7 +177,9 @@ class _Text:
             if used in main_globals():
                 self.define(used, main_globals()[used])
             elif used in ("globals", "eval", "exec"):
-                raise InputError(f"it calls `{used}`, so we cannot tell what has to travel with it.")
+                raise InputError(
+                    f"it calls `{used}`, so we cannot tell what has to travel with it."
+                )
         return source
 
     def _expression(self, value: Any, name: str) -> str:
@@ -205,9 +207,9 @@ class _Text:
             return call(type(value), value.__func__)
         if isinstance(value, property):
             return call(property, value.fget, value.fset)
-        if inspect.isfunction(value) and is_from_main(value) and not value.__closure__:
-            if isinstance(node := cells.node_of(value.__code__), ast.Lambda):
-                return self._with_globals(node)
+        is_unbound = inspect.isfunction(value) and is_from_main(value) and not value.__closure__
+        if is_unbound and isinstance(node := cells.node_of(value.__code__), ast.Lambda):
+            return self._with_globals(node)
         if dataclasses.is_dataclass(value) and not callable(value):
             given = (each.name for each in dataclasses.fields(value) if each.init)
             return call(type(value), **{each: getattr(value, each) for each in given})

@@ -10,6 +10,7 @@ import flax.linen as nn
 from jaxtyping import Array
 
 from search_spaces.settings.run import ModelSettings, is_custom
+from search_spaces.user_code.declarations import declaration
 from search_spaces.user_code.importing import import_class
 from trainers.models.own_taps import tapping
 from trainers.models.taps import CLOSED, Taps
@@ -57,7 +58,10 @@ def transformer_layer(model: ModelSettings, training: bool) -> Callable[..., Tra
 def _options(module: type[nn.Module], model: ModelSettings, training: bool) -> dict[str, Any]:
     """Several architectures may share a sweep, so each takes only the options that it declares."""
     given = {key: getattr(model, key) for key in SHARED_FIELDS} | _mode_fields(module, training)
-    given |= dict(model.options)
+    for name, value in model.options:
+        declared = declaration(module, name)
+        # A Linen field such as `repeats: float = 2` may well be used as a count.
+        given[name] = value if type(value) is type(declared.default) else declared.converted(value)
     return {key: given[key] for key in fields_of(module) & given.keys()}
 
 

@@ -17,8 +17,8 @@ from analysis.stats.wording import cell_name, require_varied, setting_name, valu
 from analysis.store.results import Results
 from search_spaces.errors import InputError
 from search_spaces.settings.interventions import INTERVENTIONS
-from search_spaces.settings.run import is_custom, is_model_option, is_problem_setting
-from search_spaces.settings.sweep import CONDITION
+from search_spaces.settings.run import is_problem_setting
+from search_spaces.settings.sweep import CONDITION, Sweep
 from search_spaces.settings.task_description import RAREST, Score, TaskDescription
 
 ARCH = "model.arch"
@@ -105,14 +105,15 @@ def arrange(results: Results, coloured: Sequence[str]) -> Arrangement:
     """
     sweep, cells = results.manifest.sweep, cells_of(results)
     task, keys = sweep.task, list(coloured) or [ARCH]
-    styles = series(task, keys, [cell.runs[0].row for cell in cells], sweep.values_of(ARCH))
+    rows = {cell: cell.runs[0].row | cell.settings for cell in cells}
+    styles = series(task, keys, list(rows.values()), sweep.values_of(ARCH))
     others = [key for key in sweep.varied_keys if key not in coloured]
     cells, columns = _in_columns(cells, others)
     panels: dict[str, int] = {}
     placed = []
     for cell in cells:
-        name, colour = styles[tuple(cell.runs[0].row[key] for key in keys)]
-        for settings in _panels_of(cell, cells, coloured):
+        name, colour = styles[tuple(rows[cell][key] for key in keys)]
+        for settings in _panels_of(sweep, cell, cells, coloured):
             title = cell_name(task, settings) if settings else ""
             placed.append(Placed(cell, panels.setdefault(title, len(panels)), colour, name))
     canvas = Canvas(list(panels), columns)
@@ -178,16 +179,22 @@ def _in_columns(cells: list[Cell], keys: Sequence[str]) -> tuple[list[Cell], int
     return ranked, len(order[keys[0]])
 
 
-def _panels_of(cell: Cell, cells: list[Cell], coloured: Sequence[str]) -> list[dict[str, Any]]:
-    """A built-in architecture takes no options, so it is drawn beside each of their values."""
+def _panels_of(
+    sweep: Sweep, cell: Cell, cells: list[Cell], coloured: Sequence[str]
+) -> list[dict[str, Any]]:
+    """An architecture is drawn beside each value of a setting that it never reads."""
+
+    def read_by(each: Cell) -> set[str]:
+        return {name for name in own if not sweep.trains_once(each.runs[0].row[ARCH], name)}
+
     own = {name: value for name, value in cell.settings.items() if name not in coloured}
-    given = {name: value for name, value in own.items() if not is_model_option(name)}
-    if is_custom(cell.runs[0].row[ARCH]) or given == own:
+    given = {name: own[name] for name in read_by(cell)}
+    if given == own:
         return [own]
     beside = {
         tuple((name, other.settings[name]) for name in own): None
         for other in cells
-        if is_custom(other.runs[0].row[ARCH]) and given.items() <= other.settings.items()
+        if read_by(other) > given.keys() and given.items() <= other.settings.items()
     }
     return list(map(dict, beside)) or [own]
 

@@ -19,7 +19,7 @@ from search_spaces.errors import InputError
 from search_spaces.search.plan import Run
 from search_spaces.settings.fields import Kind, fields_of
 from search_spaces.settings.interventions import clamps_of
-from search_spaces.settings.run import RunSettings, is_custom
+from search_spaces.settings.run import EXACT_OPTIONS, RunSettings, is_custom
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.segments import settings_after_sets
 from search_spaces.settings.sweep import Sweep, as_typed
@@ -97,6 +97,8 @@ class Source:
         )
         if edited := sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name)):
             yield f"it has another text of {', '.join(edited)}"
+        if row.get(EXACT_OPTIONS) != run.settings.as_row()[EXACT_OPTIONS]:
+            yield "an option was written as 1 in one sweep and as 1.0 in the other"
         if _inheritance(run) != _inheritance(self.manifest.run_of(row)):
             yield "its parents had trained on other data"
         probes = by_name(self._asking.schedule.probes).values()
