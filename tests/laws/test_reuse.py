@@ -235,3 +235,14 @@ def test_reuse_status_and_drop_work_in_a_bucket(tmp_path, buckets):
         call(drop, second, *copied.runs, "--yes")
     assert not lab.read(second).scores
     assert not [key for key in buckets.keys("month/first2") if key.endswith(".ckpt")]
+
+
+def test_a_search_prunes_a_copy_where_it_would_have_pruned_the_run(tmp_path):
+    lab = Lab(tmp_path / "lab", Experiment("regression", search="tpe"))
+    more = {"search.draws": 5, "search.confirm": 0}
+    lab.run(more)
+    lab.run(more | {"search.pruner": "none", "search.grace_steps": None}, out="unpruned")
+    reading = lab.read(reusing(lab, lab.folder / "unpruned", more))
+    assert_same(held(reading), held(lab.read()))
+    pruned = {key for key, row in reading.runs.items() if row["status"] == "pruned"}
+    assert pruned - {key for key, _ in trained_here(reading)}
