@@ -71,7 +71,7 @@ def check_fit(stored: dict[str, Any], like: State) -> None:
     wanted = serialization.to_state_dict(like)
     theirs, ours = (
         {
-            name: leaf.shape
+            name: f"{leaf.shape}{' and complex' * np.iscomplexobj(leaf)}"
             for name, leaf in flatten_dict({part: state[part] for part in _MODEL}, sep="/").items()
         }
         for state in (stored, wanted)

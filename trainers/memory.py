@@ -10,6 +10,7 @@ from jax.sharding import Mesh
 
 from search_spaces.settings.run import RunSettings
 from trainers import numerics
+from trainers.models.variables import STATE
 from trainers.step import Program, State, state_shapes
 from trainers.task import Task
 from trainers.transfer import bytes_of
@@ -37,7 +38,7 @@ def bytes_per_run(run: RunSettings, task: Task) -> int:
     def kept(state: State, *inputs: jax.Array) -> object:
         def outputs(params: object) -> object:
             trained, keys = state._replace(params=params), {"dropout": jax.random.key(0)}
-            options: dict[str, Any] = {"mutable": ["batch_stats"], "rngs": keys}
+            options: dict[str, Any] = {"mutable": STATE, "rngs": keys}
             return program.apply(trained, *inputs, training=True, **options)[0]
 
         return jax.vjp(outputs, state.params)[1]

@@ -82,6 +82,7 @@ def make_optimizer(
     def schedule(updates_so_far: ArrayLike) -> Array:
         return learning_rate(jnp.add(updates_so_far, 1), hyper)
 
+    frozen = jax.tree.map(_real, frozen)
     b1 = _PAPER.b1 if hyper.b1 is None else hyper.b1
     b2 = _PAPER.b2 if hyper.b2 is None else hyper.b2
     if hyper.method.name != "adam":
@@ -94,7 +95,28 @@ def make_optimizer(
     optimizer = optax.chain(direction, *decay, optax.scale_by_learning_rate(schedule))
     if hyper.clip_norm is not None:
         optimizer = optax.chain(_clipping(hyper.clip_norm, frozen), optimizer)
-    return optimizer
+    return _by_parts(optimizer)
+
+
+def _by_parts(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
+    """A complex weight moves as two real ones would. Its moments hold theirs in their two parts."""
+
+    def parts(x: Array) -> Array:
+        return jnp.stack([x.real, x.imag]) if jnp.iscomplexobj(x) else x
+
+    def whole(like: Array, x: Array) -> Array:
+        return jax.lax.complex(*x) if jnp.iscomplexobj(like) else x
+
+    def update(gradients: Any, state: Any, params: Any = None) -> Any:
+        found = optimizer.update(*jax.tree.map(parts, (gradients, state, params)))
+        return jax.tree.map(whole, (gradients, state), found)
+
+    return optax.GradientTransformation(optimizer.init, update)
+
+
+def _real(x: Array) -> Array:
+    """Of a value that was given a weight's type, and holds for both its parts."""
+    return x.real if jnp.iscomplexobj(x) else x
 
 
 def _clipping(limit: ArrayLike, frozen: optax.Params | None) -> optax.GradientTransformation:
@@ -126,7 +148,7 @@ def _adam_with_lags(
 
         kept, added = decay * scale(count + 1) / scale(count), (1 - decay) * scale(count + 1)
         return jax.tree.map(
-            lambda moment, value, kept, added: added * value + kept * moment,
+            lambda moment, value, kept, added: _real(added) * value + _real(kept) * moment,
             *(moments, values, lags.spread(kept), lags.spread(added)),
         )
 
@@ -146,4 +168,7 @@ def _adam_with_lags(
 
 def highest_moments(state: optax.OptState) -> optax.Params:
     """For each weight, the moment that overflows first."""
-    return optax.tree.get(state, "nu") or optax.tree.get(state, "trace")
+    kinds = optax.ScaleByAdamState, optax.TraceState  # not by name, which a weight may have too
+    parts = jax.tree.leaves(state, lambda part: isinstance(part, kinds))
+    [part] = (part for part in parts if isinstance(part, kinds))
+    return part.nu if isinstance(part, optax.ScaleByAdamState) else part.trace

@@ -10,7 +10,8 @@ from jaxtyping import Array
 from search_spaces.errors import InputError, suggest
 from search_spaces.settings.run import ModelSettings
 from trainers.models.taps import CLOSED, OpenTaps, Taps
-from trainers.models.weights import Variables, WeightNames
+from trainers.models.variables import Variables, widened
+from trainers.models.weights import WeightNames
 from trainers.task import ACTIVATIONS, REGULARISER, Task, call_with, regulariser_of, takes
 
 
@@ -30,7 +31,7 @@ class _ByName(dict[str, Array]):
 
 
 def _by_name(arrays: Mapping[str, Array]) -> _ByName:
-    return _ByName({name: each.astype(jnp.float32) for name, each in arrays.items()})
+    return _ByName({name: widened(each) for name, each in arrays.items()})
 
 
 def taps_for(task: Task) -> Taps:
@@ -54,4 +55,8 @@ def regulariser_value(
     if value is None or jnp.shape(value):
         given = "None" if value is None else f"the shape {jnp.shape(value)}"
         raise InputError(f"{REGULARISER}: returned {given}. Return one number, such as a mean.")
+    if jnp.iscomplexobj(value):
+        raise InputError(
+            f"{REGULARISER}: returned a complex number. Take abs() of complex weights."
+        )
     return jnp.asarray(value, jnp.float32)

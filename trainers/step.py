@@ -1,13 +1,12 @@
 """A step of training or scoring, as pure functions. All randomness comes from (seed, step)."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from search_spaces.settings.interventions import Intervention, Set, clamps_in_place
@@ -20,13 +19,22 @@ from trainers.interventions.weights import WeightChanges
 from trainers.kernels.accelerator.joined import apart, joined
 from trainers.models.clamps import ReadyClamp, replacements
 from trainers.models.network import Network
+from trainers.models.streams import DROPOUT, with_streams
 from trainers.models.taps import CLOSED, Edits, OpenTaps, Taps, sown_by_name
-from trainers.models.weights import Variables
+from trainers.models.variables import (
+    KEPT,
+    STATE,
+    Variables,
+    count_numbers,
+    in_precision,
+    next_state,
+    stays_finite,
+    widened,
+)
 from trainers.optimizer import Hyperparameters, highest_moments
 from trainers.regulariser import regulariser_value, taps_for
 from trainers.task import REGULARISER, Arrays, Inputs, Scores, Sequences, Task, call_with
-
-BATCH_AXIS = "batch"
+from trainers.transfer import sharded
 
 _INIT_STREAM, _BATCH_STREAM, _DROPOUT_STREAM = 0, 1, 2
 _RESET_STREAM = 4  # 3 is a pool's
@@ -83,9 +91,8 @@ class Program:
         return WeightChanges(self.model, self.interventions, like, self.as_updated)
 
     def fresh_variables(self, key: PRNGKeyArray) -> Variables:
-        task, kinds = self.task, list(Variables._fields)
-        drawn = self.network().init(key, task.predict, *task.blank_inputs(), mutable=kinds)
-        return Variables(*(drawn.get(kind, {}) for kind in kinds))
+        task, network = self.task, self.network()
+        return Variables.of(network.init(key, task.predict, *task.blank_inputs(), mutable=KEPT))
 
     def apply(
         self,
@@ -98,14 +105,11 @@ class Program:
         """Run the model in the program's precision. Weights and their gradients stay float32."""
         if self.clamps:
             taps = taps.with_clamps(replacements(self.clamps, partial(self.task.repeats, *inputs)))
-        params, inputs = jax.tree.map(
-            lambda x: x.astype(self.precision) if jnp.issubdtype(x.dtype, jnp.floating) else x,
-            (state.params, inputs),
-        )
-        variables = {"params": params, "batch_stats": state.batch_stats}
-        network = self.network(training, taps)
+        params, inputs = in_precision((state.params, inputs), self.precision)
+        given: Any = Variables(params, state.batch_stats).collections(), self.task.predict, *inputs
+        network, key = self.network(training, taps), (options.pop("rngs", None) or {}).get(DROPOUT)
         with numerics.matmul_precision(self.matmul_precision):
-            return network.apply(variables, self.task.predict, *inputs, **options)
+            return with_streams(lambda keys: network.apply(*given, rngs=keys, **options), key)
 
     def apply_with_taps(
         self, state: "State", *inputs: Array, edits: Edits
@@ -113,7 +117,7 @@ class Program:
         """The outputs under these edits, the tapped activations, and what the modules sow."""
         taps = OpenTaps(edits)
         outputs, sown = self.apply(state, *inputs, taps=taps, mutable=["intermediates"])
-        tapped = {name: _as_float32(each) for name, each in taps.seen.items()}
+        tapped = {name: widened(each) for name, each in taps.seen.items()}
         return outputs, tapped, sown_by_name(sown.get("intermediates", {}))
 
 
@@ -154,8 +158,7 @@ def state_shapes(program: Program, run: RunSettings) -> State:
 
 
 def count_parameters(run: RunSettings, task: Task) -> int:
-    shapes = state_shapes(Program.of(run, task), run)
-    return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(shapes.params))
+    return count_numbers(state_shapes(Program.of(run, task), run).params)
 
 
 def training_batch(
@@ -175,10 +178,10 @@ def loss_and_gradients(
     batch: tuple[Inputs, Sequences],
     dropout_key: PRNGKeyArray | None = None,
 ) -> tuple[Scores, Any, Any]:
-    """The batch's scores, the gradients of the mean loss plus any regulariser, and the new
-    batch-norm statistics."""
+    """The batch's scores, the gradients of the mean loss plus any regulariser, and the
+    model's new state."""
     task, (inputs, sequences) = program.task, batch
-    keys = None if dropout_key is None else {"dropout": dropout_key}
+    keys = None if dropout_key is None else {DROPOUT: dropout_key}
 
     def mean_loss(params: Any) -> tuple[Array, tuple[Scores, Any]]:
         outputs, updated = program.apply(
@@ -186,19 +189,21 @@ def loss_and_gradients(
             *inputs,
             training=True,
             taps=(taps := taps_for(task)),
-            mutable=["batch_stats"],
+            mutable=STATE,
             rngs=keys,
         )
-        given = arrays, sequences, _as_float32(outputs)
-        scores = _as_float32(call_with(task.score, *given, step=lambda: state.step))
+        given = arrays, sequences, widened(outputs)
+        scores = widened(call_with(task.score, *given, step=lambda: state.step))
         total = scores[LOSS].mean()
         if (extra := regulariser_value(task, program.model, params, taps, state.step)) is not None:
             total, scores = total + extra, scores | {REGULARISER: extra}
-        return total, (scores, updated["batch_stats"])
+        return total, (scores, next_state(state.batch_stats, updated))
 
     # A hand-written gradient is traced after `apply` has returned.
     with numerics.matmul_precision(program.matmul_precision):
         gradients, (scores, batch_stats) = jax.grad(mean_loss, has_aux=True)(state.params)
+    # JAX gives the conjugate of the direction in which a complex weight raises the loss.
+    gradients = jax.tree.map(lambda g: g.conj() if jnp.iscomplexobj(g) else g, gradients)
     return scores, gradients, batch_stats
 
 
@@ -214,7 +219,7 @@ def train_step(
     if program.ramps:
         task, arrays, hyper = ramped(program.ramps, step - 1, program.task, arrays, hyper)
         program = replace(program, task=task)
-    changes = program.weight_changes(jax.eval_shape(apart, state.variables))
+    changes = program.weight_changes(like := jax.eval_shape(apart, state.variables))
     if changes.resets:
         state = _after_resets(program, changes, state, seed, step - 1)
     batch = training_batch(program, arrays, seed, step)
@@ -229,7 +234,7 @@ def train_step(
         params,
         highest_moments(optimizer),
     )
-    others = jax.tree.map(jnp.isfinite, (scores[LOSS], batch_stats))
+    others = jnp.isfinite(scores[LOSS]), stays_finite(like, state.batch_stats, batch_stats)
     finite = jnp.stack([leaf.all() for leaf in jax.tree.leaves((weights, others))]).all()
     sums = {name: total + scores[name].mean() for name, total in state.train_sums.items()}
     return State(step, ~finite, params, batch_stats, optimizer, sums)
@@ -244,11 +249,11 @@ def score_batch(
     edits: Edits | None = None,
 ) -> Scores:
     def model(*given: Array) -> Any:
-        return _as_float32(program.apply(state, *given, taps=OpenTaps(edits) if edits else CLOSED))
+        return widened(program.apply(state, *given, taps=OpenTaps(edits) if edits else CLOSED))
 
     inputs = _inputs(program, arrays, sequences, noise_key)
     scores = program.task.evaluate(arrays, sequences, inputs, model)
-    return _shard(program, _as_float32(scores), PartitionSpec())
+    return sharded(widened(scores), program.mesh, PartitionSpec())
 
 
 def activations_on_batch(
@@ -292,18 +297,4 @@ def _stream(seed: ArrayLike, stream: int) -> PRNGKeyArray:
 
 
 def _inputs(program: Program, arrays: Arrays, sequences: Sequences, key: PRNGKeyArray) -> Inputs:
-    return _shard(program, program.task.render(key, arrays, _shard(program, sequences)))
-
-
-def _as_float32(tree: Tree) -> Tree:
-    converted: Tree = jax.tree.map(lambda values: values.astype(jnp.float32), tree)
-    return converted
-
-
-def _shard(program: Program, tree: Tree, spec: PartitionSpec | None = None) -> Tree:
-    """Split the leading axis over the run's devices. XLA derives the rest, batch norm included."""
-    if program.mesh is None:
-        return tree
-    spec = PartitionSpec(BATCH_AXIS) if spec is None else spec
-    shared: Tree = jax.lax.with_sharding_constraint(tree, NamedSharding(program.mesh, spec))
-    return shared
+    return sharded(program.task.render(key, arrays, sharded(sequences, program.mesh)), program.mesh)

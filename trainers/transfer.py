@@ -1,13 +1,17 @@
 """Moving trees of arrays between the host and a run's devices, and the room that they take."""
 
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from trainers import numerics
+
+BATCH_AXIS = "batch"
+
+Tree = TypeVar("Tree")
 
 
 @numerics.pinned()
@@ -31,6 +35,15 @@ def concatenate_batches(batches: list[Any], axis: int = 0) -> Any:
 def replicated(mesh: Mesh | None) -> NamedSharding | None:
     """A whole copy on each of the run's devices."""
     return None if mesh is None else NamedSharding(mesh, PartitionSpec())
+
+
+def sharded(tree: Tree, mesh: Mesh | None, spec: PartitionSpec | None = None) -> Tree:
+    """Split the leading axis over the run's devices. XLA derives the rest, batch norm included."""
+    if mesh is None:
+        return tree
+    spec = PartitionSpec(BATCH_AXIS) if spec is None else spec
+    shared: Tree = jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, spec))
+    return shared
 
 
 def bytes_of(tree: Any) -> int:

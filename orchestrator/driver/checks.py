@@ -15,6 +15,7 @@ from orchestrator.hosts.placement import Execution
 from search_spaces.errors import InputError, suggest
 from search_spaces.search.plan import Run, extreme_runs, make_run
 from search_spaces.settings.constraints import DECAY
+from search_spaces.settings.interventions import clamps_of
 from search_spaces.settings.run import MODEL_OPTIONS, RunSettings, is_custom, is_model_option
 from search_spaces.settings.segments import settings_after_sets
 from search_spaces.settings.sweep import as_typed
@@ -40,6 +41,7 @@ def check_plan(plan: Plan, store: Store, execution: Execution) -> None:
     held = {row["run_id"]: row for row in held_runs(store, plan.stored)}
     _check_rates(plan, held)
     check_clamps_of(plan, held)
+    _check_randomness(plan)
 
     def is_new(run: Run) -> bool:
         """One that is to be copied has passed these checks, and needs no memory here."""
@@ -102,6 +104,29 @@ def _check_own_probes(plan: Plan) -> None:
                 task = task_of(run, plan.data.for_training([run]))
                 for name in names:
                     check_own_probe(task, name, run, schedule)
+
+
+def _check_randomness(plan: Plan) -> None:
+    """Of each model and clamp, and of the first and last problem."""
+    if not (plan.code.files and plan.data.fingerprint):  # a dry run may not have the data
+        return
+    from trainers.checks.elsewhere import may_differ
+
+    if not may_differ(plan.code):
+        return
+    runs = [run.settings for run in plan.runs]
+    own = (run for run in runs if is_custom(run.model.arch) or clamps_of(run.interventions))
+    kinds = {(run.model, tuple(clamps_of(run.interventions))): run for run in own}
+    if is_custom(plan.sweep.task_name) or own_probes.by_name(plan.sweep.schedule.probes):
+        problems = {run.problem for run in kinds.values()}
+        runs = [*kinds.values(), *(r for r in _first_and_last(plan) if r.problem not in problems)]
+    else:
+        runs = list(kinds.values())
+    with own_code.running(plan.code, plan.sweep.file):
+        from trainers.checks.randomness import check_randomness
+
+        data = plan.data.for_training(runs)
+        check_randomness(plan.code, runs, lambda run: task_of(run, data), plan.sweep.schedule)
 
 
 def _first_and_last(plan: Plan) -> list[RunSettings]:

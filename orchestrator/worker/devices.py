@@ -33,7 +33,7 @@ from search_spaces.errors import InputError, SweepError
 from trainers import numerics
 from trainers.cache import use_compilation_cache
 from trainers.memory import reuse_host_memory
-from trainers.step import BATCH_AXIS
+from trainers.transfer import BATCH_AXIS
 
 _CAN_PIN = hasattr(os, "sched_setaffinity")  # macOS cannot
 _PLATFORMS = {"cpu": "cpu", "gpu": "cuda", "tpu": "tpu"}

@@ -13,8 +13,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from search_spaces.settings.run import RunSettings
 from tests.trainers.short_runs import few_shot
 from trainers.kernels import PLAIN
-from trainers.step import BATCH_AXIS, Program, loss_and_gradients, state_shapes, training_batch
+from trainers.step import Program, loss_and_gradients, state_shapes, training_batch
 from trainers.tasks.few_shot.sources.source import Images
+from trainers.transfer import BATCH_AXIS
 
 out, kernels, devices, *peers = sys.argv[1:]
 jax.config.update("jax_num_cpu_devices", int(devices))

@@ -20,6 +20,7 @@ LEFT_OUT = (
     "os.fsync",
     "orchestrator.worker.run_files.first_training_batch",
     "trainers.checks.architecture.check_architecture",
+    "trainers.checks.randomness.check_randomness",
     "trainers.checks.task.check_own_probe",
     "trainers.checks.task.check_task",
 )
@@ -48,7 +49,8 @@ def compiled_once():
 
 def _identity(function):
     if isinstance(function, functools.partial) and not function.keywords:
-        return function.func, function.args
+        has_arrays = any(isinstance(each, jax.Array) for each in function.args)
+        return function if has_arrays else (function.func, function.args)
     if inspect.ismethod(function):
         return function.__func__, function.__self__
     if inspect.isfunction(function):

@@ -16,6 +16,7 @@ from trainers.checks import architecture
 from trainers.models.clamps import ReadyClamp, replacements
 from trainers.models.network import Network
 from trainers.models.taps import CLOSED, HEADS, OpenTaps, axes_of
+from trainers.models.variables import STATE
 from trainers.scoring.heads import Shapes, tapped_shapes
 from trainers.step import Program, State, state_shapes
 from trainers.task import Task
@@ -31,7 +32,7 @@ def check_clamps(run: RunSettings, task: Task, clamps: Sequence[ReadyClamp]) -> 
     taps = OpenTaps({})
 
     def in_training(state: State) -> Any:
-        options = {"mutable": ["batch_stats"], "rngs": {"dropout": jax.random.key(0)}}
+        options = {"mutable": STATE, "rngs": {"dropout": jax.random.key(0)}}
         clamped = dataclasses.replace(program, clamps=tuple(clamps))
         return clamped.apply(state, *task.blank_inputs(), training=True, taps=taps, **options)
 
@@ -42,8 +43,9 @@ def check_clamps(run: RunSettings, task: Task, clamps: Sequence[ReadyClamp]) -> 
     for clamp in clamps:
         if callable(clamp.to) or (is_custom(run.model.arch) and clamp.to != INDUCTION):
             module = _backbone_with(clamp, program)
-            sizes = {"width": run.model.width, "time": task.token_count}
-            architecture.check_architecture(module, **sizes, precision=run.precision)
+            sizes: dict[str, Any] = {"width": run.model.width, "time": task.token_count}
+            said: dict[str, Any] = {"warn": lambda _: None}  # by the check of the model itself
+            architecture.check_architecture(module, **sizes, precision=run.precision, **said)
 
 
 def _check_place(clamp: ReadyClamp, shapes: Shapes) -> None:
@@ -60,11 +62,11 @@ def _check_place(clamp: ReadyClamp, shapes: Shapes) -> None:
 def _backbone_with(clamp: ReadyClamp, program: Program) -> nn.Module:
     class Clamped(nn.Module):
         @nn.compact
-        def __call__(self, x: Array) -> Array:
+        def __call__(self, x: Array, train: bool) -> Array:
             taps = CLOSED
             if not self.is_initializing():
                 taps = CLOSED.with_clamps(replacements([clamp], lambda: None))
-            return Network(program.model, x.shape[1], taps=taps)(Network.backbone, x)
+            return Network(program.model, x.shape[1], train, taps)(Network.backbone, x)
 
     Clamped.__name__ = str(clamp)  # by which a refusal calls it
     return Clamped()

@@ -45,6 +45,13 @@ def agree(first: str, second: str) -> bool:
     return True
 
 
+def same(first: Any, second: Any) -> bool:
+    """Whether two trees of arrays hold exactly the same."""
+    ours, theirs = jax.tree.leaves(first), jax.tree.leaves(second)
+    pairs = zip(ours, theirs, strict=False)
+    return len(ours) == len(theirs) and all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)
+
+
 def _sums(values: np.ndarray) -> Float[np.ndarray, " sums+1"]:
     """With random signs, rounding errors add up no faster than the values do."""
     flat, random = values.reshape(-1), np.random.RandomState(0)

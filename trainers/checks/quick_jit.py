@@ -81,6 +81,16 @@ def quick_jit(function: Callable[..., Any], *, remember: bool = True) -> Callabl
     return call
 
 
+def traced_once(
+    function: Callable[..., Any], *arguments: Any
+) -> tuple[str | None, Callable[[], Any]]:
+    """A hash of its program, if that can be read, and a call that gives its outputs."""
+    program, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+    name = _hash_of(program := _without_dead_code(program), _environment())
+    tree, leaves = jax.tree.structure(shapes), jax.tree.leaves(arguments)
+    return name, lambda: jax.tree.unflatten(tree, _compile(program, name)(*leaves))
+
+
 def _without_dead_code(program: ClosedJaxpr) -> ClosedJaxpr:
     outputs = [True] * len(program.out_avals)
     return ClosedJaxpr(dce_jaxpr(program.jaxpr, outputs, instantiate=True)[0], program.consts)

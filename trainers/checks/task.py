@@ -18,8 +18,10 @@ from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.task_description import LOSS, TRAIN, TaskDescription
 from search_spaces.user_code.own_probes import by_name
 from trainers import numerics
+from trainers.checks.digest import same
 from trainers.checks.quick_jit import quick_jit
 from trainers.models.network import Network
+from trainers.models.streams import with_streams
 from trainers.problem import build_probe
 from trainers.step import (
     Program,
@@ -137,12 +139,6 @@ def _check(task: Task) -> None:
         )
 
 
-def same(first: Any, second: Any) -> bool:
-    """Whether two trees of arrays hold the same."""
-    pairs = zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True)
-    return all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)
-
-
 def _check_sampler(task: Task, arrays: Arrays) -> Sequences:
     """Randomness that is not the key's is frozen on tracing, so it is traced twice."""
     with _blame("sample"):
@@ -187,7 +183,8 @@ def _random_model(task: Task, inputs: tuple[np.ndarray, ...]) -> Callable[..., A
         return jax.tree.map(lambda x: random.uniform(low, 0.5, x.shape).astype(x.dtype), tree)
 
     variables = {name: drawn(-0.5 if name == "params" else 0.1, v) for name, v in shapes.items()}
-    return jax.jit(functools.partial(network.apply, jax.device_put(variables), task.predict))
+    apply = functools.partial(network.apply, jax.device_put(variables), task.predict)
+    return jax.jit(lambda *x, **named: with_streams(lambda k: apply(*x, rngs=k, **named), None))
 
 
 def _checked_probe(task: Task, name: str, arrays: Arrays, model: Any) -> Probe | None:

@@ -14,7 +14,8 @@ from jaxtyping import Array, Bool, Int
 
 from search_spaces.settings.interventions import Freeze, Intervention, Reset
 from search_spaces.settings.run import ModelSettings
-from trainers.models.weights import Variables, WeightNames
+from trainers.models.variables import Variables
+from trainers.models.weights import WeightNames
 from trainers.optimizer import Hyperparameters, OfEachWeight, make_optimizer
 
 

@@ -24,12 +24,12 @@ PLAIN, CPU, ACCELERATOR = "plain", "cpu", "accelerator"
 # The text of each plain model that its kernels were written for. A kernel would hide an edit of a
 # method that it overrides, so an edited model trains as it stands until its digest is put here.
 WRITTEN_FOR = {
-    "trainers.models.layers": "6aef6bbd1448",
-    "trainers.models.linear_attention": "84c2736c6581",
-    "trainers.models.recurrent": "073a4a5a045b",
-    "trainers.models.resnet": "a2c66c7d6c4f",
-    "trainers.models.state_space": "4d83addfa0b9",
-    "trainers.models.transformer": "b73f460b6431",
+    "trainers.models.layers": "83c07732aef1",
+    "trainers.models.linear_attention": "a7104dcf2c8d",
+    "trainers.models.recurrent": "596c0b1a63ed",
+    "trainers.models.resnet": "64ceb9539bb0",
+    "trainers.models.state_space": "bcb4abc48f95",
+    "trainers.models.transformer": "7fd0c12415d0",
 }
 
 

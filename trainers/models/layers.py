@@ -1,7 +1,6 @@
 """What the built-in backbones are made of."""
 
 from collections.abc import Callable
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -10,6 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from search_spaces.settings.run import ModelSettings
 from trainers.models.taps import Taps
+from trainers.models.variables import KEPT, PARAMS
 
 
 class Weights(nn.Module):
@@ -56,21 +56,32 @@ def residual_variance(model: ModelSettings) -> float:
 def repeat(layer: Layer, depth: int, x: Array, unroll: bool = False) -> Array:
     """`depth` such layers in turn. They compile as one, and their weights are stored stacked."""
     scanned: Callable[[Layer, Array], tuple[Array, None]] = nn.scan(
-        lambda each, x: (each(x), None),
-        variable_axes={"params": 0},
-        split_rngs={"params": True, "dropout": True},
+        lambda each, x: (each(x).astype(x.dtype), None),
+        variable_axes={KEPT: 0},
+        split_rngs={True: True},
         length=depth,
         unroll=unroll,
     )
     return scanned(layer, x)[0]
 
 
-def of_layer(stacked: Any, index: int) -> Any:
-    """One layer's share of the weights that `repeat` has stacked."""
-    return jax.tree.map(lambda of_all: of_all[index], stacked)
+def layer_of(
+    stack: nn.Module, layer: Layer, name: str, index: int | None
+) -> Callable[[Array, Taps], Array]:
+    """A layer by itself, with keys from its stack, and the variables that are stored there under
+    `name`. `index` is its place among those that `repeat` has stacked."""
+    stored = {kind: each[name] for kind, each in stack.variables.items() if name in each}
+    own = stored if index is None else jax.tree.map(lambda of_all: of_all[index], stored)
+    mutable = [kind for kind in stored if kind != PARAMS and stack.is_mutable_collection(kind)]
 
+    def apply(x: Array, taps: Taps) -> Array:
+        assert stack.scope is not None
+        keys = {stream: stack.make_rng(stream) for stream in stack.scope.rngs}
+        y, changed = layer.apply(own, x, taps, rngs=keys, mutable=mutable)
+        for kind, state in changed.items():
+            if index is not None:
+                state = jax.tree.map(lambda old, new: old.at[index].set(new), stored[kind], state)
+            stack.put_variable(kind, name, state)
+        return jnp.asarray(y, None if index is None else x.dtype)
 
-def apply_one(stack: nn.Module, layer: Layer, weights: Any, x: Array, taps: Taps) -> Array:
-    """A layer by itself, which in training takes its key from its stack."""
-    keys = {"dropout": stack.make_rng("dropout")} if stack.has_rng("dropout") else None
-    return jnp.asarray(layer.apply({"params": weights}, x, taps, rngs=keys))
+    return apply

@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from trainers.models.layers import Layer, Weights, apply_one, dropout, of_layer, repeat
+from trainers.models.layers import Layer, Weights, dropout, layer_of, repeat
 from trainers.models.taps import CLOSED, Taps
 
 Steps = Float[Array, "time batch width"]
@@ -87,5 +87,4 @@ class RecurrentStack(nn.Module):
 
     def one_layer(self, index: int, x: Float[Array, "batch time width"], taps: Taps) -> Array:
         layer = self.layer(*self.arguments, parent=None)
-        weights = of_layer(self.variables["params"]["layers"], index)
-        return apply_one(self, layer, weights, x.swapaxes(0, 1), taps).swapaxes(0, 1)
+        return layer_of(self, layer, "layers", index)(x.swapaxes(0, 1), taps).swapaxes(0, 1)

@@ -15,9 +15,8 @@ from search_spaces.settings.run import ModelSettings
 from trainers.models.layers import (
     Layer,
     Weights,
-    apply_one,
     layer_norm,
-    of_layer,
+    layer_of,
     repeat,
     residual_variance,
 )
@@ -121,11 +120,11 @@ class TransformerStack(nn.Module):
         return self.layer(model, self.dropout, self.last_only, name="last_layer")(x)
 
     def one_layer(self, index: int, x: Tokens, tap: Taps) -> Tokens:
-        stored, is_last = self.variables["params"], index == self.settings.depth - 1
+        is_last = index == self.settings.depth - 1
         last_only = is_last and self.last_only and not tap.needs_all_positions()
         layer = self.tapped_layer(tap)(self.settings, self.dropout, last_only, parent=None)
-        weights = stored["last_layer"] if is_last else of_layer(stored["layers"], index)
-        return apply_one(self, layer, weights, x, tap)
+        place = ("last_layer", None) if is_last else ("layers", index)
+        return layer_of(self, layer, *place)(x, tap)
 
     def tapped_layer(self, tap: Taps) -> Callable[..., Transformer]:
         return self.layer

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,17 +11,13 @@ from jaxtyping import Array, Bool, Shaped
 
 from search_spaces.settings.run import ModelSettings, is_custom
 from trainers.models.network import BACKBONE
+from trainers.models.variables import BATCH_STATS, OTHER, Variables
 
 _STACK, _LAST = "layers", "last_layer"
 
 
-class Variables(NamedTuple):
-    params: Any
-    batch_stats: Any
-
-
 class WeightNames:
-    """Of the parameters, and then the batch statistics. It reads only their shapes."""
+    """Of the parameters, and then any other state. It reads only their shapes."""
 
     def __init__(self, model: ModelSettings, variables: Variables) -> None:
         leaves, self._tree = jax.tree.flatten_with_path(variables)
@@ -31,14 +27,17 @@ class WeightNames:
         by_layer = _is_stored_by_layer(model, variables.params.get(BACKBONE, {}))
         for path, leaf in leaves:
             parts = [jax.tree_util.keystr((key,), simple=True) for key in path[1:]]
+            collection = parts.pop(0)[1:] if parts[0].startswith(OTHER) else BATCH_STATS
             first, within = len(self.names), ".".join(parts[2:])
             if by_layer and parts[:2] == [BACKBONE, _STACK]:
-                self.names += [f"layer{index}.{within}" for index in range(leaf.shape[0])]
-                self._places.append(slice(first, len(self.names)))
-                continue
-            is_last = by_layer and parts[:2] == [BACKBONE, _LAST]
-            self.names.append(f"layer{model.depth - 1}.{within}" if is_last else ".".join(parts))
-            self._places.append(first)
+                names = [f"layer{index}.{within}" for index in range(leaf.shape[0])]
+                self._places.append(slice(first, first + len(names)))
+            else:
+                is_last = by_layer and parts[:2] == [BACKBONE, _LAST]
+                names = [f"layer{model.depth - 1}.{within}" if is_last else ".".join(parts)]
+                self._places.append(first)
+            # Flax lets two collections use one name.
+            self.names += [f"{name}.{collection}" if name in self.names else name for name in names]
 
     def matching(self, pattern: str) -> Bool[np.ndarray, " names"]:
         return np.array([fnmatchcase(name, pattern) for name in self.names])

@@ -18,7 +18,7 @@ from search_spaces.settings.schedule import Schedule
 from search_spaces.user_code.finding import CODE_PATH
 from tests.shared_files import ROOT
 from tests.trainers.short_runs import SMALL, few_shot
-from trainers.checks.task import same
+from trainers.checks.digest import same
 from trainers.problem import build_probe
 from trainers.tasks.few_shot import probes
 

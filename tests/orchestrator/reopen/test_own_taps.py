@@ -52,8 +52,8 @@ def test_a_subclass_of_the_transformer_adds_names_to_its_own():
     ("body", "message"),
     [
         (lambda x: jax.jit(lambda y: tap("stream", y))(x), "inside a scan, remat, vmap or jit"),
-        (lambda x: tap("pattern", x), r"should be \(batch=3, heads, positions=5, positions=5\)"),
-        (lambda x: tap("stream", x.swapaxes(0, 1)), r"should be \(batch=3, positions=5, features"),
+        (lambda x: tap("pattern", x), r"should be \(batch=1, heads, positions=5, positions=5\)"),
+        (lambda x: tap("stream", x.swapaxes(0, 1)), r"should be \(batch=1, positions=5, features"),
         (lambda x: tap("layer0.stream", x), "should be one word"),
     ],
 )

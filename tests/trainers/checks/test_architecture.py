@@ -37,7 +37,7 @@ def test_causal_modules_pass(module):
         (lambda x: x[:, -1], r"returned \(3, 8\)"),
         (lambda x: (x, x), "returned a tuple"),
         (jnp.log, "NaN"),
-        (lambda x: nn.BatchNorm(use_running_average=False)(x), "keeps batch_stats"),
+        (lambda x: nn.BatchNorm(use_running_average=False)(x), "only in training"),
         (lambda x: x @ x, r"raised TypeError: .*\(test_architecture.py, line \d+\)"),
     ],
 )

@@ -12,7 +12,8 @@ from search_spaces.settings.schedule import Schedule
 from tests.trainers.short_runs import ON_IMAGES, SMALL, few_shot, start
 from trainers import kernels
 from trainers.interventions.weights import WeightChanges
-from trainers.models.weights import Variables, WeightNames
+from trainers.models.variables import Variables
+from trainers.models.weights import WeightNames
 from trainers.optimizer import Hyperparameters, Method, make_optimizer
 from trainers.pack import Pack
 from trainers.problem import Problem

@@ -16,8 +16,9 @@ from tests.shared_files import ROOT
 from tests.trainers.short_runs import EACH_ARCHITECTURE, ON_IMAGES, SMALL, few_shot
 from trainers import kernels, numerics
 from trainers.optimizer import Hyperparameters
-from trainers.step import BATCH_AXIS, Program, initial_state, loss_and_gradients, state_shapes
+from trainers.step import Program, initial_state, loss_and_gradients, state_shapes
 from trainers.tasks.few_shot.sequences import Sequences
+from trainers.transfer import BATCH_AXIS
 
 FASTER = sorted(kernels.SUBSTITUTES.keys() - {kernels.PLAIN})
 IMAGES = ON_IMAGES | {"data.features": None, "data.image_size": 19, "model.arch": "rnn"}

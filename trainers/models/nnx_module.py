@@ -1,0 +1,187 @@
+"""A user's Flax NNX module as a Linen one, which is what the trainer knows.
+
+Flax's own bridge sets no mode, and loses arrays that are not in a variable.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jaxtyping import Array, PRNGKeyArray
+
+from search_spaces.errors import InputError
+from trainers.models import modes
+from trainers.models.streams import DROPOUT
+from trainers.models.variables import BATCH_STATS, PARAMS
+
+_RNGS = "rngs"
+_SOWN, _OWN_STATE = "intermediates", "state"
+
+Place = tuple[str, ...]  # a collection, and the path within it
+
+
+def parameters_of(kind: type) -> dict[str, inspect.Parameter]:
+    """Of its constructor, and of any base's to which that passes on `**kwargs`."""
+    found: dict[str, inspect.Parameter] = {}
+    for base in kind.__mro__[: kind.__mro__.index(nnx.Module)]:
+        if "__init__" in vars(base):
+            _, *own = inspect.signature(vars(base)["__init__"]).parameters.values()
+            named = (p for p in own if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
+            found = {each.name: each for each in named} | found
+            if all(each.kind != each.VAR_KEYWORD for each in own):
+                break
+    return found
+
+
+def fields_of(kind: type) -> set[str]:
+    return parameters_of(kind).keys() - {_RNGS}
+
+
+class _Skipped(nnx.BatchNorm):
+    def __call__(self, x: Array, *_: Any, **__: Any) -> Array:
+        return x
+
+
+class FromNNX(nn.Module):
+    """Each pass makes the module afresh, and then gives it the stored arrays. So nothing outlasts
+    a step but what a checkpoint holds."""
+
+    nnx_class: type
+    make: Callable[[nnx.Rngs, bool], nnx.Module]  # from keys, and whether it is training
+
+    @classmethod
+    def of_class(cls, kind: type, options: Mapping[str, Any], name: str | None) -> "FromNNX":
+        """Raises `TypeError` if an argument is missing, as a Linen class does."""
+        names = parameters_of(kind).keys()
+
+        def arguments(rngs: nnx.Rngs | None, training: bool) -> dict[str, Any]:
+            ours = {_RNGS: rngs} if _RNGS in names else {}
+            return {**options, **modes.flags(names, training), **ours}
+
+        inspect.signature(kind.__init__).bind(None, **arguments(None, False))  # type: ignore[misc]
+        return cls(kind, lambda *given: kind(**arguments(*given)), name=name)
+
+    @classmethod
+    def of_instance(cls, module: nnx.Module) -> "FromNNX":
+        return cls(type(module), lambda *_: nnx.clone(module))
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool) -> Array:
+        key = self.make_rng(PARAMS) if self.is_initializing() else jax.random.key(0)
+        module = self.make(nnx.Rngs(key), train)
+        if self.is_initializing():
+            self._store(_arrays(module))
+        stored = flatten_dict(self.variables)
+        _change_arrays(module, lambda place, array: _like(array, stored.get(place, array)))
+        rngs = nnx.Rngs(self.make_rng(DROPOUT) if train else jax.random.key(0))
+        _reseed(module, rngs())
+        _set_mode(module, train)
+
+        numbers, places = dict(_plain_numbers(module)), _arrays(module).keys()
+        names = inspect.signature(self.nnx_class.__call__).parameters.keys()
+        given = modes.flags(names, train) | ({_RNGS: rngs} if _RNGS in names else {})
+        y = self.run(module, x, given)
+
+        after = _arrays(module)
+        lost = [place[1:] for place in after.keys() - places if place[0] != _SOWN]
+        lost += [
+            path for path, value in _plain_numbers(module) if numbers.get(path, value) != value
+        ]
+        if lost:
+            raise InputError(
+                f"__call__ sets {'.'.join(min(lost))}, which would be lost after each step. Make "
+                "it an nnx.Variable in __init__, or show it with trainers.tap."
+            )
+        if not self.is_initializing():
+            self._store({place: each for place, each in after.items() if place[0] != PARAMS})
+        return y
+
+    def run(self, module: Any, x: Array, named: Mapping[str, Any]) -> Array:
+        """A method of its own, so that a check can intercept it."""
+        y: Array = module(x, **named)
+        return y
+
+    @staticmethod
+    def skip_batch_norms(module: nnx.Module) -> None:
+        for _, node in nnx.iter_graph(module):
+            if isinstance(node, nnx.Module) and type(node).__call__ is nnx.BatchNorm.__call__:
+                object.__setattr__(node, "__class__", _Skipped)
+
+    def _store(self, arrays: Mapping[Place, Array]) -> None:
+        plain = {place: _without_key_type(array) for place, array in arrays.items()}
+        for collection, members in unflatten_dict(plain).items():
+            if self.is_mutable_collection(collection):
+                for name, value in members.items():
+                    self.put_variable(collection, name, value)
+
+
+def _collection_of(holder: object) -> str | None:
+    """None for what is not kept. A bare NumPy array is a constant, which may serve as an index."""
+    if isinstance(holder, nnx.RngState | nnx.Perturbation | np.ndarray):
+        return None
+    kinds = {nnx.Param: PARAMS, nnx.BatchStat: BATCH_STATS, nnx.Intermediate: _SOWN}
+    return next((name for kind, name in kinds.items() if isinstance(holder, kind)), _OWN_STATE)
+
+
+def _holders(module: nnx.Module) -> Iterator[tuple[Any, Any, dict[Place, Any]]]:
+    """Each variable or bare array, after its path, and with the arrays in it."""
+    for path, holder in nnx.to_flat_state(nnx.state(module)):
+        if collection := _collection_of(holder):
+            place, leaves = (collection, *map(str, path)), jax.tree.leaves(holder)
+            places = [(*place, str(index)) for index in range(len(leaves))]
+            yield path, holder, dict(zip(places if places[1:] else [place], leaves, strict=False))
+
+
+def _arrays(module: nnx.Module) -> dict[Place, Array]:
+    return {place: jnp.asarray(x) for *_, held in _holders(module) for place, x in held.items()}
+
+
+def _change_arrays(module: nnx.Module, change: Callable[[Place, Any], Array]) -> None:
+    """In place, since a function among its attributes may refer to it."""
+    changed = {
+        path: jax.tree.unflatten(jax.tree.structure(holder), map(change, held, held.values()))
+        for path, holder, held in _holders(module)
+    }
+    nnx.update(module, nnx.from_flat_state(changed))
+
+
+def _is_key(array: Any) -> bool:
+    return isinstance(array, jax.Array) and jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
+def _without_key_type(array: Array) -> Array:
+    return jax.random.key_data(array) if _is_key(array) else array
+
+
+def _like(fresh: Any, stored: Array) -> Array:
+    is_unwrapped = _is_key(fresh) and not _is_key(stored)
+    return jax.random.wrap_key_data(stored) if is_unwrapped else jnp.asarray(stored)
+
+
+def _reseed(module: nnx.Module, key: PRNGKeyArray) -> None:
+    """Every stream that it holds, also one that it seeded itself, or that stacked layers share."""
+    streams = (node for _, node in nnx.iter_graph(module) if isinstance(node, nnx.RngStream))
+    for index, stream in enumerate(streams):
+        keys = jax.random.split(jax.random.fold_in(key, index), stream.key.shape)
+        nnx.update(stream, {"key": keys})
+
+
+def _set_mode(module: nnx.Module, training: bool) -> None:
+    module.set_attributes(training=training, is_training=training, raise_if_not_found=False)
+    name = "train" if training else "eval"
+    own = getattr(type(module), name)  # which a field of that name may hide
+    (own if callable(own) else getattr(nnx.Module, name))(module)
+
+
+def _plain_numbers(module: nnx.Module) -> Iterator[tuple[Place, float]]:
+    for path, node in nnx.iter_graph(module):
+        if isinstance(node, nnx.Module):
+            for name, value in vars(node).items():
+                if type(value) in (int, float) and value == value:  # NaN would never be the same
+                    yield (*map(str, path), name), value
