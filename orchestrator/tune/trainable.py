@@ -43,6 +43,7 @@ class PackTrainable(tune.Trainable):
         outages.also_tell(lambda notice: post_notice(f"on {platform.node()}: {notice}"))
         self._busy = self._terminated = False
         self._job = job
+        os.umask(job.umask)
         self._drivers_code = code
         self._dashboard = Dashboard(job.schedule)
         self._placement: Placement = config["placement"]

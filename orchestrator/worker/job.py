@@ -1,5 +1,6 @@
 """What the main loop, an executor and its workers hand to each other."""
 
+import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -26,6 +27,11 @@ class Assignment(NamedTuple):
     steps: int
 
 
+def _own_umask() -> int:
+    os.umask(mask := os.umask(0o077))  # it can be read only by setting it
+    return mask
+
+
 @dataclass(frozen=True)
 class Job:
     """The same for every trial. Ray copies it, data included, to each node once."""
@@ -46,6 +52,7 @@ class Job:
     devices: int = 1  # that share each batch
     compiled: bool = True  # JAX_DISABLE_JIT rounds otherwise, as another device does
     plain_kernels: bool = False
+    umask: int = field(default_factory=_own_umask)  # a cluster's workers start with the cluster's
 
     @property
     def writer(self) -> Writer:
