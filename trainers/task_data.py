@@ -16,8 +16,9 @@ class TaskData:
     size_settings: ClassVar[tuple[str, ...]] = ()  # those that decide `bytes_on_device`
 
     @classmethod
-    def open(cls, source: str, *, dry_run: bool = False) -> Self:
-        """A dry run downloads and caches nothing."""
+    def open(cls, source: str, *, dry_run: bool = False, stored: str | None = None) -> Self:
+        """A dry run downloads and caches nothing. `stored` is the fingerprint that a store names,
+        for which the data may be read as the release that made the store read it."""
         return cls()
 
     @staticmethod
@@ -29,6 +30,16 @@ class TaskData:
     def fingerprint(self) -> str | None:
         """Names the content. None in a dry run that would have had to download it."""
         return GENERATED
+
+    @property
+    def outdated(self) -> str | None:
+        """A warning, if a new sweep would read the data differently."""
+        return None
+
+    @property
+    def skipped(self) -> str | None:
+        """A warning, if files or rows were left out. `summary` says so too."""
+        return None
 
     @property
     def nbytes(self) -> int:

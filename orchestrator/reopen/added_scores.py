@@ -101,9 +101,11 @@ def add_variations(
     with _reopened(store, manifest, runs, data, warn) as (stored, writer):
         _check_memory(stored, names, sizes)
         scoring = _Scoring(stored, writer, warn)
-        for run_id in runs:
-            fingerprint = stored.probes(run_id).on(source).fingerprint if source else None
-            file = _ShotsFile(writer, run_id, source, fingerprint)
+        for index, run_id in enumerate(runs):
+            other = stored.probes(run_id).on(source) if source else None
+            if other and other.data.skipped and not index:
+                warn(other.data.skipped)
+            file = _ShotsFile(writer, run_id, source, other.fingerprint if other else None)
             if file.is_outdated and not replace:
                 raise InputError(
                     f"--other-data {source}: is not, or is not prepared, as it was for its scores "
@@ -278,6 +280,8 @@ def _reopened(
     lock.refuse_if_held(store, warn)
     refuse_lost_checkpoints(store, warn)
     stored = StoredRuns(store, manifest, runs, data)
+    if stored.data.outdated:
+        warn(stored.data.outdated)
     with stored.code.importable(), lock.hold(store) as token:
         yield stored, Writer(store, token)
 

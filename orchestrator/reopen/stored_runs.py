@@ -1,6 +1,7 @@
 """`load_model`, and the one way to bring a stored run back: its data, code and weights."""
 
 import os
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -59,6 +60,8 @@ def load_model(
         raise InputError(f"{store.location}: {error}") from None
     run_id, step = str(row["run_id"]), _step_to_load(store, row, step)
     stored = StoredRuns(store, manifest, {run_id: manifest.run_of(row).settings}, data)
+    if stored.data.outdated:
+        warnings.warn(stored.data.outdated, stacklevel=2)
     with stored.code.importable():
         return stored.model(run_id, step, _what_differs(row, rows))
 
@@ -168,7 +171,7 @@ def _open_data(
     manifest: Manifest, runs: Collection[RunSettings], data: str | os.PathLike[str] | None
 ) -> TaskData:
     where = manifest.sweep.source if data is None else resolve_source(os.fspath(data))
-    opened = data_class(manifest.sweep.task_family).open(where)
+    opened = data_class(manifest.sweep.task_family).open(where, stored=manifest.data_fingerprint)
     if opened.fingerprint != manifest.data_fingerprint:
         raise InputError(f"{where}: is not the data that these runs trained on. Give --data PATH.")
     return opened.for_training(runs)

@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
@@ -104,7 +105,7 @@ class TrainedModel:
         data: OtherData | None = None,
     ) -> tuple[np.ndarray, ...]:
         """The inputs that a probe is scored on; by default, the task's probe of ICL."""
-        return probe_inputs(*self._probes.named(name, shots, ways, data)[1:])
+        return probe_inputs(*self._named(name, shots, ways, data)[1:])
 
     @_with_stored_code
     def score(
@@ -265,9 +266,18 @@ class TrainedModel:
         blank = jax.eval_shape(self._probes.task.blank_inputs)
         return self._passes.shapes(self._program, self._current(), blank)
 
+    def _named(
+        self, name: str | None, shots: Any = None, ways: Any = None, data: Any = None
+    ) -> ReadyProbe:
+        ready = self._probes.named(name, shots, ways, data)
+        other = self._probes.data if data is None else self._probes.on(data).data
+        if other.skipped and other.fingerprint != self._probes.data.fingerprint:
+            warnings.warn(other.skipped, stacklevel=1)
+        return ready
+
     def _ready(self, probe: Sequences, *variations: Any) -> ReadyProbe:
         if probe is None or isinstance(probe, str):
-            return self._probes.named(probe, *variations)
+            return self._named(probe, *variations)
         if any(each is not None for each in variations):
             raise InputError("shots, ways and data: apply to a named probe, not to given inputs.")
         inputs = probe if isinstance(probe, tuple | list) else [probe]
@@ -285,7 +295,7 @@ class TrainedModel:
         task = self._probes.sweep.task
         if name not in task.optional_probes:
             raise InputError(f"probe: this task does not score {name}. Try {ABLATIONS}.")
-        icl = self._probes.named(task.icl.probe, shots, ways, data)
+        icl = self._named(task.icl.probe, shots, ways, data)
         probes = {task.icl.probe: icl.probe}
         if name == ABLATIONS and task.iwl:
             probes[task.iwl.probe] = self._probes.named(task.iwl.probe, data=data).probe

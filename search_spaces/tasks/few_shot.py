@@ -13,6 +13,7 @@ import numpy as np
 
 from search_spaces.settings.constraints import Conflicts
 from search_spaces.settings.run import (
+    ARRAYS,
     GAUSSIAN,
     IMAGE_SIDE,
     IMAGES,
@@ -260,11 +261,13 @@ def _data_conflicts(run: Mapping[str, Any], kind: str) -> Conflicts:
             "there must be a label to deal to each item and the query. Raise data.labels.",
         )
     features = run["data.features"]
-    if kind != IMAGES and run["data.augment"]:
+    # Arrays may hold pictures, so their settings are checked once they are read.
+    has_no_images = kind not in (IMAGES, ARRAYS)
+    if has_no_images and run["data.augment"]:
         yield ["data.augment"], "only images can be rotated. Raise data.classes instead."
-    if run["data.image_size"] != IMAGE_SIDE and (features or kind != IMAGES):
+    if run["data.image_size"] != IMAGE_SIDE and (features or has_no_images):
         yield (
-            ["data.image_size", *["data.features"] * (kind == IMAGES)],
+            ["data.image_size", *["data.features"] * (not has_no_images)],
             "only whole images have a size. Give images, with data.features=null.",
         )
     if kind == GAUSSIAN and features is None:

@@ -15,9 +15,10 @@ from search_spaces.settings.run import (
     Stage,
 )
 from search_spaces.settings.sweep import Sweep, as_typed
+from search_spaces.tasks.few_shot import THUMBNAIL_SIDE
 from trainers.task_data import TaskData
 from trainers.tasks.few_shot.sources import omniglot
-from trainers.tasks.few_shot.sources.loading import needs_download, open_source
+from trainers.tasks.few_shot.sources.loading import describe, needs_download, open_as_stored
 from trainers.tasks.few_shot.sources.source import Gaussian, Images, Source, Vectors
 from trainers.tasks.few_shot.split import Inherited, inherit
 
@@ -33,15 +34,16 @@ class FewShotData(TaskData):
     dry_run: bool = False
     # What stored weights trained on besides, by fingerprint. Each is opened when first needed.
     earlier: dict[str, Source] = dataclasses.field(default_factory=dict)
+    if_read_anew: str | None = None  # where it was read as an earlier release read it
 
     size_settings = ("data.classes", "data.features")
 
     @classmethod
-    def open(cls, source: str, *, dry_run: bool = False) -> Self:
-        absent = dry_run and needs_download(source)
-        return cls(
-            None if absent else open_source(source, write_cache=not dry_run), source, dry_run
-        )
+    def open(cls, source: str, *, dry_run: bool = False, stored: str | None = None) -> Self:
+        if dry_run and needs_download(source):
+            return cls(None, source, dry_run)
+        opened, if_read_anew = open_as_stored(source, stored, write_cache=not dry_run)
+        return cls(opened, source, dry_run, if_read_anew=if_read_anew)
 
     @staticmethod
     def relative_cost(run: RunSettings, backbone: float) -> float:
@@ -52,6 +54,18 @@ class FewShotData(TaskData):
     @property
     def fingerprint(self) -> str | None:
         return self.source.fingerprint if self.source else None
+
+    @property
+    def outdated(self) -> str | None:
+        return self.if_read_anew and (
+            f"{self.place}: is read by the rules of earlier releases, since that gives the data "
+            f"that the stored runs trained on. Their scores may mislead. {self.if_read_anew}"
+        )
+
+    @property
+    def skipped(self) -> str | None:
+        said = isinstance(self.source, Images | Vectors) and self.source.skipped
+        return f"{self.place}: {said}." if said else None
 
     @property
     def nbytes(self) -> int:
@@ -88,7 +102,13 @@ class FewShotData(TaskData):
         whole = any(run.data.features is None for run in runs)
         if not (whole and isinstance(self.source, Images) and self.source.pixels is None):
             return self
-        source = open_source(self.place, pixels=True, write_cache=not self.dry_run)
+        source, _ = open_as_stored(
+            self.place, self.fingerprint, pixels=True, write_cache=not self.dry_run
+        )
+        if source.fingerprint != self.fingerprint:
+            raise InputError(
+                f"{self.place}: has changed since it was opened. Put it back as it was."
+            )
         return dataclasses.replace(self, source=source)
 
     def summary(self, sweep: Sweep) -> str | None:
@@ -96,21 +116,20 @@ class FewShotData(TaskData):
             return "Omniglot will be downloaded"
         if isinstance(self.source, Gaussian):
             return None
-        counts = self.source.counts
-        sizes = " to ".join(map(str, sorted({counts.min(), counts.max()})))
         used = [
             f"{key}={','.join(map(as_typed, sweep.values_of(key)))}"
             for key in ("data.classes", "data.variation", "data.features")
         ]
-        notes = f" ({self.source.notes})" if self.source.notes else ""
-        return f"{len(counts):,} classes of {sizes} exemplars{notes}, used with {' '.join(used)}"
+        return f"{describe(self.source)}, used with {' '.join(used)}"
 
     def _source_of(self, stage: Stage) -> Source:
         if self.source and stage.fingerprint == self.fingerprint:
             return self.source
         if stage.fingerprint not in self.earlier:
             try:
-                found = open_source(stage.source, write_cache=not self.dry_run)
+                found, _ = open_as_stored(
+                    stage.source, stage.fingerprint, write_cache=not self.dry_run
+                )
             except InputError:
                 found = None
             if found is None or found.fingerprint != stage.fingerprint:
@@ -146,6 +165,8 @@ def check_capacity(source: Source | None, settings: Iterable[DataSettings], orig
         return
     classes = len(source.counts) if source else omniglot.CHARACTERS
     for data in settings:
+        with errors_from(origin):
+            _check_kind(source, data)
         available = max(0, classes - data.holdout_classes) * data.variants
         if data.classes > available:
             can_turn = not (data.augment or isinstance(source, Vectors))
@@ -159,3 +180,15 @@ def check_capacity(source: Source | None, settings: Iterable[DataSettings], orig
                 f"{origin}: data.features is {data.features}, but the data has "
                 f"{source.features.shape[1]}. Lower it, or set null to use them as they are."
             )
+
+
+def _check_kind(source: Source | None, data: DataSettings) -> None:
+    """Only once a file of arrays is read is it known whether it holds pictures."""
+    if isinstance(source, Vectors) and (data.augment or data.image_size != IMAGE_SIDE):
+        key = "data.augment" if data.augment else "data.image_size"
+        raise InputError(f"{key} is for images, and the data holds feature vectors. Leave it out.")
+    if isinstance(source, Images) and (data.features or 0) > THUMBNAIL_SIDE**2:
+        raise InputError(
+            f"data.features is {data.features}, but images give at most {THUMBNAIL_SIDE**2}. "
+            "Lower it, or set null for whole images."
+        )

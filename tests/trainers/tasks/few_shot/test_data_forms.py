@@ -23,7 +23,7 @@ def read(path):
 
 def saved(folder, pictures, name="c{c}/{e}.png"):
     for c, e in np.ndindex(pictures.shape[:2]):
-        path = folder / name.format(c=c, e=e, split=["Train", "test"][e])
+        path = folder / name.format(c=c, e=e, split=["Train", "test"][e], word="abc"[c])
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pictures[c, e]).save(path)
     return folder
@@ -33,7 +33,7 @@ def saved(folder, pictures, name="c{c}/{e}.png"):
     ("pictures", "name", "notes"),
     [
         (PICTURES, "c{c}/{e}.pgm", ""),
-        (PICTURES, "{split}/c{c}/0.png", "Train and test are pooled"),
+        (PICTURES, "{split}/{word}/0.png", "Train and test are pooled"),
         (np.uint16(PICTURES), "c{c}/{e}.tif", "white is 255 in 16-bit images"),
         (np.uint16(PICTURES) * 16, "c{c}/{e}.png", "white is 4,095 in 16-bit images"),
         (np.uint16(PICTURES) * 16, "c{c}/{e}.pgm", "white is 4,095 in integer images"),

@@ -133,6 +133,17 @@ def test_the_download_happens_once(served, images):
     assert open_source("omniglot").fingerprint == images.fingerprint
 
 
+def test_the_download_can_be_read_by_those_whom_the_umask_allows(served, tmp_path):
+    open_source("omniglot")
+    modes = {path.stat().st_mode for path in (tmp_path / "cache/omniglot").iterdir()}
+    assert modes == {(served / "images_background.zip").stat().st_mode}
+
+
+def test_the_download_needs_no_cache(served, images, tmp_path):
+    (tmp_path / "cache").touch()
+    test_the_download_happens_once(served, images)
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [(lambda path: path.write_text("tampered"), "checksum"), (lambda path: path.unlink(), "HTTP")],

@@ -1,5 +1,5 @@
-"""Reading a user's feature vectors from a .npy or .npz file: an array for each class, or rows
-with a label for each, such as X and y."""
+"""Reading feature vectors or pictures from a .npy, .npz or .safetensors file: one array of
+classes, an array for each class, or rows with a label for each, such as X and y."""
 
 import re
 import zipfile
@@ -9,103 +9,180 @@ from pathlib import Path
 
 import numpy as np
 
-from search_spaces.errors import InputError, errors_from
-from trainers.tasks.few_shot.sources.source import SPLITS, Vectors, fingerprint, pooling_note
+from search_spaces.errors import InputError
+from trainers.tasks.few_shot.sources.exemplars import Exemplars, Splits, by_label, is_padding
+from trainers.tasks.few_shot.sources.images import from_array
+from trainers.tasks.few_shot.sources.likeness import look_like_pictures
+from trainers.tasks.few_shot.sources.names import LABEL_WORDS, SPLITS, names_no_class
+from trainers.tasks.few_shot.sources.notes import Notes, listed
 
 _LAYOUT = (
     "Save one array of (classes, exemplars, features), or an .npz with an array of "
     "(exemplars, features) for each class, or one with X of (rows, features) and labels y."
 )
+_FIX = "Save X, of (rows, features), and y, with a number or a name for each row."
+_CHANNELS = (1, 3, 4)
+_LEAST_SIDE = 5  # so that no side of a picture can be taken for its channels
 
 Arrays = Mapping[str, np.ndarray]
 
-_LABEL_WORDS = {"y", "label", "labels", "target", "targets", "class", "classes"}
-_FIX = "Save X, of (rows, features), and y, with a number or a name for each row."
+
+def read_arrays(path: Path, notes: Notes) -> Exemplars:
+    arrays = load(path, notes)
+    found = _by_label(arrays, notes) if has_labels(arrays) else _by_array(arrays, notes)
+    return found if found.items.ndim == 2 else found._replace(items=from_array(found.items, notes))
 
 
-def read_vectors(path: Path) -> Vectors:
-    """An exemplar that is all NaN is padding, which lets one array hold unequal classes."""
-    arrays = _read_arrays(path)
-    with errors_from(path):
-        arrays, notes = _by_class(arrays) if _has_labels(arrays) else (_classes(arrays), [])
-    if len({rows.shape[1] for rows in arrays.values()}) != 1:
-        raise InputError(f"{path}: the classes are missing or differ in features. {_LAYOUT}")
-
-    classes = []
-    for name, rows in arrays.items():
-        with np.errstate(over="ignore"):
-            rows = rows[~np.isnan(rows).all(axis=1)].astype("<f4")
-        if not len(rows):
-            raise InputError(f"{path}: {name} has no exemplars. Leave it out.")
-        if not np.isfinite(rows).all():
-            raise InputError(f"{path}: {name} holds NaN or infinity. Pad with whole rows of NaN.")
-        classes.append(rows)
-    counts, features = np.array([len(rows) for rows in classes]), np.concatenate(classes)
-    return Vectors(fingerprint(counts, features), counts, features, "; ".join(notes))
+def load(path: Path, notes: Notes) -> Arrays:
+    arrays = _load_tensors(path) if path.suffix.lower() == ".safetensors" else _load_numpy(path)
+    # NumPy saves bfloat16 as two bytes of no type. They are the top half of a float32.
+    halves = [n for n, a in arrays.items() if a.dtype.str[1:] == "V2" and not a.dtype.names]
+    for name in halves:
+        arrays[name] = (arrays[name].view("<u2").astype("<u4") << 16).view("<f4")
+    if halves:
+        notes.add("values are bfloat16")
+    return arrays
 
 
-def _classes(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    for name, array in arrays.items():
-        if array.dtype.kind not in "biuf" or array.ndim != (3 if len(arrays) == 1 else 2):
-            raise InputError(f"{name} holds {array.dtype} of {array.shape}. {_LAYOUT}")
-    if len(arrays) != 1:
-        return arrays
-    [whole] = arrays.values()
-    return {f"class {index}": rows for index, rows in enumerate(whole)}
-
-
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+def _load_numpy(path: Path) -> dict[str, np.ndarray]:
     try:
         with path.open("rb") as file:
             loaded = np.load(file, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return {"the array": loaded}
             return {name: np.asarray(loaded[name]) for name in loaded}
-    except OSError as error:
-        raise InputError(f"--data {path}: {error.strerror or error}. Check the path.") from None
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
         raise InputError(
-            f"{path}: is damaged, or holds Python objects, which we never load. Save names as "
-            f"text, with .astype(str). {_LAYOUT}"
+            "is damaged, or holds Python objects, which we never load. Save names as text, with "
+            f".astype(str). {_LAYOUT}"
         ) from None
 
 
-def _has_labels(arrays: Arrays) -> bool:
+def _load_tensors(path: Path) -> dict[str, np.ndarray]:
+    """In the order of their names. The library's own reader for NumPy lacks bfloat16."""
+    import safetensors
+
+    try:
+        tensors = dict(safetensors.deserialize(path.read_bytes()))  # type: ignore[no-untyped-call]
+    except safetensors.SafetensorError as error:
+        raise InputError(f"is damaged ({error}). Save it again.") from None
+    types = {f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "fiu" for size in (2, 4, 8)}
+    types |= {"BF16": "V2", "BOOL": "?", "I8": "i1", "U8": "u1"}
+    arrays = {}
+    for name, tensor in sorted(tensors.items()):
+        if tensor["dtype"] not in types:
+            raise InputError(f"{name} holds {tensor['dtype']}. Save it as float32.")
+        arrays[name] = np.frombuffer(tensor["data"], types[tensor["dtype"]]).reshape(
+            tensor["shape"]
+        )
+    return arrays
+
+
+def _by_array(arrays: Arrays, notes: Notes) -> Exemplars:
+    if 1 < len(arrays) <= 3 and all(_words(name).intersection(SPLITS) for name in arrays):
+        raise InputError(f"{listed(arrays)} are splits, and have no labels. {_FIX}")
+    for name, array in arrays.items():
+        if array.dtype.kind not in "biuf" or array.ndim < (3 if len(arrays) == 1 else 2):
+            raise InputError(f"{name} holds {array.dtype} of {array.shape}. {_LAYOUT}")
+    if len(arrays) == 1:
+        [(name, whole)] = arrays.items()
+        _refuse_pictures_without_classes(name, whole)
+        arrays = {str(index): rows for index, rows in enumerate(whole)}
+    elif len({a.shape for a in arrays.values()}) == 1 and next(iter(arrays.values())).ndim == 2:
+        some = list(arrays.values())[:256]
+        _refuse_pictures_without_classes("the file", np.stack(some), len(arrays))
+    notes.skip(sum(len(arrays[n]) for n in arrays if names_no_class(n)), "row", "without a label")
+    arrays = {name: rows for name, rows in arrays.items() if not names_no_class(name)}
+    if len({rows.shape[1:] for rows in arrays.values()}) != 1:
+        raise InputError(f"the classes are missing or differ in features. {_LAYOUT}")
+    items = np.concatenate(list(arrays.values()))
+    kept = ~is_padding(items, notes)
+    classes = np.repeat(np.arange(len(arrays)), list(map(len, arrays.values())))
+    counts, names = np.bincount(classes[kept], minlength=len(arrays)), list(arrays)
+    if not counts.all():
+        raise InputError(f"class {names[counts.argmin()]} has no exemplars. Leave it out.")
+    return Exemplars(_rows_or_pictures(items if kept.all() else items[kept]), counts, names)
+
+
+def _refuse_pictures_without_classes(name: str, whole: np.ndarray, count: int = 0) -> None:
+    if whole.ndim == 3:
+        is_stack = look_like_pictures(whole)
+    else:
+        is_stack = whole.ndim == 4 and _channels_last(whole) is not None
+    if is_stack:
+        raise InputError(
+            f"{name} holds {count or len(whole):,} pictures of {whole.shape[1:]}, and no classes. "
+            "Save (classes, exemplars, height, width, channels), or an .npz with the pictures as "
+            "X and their labels as y. If they are feature vectors, save those as X with labels y."
+        )
+
+
+def _rows_or_pictures(items: np.ndarray) -> np.ndarray:
+    """(rows, features), or (rows, height, width, channels)."""
+    if items.ndim == 2:
+        return items
+    if items.ndim == 3 and look_like_pictures(items):
+        return items[..., None]
+    if items.ndim == 4 and (pictures := _channels_last(items)) is not None:
+        return pictures
+    raise InputError(
+        f"an exemplar has the shape {items.shape[1:]}, and does not look like a picture. Save "
+        "(rows, features), as X.reshape(len(X), -1) gives, or (rows, height, width, channels)."
+    )
+
+
+def _channels_last(items: np.ndarray) -> np.ndarray | None:
+    for pictures in (items, np.moveaxis(items, 1, -1)):
+        if pictures.shape[-1] in _CHANNELS and min(pictures.shape[1:3]) >= _LEAST_SIDE:
+            return pictures
+    return None
+
+
+def has_labels(arrays: Arrays) -> bool:
     """Whether it cannot be an array for each class, and has what may be labels."""
-    if all(array.ndim == 2 for array in arrays.values()):
-        widths = {array.shape[1] for array in arrays.values()}
-        return len(widths) > 1 and any(_words(name) & _LABEL_WORDS for name in arrays)
-    return len(arrays) > 1 and any(array.ndim == 1 for array in arrays.values())
+    if len(arrays) > 1 and any(array.ndim == 1 for array in arrays.values()):
+        return True
+    shapes = {array.shape[1:] for array in arrays.values()}
+    return len(shapes) > 1 and any(_words(name) & LABEL_WORDS for name in arrays)
 
 
-def _by_class(arrays: Arrays) -> tuple[dict[str, np.ndarray], list[str]]:
-    """Each class's rows, in the order of the labels, and notes on what was read."""
-    listed = [n for n, a in arrays.items() if a.ndim == 1 or (a.ndim and _words(n) & _LABEL_WORDS)]
-    tables = [name for name, array in arrays.items() if array.ndim > 1 and name not in listed]
+def _by_label(arrays: Arrays, notes: Notes) -> Exemplars:
+    pairs = paired(arrays)
+    notes.add(f"labels are {' and '.join(pairs.values())}")
+    if unused := [name for name in arrays if name not in {*pairs, *pairs.values()}]:
+        notes.add(f"not used: {listed(unused)}")
+    items, labels = joined(arrays, pairs)
+    of_item = np.repeat(np.arange(len(pairs)), [len(arrays[name]) for name in pairs])
+    found = by_label(items, labels, Splits(list(pairs), of_item), notes)
+    return found._replace(items=_rows_or_pictures(found.items))
+
+
+def paired(arrays: Arrays) -> dict[str, str]:
+    """The name of each split's features, and that of its labels."""
+    lists = [n for n, a in arrays.items() if a.ndim == 1 or (a.ndim and _words(n) & LABEL_WORDS)]
+    tables = [name for name, array in arrays.items() if array.ndim > 1 and name not in lists]
     tables.sort(key=lambda name: [split not in _words(name) for split in SPLITS])
     if not tables:
         raise InputError(f"has no array of (rows, features). {_FIX}")
     for name in tables:
-        if (table := arrays[name]).ndim != 2 or table.dtype.kind not in "biuf":
-            flatten = f", as {name}.reshape(len({name}), -1) gives" if table.ndim > 2 else ""
-            raise InputError(
-                f"{name} holds {table.dtype} of {table.shape}. Save numbers of (rows, features)"
-                f"{flatten}."
-            )
-    paired = [_labels_of(name, listed, arrays) for name in tables]
-    if len(set(paired)) < len(tables) or len({arrays[name].shape[1] for name in tables}) > 1:
+        if (table := arrays[name]).dtype.kind not in "biuf":
+            raise InputError(f"{name} holds {table.dtype} of {table.shape}. Save numbers.")
+    pairs = {name: _labels_of(name, lists, arrays) for name in tables}
+    if len(set(pairs.values())) < len(tables) or len({arrays[n].shape[1:] for n in tables}) > 1:
         raise InputError(f"{' and '.join(tables)} could each be the features. Save only one.")
-    labels = np.concatenate([_checked_labels(name, arrays[name]) for name in paired])
-    rows = np.concatenate([arrays[name] for name in tables])
-    names, counts = np.unique(labels, return_counts=True)
-    classes = np.split(rows[np.argsort(labels, kind="stable")], np.cumsum(counts)[:-1])
-    notes = [f"labels are {' and '.join(paired)}", *pooling_note(tables)]
-    return {f"class {name}": part for name, part in zip(names, classes, strict=False)}, notes
+    return pairs
 
 
-def _labels_of(table: str, listed: list[str], arrays: Arrays) -> str:
+def joined(arrays: Arrays, pairs: Mapping[str, str]) -> tuple[np.ndarray, np.ndarray]:
+    """All splits' features, and their labels."""
+    labels = [checked_labels(name, arrays[name]) for name in pairs.values()]
+    items = [arrays[name] for name in pairs]
+    return (np.concatenate(items) if len(items) > 1 else items[0]), np.concatenate(labels)
+
+
+def _labels_of(table: str, lists: list[str], arrays: Arrays) -> str:
     """By name, so that ids or paths of the same length are never taken for labels."""
-    found = [name for name in listed if _words(name) & _LABEL_WORDS] or listed
+    found = [name for name in lists if _words(name) & LABEL_WORDS] or lists
     split = _words(table).intersection(SPLITS)
     found = [name for name in found if _words(name).intersection(SPLITS) == split] or found
     fitting = [name for name in found if len(arrays[name]) == len(arrays[table])]
@@ -117,19 +194,23 @@ def _labels_of(table: str, listed: list[str], arrays: Arrays) -> str:
     return fitting[0]
 
 
-def _checked_labels(name: str, labels: np.ndarray) -> np.ndarray:
+def checked_labels(name: str, labels: np.ndarray) -> np.ndarray:
+    """One for each row. A one-hot row of zeros has none."""
     if labels.ndim == 2 and labels.shape[1] > 1 and _is_one_hot(labels):
-        labels = labels.argmax(axis=1)
+        labels = np.where(labels.any(axis=1), labels.argmax(axis=1), -1)
     if labels.size != len(labels):
         raise InputError(f"{name} has the shape {labels.shape}, so several labels a row. {_FIX}")
+    if labels.dtype.kind not in "biufSUO":
+        raise InputError(f"{name} holds {labels.dtype}, which names no class. {_FIX}")
     if labels.dtype.kind == "f":
-        for odd in labels[~np.isfinite(labels) | (labels != np.round(labels))][:1]:
+        given = labels[~np.isnan(labels)]
+        for odd in given[np.isinf(given) | (given != np.round(given))][:1]:
             raise InputError(f"{name} holds {odd:g}, which names no class. {_FIX}")
     return labels.ravel()
 
 
 def _is_one_hot(labels: np.ndarray) -> bool:
-    return bool(np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all())
+    return bool(np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) <= 1).all())
 
 
 def _words(name: str) -> set[str]:

@@ -1,68 +1,128 @@
 """Opening a sweep's data source, through a cache of decoded images."""
 
+import contextlib
 import dataclasses
 import hashlib
-import tempfile
+import os
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from search_spaces.errors import InputError
-from search_spaces.settings.run import ARRAYS, GAUSSIAN, OMNIGLOT, source_kind
-from trainers.cache import cache_folder
+from search_spaces.errors import InputError, errors_from
+from search_spaces.settings.run import GAUSSIAN, OMNIGLOT
+from trainers import cache
 from trainers.tasks.few_shot.sources import omniglot
-from trainers.tasks.few_shot.sources.arrays import read_vectors
-from trainers.tasks.few_shot.sources.images import decode_folder
-from trainers.tasks.few_shot.sources.source import (
-    Gaussian,
-    Images,
-    Source,
-    fingerprint,
-    make_thumbnails,
-)
+from trainers.tasks.few_shot.sources.arrays import read_arrays
+from trainers.tasks.few_shot.sources.earlier import read_as_before
+from trainers.tasks.few_shot.sources.exemplars import as_source
+from trainers.tasks.few_shot.sources.files import is_hidden, list_files, walk
+from trainers.tasks.few_shot.sources.folders import read_folder
+from trainers.tasks.few_shot.sources.notes import Notes
+from trainers.tasks.few_shot.sources.source import Gaussian, Images, Source, Vectors
 
-_CACHE_LAYOUT = 3
+ARRAY_SUFFIXES = (".npy", ".npz", ".safetensors")
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq")
+_CACHE_LAYOUT = 4  # raise it whenever the same files would be read differently
+
+Reader = Callable[[Path], Images | Vectors]
 
 
 def needs_download(source: str) -> bool:
-    downloads = [cache_folder() / OMNIGLOT / name for name in omniglot.ARCHIVES]
-    return source == OMNIGLOT and not all(path.exists() for path in downloads)
+    return source == OMNIGLOT and not omniglot.downloaded()
 
 
 def open_source(source: str, *, pixels: bool = False, write_cache: bool = True) -> Source:
     """`source` is gaussian, omniglot or a path. Whole images are loaded only if `pixels`."""
     if source == GAUSSIAN:
         return Gaussian()
-    if source_kind(source) == ARRAYS:
-        return read_vectors(Path(source))
-    path = cache_folder() / OMNIGLOT if source == OMNIGLOT else Path(source)
-    if needs_download(source):
-        omniglot.download(path)
-    places = omniglot.locate(path)
-    cached = cache_folder() / "decoded" / f"{_signature(places or [path])}.npz"
-    images = _read_cache(cached, pixels)
-    if images is None:
-        counts, decoded, notes = (*omniglot.decode(places), []) if places else decode_folder(path)
-        name, thumbnails = fingerprint(counts, decoded), make_thumbnails(decoded)
-        images = Images(name, counts, thumbnails, decoded, bool(places), "; ".join(notes))
-        if write_cache:
-            _write_cache(cached, images)
-    return images if pixels else dataclasses.replace(images, pixels=None)
+    path = (omniglot.downloaded() or omniglot.download()) if source == OMNIGLOT else Path(source)
+    return _through_cache(_read, path, pixels, write_cache)
 
 
-def _signature(places: Sequence[Path]) -> str:
+def open_as_stored(
+    source: str, fingerprint: str | None, *, pixels: bool = False, write_cache: bool = True
+) -> tuple[Source, str | None]:
+    """As `open_source`, unless only an earlier release's reading has a store's fingerprint. Then
+    it is that reading, with what a new sweep would make of the data."""
+
+    def as_before() -> Source | None:
+        if fingerprint and source not in (GAUSSIAN, OMNIGLOT):
+            with contextlib.suppress(ValueError):
+                found = _through_cache(read_as_before, Path(source), pixels, write_cache)
+                return found if found.fingerprint == fingerprint else None
+        return None
+
+    try:
+        now = open_source(source, pixels=pixels, write_cache=write_cache)
+    except InputError as error:
+        if before := as_before():
+            return before, f"A new sweep refuses it: {str(error).removeprefix(f'{source}: ')}"
+        raise
+    if now.fingerprint != fingerprint and (before := as_before()):
+        assert not isinstance(now, Gaussian)
+        return before, f"A sweep with a new --out reads {describe(now)}."
+    return now, None
+
+
+def describe(source: Images | Vectors) -> str:
+    sizes = " to ".join(map(str, sorted({source.counts.min(), source.counts.max()})))
+    notes = f" ({source.notes})" if source.notes else ""
+    return f"{len(source.counts):,} classes of {sizes} exemplars{notes}"
+
+
+def _read(path: Path) -> Images | Vectors:
+    suffix, notes = path.suffix.lower(), Notes()
+    if suffix in TABLE_SUFFIXES:
+        from trainers.tasks.few_shot.sources.tables import read_table  # slow to import
+
+        with errors_from(path):
+            return as_source(read_table(path, notes), notes)
+    if suffix in ARRAY_SUFFIXES:
+        with errors_from(path):
+            return as_source(read_arrays(path, notes), notes)
+    if suffix != ".zip" and not path.is_dir():
+        raise InputError(
+            f"--data {path}: is not a kind of file that we read. Give a folder of images, or a "
+            f"file that ends in one of .zip {' '.join(ARRAY_SUFFIXES + TABLE_SUFFIXES)}."
+        )
+    with contextlib.ExitStack() as open_files:
+        if drawings := omniglot.find_drawings(path, notes, open_files):
+            return omniglot.as_omniglot(*omniglot.decode(drawings), notes)
+        notes = Notes()
+        return read_folder(str(path), list_files(path, notes, open_files), notes)
+
+
+def _through_cache(read: Reader, path: Path, pixels: bool, write_cache: bool) -> Images | Vectors:
+    try:
+        name = f"decoded/{_signature(read, path)}.npz"
+        cached = (_read_cache(place, pixels) for place in cache.places(name))
+        if images := next(filter(None, cached), None):
+            return images
+        source = read(path)
+    except OSError as error:
+        if not os.path.lexists(path) and isinstance(error, FileNotFoundError):
+            raise InputError(
+                f"--data {path}: no such folder or file. Give gaussian, omniglot or a path."
+            ) from None
+        raise InputError(
+            f"{error.filename or path}: {error.strerror}. Restore it, or make it readable."
+        ) from None
+    if isinstance(source, Vectors):
+        return source
+    if write_cache:
+        cache.keep(name, lambda file: np.savez_compressed(file, **vars(source)))
+    return source if pixels else dataclasses.replace(source, pixels=None)
+
+
+def _signature(read: Reader, path: Path) -> str:
     """Changes whenever a file does, without reading any."""
-    digest = hashlib.sha256(bytes([_CACHE_LAYOUT]))
-    for place in places:
-        for file in omniglot.files_under(place):
-            try:
-                stat = file.stat()
-            except OSError as error:
-                raise InputError(f"{file}: {error.strerror}. Restore or remove it.") from None
-            digest.update(repr((str(file), stat.st_size, stat.st_ctime_ns)).encode())
+    digest = hashlib.sha256(repr((_CACHE_LAYOUT, read is _read, str(path))).encode())
+    for file in walk(path) if path.is_dir() else [path]:
+        stat = None if file != path and is_hidden(file.name) else file.stat()
+        digest.update(repr((str(file), stat and (stat.st_size, stat.st_ctime_ns))).encode())
     return digest.hexdigest()[:32]
 
 
@@ -76,20 +136,7 @@ def _read_cache(path: Path, pixels: bool) -> Images | None:
                 saved["pixels"] if pixels else None,
                 bool(saved["is_omniglot"]),
                 str(saved["notes"]),
+                str(saved["skipped"]),
             )
     except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error):
         return None
-
-
-def _write_cache(path: Path, images: Images) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            partial = Path(scratch, path.name)
-            np.savez_compressed(partial, **vars(images))
-            partial.replace(path)
-    except OSError as error:
-        raise InputError(
-            f"{path.parent}: cannot cache decoded images ({error.strerror}). "
-            "Set ICL_SWEEP_CACHE to a writable folder."
-        ) from None

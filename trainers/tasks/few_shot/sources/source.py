@@ -1,7 +1,6 @@
 """Where classes come from, before any run setting is applied."""
 
 import hashlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,9 +10,6 @@ from search_spaces.settings.run import IMAGE_SIDE, DataSettings
 from search_spaces.tasks.few_shot import THUMBNAIL_SIDE
 
 Pixels = UInt8[np.ndarray, "drawings height width channels"]
-
-# A data set's own splits. They are pooled, since we hold out classes rather than exemplars.
-SPLITS = ("train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing")
 
 
 @dataclass(frozen=True)
@@ -30,7 +26,8 @@ class Images:
     thumbnails: Float[np.ndarray, "drawings side side channels"]
     pixels: Pixels | None  # loaded only when needed
     is_omniglot: bool = False
-    notes: str = ""  # what the reader had to decide
+    notes: str = ""  # what the reader had to decide, and what it skipped
+    skipped: str = ""  # the latter alone
 
 
 @dataclass(frozen=True)
@@ -41,9 +38,19 @@ class Vectors:
     counts: Int[np.ndarray, " classes"]
     features: Float[np.ndarray, "exemplars features"]
     notes: str = ""
+    skipped: str = ""
 
 
 Source = Gaussian | Images | Vectors
+
+
+def make_source(
+    counts: np.ndarray, items: np.ndarray, notes: str = "", skipped: str = ""
+) -> Images | Vectors:
+    name = fingerprint(counts, items)
+    if items.ndim == 2:
+        return Vectors(name, counts, items, notes, skipped)
+    return Images(name, counts, make_thumbnails(items), items, notes=notes, skipped=skipped)
 
 
 def fingerprint(counts: np.ndarray, content: np.ndarray) -> str:
@@ -86,8 +93,3 @@ def resized(pixels: Pixels, side: int) -> Pixels:
 
 def _planes(pixels: Pixels) -> list[UInt8[np.ndarray, "few channels height width"]]:
     return np.array_split(np.moveaxis(pixels, -1, 1), 1 + len(pixels) // 256)
-
-
-def pooling_note(names: Iterable[str]) -> list[str]:
-    names = list(names)
-    return [f"{' and '.join(names)} are pooled"] if len(names) > 1 else []

@@ -1,0 +1,159 @@
+"""What every reader arrives at: exemplars in classes. Here they are checked and become a source.
+
+A class must be one thing, or it cannot be learned, and have one name, or it can be both trained
+on and held out.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from search_spaces.errors import InputError
+from trainers.tasks.few_shot.sources.likeness import are_same_classes
+from trainers.tasks.few_shot.sources.names import as_name, have_classes, number_in
+from trainers.tasks.few_shot.sources.notes import Notes, counted, listed
+from trainers.tasks.few_shot.sources.source import Images, Vectors, make_source
+
+_NEIGHBOURS = 4  # an exemplar that is in many classes pairs each with only so many others
+
+
+class Splits(NamedTuple):
+    names: Sequence[str]
+    of_item: np.ndarray  # indices into the names
+    how_to_part: str = "Give each class a label of its own, as y_test + y_train.max() + 1 does"
+
+
+class Exemplars(NamedTuple):
+    items: np.ndarray  # rows of features or pictures, class after class
+    counts: np.ndarray
+    names: Sequence[str]
+    splits: Splits | None = None
+
+
+def by_label(
+    items: np.ndarray, labels: np.ndarray, splits: Splits | None, notes: Notes
+) -> Exemplars:
+    """In the order of the labels, less the rows that have no label or no features."""
+    distinct, classes = np.unique(labels, return_inverse=True)
+    labelled = have_classes(labels)
+    notes.skip(np.count_nonzero(~labelled), "row", "without a label")
+    kept = np.flatnonzero(labelled & ~is_padding(items, notes, labelled))
+    if not len(kept):
+        raise InputError("has no row with both a label and features. Give each row its class.")
+    kept = kept[np.argsort(classes[kept], kind="stable")]
+    used, counts = np.unique(classes[kept], return_counts=True)
+    names = list(map(as_name, distinct[used]))
+    return Exemplars(
+        items[kept], counts, names, splits and splits._replace(of_item=splits.of_item[kept])
+    )
+
+
+def is_padding(items: np.ndarray, notes: Notes, among: np.ndarray | bool = True) -> np.ndarray:
+    """An exemplar that is all NaN lets one array hold unequal classes."""
+    padding = np.asarray(np.isnan(items).all(axis=tuple(range(1, items.ndim))) & among)
+    notes.skip(np.count_nonzero(padding), "row", "whose features are all NaN or empty")
+    return padding
+
+
+def as_source(exemplars: Exemplars, notes: Notes) -> Images | Vectors:
+    """Its pictures are those that the model gets."""
+    items, counts, names, splits = exemplars
+    classes = np.repeat(np.arange(len(counts)), counts)
+    if items.ndim == 2:
+        with np.errstate(over="ignore"):
+            items = items.astype("<f4", copy=False)
+        for index in classes[~np.isfinite(items).all(axis=1)][:1]:
+            raise InputError(
+                f"class {names[index]} holds NaN or infinity. Pad with whole rows of NaN."
+            )
+    _refuse_spaced_names(names)
+    _refuse_twins(items, classes, names, notes)
+    if splits and len(splits.names) > 1:
+        notes.add(f"{' and '.join(splits.names)} are pooled")
+        _refuse_reused_numbers(items, classes, names, splits, notes)
+    return make_source(counts, items, str(notes), notes.skipped)
+
+
+def _refuse_spaced_names(names: Sequence[str]) -> None:
+    first: dict[str, str] = {}
+    for name in names:
+        if (other := first.setdefault(name.strip(), name)) != name:
+            raise InputError(
+                f"the classes {other!r} and {name!r} differ only in spaces. Give them one name."
+            )
+
+
+def _refuse_twins(
+    items: np.ndarray, classes: np.ndarray, names: Sequence[str], notes: Notes
+) -> None:
+    """Large data sets have a few exemplars in two classes by mistake, which are only counted."""
+    hashes = np.fromiter((hash(item.tobytes()) for item in items), np.int64, len(items))
+    if len(items) > 1 and (hashes == hashes[0]).all():
+        raise InputError(
+            f"all {len(items):,} exemplars are alike, so no class can be told from another. "
+            "Check what was saved."
+        )
+    order = np.argsort(hashes, kind="stable")
+    hashes, classes = hashes[order], classes[order]
+    distinct = np.append(True, (hashes[1:] != hashes[:-1]) | (classes[1:] != classes[:-1]))
+    hashes, classes = hashes[distinct], classes[distinct]
+    shared: Counter[tuple[int, int]] = Counter()
+    for gap in range(1, _NEIGHBOURS + 1):
+        same = np.flatnonzero(hashes[gap:] == hashes[:-gap])
+        shared.update(zip(classes[same].tolist(), classes[same + gap].tolist(), strict=True))
+    sizes = np.bincount(classes)
+    for (first, second), count in sorted(shared.items()):
+        fewer = min(sizes[first], sizes[second])
+        if count == fewer or count >= max(2, fewer / 2):
+            raise InputError(
+                f"the classes {names[first]} and {names[second]} have "
+                f"{counted(count, 'identical exemplar')}, of {fewer:,}. One class under two names "
+                "could be both trained on and held out. Join them, or remove one."
+            )
+    if repeated := len(np.unique(hashes[1:][hashes[1:] == hashes[:-1]])):
+        notes.add(f"{counted(repeated, 'exemplar')} in more than one class")
+
+
+def _refuse_reused_numbers(
+    items: np.ndarray, classes: np.ndarray, names: Sequence[str], splits: Splits, notes: Notes
+) -> None:
+    """MNIST's splits share their classes, but those of a few-shot set each count their own from 0.
+    The latter are not simply kept apart, since they may be the same classes in another order."""
+    members = [_members(classes, splits.of_item == index) for index in range(len(splits.names))]
+    numbers = [_numbers([names[index] for index in each]) for each in members]
+    is_unsure = False
+    for a, b in itertools.combinations(range(len(members)), 2):
+        if not (numbers[a] and numbers[b]):
+            continue
+        shared = [index for index in members[a] if index in members[b]]
+        same = are_same_classes(items, [(members[a][i], members[b][i]) for i in shared])
+        if same or not shared:
+            continue
+        has_no_gaps = all(max(each) - min(each) < len(each) for each in (numbers[a], numbers[b]))
+        if same is None and (numbers[a] == numbers[b] or not has_no_gaps):
+            is_unsure = True
+            continue
+        seen = "do not look alike" if same is False else "do not show that they are the same"
+        raise InputError(
+            f"{splits.names[a]} and {splits.names[b]} each number their classes from "
+            f"{min(numbers[a])}, so both have {listed(names[index] for index in shared)}. Their "
+            f"exemplars {seen}, so pooling them would mix classes. {splits.how_to_part}. If they "
+            "are the same classes, save them as one split."
+        )
+    if is_unsure:
+        notes.add("a number is taken for the same class in each")
+
+
+def _members(classes: np.ndarray, chosen: np.ndarray) -> dict[int, np.ndarray]:
+    rows = np.flatnonzero(chosen)
+    present, starts = np.unique(classes[rows], return_index=True)
+    return dict(zip(present.tolist(), np.split(rows, starts[1:]), strict=False))
+
+
+def _numbers(names: Sequence[str]) -> set[int]:
+    """Empty unless the names count from 0 or 1. Others mean the same wherever they stand."""
+    numbers = [number for name in names if (number := number_in(name)) is not None]
+    return set(numbers) if len(numbers) == len(names) and min(numbers, default=2) < 2 else set()

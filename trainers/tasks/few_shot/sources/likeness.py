@@ -1,0 +1,100 @@
+"""Whether two sets of exemplars are of one class, where their names do not say.
+
+Only a sample is compared, so the time does not grow with the data.
+"""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+_CLASSES, _EXEMPLARS, _SIDE = 256, 32, 21
+
+Rows = np.ndarray  # the indices of some exemplars
+Item = TypeVar("Item")
+
+
+def are_same_classes(items: np.ndarray, pairs: Sequence[tuple[Rows, Rows]]) -> bool | None:
+    """Whether each pair is one class twice. None if the exemplars do not show it.
+
+    If so, the first sets' means resemble the second sets' as much as they resemble the means of
+    further exemplars of their own. If not, they resemble them only by chance.
+    """
+    if len(pairs) < 2:
+        return None
+    ours, theirs = (
+        [_sample(items, rows) for rows in side] for side in zip(*_some(pairs), strict=True)
+    )
+    ours, theirs = sorted((ours, theirs), key=lambda side: -sum(map(len, side)))
+    spread = np.concatenate(ours).std(axis=0)
+    scale = spread + (np.median(spread) or spread.max() or 1)  # so that no one feature decides
+    across, by_chance = _resemblance(list(zip(ours, theirs, strict=True)), scale)
+    cuts = [(own, min(len(own) // 2, len(other))) for own, other in zip(ours, theirs, strict=True)]
+    within, _ = _resemblance([(own[cut:], own[:cut]) for own, cut in cuts if cut], scale)
+    if across > max(0.75 * within, min(0.75, 3 * by_chance)):
+        return True
+    return False if within - across > min(0.5, 4 * by_chance) else None
+
+
+def are_parts_of_classes(items: np.ndarray, groups: Sequence[Sequence[Rows]]) -> bool:
+    """Whether the groups clearly differ, while the sets of one group differ no more than chance
+    makes them. This is an analysis of variance."""
+    sampled = [[_sample(items, rows) for rows in _some(group, 8)] for group in _some(groups, 64)]
+    sets, pooled = [each for group in sampled for each in group], list(map(np.concatenate, sampled))
+    in_sets, in_groups, total = map(_scatter, (sets, pooled, [np.concatenate(pooled)]))
+    between, within = len(sets) - len(pooled), sum(map(len, sets)) - len(sets)
+    if not (between and within and len(pooled) > 1):
+        return False
+    noise, of_sets = in_sets / within, (in_groups - in_sets) / between
+    of_groups = (total - in_groups) / (len(pooled) - 1)
+    # The variance that is the sets' own must also be slight beside that of the groups.
+    is_slight = 10 * (of_sets - noise) * len(sets) < (of_groups - of_sets) * len(pooled)
+    return of_sets < 1.5 * noise and of_groups > 2 * of_sets and is_slight
+
+
+def look_like_pictures(array: np.ndarray) -> bool:
+    """Of (things, a, b). In a picture, neighbouring rows are more alike than distant ones, and so
+    are neighbouring columns. Exemplars and features come in no such order."""
+    short, long = sorted(array.shape[1:])
+    if short < 8 or long > 4 * short or not len(array):
+        return False
+    if short == long and array.dtype in (np.uint8, np.bool_):
+        return True
+    some = array[:: 1 + array.size // 2**20].astype(np.float64)
+
+    def change(axis: int, distance: int) -> float:
+        lines = np.moveaxis(some, axis, 0)
+        with np.errstate(all="ignore"):  # infinity is refused later
+            return float(np.square(lines[distance:] - lines[:-distance]).mean())
+
+    return all(change(axis, 1) < 0.7 * change(axis, some.shape[axis] // 3) for axis in (1, 2))
+
+
+def _some(sequence: Sequence[Item], most: int = _CLASSES) -> Sequence[Item]:
+    return sequence[:: 1 + (len(sequence) - 1) // most]
+
+
+def _sample(items: np.ndarray, rows: Rows) -> np.ndarray:
+    """As rows of numbers. Pictures are averaged over squares, which forgives small shifts."""
+    some = items[rows[:: 1 + (len(rows) - 1) // _EXEMPLARS]].astype(np.float32)
+    if some.ndim > 2:
+        square = some.shape[1] // _SIDE
+        some = some.reshape(len(some), _SIDE, square, _SIDE, square, -1).mean(axis=(2, 4))
+    return np.asarray(some.reshape(len(some), -1)[:, :4096])
+
+
+def _resemblance(
+    pairs: Sequence[tuple[np.ndarray, np.ndarray]], scale: np.ndarray
+) -> tuple[float, float]:
+    """The correlation of the two sides' means, and its deviation if they are paired at random."""
+    if len(pairs) < 2:
+        return 0.0, 1.0
+    means = np.array([[each.mean(axis=0) for each in pair] for pair in pairs], np.float64) / scale
+    first, second = np.moveaxis(means - means.mean(axis=0), 1, 0)
+    size = np.linalg.norm(first) * np.linalg.norm(second) or 1
+    products = first @ second.T / size
+    return float(products.trace()), float(np.linalg.norm(products) / np.sqrt(len(pairs) - 1))
+
+
+def _scatter(sets: Sequence[np.ndarray]) -> float:
+    return float(sum(len(each) * each.var(axis=0, dtype=np.float64).sum() for each in sets))
