@@ -82,6 +82,10 @@ def report(
     options = ImageOptions(figure or [], size, no_titles, colour or [], panel or [])
     try:
         _report(outs, list(dict.fromkeys(export or [])), to, options)
+    except PermissionError as error:
+        advice = "If the results are not yours to change, give a folder of your own with --to."
+        _say(f"Error: {error}. {advice}", err=True)
+        raise typer.Exit(1) from None
     except (InputError, SweepError, OSError) as error:
         _say(f"Error: {error}", err=True)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None

@@ -15,6 +15,7 @@ _SHOWN = 3
 
 def notices(agenda: Agenda) -> list[str]:
     return [
+        *filter(None, [agenda.plan.data.outdated]),
         *_retraining_and_strays(agenda),
         *_lost_files(agenda),
         *_steps_missed(agenda),

@@ -83,6 +83,7 @@ def test_a_colleague_extends_a_store_beside_a_cache_that_is_not_theirs(
     for path in everything_in(out):
         path.chmod(0o755 if path.is_dir() else 0o644)
     run(out, module="orchestrator.status", prefix=AS_ANYONE)
+    assert "with --to" in run(out, module="analysis", prefix=AS_ANYONE, expect=1)
     run(out, "--to", tmp_path / "mine", module="analysis", prefix=AS_ANYONE)
     refused = run(*command, *sets("steps=80"), prefix=AS_ANYONE, expect=1)
     assert "cannot use the results folder: Permission denied" in " ".join(refused.split())

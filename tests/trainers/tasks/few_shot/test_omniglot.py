@@ -39,6 +39,7 @@ def rezipped_on_a_mac(folder, drawings):
 
 def torchvision(folder, drawings):
     unpack(archives(folder / "omniglot-py", drawings), drawings)
+    (folder / "another data set").symlink_to("gone")
     return folder
 
 

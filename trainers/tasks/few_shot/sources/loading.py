@@ -6,8 +6,9 @@ import hashlib
 import os
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -27,7 +28,7 @@ ARRAY_SUFFIXES = (".npy", ".npz", ".safetensors")
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq")
 _CACHE_LAYOUT = 4  # raise it whenever the same files would be read differently
 
-Reader = Callable[[Path], Images | Vectors]
+Read = TypeVar("Read", bound=Images | Vectors | None)
 
 
 def needs_download(source: str) -> bool:
@@ -39,7 +40,8 @@ def open_source(source: str, *, pixels: bool = False, write_cache: bool = True) 
     if source == GAUSSIAN:
         return Gaussian()
     path = (omniglot.downloaded() or omniglot.download()) if source == OMNIGLOT else Path(source)
-    return _through_cache(_read, path, pixels, write_cache)
+    with _file_errors(path):
+        return _open(path, pixels, write_cache)
 
 
 def open_as_stored(
@@ -50,8 +52,9 @@ def open_as_stored(
 
     def as_before() -> Source | None:
         if fingerprint and source not in (GAUSSIAN, OMNIGLOT):
-            with contextlib.suppress(ValueError):
-                found = _through_cache(read_as_before, Path(source), pixels, write_cache)
+            with contextlib.suppress(OSError, ValueError):
+                path = Path(source)
+                found = _through_cache(read_as_before, path, [path], pixels, write_cache)
                 return found if found.fingerprint == fingerprint else None
         return None
 
@@ -88,20 +91,23 @@ def _read(path: Path) -> Images | Vectors:
             f"--data {path}: is not a kind of file that we read. Give a folder of images, or a "
             f"file that ends in one of .zip {' '.join(ARRAY_SUFFIXES + TABLE_SUFFIXES)}."
         )
+    if not path.is_dir() and (found := omniglot.read(path)):
+        return found
     with contextlib.ExitStack() as open_files:
-        if drawings := omniglot.find_drawings(path, notes, open_files):
-            return omniglot.as_omniglot(*omniglot.decode(drawings), notes)
-        notes = Notes()
         return read_folder(str(path), list_files(path, notes, open_files), notes)
 
 
-def _through_cache(read: Reader, path: Path, pixels: bool, write_cache: bool) -> Images | Vectors:
+def _open(path: Path, pixels: bool, write_cache: bool) -> Images | Vectors:
+    # Omniglot may lie in a folder of many other things, which are not looked at.
+    halves = omniglot.locate(path) if path.is_dir() else []
+    found = halves and _through_cache(omniglot.read, path, halves, pixels, write_cache)
+    return found or _through_cache(_read, path, [path], pixels, write_cache)
+
+
+@contextlib.contextmanager
+def _file_errors(path: Path) -> Iterator[None]:
     try:
-        name = f"decoded/{_signature(read, path)}.npz"
-        cached = (_read_cache(place, pixels) for place in cache.places(name))
-        if images := next(filter(None, cached), None):
-            return images
-        source = read(path)
+        yield
     except OSError as error:
         if not os.path.lexists(path) and isinstance(error, FileNotFoundError):
             raise InputError(
@@ -110,19 +116,31 @@ def _through_cache(read: Reader, path: Path, pixels: bool, write_cache: bool) ->
         raise InputError(
             f"{error.filename or path}: {error.strerror}. Restore it, or make it readable."
         ) from None
-    if isinstance(source, Vectors):
+
+
+def _through_cache(
+    read: Callable[[Path], Read], path: Path, places: list[Path], pixels: bool, write_cache: bool
+) -> Read | Images:
+    """`places` hold all the files that `read` reads."""
+    name = f"decoded/{read.__name__.strip('_')}-{_signature(places)}.npz"
+    cached = (_read_cache(place, pixels) for place in cache.places(name))
+    if images := next(filter(None, cached), None):
+        return images
+    source = read(path)
+    if not isinstance(source, Images):
         return source
     if write_cache:
         cache.keep(name, lambda file: np.savez_compressed(file, **vars(source)))
     return source if pixels else dataclasses.replace(source, pixels=None)
 
 
-def _signature(read: Reader, path: Path) -> str:
+def _signature(places: list[Path]) -> str:
     """Changes whenever a file does, without reading any."""
-    digest = hashlib.sha256(repr((_CACHE_LAYOUT, read is _read, str(path))).encode())
-    for file in walk(path) if path.is_dir() else [path]:
-        stat = None if file != path and is_hidden(file.name) else file.stat()
-        digest.update(repr((str(file), stat and (stat.st_size, stat.st_ctime_ns))).encode())
+    digest = hashlib.sha256(repr((_CACHE_LAYOUT, list(map(str, places)))).encode())
+    for place in places:
+        for file in walk(place) if place.is_dir() else [place]:
+            stat = None if file != place and is_hidden(file.name) else file.stat()
+            digest.update(repr((str(file), stat and (stat.st_size, stat.st_ctime_ns))).encode())
     return digest.hexdigest()[:32]
 
 

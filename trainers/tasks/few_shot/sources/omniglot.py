@@ -72,9 +72,17 @@ def locate(path: Path) -> list[Path]:
     return found
 
 
-def find_drawings(path: Path, notes: Notes, open_files: contextlib.ExitStack) -> list[File]:
-    """None unless the folder or archive holds Omniglot: its halves by name, with drawings of its
-    size and number. One half in an archive is a data set like any other."""
+def read(path: Path) -> Images | None:
+    """None if the folder or archive holds something else."""
+    notes = Notes()
+    with contextlib.ExitStack() as open_files:
+        drawings = _find_drawings(path, notes, open_files)
+        return as_omniglot(*decode(drawings), notes) if drawings else None
+
+
+def _find_drawings(path: Path, notes: Notes, open_files: contextlib.ExitStack) -> list[File]:
+    """Omniglot has its two halves by name, and drawings of its size and number. One half in an
+    archive is a data set like any other."""
     if path.is_dir():
         halves = [list_files(place, notes, open_files) for place in locate(path)]
     else:

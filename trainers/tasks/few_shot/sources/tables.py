@@ -73,6 +73,7 @@ def read_table(path: Path, notes: Notes) -> Exemplars:
     taken = [split, label, *same]
     features = _features([c for c in columns if c.name not in index and not _among(c, taken)])
     notes.add(f"labels are {label.name}")
+    notes.add(f"features are {listed(column.name for column in features)}")
     if unused := [c.name for c in columns if not _among(c, [split, label, *features])]:
         notes.add(f"not used: {listed(name or 'a column with no name' for name in unused)}")
 
@@ -134,17 +135,17 @@ def _is_split(column: _Column) -> bool:
 
 def _label(columns: list[_Column]) -> tuple[_Column, list[_Column]]:
     """And the columns that only say it again, as class_name does beside class_id."""
-    named = [c for c in columns if words(c.name) & LABEL_WORDS and (c.is_text or c.is_whole)]
+    has_x = any(column.name.lower() == "x" and column.is_number for column in columns)
+    signs = LABEL_WORDS - {"y"} if has_x else LABEL_WORDS
+    named = [c for c in columns if words(c.name) & signs and (c.is_text or c.is_whole)]
+    is_certain = any(words(c.name) <= signs | {"id", "idx", "index", "name"} for c in named)
     if not named:
         for column in columns:
             if column.name.lower() in LABEL_WORDS - {"y"}:
                 _refuse_label(column)
-    found = named or [
-        column
-        for column in columns
-        if (column.is_text or column.is_whole) and 1 < column.distinct <= len(column.values) / 2
-        if not (column.is_text and _numbers_in(column).mean() > 0.5)
-    ]
+    # A name such as y_min or class_size may be a feature's.
+    others = [] if is_certain else [c for c in columns if not _among(c, named)]
+    found = named + [c for c in others if _may_be_labels(c) and (c.is_text or not named)]
     if not found:
         raise InputError(
             f"has no column of labels among {listed(column.name for column in columns)}. Add one "
@@ -152,9 +153,14 @@ def _label(columns: list[_Column]) -> tuple[_Column, list[_Column]]:
         )
     label = found[0]
     if not all(_says_the_same(label, other) for other in found[1:]):
-        fix = "Keep only one" if named else "Name the right one label"
+        fix = "Keep only one" if is_certain else "Name the right one label"
         raise InputError(f"{listed(c.name for c in found)} could each be the labels. {fix}.")
     return label, [c for c in columns if c is not label and _says_the_same(label, c)]
+
+
+def _may_be_labels(column: _Column) -> bool:
+    has_names = column.is_text and _numbers_in(column).mean() <= 0.5
+    return bool(has_names or column.is_whole) and 1 < column.distinct <= len(column.values) / 2
 
 
 def _refuse_label(column: _Column) -> None:

@@ -81,6 +81,8 @@ SPOILT = {
     "nothing": ("", "must name the columns"),
     "two labels": (text(FEATURES | {"class": Y, "target": Y // 2}), "class and target could each"),
     "two unnamed": (text(FEATURES | {"kind": NAMES, "site": COUNT % 2}), "kind and site could"),
+    "a place": (text({"x": X[:, 0], "y": COUNT % 2, "kind": NAMES}), "y and kind could each"),
+    "a size": (text(FEATURES | {"y_max": COUNT % 2, "kind": NAMES}), "y_max and kind could each"),
     "none": (text(FEATURES | {"id": COUNT}), "no column of labels among f0, f1, f2 and id"),
     "fractions": (text(FEATURES | {"label": Y + 0.5}), "label holds 0.5"),
     "only names": (text({"path": NAMES, "label": Y}), "has no features"),
