@@ -11,9 +11,11 @@ from search_spaces.settings.run import (
     EXACT_OPTIONS,
     MODEL_OPTIONS,
     NOT_SET,
+    PARAMETERS,
     RUN_DEFAULTS,
     STORED_TYPES,
     TASK_OPTIONS,
+    WIDTH,
     is_custom,
     is_model_option,
     is_option,
@@ -75,6 +77,7 @@ def condition_of(sweep: Sweep, run: RunRow) -> str | None:
     keys = [
         k for k in sweep.condition_keys if is_read(k, run) and (own_model or not is_model_option(k))
     ]
+    keys = [key for key in keys if key != WIDTH or not run.get(PARAMETERS)]  # which picks it
 
     if not sweep.conditions:
         return None

@@ -99,6 +99,7 @@ class _Sweep(_Stored):
     search: _Search | None
     start: _Start | None = None
     claims: list[Json]
+    widths: dict[str, int | None] = {}
     models: dict[str, _ModelUse] | None = {}
 
 

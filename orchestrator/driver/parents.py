@@ -22,7 +22,7 @@ from search_spaces.settings.sweep import Sweep, as_typed
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 
-_NO_PART_OF_THE_WEIGHTS = ("model.dropout",)
+_NO_PART_OF_THE_WEIGHTS = ("model.dropout", "model.parameters")
 
 
 def with_parents(

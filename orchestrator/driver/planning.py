@@ -14,6 +14,7 @@ from orchestrator.driver.original import Original, Selection
 from orchestrator.driver.own_code import with_code, with_digests
 from orchestrator.driver.parents import check_beside_format_2, with_parents
 from orchestrator.driver.reuse.sources import Source, open_sources
+from orchestrator.driver.widths import Widths, covering, with_widths
 from orchestrator.errors import storage_errors
 from orchestrator.hosts.machine import versions
 from search_spaces.addresses import refuse_keys, within
@@ -24,7 +25,7 @@ from search_spaces.search.plan import Run, cell_key, extreme_runs, make_run, pla
 from search_spaces.settings.growth import forbidden_changes, grow, with_extent
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.start import Start
-from search_spaces.settings.sweep import GRID, Sweep
+from search_spaces.settings.sweep import CONDITIONS, GRID, Sweep
 from search_spaces.settings.task_description import RAREST
 from search_spaces.user_code.finding import find_code
 from search_spaces.user_code.importing import UserCode
@@ -88,6 +89,8 @@ def make_plan(
     if stored:
         _refuse_changes(store, forbidden_changes(stored.sweep, sweep))
 
+    widths = _known_widths(sweep, fingerprint, stored, original)
+    sweep = with_widths(sweep, widths, code, data)
     extremes = extreme_runs(sweep)
     manifest = with_code(
         stored or _new_manifest(sweep, fingerprint, original), code, store, accept_code
@@ -111,7 +114,7 @@ def make_plan(
     extremes = [make_run(sweep, each, None, fingerprint).settings for each in extremes]
     data.check([*(run.settings for run in runs), *extremes], sweep.file)
 
-    whole = grow(stored.sweep, sweep) if stored else sweep
+    whole = covering(grow(stored.sweep, sweep) if stored else sweep, {**widths, **sweep.widths})
     asked = known.draws_asked if known and selection else _draws_asked(stored, sweep)
     if asked:
         whole = with_extent(whole, sweep, "search.draws", max(asked.values()))
@@ -128,7 +131,9 @@ def _earlier(store: Store, stored: Manifest | None, original: Original | None) -
 
     if stored:
         return Earlier(stored.sweep, lambda: held_runs(store, stored), repeats, True)
-    return original and Earlier(original.manifest.sweep, lambda: original.rows, repeats, False)
+    if original is None:
+        return None
+    return Earlier(original.manifest.sweep, lambda: original.rows, repeats, False)
 
 
 def _inherited_labels(
@@ -143,6 +148,21 @@ def _inherited_labels(
     with storage_errors(parents := Store.at(draft.start.store)):
         parent = parents.read_manifest()
     return RAREST if parent and parent.sweep.schedule.eval_labels == RAREST else None
+
+
+def _known_widths(
+    sweep: Sweep, fingerprint: str, stored: Manifest | None, original: Original | None
+) -> Widths:
+    """A repeat keeps its original's, unless other data or other draws may change the counts."""
+    known: dict[str, int | None] = {}
+    same_data = original and original.manifest.data_fingerprint == fingerprint
+    if original and same_data and (original.draws_alike(sweep) or not sweep.search):
+        theirs = original.manifest.sweep.widths  # None where its grid has a gap
+        keys = original.changed
+        widens = any(k in ("seeds", "search.draws", CONDITIONS) or k.startswith(GRID) for k in keys)
+        known |= {key: width for key, width in theirs.items() if width or not widens}
+    held = stored.sweep.widths if stored else {}
+    return known | {key: width for key, width in held.items() if width}
 
 
 def _edited_since_parents(sweep: Sweep, known: Start | None, code: UserCode) -> list[str]:

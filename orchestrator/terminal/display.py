@@ -26,6 +26,7 @@ from orchestrator.terminal.text import (
     run_label,
 )
 from orchestrator.worker.job import TrialReport
+from search_spaces.settings.run import WIDTH
 from search_spaces.settings.sweep import as_typed
 
 _PLAIN_HEARTBEAT_SECONDS = 60
@@ -151,7 +152,7 @@ def print_plan(agenda: Agenda, warnings: Sequence[str], console: Console) -> Non
     fixed = [
         f"{key}={','.join(map(as_typed, sweep.values_of(key)))}"
         for key in sweep.setting_keys()
-        if key not in swept
+        if key not in swept and (key != WIDTH or sweep.reads_width)
     ]
 
     def say(heading: str, fact: object) -> None:
@@ -177,7 +178,9 @@ def print_plan(agenda: Agenda, warnings: Sequence[str], console: Console) -> Non
         say("Then", confirmation_plan(sweep, agenda.to_confirm))
     say("Settings", " ".join(fixed))
     for name in sweep.conditions:
-        given = {key: sweep.under(name).values_of(key) for key in sweep.condition_keys}
+        part = sweep.under(name)
+        keys = (key for key in sweep.condition_keys if key != WIDTH or part.reads_width)
+        given = {key: part.values_of(key) for key in keys}
         own = " ".join(f"{key}={','.join(map(as_typed, each))}" for key, each in given.items())
         say("Condition", f"{name}: {own}".removesuffix(": "))
     for warning in warnings:
@@ -186,10 +189,12 @@ def print_plan(agenda: Agenda, warnings: Sequence[str], console: Console) -> Non
     cells: dict[str, list[RunRow]] = {}
     for row in agenda.rows:
         cells.setdefault(cell_label(sweep, row), []).append(row)
-    table = numbers_table([""], ["runs", "parameters"])
+    picked = bool(sweep.widths)  # by model.parameters
+    table = numbers_table([""], ["runs", *["width"] * picked, "parameters"])
     for label, rows in cells.items():
         low, high = min(row["n_params"] for row in rows), max(row["n_params"] for row in rows)
-        table.add_row(label, str(len(rows)), f"{low:,}" + (f" to {high:,}" if high > low else ""))
+        counts = f"{low:,}" + (f" to {high:,}" if high > low else "")
+        table.add_row(label, str(len(rows)), *[str(rows[0][WIDTH])] * picked, counts)
     console.print("", table, sep="\n")
 
     if search := sweep.search:

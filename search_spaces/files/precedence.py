@@ -31,8 +31,10 @@ from search_spaces.settings.run import (
     GENERATED,
     IMAGES,
     OMNIGLOT,
+    PARAMETERS,
     RUN_DEFAULTS,
     TASK,
+    WIDTH,
     is_custom,
     is_run_setting,
     source_kind,
@@ -41,6 +43,7 @@ from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.start import Start
 from search_spaces.settings.sweep import (
     CONDITION,
+    CONDITIONS,
     FIXED_DEFAULTS,
     GRID,
     SAMPLERS,
@@ -52,6 +55,7 @@ from search_spaces.settings.sweep import (
     as_typed,
 )
 from search_spaces.settings.task_description import TaskDescription
+from search_spaces.settings.widths import NO_EFFECT
 from search_spaces.tasks.lookup import describe_built_in, describe_own
 from search_spaces.user_code.own_probes import with_own_probes
 
@@ -156,11 +160,23 @@ class Draft:
         )
         with errors_from(self._origin):
             check_sweep(sweep)
+        self._check_width_is_read(sweep)
         check_cells(sweep, {key: entry.origin for key, entry in self._merged.items()})
         with errors_from(self._origin):
             check_conditions(sweep)
         self._check_sides(sweep)
         return sweep
+
+    def _check_width_is_read(self, sweep: Sweep) -> None:
+        """`model.parameters` overrides the width of an earlier layer, such as the scale's."""
+        if sweep.reads_width:
+            return
+        for layer in reversed(self._applied):
+            if WIDTH in layer:
+                raise InputError(f"{layer[WIDTH].origin}: {NO_EFFECT}")
+            # With `condition`, those that read the width may have been left out.
+            if layer.keys() & {PARAMETERS, GRID + PARAMETERS, CONDITIONS, CONDITION}:
+                return
 
     def _describe_task(self) -> TaskDescription:
         name, folder, origin = self._task_name, self._folder, self._origin

@@ -12,6 +12,7 @@ from search_spaces.settings.interventions import INTERVENTIONS
 from search_spaces.settings.run import (
     READ_WITH,
     RUN_DEFAULTS,
+    WIDTH,
     is_custom,
     is_model_option,
     is_option,
@@ -24,6 +25,8 @@ def as_document(sweep: Sweep) -> dict[str, Any]:
     document: dict[str, Any] = {"name": sweep.name, "description": sweep.description}
     document |= {"seeds": sweep.seeds} | sweep.schedule.model_dump(mode="json")
     document |= {"data.source": sweep.source} | sweep.fixed
+    if not sweep.reads_width:
+        del document[WIDTH]
     if sweep.conditions:
         document[CONDITIONS] = {
             name: {k: v for k, v in settings.items() if k not in unread_keys(sweep, name)}

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from search_spaces.settings.constraints import WIDTH, width_unit
-from search_spaces.settings.run import STORED_TYPES, TASK_OPTIONS
+from search_spaces.settings.constraints import width_unit
+from search_spaces.settings.run import STORED_TYPES, TASK_OPTIONS, WIDTH
 from search_spaces.settings.sweep import Range, Search, Sweep
 
 if TYPE_CHECKING:

@@ -11,14 +11,14 @@ from search_spaces.settings.constraints import (
     DECAY,
     HEADS,
     WARMUP,
-    WIDTH,
     run_conflicts,
     width_unit,
 )
 from search_spaces.settings.fields import INT32_MAX
-from search_spaces.settings.run import MODEL_OPTIONS, Past, RunSettings
+from search_spaces.settings.run import MODEL_OPTIONS, PARAMETERS, WIDTH, Past, RunSettings
 from search_spaces.settings.start import Parent, relevant_stages
 from search_spaces.settings.sweep import GRID, Sweep, as_typed
+from search_spaces.settings.widths import with_width
 from search_spaces.tasks.lookup import task_conflicts
 
 Proposals = Mapping[str, Sequence[Draw]]  # an adaptive search's draws, by `cell_key`
@@ -52,13 +52,15 @@ def plan_runs(
 def runs_of_cell(
     sweep: Sweep, cell: Mapping[str, Any], draws: Sequence[Draw], data_fingerprint: str
 ) -> list[Run]:
+    if (sized := with_width(sweep, cell)) is None:
+        return []
     drawn: list[tuple[int | None, Draw]] = [(None, {})]
     if search := sweep.search:
         drawn = [(index, each | search.pinned) for index, each in enumerate(draws[: search.draws])]
     runs = []
     for index, values in drawn:
         for seed in sweep.seeds_of(cell["seed"], index):
-            dotted = sweep.as_trained({**cell, **values, "seed": seed})
+            dotted = sweep.as_trained({**sized, **values, "seed": seed})
             check_run(sweep, dotted, {})
             settings = RunSettings.from_dotted(dotted)
             runs.append(make_run(sweep, settings, index, data_fingerprint))
@@ -105,7 +107,8 @@ def extreme_runs(sweep: Sweep) -> list[RunSettings]:
         and (key in decays or not key.startswith(("optimizer.", MODEL_OPTIONS)))
     }
     found = []
-    for cell, corner in itertools.product(sweep.cells(), itertools.product(*ends.values())):
+    cells = filter(None, (with_width(sweep, cell) for cell in sweep.cells()))
+    for cell, corner in itertools.product(cells, itertools.product(*ends.values())):
         drawn = nearest_valid(rounded(dict(zip(ends, corner, strict=True))), sweep, [cell])
         dotted = sweep.as_trained(cell | drawn | search.pinned)
         check_run(sweep, dotted, dict.fromkeys(ends, "search.space"))
@@ -115,7 +118,7 @@ def extreme_runs(sweep: Sweep) -> list[RunSettings]:
 
 def cell_key(cell: Mapping[str, Any]) -> str:
     """Names a grid cell in a way that outlasts the growth of the grid."""
-    return RunSettings.from_dotted(cell).run_id("")
+    return RunSettings.from_dotted(cell).run_id(str(cell.get(PARAMETERS) or ""))
 
 
 def check_cells(sweep: Sweep, origins: Mapping[str, str]) -> None:
@@ -125,7 +128,8 @@ def check_cells(sweep: Sweep, origins: Mapping[str, str]) -> None:
         own = dict.fromkeys(sweep.conditions[name], f"the condition {name}") if name else {}
         for cell in part.cells():
             stand_ins = {WIDTH: width_unit(sweep, cell), WARMUP: 0, DECAY: INT32_MAX}
-            drawn = {key: value for key, value in stand_ins.items() if key in space}
+            pending = {*space, *[WIDTH] * bool(cell[PARAMETERS])}
+            drawn = {key: value for key, value in stand_ins.items() if key in pending}
             check_run(sweep, cell | drawn, {**origins, **own})
 
 

@@ -10,13 +10,15 @@ from search_spaces.settings.run import (
     LINEAR_ATTENTIONS,
     READ_WITH,
     RUN_DEFAULTS,
+    WIDTH,
     is_custom,
     is_model_option,
 )
 from search_spaces.settings.sweep import Search, Sweep
+from search_spaces.settings.widths import check_parameters
 
 MAX_RUNS = 20_000
-WIDTH, HEADS = "model.width", "model.heads"
+HEADS = "model.heads"
 WARMUP, DECAY = "optimizer.warmup_steps", "optimizer.decay_steps"
 
 Conflicts = Iterator[tuple[list[str], str]]  # the keys, and what is wrong with them
@@ -44,6 +46,7 @@ def check_sweep(sweep: Sweep) -> None:
             "Name one in model.arch, as MODULE:CLASS."
         )
     _check_all_are_read(sweep)
+    check_parameters(sweep)
     if sweep.search and sweep.search.adaptive:
         _check_objective(sweep)
         if sweep.start and not sweep.start.run:

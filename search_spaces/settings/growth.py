@@ -8,7 +8,7 @@ from search_spaces.settings.conditions import (
     without_conditions,
 )
 from search_spaces.settings.fields import Kind, fields_of
-from search_spaces.settings.run import TASK_OPTIONS, is_option, is_run_setting, types_of
+from search_spaces.settings.run import TASK_OPTIONS, WIDTH, is_option, is_run_setting, types_of
 from search_spaces.settings.schedule import Schedule, sorted_steps
 from search_spaces.settings.start import Start
 from search_spaces.settings.sweep import (
@@ -48,7 +48,8 @@ def _changed_settings(stored: Sweep, asked: Sweep) -> list[str]:
         if before.get(key, ...) != after.get(key, ...)
     }
     searched = {key for sweep in (stored, asked) if sweep.search for key in sweep.search.space}
-    for key in {*stored.setting_keys(), *asked.setting_keys()} - searched:
+    unread = set() if stored.reads_width and asked.reads_width else {WIDTH}
+    for key in {*stored.setting_keys(), *asked.setting_keys()} - searched - unread:
         old, new = stored.values_of(key), asked.values_of(key)
         swept_in_both = key in stored.grid and key in asked.grid
         mixed = is_option(key) and len(types_of(old + new)) > 1
@@ -82,7 +83,7 @@ def _widened(stored: Sweep, asked: Sweep) -> Sweep:
     grid = {
         key: _union(stored.values_of(key), asked.values_of(key)) for key in stored.grid | asked.grid
     }
-    fixed = asked.fixed
+    fixed = asked.fixed | ({} if asked.reads_width else {WIDTH: stored.fixed[WIDTH]})
     if CLASSES not in grid and not _keeps_class_counts(asked, stored, asked):
         fixed = {key: value for key, value in fixed.items() if key != CLASSES}
         fixed |= {key: value for key, value in stored.fixed.items() if key == CLASSES}

@@ -39,6 +39,8 @@ IMAGES = "images"
 ARRAYS = "arrays"
 GENERATED = "generated"  # the source of a task that reads no data
 TASK = "task.name"
+WIDTH, PARAMETERS = "model.width", "model.parameters"
+NARROWEST, LARGEST_SIZE = 4, 65_536
 MODEL_OPTIONS = "model.options."  # the keys under it are the fields of a user's own architecture
 TASK_OPTIONS = "task.options."
 _OPTIONS = (MODEL_OPTIONS, TASK_OPTIONS)
@@ -102,7 +104,7 @@ def read_probe(value: object) -> str:
 
 
 Fraction = Annotated[Real, Field(ge=0, le=0.9999999)]  # below 1 in float32 too
-Size = Annotated[int, Field(ge=1, le=65_536), AS_COUNT]
+Size = Annotated[int, Field(ge=1, le=LARGEST_SIZE), AS_COUNT]
 ClassCount = Annotated[int, Field(ge=2, le=1_000_000), AS_COUNT]
 Arch = Annotated[str, _built_in_or_own(ARCHITECTURES, "my_models:Mixer")]
 TaskName = Annotated[str, _built_in_or_own(BUILT_IN_TASKS, "my_tasks:Recall")]
@@ -150,7 +152,8 @@ class DataSettings(Frozen):
 class ModelSettings(Frozen):
     arch: Arch = "transformer"
     depth: Annotated[Count, Field(le=1000)] = 12
-    width: Annotated[Size, Field(ge=4, multiple_of=2)] = 64
+    width: Annotated[Size, Field(ge=NARROWEST, multiple_of=2)] = 64
+    parameters: Count | None = None  # picks `width`, which then stands for it in the id
     heads: Size = 8
     embedding_std: Annotated[Real, Field(gt=0)] = 0.02
     scale_residuals: bool = False
@@ -247,6 +250,7 @@ class RunSettings(Frozen):
 
     def run_id(self, data_fingerprint: str, task_defaults: Mapping[str, Any] | None = None) -> str:
         identity = dict(_flatten(self.model_dump(exclude_defaults=True)))
+        identity.pop(PARAMETERS, None)
         identity |= {key: whole(value) for key, value in identity.items() if is_option(key)}
         for name, default in (task_defaults or {}).items():
             if identity.get(TASK_OPTIONS + name, ...) == default:

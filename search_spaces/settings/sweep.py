@@ -15,9 +15,11 @@ from search_spaces.settings.model_use import ModelUse, built_in_ignores
 from search_spaces.settings.run import (
     DEFAULT_TASK,
     NOT_SET,
+    PARAMETERS,
     RUN_DEFAULTS,
     TASK,
     VARIANTS,
+    WIDTH,
     has_attention_heads,
     is_custom,
     is_model_option,
@@ -122,6 +124,8 @@ class Sweep(Frozen):
     search: Search | None = None
     start: Start | None = None
     claims: list[Claim] = Field(default_factory=list)
+    # What `model.parameters` came to, by `size_key`. The driver finds them, and a store keeps them.
+    widths: dict[str, int | None] = Field(default_factory=dict)
     # The user's architectures that subclass our transformer, once the driver has imported them.
     own_transformers: tuple[str, ...] | None = Field(default=None, exclude=True)
     # By architecture, for those that do not take the settings as they stand. None until then too.
@@ -175,6 +179,11 @@ class Sweep(Frozen):
         part = self.conditions.get(cell.get(CONDITION) or "", {})
         usual = self.grid.get("model.arch", [self.fixed.get("model.arch", "")])[0]
         return str(cell.get("model.arch") or part.get("model.arch", usual))
+
+    @property
+    def reads_width(self) -> bool:
+        """Whether any run takes `model.width` as it is given."""
+        return None in self.values_of(PARAMETERS)
 
     @property
     def axes(self) -> dict[str, list[Any]]:
@@ -232,7 +241,7 @@ class Sweep(Frozen):
         return {name: self.under(name) for name in self.conditions} or {None: self}
 
     def cells(self) -> list[dict[str, Any]]:
-        """Every setting of every cell, before draws and further seeds."""
+        """Every setting of every cell, before draws, further seeds and `with_width`."""
         given = (
             self.fixed | condition | dict(zip(self.grid, values, strict=True))
             for condition in self.conditions.values() or [{}]
@@ -297,7 +306,8 @@ def default_classes(augment: bool) -> int:
 
 
 def _with_defaults(given: dict[str, Any]) -> dict[str, Any]:
-    return RUN_DEFAULTS | {CLASSES: default_classes(given.get(AUGMENT, False))} | given
+    unread = {WIDTH: RUN_DEFAULTS[WIDTH]} if given.get(PARAMETERS) else {}
+    return RUN_DEFAULTS | {CLASSES: default_classes(given.get(AUGMENT, False))} | given | unread
 
 
 def as_typed(value: object) -> str:

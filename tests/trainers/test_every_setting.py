@@ -72,6 +72,7 @@ def test_no_run_setting_is_left_out_below():
     tested_apart = {"data.augment", "data.image_size", "optimizer.decay_steps", "task.name"}
     tested_apart.add("matmul_precision")  # on the lowered program, since a CPU has only one
     tested_apart.add("interventions")
+    tested_apart.add("model.parameters")  # the driver makes a width of it
     assert {*OTHER_VALUES, *tested_apart} == set(RUN_DEFAULTS)
     assert all((RUN_DEFAULTS | SMALL | SHALLOW)[key] != new for key, new in OTHER_VALUES.items())
 
