@@ -3,7 +3,6 @@
 import copy
 import functools
 import inspect
-import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -27,6 +26,7 @@ from trainers import inspection, numerics
 from trainers.checks.clamps import check_clamps
 from trainers.inspection import Change, Passes, chosen_activations, is_traced
 from trainers.models.clamps import ReadyClamp
+from trainers.models.variables import count_numbers
 from trainers.models.weights import WeightNames
 from trainers.problem import probe_inputs
 from trainers.scoring.heads import Heads, Shapes, heads_of
@@ -80,13 +80,13 @@ class TrainedModel:
         self.params = state.params
 
     def __repr__(self) -> str:
-        model, size = self._run.model, sum(map(math.prod, self._weight_shapes.values()))
+        model, size = self._run.model, count_numbers(self._state.params)
         shape = f"depth {model.depth}, width {model.width}, {size:,} parameters"
         return f"<{model.arch} of {shape}: {self._caption}>"
 
     @property
     def weights(self) -> dict[str, Any]:
-        """`params` and the batch statistics, by the names that `freeze` and `reset` match."""
+        """`params` and any other state, by the names that `freeze` and `reset` match."""
         variables = self._current().variables
         return WeightNames(self._run.model, variables).by_name(variables)
 

@@ -1,0 +1,119 @@
+"""What the check of an architecture makes of batch norm, other state, streams and NNX."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+from search_spaces.errors import InputError
+from trainers import check_architecture
+from trainers.models.streams import with_streams
+
+SIZES = {"width": 4, "time": 3}
+slow = pytest.mark.slow
+
+
+class Doing(nn.Module):
+    action: object
+
+    @nn.compact
+    def __call__(self, x, train=False):
+        return self.action(self, x, train)
+
+
+class InNNX(nnx.Module):
+    def __init__(self, action):
+        self.norm, self.action, self.calls = nnx.BatchNorm(4, rngs=nnx.Rngs(0)), action, 0
+
+    def __call__(self, x, train):
+        return self.action(self, self.norm(x), train)
+
+
+def normed(_, x, train):
+    return nn.BatchNorm(not train)(x)
+
+
+def peeking(_, x, train):
+    return x + train * x[:, -1:]
+
+
+def keeping(first, then):
+    def action(self, x, train):
+        kept = self.variable("memory", "kept", first, x)
+        if train:
+            kept.value = then(kept.value, x)
+        return x
+
+    return action
+
+
+def peeking_once_trained(self, x, train):
+    steps = self.variable("memory", "steps", lambda: 0)
+    if train:
+        steps.value += 1
+    return x + steps.value * x[:, -1:]
+
+
+def counting_in_python(self, x, _):
+    self.calls += 1
+    return x
+
+
+@pytest.mark.parametrize(
+    "module", [Doing(normed), pytest.param(InNNX(lambda _, x, __: x), marks=slow)]
+)
+def test_a_batch_norm_passes_with_a_warning(module):
+    with pytest.warns(UserWarning, match="in training, its batch norm averages over positions"):
+        check_architecture(module, **SIZES)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("module", "message"),
+    [
+        (Doing(lambda *a: peeking(a[0], normed(*a), a[2])), "in training: leaks from the future"),
+        (InNNX(peeking), "InNNX, in training: leaks from the future"),
+        (InNNX(lambda self, x, _: self.norm(x, False)), "statistics while the model is scored"),
+        (Doing(peeking_once_trained), "Doing: leaks from the future"),
+        (Doing(keeping(lambda x: x, lambda _, x: x)), r"memory.kept starts as .*\(1, 3, 4\), and"),
+        (Doing(keeping(lambda _: 0, lambda _, x: x.mean())), "starts as int32.*becomes real"),
+        (Doing(keeping(lambda _: jax.random.key(0), None)), "keeps a key in memory.kept"),
+        (Doing(lambda self, x, _: x + self.sow("losses", "l", x.sum())), "losses.l.1 is added"),
+        (Doing(lambda _, x, __: nn.Dropout(0.5, deterministic=False)(x)), "dropout is on while"),
+        (Doing(lambda self, x, _: x * self.param("n", lambda _: jnp.array(1))), "n has .* int32"),
+        (Doing(lambda _, x, __: x * 1j), "returned complex numbers"),
+        (Doing(lambda _, x, train: x + train * np.random.rand()), "training: gives other outputs"),
+        (Doing(lambda s, x, _: x * s.param("w", lambda _: np.random.rand(4))), "first weights"),
+        (InNNX(counting_in_python), "sets calls, which would be lost"),
+        (Doing, "is no Flax module. Give an instance"),
+    ],
+)
+def test_what_would_not_train_as_written_is_refused(module, message):
+    with pytest.raises(InputError, match=message):
+        check_architecture(module, **SIZES, warn=pytest.fail)
+
+
+def drawn(action, key):
+    apply = Doing(action).apply
+    return jax.jit(lambda: with_streams(lambda keys: apply({}, jnp.zeros(3), rngs=keys), key))()
+
+
+def test_a_stream_has_its_own_name_so_that_a_scan_can_split_it():
+    def over_time(self, x, _):
+        def step(module, carry, _):
+            return carry, jax.random.uniform(module.make_rng("noise"))
+
+        return nn.scan(step, split_rngs={"params": False, "noise": True})(self, (), x)[1]
+
+    assert len(set(drawn(over_time, jax.random.key(1)).tolist())) == 3
+
+
+def test_scoring_has_a_key_only_for_a_stream_that_is_drawn_from():
+    def having(self, *_):
+        self.make_rng("features")
+        return self.has_rng("features"), self.has_rng("noise")
+
+    assert drawn(having, None) == (True, False)
+    assert drawn(having, jax.random.key(1)) == (True, True)
