@@ -74,7 +74,8 @@ def make_plan(
     with (original.code if original else UserCode({})).importable():  # and so is found first
         code = find_code(sweep, sweep.values_of("model.arch"))
     sweep = with_model_uses(sweep, code, _earlier(store, stored, original))
-    data = data_class(sweep.task_family).open(sweep.source, dry_run=dry_run)
+    trained_on = stored.data_fingerprint if stored else None
+    data = data_class(sweep.task_family).open(sweep.source, dry_run=dry_run, stored=trained_on)
     known = stored or (original.manifest if original else None)
     fingerprint = data.fingerprint or (known.data_fingerprint if known else "not downloaded")
     if stored and stored.data_fingerprint != fingerprint:
@@ -82,8 +83,9 @@ def make_plan(
         _refuse_changes(store, [f"data.source: stored {old}, now {new}, whose content differs"])
     if original and original.manifest.data_fingerprint != fingerprint and not original.other_data:
         raise InputError(
-            f"{sweep.source}: is not the data that {original.store.location} trained on. "
-            "Say where that is with --data, or name this with --data to use it instead."
+            f"{sweep.source}: is not the data that {original.store.location} trained on, or an "
+            "earlier release read it differently. Say where that is with --data, or name this "
+            "with --data to use it as it is read now."
         )
     sweep = data.complete(sweep)
     if stored:

@@ -252,6 +252,8 @@ def resolve_source(source: str, folder: Path = Path()) -> str:
         return source.lower()
     if not source:
         raise InputError("--data: is empty. Give gaussian, omniglot or a path.")
+    if "://" in source:  # which is not repeated, since it may hold a key
+        raise InputError("--data: takes no address. Copy the data here, and give its path.")
     return os.path.abspath(folder / os.path.expanduser(source))
 
 

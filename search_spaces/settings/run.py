@@ -37,6 +37,8 @@ GAUSSIAN = "gaussian"
 OMNIGLOT = "omniglot"
 IMAGES = "images"
 ARRAYS = "arrays"
+ARRAY_SUFFIXES = (".npy", ".npz", ".safetensors")
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq")
 GENERATED = "generated"  # the source of a task that reads no data
 TASK = "task.name"
 WIDTH, PARAMETERS = "model.width", "model.parameters"
@@ -66,7 +68,7 @@ def _read_variation(value: object) -> object:
 def source_kind(source: str) -> str:
     if source in (GAUSSIAN, GENERATED):
         return source
-    return ARRAYS if source.lower().endswith((".npy", ".npz")) else IMAGES
+    return ARRAYS if source.lower().endswith(ARRAY_SUFFIXES + TABLE_SUFFIXES) else IMAGES
 
 
 def is_custom(name: str) -> bool:

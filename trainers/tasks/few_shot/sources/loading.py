@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from search_spaces.errors import InputError, errors_from
-from search_spaces.settings.run import GAUSSIAN, OMNIGLOT
+from search_spaces.settings.run import ARRAY_SUFFIXES, GAUSSIAN, OMNIGLOT, TABLE_SUFFIXES
 from trainers import cache
 from trainers.tasks.few_shot.sources import omniglot
 from trainers.tasks.few_shot.sources.arrays import read_arrays
@@ -24,8 +24,6 @@ from trainers.tasks.few_shot.sources.folders import read_folder
 from trainers.tasks.few_shot.sources.notes import Notes
 from trainers.tasks.few_shot.sources.source import Gaussian, Images, Source, Vectors
 
-ARRAY_SUFFIXES = (".npy", ".npz", ".safetensors")
-TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq")
 _CACHE_LAYOUT = 4  # raise it whenever the same files would be read differently
 
 Read = TypeVar("Read", bound=Images | Vectors | None)
@@ -122,7 +120,7 @@ def _through_cache(
     read: Callable[[Path], Read], path: Path, places: list[Path], pixels: bool, write_cache: bool
 ) -> Read | Images:
     """`places` hold all the files that `read` reads."""
-    name = f"decoded/{read.__name__.strip('_')}-{_signature(places)}.npz"
+    name = f"decoded/{read.__name__}-{_signature(places)}.npz"
     cached = (_read_cache(place, pixels) for place in cache.places(name))
     if images := next(filter(None, cached), None):
         return images
