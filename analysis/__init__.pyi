@@ -1,4 +1,5 @@
 from . import figures as figures
+from .stats.scorecard import load_scorecard as load_scorecard
 from .stats.summaries import condition_summary as condition_summary
 from .stats.summaries import curve_table as curve_table
 from .stats.summaries import run_summary as run_summary

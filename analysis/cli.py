@@ -10,6 +10,7 @@ from search_spaces.errors import InputError, SweepError
 from search_spaces.printing import printable
 
 if TYPE_CHECKING:
+    from analysis.store.files import Store
     from analysis.store.results import Results
 
 COMPARISON = "comparison.html"
@@ -43,7 +44,10 @@ def _for_images(*names: str, **more: Any) -> Any:
 
 def report(
     outs: Annotated[
-        list[str], typer.Argument(metavar="OUT...", help="Results folders or URIs of sweeps.")
+        list[str],
+        typer.Argument(
+            metavar="OUT...", help="Results folders or URIs of sweeps, or of one scorecard."
+        ),
     ],
     export: Annotated[
         list[Format] | None,
@@ -100,6 +104,7 @@ def _report(outs: list[str], formats: list[Format], to: Path | None, options: Im
     from analysis.store.layout import REPORT
     from analysis.store.lock import refuse_if_published
     from analysis.store.results import load
+    from analysis.store.scorecard import read_card
 
     stores = list(dict.fromkeys(map(Store.at, outs)))
     kinds = [kind for kind in formats if kind in _IMAGES]
@@ -111,6 +116,14 @@ def _report(outs: list[str], formats: list[Format], to: Path | None, options: Im
         if value and not kinds:
             flag = name.replace("_", "-")
             raise InputError(f"--{flag}: applies to image files. Add --export pdf, svg or png.")
+    for folder in filter(read_card, stores):
+        if len(stores) > 1:
+            raise InputError(
+                f"{folder.location}: is a scorecard, which is reported by itself. To set one of "
+                f"its tests beside another sweep, give that test's folder, such as "
+                f"{folder.describe('recall')}."
+            )
+        return _report_scorecard(folder, formats, to, options)
     sweeps = [load(store.location) for store in stores]
     if to is not None:
         folders = [to / f"sweep-{number + 1}" for number in range(len(stores))]
@@ -146,6 +159,32 @@ def _report(outs: list[str], formats: list[Format], to: Path | None, options: Im
     if files:
         images.export_images(files, choice.png_scale)
         _say("\n".join(f"Wrote {path}" for path in files))
+
+
+def _report_scorecard(
+    folder: "Store", formats: list[Format], to: Path | None, options: ImageOptions
+) -> None:
+    """With each test's own report, to which its page links."""
+    from analysis.report import scorecard_tables
+    from analysis.report.scorecard_page import render_scorecard
+    from analysis.stats.scorecard import load_scorecard
+    from analysis.store.files import Store
+    from analysis.store.layout import REPORT
+    from analysis.store.lock import refuse_if_published
+
+    target = Store.at(to) if to else folder
+    refuse_if_published(target, "Give a folder for the report with --to.")
+    scorecard = load_scorecard(folder.location)
+    for test in scorecard.tests:
+        if test.results:
+            _report([test.results.location], formats, to and to / test.name, options)
+    target.write(REPORT, render_scorecard(scorecard))
+    _say("\n".join(["", *scorecard_tables.terminal_lines(scorecard)]))
+    _say(f"Wrote {target.describe(REPORT)}")
+    exports = {Format.CSV: scorecard_tables.export_csv, Format.LATEX: scorecard_tables.export_latex}
+    for kind in filter(exports.__contains__, formats):
+        for path in exports[kind](scorecard, Path(target.location, "export")):
+            _say(f"Wrote {path}")
 
 
 def _export_data(results: "Results", formats: list[Format], folder: Path) -> None:

@@ -3,6 +3,7 @@
 from analysis.cli import report
 from orchestrator.drop import drop
 from orchestrator.evaluate import evaluate
+from orchestrator.scorecard import scorecard
 from orchestrator.status import status
 from orchestrator.sweep import run
 from orchestrator.terminal.commands import make_app
@@ -10,6 +11,6 @@ from orchestrator.terminal.commands import make_app
 
 def main() -> None:
     app = make_app("Sweeps that compare in-context with in-weights learning.")
-    for command in (run, status, evaluate, drop, report):
+    for command in (run, scorecard, status, evaluate, drop, report):
         app.command()(command)
     app()

@@ -1,4 +1,4 @@
-"""Running a sweep from Python."""
+"""Running a sweep or a scorecard from Python."""
 
 import inspect
 import json
@@ -11,9 +11,11 @@ import tempfile
 from collections.abc import Iterable, Mapping, Set
 from typing import IO, Any
 
+from analysis.stats.scorecard import Scorecard, load_scorecard
 from analysis.store.results import Results, load
 from orchestrator.driver.main_loop import Outcome
 from orchestrator.running import Request, run_request
+from orchestrator.scorecard_running import ScorecardRequest, run_tests
 from orchestrator.terminal.commands import exit_statuses
 from orchestrator.terminal.text import make_console
 from search_spaces.errors import InputError, SweepError, suggest
@@ -88,6 +90,68 @@ def run_sweep(
     return load(outcome.location) if outcome else None
 
 
+def run_scorecard(
+    model: type | str | None = None,
+    *,
+    scale: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    confirm: int | None = None,
+    out: Location | None = None,
+    reuse: Location | Iterable[Location] = (),
+    train_baselines: bool = False,
+    accept_code: bool = False,
+    dry_run: bool = False,
+    estimate: bool = False,
+    local: bool = False,
+    address: str | None = None,
+    device: str | None = None,
+    devices_per_run: int = 1,
+    runs_per_trial: int | None = None,
+    max_concurrent: int | None = None,
+    no_dashboard: bool = False,
+    plain_kernels: bool = False,
+) -> Scorecard | Any:
+    """Do what `icl-sweep scorecard` does, for a class or for MODULE:CLASS, and return the scores.
+
+    `overrides` are `--set`. Errors are as from `run_sweep`, but a test that the model fails raises
+    none: `failures` has a line for it. A dry run returns None.
+    """
+    if not (model is None or isinstance(model, str) or inspect.isclass(model)):
+        raise InputError(
+            f"Give the class {type(model).__name__} itself, and its fields as overrides, such as "
+            "{'model.options.kernel': 9}."
+        )
+    inline = InlineCode()
+    name = _plain(model, inline)
+    folders = [reuse] if isinstance(reuse, str | os.PathLike) else reuse
+    shared = Request(
+        sweep=None,
+        from_store=None,
+        write_files=None,
+        scale=scale,
+        data=None,
+        sets=[f"{key}={_as_yaml(value, inline)}" for key, value in (overrides or {}).items()],
+        confirm=confirm,
+        out=_text(out),
+        reuse=[os.fspath(folder) for folder in folders],
+        accept_code=accept_code,
+        dry_run=dry_run,
+        estimate=estimate,
+        list_sweeps=False,
+        local=local,
+        address=address,
+        device=device,
+        devices_per_run=devices_per_run,
+        runs_per_trial=runs_per_trial,
+        max_concurrent=max_concurrent,
+        no_dashboard=no_dashboard,
+        plain_kernels=plain_kernels,
+    )
+    request = ScorecardRequest(name, train_baselines, shared)
+    outcome = (_run_here if local else _run_apart)(request, inline.code)
+    return load_scorecard(outcome.location) if outcome else None
+
+
 def _text(location: Location | None) -> str | None:
     return None if location is None else os.fspath(location)
 
@@ -126,12 +190,16 @@ def _plain(value: Any, code: InlineCode) -> Any:
     )
 
 
-def _run_here(request: Request, code: UserCode, owns_process: bool = False) -> Outcome | None:
+def _run_here(
+    request: Request | ScorecardRequest, code: UserCode, owns_process: bool = False
+) -> Outcome | None:
     with code.importable():
+        if isinstance(request, ScorecardRequest):
+            return run_tests(request, make_console(plain=True), owns_process=owns_process)
         return run_request(request, make_console(plain=True), owns_process=owns_process)
 
 
-def _run_apart(request: Request, code: UserCode) -> Outcome | None:
+def _run_apart(request: Request | ScorecardRequest, code: UserCode) -> Outcome | None:
     """In a process of its own, because checking a sweep starts JAX, which cannot be undone. Here it
     would either take the workers' accelerators, or leave the caller with the CPU for good."""
     with tempfile.TemporaryFile(buffering=0) as exchange:

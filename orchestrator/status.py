@@ -27,13 +27,16 @@ def status(
     run has failed, or one of several cannot be read."""
     with exit_statuses():
         from analysis.store.files import Store
+        from analysis.store.scorecard import read_card
         from orchestrator.driver.inventory import stores_in
 
         given = list(map(Store.at, folders))
         try:
             # A folder without any stands for itself, and is then said to hold none.
             found = [store for each in given for store in list(stores_in(each)) or [each]]
-            if len(given) == 1 and found == given:
+            if len(given) == 1 and not watch and read_card(given[0]):
+                is_well = _show_scorecard(given[0], [each for each in found if each != given[0]])
+            elif len(given) == 1 and found == given:
                 is_well = _show_one(given[0], watch)
             elif watch:
                 raise InputError("--watch: follows one sweep. Give its own results folder.")
@@ -58,6 +61,18 @@ def _show_one(store: "Store", watch: bool) -> bool:
     for part in describe(now):
         console.print(part)
     return not now.failed
+
+
+def _show_scorecard(folder: "Store", tests: list["Store"]) -> bool:
+    from analysis.report.scorecard_tables import terminal_lines
+    from analysis.stats.scorecard import load_scorecard
+    from orchestrator.terminal.text import make_console
+
+    is_well = not tests or _list(tests)
+    with storage_errors(folder):
+        scorecard = load_scorecard(folder.location)
+    make_console().print("", *terminal_lines(scorecard), sep="\n")
+    return is_well and not scorecard.failures
 
 
 def _list(stores: list["Store"]) -> bool:

@@ -3,3 +3,4 @@
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
+BASELINES = FOLDER / "scorecard"  # with a scorecard's folder for each scale

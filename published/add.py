@@ -1,4 +1,4 @@
-"""`python -m published.add OUT NAME` copies a finished store to published/NAME.
+"""`python -m published.add OUT NAME` copies a finished store or scorecard to published/NAME.
 
 A published store is small enough to commit, and no command changes it.
 """
@@ -9,11 +9,15 @@ from pathlib import Path
 
 import typer
 
+from analysis.stats.confirmation import is_complete
+from analysis.stats.scorecard import load_scorecard
+from analysis.stats.scored_runs import cells_of
 from analysis.store import layout
 from analysis.store.files import Store
 from analysis.store.results import load
+from analysis.store.scorecard import TESTS, each_test, read_card
 from analysis.store.status import has_ended
-from published import FOLDER
+from published import BASELINES, FOLDER
 from search_spaces.errors import InputError
 
 # The samples are left out because they hold the data's own images.
@@ -24,12 +28,13 @@ _NOTICE = (
 
 
 def publish(store: Store, target: Path) -> None:
-    """Copies a local store whose runs have all ended, in the place of any that was published."""
-    if unfinished := sum(not has_ended(run) for run in load(store.location).runs.to_pylist()):
-        raise InputError(
-            f"{store.location}: {unfinished:,} of its runs have not ended. "
-            f"Carry on with: {store.carry_on_command}"
-        )
+    """Copies a local store whose runs have all ended, in the place of any that was published.
+    Of a scorecard's folder, that is each test's store."""
+    is_scorecard = read_card(store) is not None
+    for each in [test.store for test in each_test(store)] if is_scorecard else [store]:
+        _check_has_ended(each)
+    if is_scorecard:
+        _check_scorecard(store, target)
     if target.resolve() == Path(store.location).resolve():
         raise InputError(f"{target}: is the store itself. Give another name.")
     if target.exists():
@@ -37,7 +42,31 @@ def publish(store: Store, target: Path) -> None:
             raise InputError(f"{target}: exists, and is no published store. Give another name.")
         shutil.rmtree(target)
     shutil.copytree(store.location, target, ignore=shutil.ignore_patterns(*_LEFT_OUT))
-    (target / layout.PUBLISHED).write_text(_NOTICE)
+    for folder in [target, *(target / name for name in TESTS if is_scorecard)]:
+        (folder / layout.PUBLISHED).write_text(_NOTICE)
+
+
+def _check_has_ended(store: Store) -> None:
+    if unfinished := sum(not has_ended(run) for run in load(store.location).runs.to_pylist()):
+        raise InputError(
+            f"{store.location}: {unfinished:,} of its runs have not ended. "
+            f"Carry on with: {store.carry_on_command}"
+        )
+
+
+def _check_scorecard(folder: Store, target: Path) -> None:
+    """Every wheel carries the baselines' folder, and every scorecard copies from it by scale."""
+    scorecard = load_scorecard(folder.location)
+    for results in filter(None, (test.results for test in scorecard.tests)):
+        if not is_complete(results.manifest.sweep, cells_of(results)):
+            raise InputError(f"{results.location}: lacks its fresh seeds. Run its command again.")
+    if target.parent.name == BASELINES.name:
+        if newcomer := scorecard.card.newcomer:
+            raise InputError(
+                f"{target}: is for baselines, and this is the scorecard of {newcomer}."
+            )
+        if (scale := scorecard.sweeps[0].scale) != target.name:
+            raise InputError(f"{target}: these baselines go to {BASELINES.name}/{scale}.")
 
 
 def add(out: str, name: str) -> None:

@@ -12,10 +12,10 @@ from analysis.report.images import Images, export_images
 from published import FOLDER
 from published.tables import TABLES, results_of
 
-PAGES = FOLDER.parent / "README.md", FOLDER.parent / "docs/results.md"
+PAGES = [FOLDER.parent / name for name in ("README.md", "docs/results.md", "docs/scorecard.md")]
 IMAGES = FOLDER.parent / "docs/images/published"
 
-_BLOCK = re.compile(r"<!-- (\w+) ([\w -]+) -->\n.*?<!-- end -->", re.DOTALL)
+_BLOCK = re.compile(r"<!-- (\w+) ([\w /-]+) -->\n.*?<!-- end -->", re.DOTALL)
 _IMAGE = re.compile(r"images/published/([\w-]+)\.(\w+)\.png")
 _PIXELS_PER_POINT = 1.5
 

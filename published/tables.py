@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 
 import analysis
+from analysis.report import scorecard_words as words
 from analysis.report.overview import cell_rows, threshold_table
 from analysis.stats.verdicts import POINTS, Verdict
 from analysis.stats.wording import counted, decimals
@@ -90,8 +91,26 @@ def headline(*names: str) -> str:
     return _table(["Sweep", "Scale", "Claims supported", "The others"], rows)
 
 
+def scorecard(name: str) -> str:
+    """Each architecture's score on each test. Beside a baseline's, how the newcomer stands."""
+    card = analysis.load_scorecard(FOLDER / name)
+    rows = {arch: [card.name_of(arch), size] for arch, size in words.sizes(card).items()}
+    for test in card.tests:
+        for each in test.entries:
+            text = words.learning(each)
+            if each.score is not None:
+                text = f"{words.number(each.score)} ({words.interval(each.low, each.high)})"
+            rows[each.arch].append(text + (f"<br>{each.standing.rank}" if each.standing else ""))
+    levels = [
+        ["Chance", "", *(words.number(test.chance) for test in card.tests)],
+        ["Best predictor", "", *(words.number(test.best) for test in card.tests)],
+    ]
+    headings = (f"{test.title} {'↑' if test.higher_is_better else '↓'}" for test in card.tests)
+    return _table(["Architecture", "Parameters", *headings], [*rows.values(), *levels])
+
+
 TABLES: dict[str, Callable[..., str]] = {
-    table.__name__: table for table in (verdicts, scores, thresholds, headline)
+    table.__name__: table for table in (verdicts, scores, thresholds, headline, scorecard)
 }
 
 

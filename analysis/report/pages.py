@@ -118,7 +118,7 @@ def _sweep_overview(results: Results) -> dict[str, Any]:
 
 
 def _render(template: str, **values: Any) -> bytes:
-    page = _TEMPLATES.get_template(template).render(plotly_js=get_plotlyjs(), **values)
+    page = TEMPLATES.get_template(template).render(plotly_js=get_plotlyjs(), **values)
     return page.encode(errors="replace")
 
 
@@ -143,13 +143,13 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-_TEMPLATES = jinja2.Environment(
+TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("analysis.report"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"for_page": _for_page, "with_code": _with_code}
-_TEMPLATES.globals |= {"footnotes": overview.footnotes, "decimals": decimals, "POINTS": POINTS}
-_TEMPLATES.globals["NO_IWL"] = NO_IWL
+TEMPLATES.filters |= {"for_page": _for_page, "with_code": _with_code}
+TEMPLATES.globals |= {"footnotes": overview.footnotes, "decimals": decimals, "POINTS": POINTS}
+TEMPLATES.globals["NO_IWL"] = NO_IWL

@@ -33,7 +33,7 @@ def export_tables(results: Results, folder: Path) -> list[Path]:
         "metrics.csv": (row for batch in curves for row in batch.to_pylist()),
     }
     folder.mkdir(parents=True, exist_ok=True)
-    return [folder / name for name, rows in tables.items() if _write_csv(folder / name, rows)]
+    return [folder / name for name, rows in tables.items() if write_csv(folder / name, rows)]
 
 
 def _keys(results: Results) -> list[str]:
@@ -66,7 +66,7 @@ def _thresholds(results: Results) -> Iterator[dict[str, Any]]:
         yield _shared_settings(runs, keys) | row
 
 
-def _write_csv(path: Path, rows: Iterable[_Row]) -> bool:
+def write_csv(path: Path, rows: Iterable[_Row]) -> bool:
     """Without rows there is no file, not even that of an earlier export."""
     rows = iter(rows)
     if (first := next(rows, None)) is None:

@@ -14,7 +14,7 @@ from orchestrator.driver.original import Original, Selection
 from orchestrator.driver.own_code import with_code, with_digests
 from orchestrator.driver.parents import check_beside_format_2, with_parents
 from orchestrator.driver.reuse.sources import Source, open_sources
-from orchestrator.driver.widths import Widths, covering, with_widths
+from orchestrator.driver.widths import Widths, covering, reused_widths, with_widths
 from orchestrator.errors import storage_errors
 from orchestrator.hosts.machine import versions
 from search_spaces.addresses import refuse_keys, within
@@ -54,7 +54,11 @@ Planner = Callable[..., Plan]  # `make_plan`, still to be given the store
 
 
 def default_out(draft: Draft) -> str:
-    folder = re.sub(r"[/\\]", "_", f"{draft.name}-{draft.scale}-{draft.data_name}")
+    return out_named(f"{draft.name}-{draft.scale}-{draft.data_name}")
+
+
+def out_named(name: str) -> str:
+    folder = re.sub(r"[/\\]", "_", name)
     root = os.environ.get(_OUT_ROOT) or "results"
     refuse_keys(root, _OUT_ROOT)
     return within(root, folder)
@@ -80,7 +84,7 @@ def make_plan(
     fingerprint = data.fingerprint or (known.data_fingerprint if known else "not downloaded")
     if stored and stored.data_fingerprint != fingerprint:
         old, new = stored.sweep.source, sweep.source
-        _refuse_changes(store, [f"data.source: stored {old}, now {new}, whose content differs"])
+        refuse_changes(store, [f"data.source: stored {old}, now {new}, whose content differs"])
     if original and original.manifest.data_fingerprint != fingerprint and not original.other_data:
         raise InputError(
             f"{sweep.source}: is not the data that {original.store.location} trained on, or an "
@@ -89,9 +93,12 @@ def make_plan(
         )
     sweep = data.complete(sweep)
     if stored:
-        _refuse_changes(store, forbidden_changes(stored.sweep, sweep))
+        refuse_changes(store, forbidden_changes(stored.sweep, sweep))
 
-    widths = _known_widths(sweep, fingerprint, stored, original)
+    widths = {
+        **reused_widths(sweep, fingerprint, reuse),
+        **_known_widths(sweep, fingerprint, stored, original),
+    }
     sweep = with_widths(sweep, widths, code, data)
     extremes = extreme_runs(sweep)
     manifest = with_code(
@@ -202,16 +209,21 @@ def _read_stored(store: Store) -> Manifest | None:
             f"{store.describe(MANIFEST)}: is missing, and nothing else says how these runs were "
             "scored or what code trained them. Restore it from a copy, or give a new --out."
         )
+    refuse_clutter(store, names)
+    return None
+
+
+def refuse_clutter(store: Store, names: Sequence[str]) -> None:
+    """`names` is what a folder holds that is to get new results."""
     if unrelated := [name for name in names if name not in _CLUTTER]:
         shown = ", ".join(unrelated[:3]) + (", ..." if len(unrelated) > 3 else "")
         raise InputError(
             f"--out {store.location}: holds files that are not a sweep's ({shown}). "
             "Give a new or empty folder."
         )
-    return None
 
 
-def _refuse_changes(store: Store, changes: list[str]) -> None:
+def refuse_changes(store: Store, changes: list[str]) -> None:
     if changes:
         listed = "".join(f"\n  {change}" for change in changes)
         raise InputError(

@@ -2,11 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from analysis.store.files import Store
 from orchestrator.driver import own_code
 from orchestrator.driver.ledger import parameter_count
+from orchestrator.errors import storage_errors
 from search_spaces.errors import InputError, describe_error, errors_from
 from search_spaces.search.draws import nearest_valid, rounded
 from search_spaces.settings.constraints import width_unit
@@ -46,6 +48,24 @@ def with_widths(sweep: Sweep, known: Widths, code: UserCode, data: TaskData) -> 
         for key, cell in cells.items()
     }
     return sweep.model_copy(update={"widths": widths})
+
+
+def reused_widths(sweep: Sweep, fingerprint: str, reuse: Sequence[str]) -> Widths:
+    """Those that other stores found for built-in models, which are slow to count and only copied.
+    A user's code may differ there, and so may its size."""
+
+    def has_one_size(each: Sweep) -> bool:
+        return not (is_custom(each.task_name) or any(map(may_change_size, each.searched_keys)))
+
+    cells = (c for c in sweep.cells() if c[PARAMETERS] and not is_custom(c["model.arch"]))
+    keys = {size_key(sweep, cell) for cell in cells} if has_one_size(sweep) else set()
+    found: dict[str, int] = {}
+    for store in map(Store.at, reuse if keys else ()):
+        with storage_errors(store):
+            other = store.read_manifest()
+        if other and other.data_fingerprint == fingerprint and has_one_size(other.sweep):
+            found |= {k: width for k, width in other.sweep.widths.items() if width and k in keys}
+    return found
 
 
 def covering(whole: Sweep, known: Widths) -> Sweep:

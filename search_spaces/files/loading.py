@@ -19,7 +19,7 @@ from search_spaces.files.precedence import SOURCE, Draft
 from search_spaces.files.writing import as_document, pins
 from search_spaces.files.yaml_text import MAX_BYTES, parse_yaml
 from search_spaces.settings.interventions import INTERVENTIONS
-from search_spaces.settings.run import is_run_setting
+from search_spaces.settings.run import WIDTH, is_run_setting
 from search_spaces.settings.sweep import (
     GRID,
     SCALES,
@@ -91,7 +91,9 @@ class Repeat(Draft):
         claims = stored.claims
         if sweep.schedule.eval_labels != stored.schedule.eval_labels:
             claims = [claim.moved(stored.task.icl.probe, sweep.task.icl.probe) for claim in claims]
-        kept = {"claims": claims, "file": stored.file, "folder": stored.folder}
+        kept: dict[str, Any] = {"claims": claims, "file": stored.file, "folder": stored.folder}
+        if not sweep.reads_width:  # which is then not written, but is the scale's in the store
+            kept["fixed"] = sweep.fixed | {WIDTH: stored.fixed[WIDTH]}
         return sweep.model_copy(update=kept)
 
 

@@ -14,7 +14,7 @@ from search_spaces.settings.run import (
     is_custom,
     is_model_option,
 )
-from search_spaces.settings.sweep import Search, Sweep
+from search_spaces.settings.sweep import GRID, Search, Sweep
 from search_spaces.settings.widths import check_parameters
 
 MAX_RUNS = 20_000
@@ -39,7 +39,8 @@ def check_sweep(sweep: Sweep) -> None:
     if sweep.search and sweep.search.confirm:
         _check_confirmation(sweep, sweep.search)
     options = list(filter(is_model_option, sweep.setting_keys()))
-    picked = sweep.is_part_by("model.arch")  # perhaps the built-in part of a mixed sweep
+    # Perhaps the built-in part of a mixed sweep, which `--set` gives as one name or as a list.
+    picked = sweep.is_part_by("model.arch") or sweep.is_part_by(GRID + "model.arch")
     if options and not picked and not any(map(is_custom, sweep.values_of("model.arch"))):
         raise InputError(
             f"{options[0]}: only an architecture of your own takes options. "

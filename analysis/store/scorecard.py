@@ -1,0 +1,68 @@
+"""A scorecard's folder: an ordinary store for each test, and one file for what those lack."""
+
+from typing import NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from analysis.store.files import Store
+from search_spaces.addresses import within
+from search_spaces.errors import InputError
+
+CARD = "scorecard.json"
+# By the name of each one's store. Its built-in sweep is scorecard_NAME.
+TESTS = {
+    "few_shot": "Few-shot ICL",
+    "memorising": "Memorising in weights",
+    "regression": "Regression",
+    "markov": "Markov chains",
+    "recall": "Associative recall",
+}
+
+
+class StepTimes(BaseModel):
+    """Of all architectures, measured by turns in one process."""
+
+    test: str
+    device: str
+    seconds: dict[str, float]  # by architecture
+
+
+class Card(BaseModel):
+    newcomer: str | None = None  # None while there are only the baselines
+    failures: dict[str, str] = {}  # by test: what stopped the newcomer there, the last time
+    times: StepTimes | None = None
+    why_untimed: str = ""
+
+
+class Test(NamedTuple):
+    name: str
+    store: Store
+
+    @property
+    def title(self) -> str:
+        return TESTS[self.name]
+
+    @property
+    def sweep(self) -> str:
+        return f"scorecard_{self.name}"
+
+
+def each_test(folder: Store) -> list[Test]:
+    """Begun or not."""
+    return [Test(name, Store.at(within(folder.location, name))) for name in TESTS]
+
+
+def read_card(folder: Store) -> Card | None:
+    """None if the folder is no scorecard's."""
+    data = folder.read(CARD)
+    try:
+        return None if data is None else Card.model_validate_json(data)
+    except ValidationError:
+        raise InputError(
+            f"{folder.describe(CARD)}: is damaged. Delete it, and run the scorecard's command "
+            "again. Nothing will train twice."
+        ) from None
+
+
+def write_card(folder: Store, card: Card) -> None:
+    folder.write(CARD, card.model_dump_json(indent=2).encode())

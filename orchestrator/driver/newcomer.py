@@ -1,0 +1,101 @@
+"""What is checked of a scorecard's newcomer before any of its tests begins.
+
+Each store refuses another model by itself. But a test that has not begun would take it, and the
+page would then show two models under one name.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from analysis.stats.verdicts import ENOUGH_SEEDS
+from analysis.store.files import Store
+from analysis.store.layout import MANIFEST
+from analysis.store.scorecard import Test
+from orchestrator.driver import own_code
+from orchestrator.driver.planning import refuse_changes
+from search_spaces.errors import InputError, errors_from, suggest
+from search_spaces.files.keys import check_value
+from search_spaces.settings.growth import forbidden_changes
+from search_spaces.settings.run import MODEL_OPTIONS, is_custom, is_model_option
+from search_spaces.settings.sweep import GRID, Sweep
+from search_spaces.user_code.finding import find_modules
+from search_spaces.user_code.importing import UserCode
+from trainers.tasks import data_class
+
+ARCH = "model.arch"
+_ORIGIN = "scorecard"
+
+
+class Newcomer(NamedTuple):
+    arch: str
+    code: UserCode  # read once, so that an edit in mid-command reaches no test
+
+
+def find_newcomer(given: str) -> Newcomer:
+    """From MODULE:CLASS, FOLDER/MODULE.py:CLASS, or the name of a built-in architecture."""
+    folder, name = os.path.split(os.path.expanduser(given))
+    with errors_from(_ORIGIN):
+        arch = str(check_value(ARCH, name))
+    file = Path(folder, f"{arch.partition(':')[0]}.py")
+    if folder and not file.is_file():  # or a module of that name elsewhere would be taken
+        raise InputError(f"{_ORIGIN}: {file}: no such file. Check the path.")
+    return Newcomer(arch, find_modules({ARCH: [arch]}, folder or None, _ORIGIN))
+
+
+def check_is_fair(sweep: Sweep, sets: Sequence[str]) -> None:
+    """`sets` is the user's own `--set`."""
+    others = [key for key in sweep.varied_keys if key != ARCH]
+    if ARCH in {each.partition("=")[0].strip().removeprefix(GRID) for each in sets}:
+        raise InputError(
+            f"--set {ARCH}: a scorecard's baselines are fixed. For others, run a test by itself, "
+            f"as in `icl-sweep run {sweep.name} --set {ARCH}=[...]`."
+        )
+    if others:
+        raise InputError(
+            f"--set {others[0]}: a scorecard is of one model, so give one value. "
+            "For another, make another scorecard with --out."
+        )
+    if len(sweep.confirming_seeds) < ENOUGH_SEEDS:
+        raise InputError(f"--confirm: a scorecard needs at least {ENOUGH_SEEDS} fresh seeds.")
+
+
+def check_newcomer(newcomer: Newcomer, sweep: Sweep, baselines: Sequence[str]) -> None:
+    """For faults that would be the same on every test."""
+    options = list(filter(is_model_option, sweep.setting_keys()))
+    if newcomer.arch in baselines:
+        raise InputError(
+            f"{_ORIGIN}: {newcomer.arch} is one of the baselines. Name no model to score those."
+        )
+    fields = set[str]()
+    if is_custom(newcomer.arch):
+        with own_code.running(newcomer.code, _ORIGIN):
+            from trainers.models import custom
+
+            fields = custom.fields_of(custom.resolve(newcomer.arch))
+    # A sweep lets this pass, since `--set model.arch` may have left the option's owner out.
+    for key in options:
+        if (name := key.removeprefix(MODEL_OPTIONS)) not in fields:
+            hint = suggest(name, fields) if fields else "It takes no options."
+            raise InputError(f"--set {key}: {newcomer.arch} has no such field. {hint}")
+
+
+def check_stores(
+    folder: Store, sweeps: Mapping[Test, Sweep], newcomer: Newcomer | None, accept_code: bool
+) -> None:
+    """Refuses a model, code or settings other than those of any test that has begun."""
+    if MANIFEST in folder.names():
+        raise InputError(f"--out {folder.location}: holds a sweep. Give a new or empty folder.")
+    for test, sweep in sweeps.items():
+        if (stored := test.store.read_manifest()) is None:
+            continue
+        for arch in set(stored.sweep.values_of(ARCH)).difference(sweep.values_of(ARCH)):
+            raise InputError(
+                f"--out {folder.location}: holds the scorecard of {arch}. Name that model to "
+                "carry on, or give a new folder."
+            )
+        data = data_class(sweep.task_family).open(sweep.source, dry_run=True)
+        refuse_changes(test.store, forbidden_changes(stored.sweep, data.complete(sweep)))
+        if newcomer:
+            own_code.with_code(stored, newcomer.code, test.store, accept_code)

@@ -1,0 +1,39 @@
+# One of the five tests of `icl-sweep scorecard`, which adds a user's model to the grid.
+#
+# Command:  python -m orchestrator.sweep scorecard_few_shot
+# Cost:     20 runs of 1,000 steps at laptop scale, and 20 that confirm the picked draws.
+# Expected: open. No setting was chosen for the order of the architectures.
+name: scorecard_few_shot
+description: Given eight labelled items, can it label a ninth from a class that it never trained on?
+# Labels are drawn afresh for each sequence, so nothing but ICL can solve it.
+data: {source: gaussian, labels: 32, relabel: true}
+sources:
+  gaussian: {data: {features: 16, variation: 0.1}}
+model:
+  parameters: 29000  # which every baseline comes within 5% of
+  depth: 2
+  heads: 2
+  embedding_std: 1
+  scale_residuals: true
+optimizer: {warmup_steps: 200}
+grid:
+  model.arch: [transformer, lstm, ssm, gla, deltanet]
+seed: 173  # whose first four draws lie evenly over the range
+search:
+  draws: 4
+  confirm: 4
+  space:
+    optimizer.max_lr: {log_uniform: [6e-4, 0.04]}
+claims:
+  - says: Every architecture learns in context
+    of: {at: final}
+    above: chance
+scales:
+  smoke: {search: {draws: 2, confirm: 3}}
+  laptop: {steps: 1000, eval_every: 125}
+  desk: {model: {parameters: 100000}, steps: 10000, eval_sequences: 4096, search: {draws: 8}}
+  paper:
+    model: {parameters: 400000}
+    steps: 50000
+    eval_sequences: 4096
+    search: {draws: 16, confirm: 8}

@@ -1,0 +1,40 @@
+# One of the five tests of `icl-sweep scorecard`, which adds a user's model to the grid.
+#
+# Command:  python -m orchestrator.sweep scorecard_memorising
+# Cost:     20 runs of 1,000 steps at laptop scale, and 20 that confirm the picked draws.
+# Expected: open. No setting was chosen for the order of the architectures.
+name: scorecard_memorising
+description: Can it learn the labels of 1,600 classes by heart, with a context that gives no help?
+# No sequence is bursty, so nothing but memory can solve it. A short context keeps it cheap.
+data: {source: gaussian, labels: 32, p_bursty: 0, context: 2, burst: 1}
+sources:
+  gaussian: {data: {features: 16, variation: 0.1}}
+batch_size: 64
+model:
+  parameters: 29000  # which every baseline comes within 5% of
+  depth: 2
+  heads: 2
+  embedding_std: 1
+  scale_residuals: true
+optimizer: {warmup_steps: 200}
+grid:
+  model.arch: [transformer, lstm, ssm, gla, deltanet]
+seed: 173  # whose first four draws lie evenly over the range
+search:
+  draws: 4
+  confirm: 4
+  space:
+    optimizer.max_lr: {log_uniform: [6e-4, 0.04]}
+claims:
+  - says: Every architecture memorises in its weights
+    of: {probe: iwl}
+    above: chance
+scales:
+  smoke: {search: {draws: 2, confirm: 3}}
+  laptop: {steps: 1000, eval_every: 125}
+  desk: {model: {parameters: 100000}, steps: 10000, eval_sequences: 4096, search: {draws: 8}}
+  paper:
+    model: {parameters: 400000}
+    steps: 50000
+    eval_sequences: 4096
+    search: {draws: 16, confirm: 8}
