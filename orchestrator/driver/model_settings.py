@@ -22,7 +22,7 @@ from search_spaces.settings.run import (
 from search_spaces.settings.sweep import CONDITION, CONDITIONS, GRID, Sweep
 from search_spaces.user_code.declarations import Declaration, declaration, may_read
 from search_spaces.user_code.finding import files_used
-from search_spaces.user_code.importing import UserCode, module_of
+from search_spaces.user_code.importing import UserCode, import_members, is_module, module_of
 
 ARCH = "model.arch"
 
@@ -62,7 +62,7 @@ class _Model:
 
 
 def with_model_uses(sweep: Sweep, code: UserCode, earlier: Earlier | None) -> Sweep:
-    models = _models(sweep, code)
+    models = _models(sweep, code, earlier)
     keys = [*OF_LAYERS, *filter(is_model_option, sweep.setting_keys())]
     swept = [key for key in keys if _is_swept(key, sweep, earlier)]
     uses = dict(earlier.sweep.models or {}) if earlier else {}
@@ -93,11 +93,19 @@ def with_model_uses(sweep: Sweep, code: UserCode, earlier: Earlier | None) -> Sw
     return sweep
 
 
-def _models(sweep: Sweep, code: UserCode) -> list[_Model]:
+def _models(sweep: Sweep, code: UserCode, earlier: Earlier | None) -> list[_Model]:
     architectures = sweep.values_of(ARCH)
     if not any(map(is_custom, architectures)):
         return list(map(_Model, architectures))
     with own_code.running(code, sweep.file):
+        from trainers.models import custom
+
+        # What a task or a probe reads is covered by a digest of what it gives.
+        for name in filter(is_custom, [sweep.task_name, *sweep.schedule.probes]):
+            import_members(ARCH, name.partition(":")[0])
+        for arch in filter(is_custom, architectures):
+            with own_code.watching_reads(arch, code, earlier.sweep if earlier else None):
+                custom.resolve(arch)
         return [_own(arch, code) if is_custom(arch) else _Model(arch) for arch in architectures]
 
 
@@ -107,7 +115,7 @@ def _own(arch: str, code: UserCode) -> _Model:
 
     own = custom.resolve(arch)
     fields = {name: declaration(own, name) for name in custom.fields_of(own)}
-    texts = {k: v for k, v in files_used([arch], code.local).items() if k.endswith(".py")}
+    texts = {k: v for k, v in files_used([arch], code.local).items() if is_module(k)}
     seen = set(map(module_of, texts))
     unseen = {base.__name__ for base in own.__mro__ if base.__module__ not in seen}
     # These bases know nothing of a subclass's fields. Any other that we cannot see may read them.

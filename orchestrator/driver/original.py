@@ -20,7 +20,13 @@ from search_spaces.search.plan import Run, plan_runs
 from search_spaces.settings.run import is_run_setting
 from search_spaces.settings.sweep import CONDITION, CONDITIONS, GRID, Sweep
 from search_spaces.user_code.finding import find_edits, with_edits
-from search_spaces.user_code.importing import UserCode, checked_name, importable_now, is_whole
+from search_spaces.user_code.importing import (
+    UserCode,
+    checked_name,
+    content_of,
+    importable_now,
+    is_whole,
+)
 
 SWEEP_FILE = "sweep.yaml"
 
@@ -130,17 +136,19 @@ def write_files(location: str, folder: str) -> list[Path]:
     """A store's sweep file and modules, which are not run. Nothing is overwritten."""
     with storage_errors(store := Store.at(location)):
         manifest, target = store.require_manifest(), Path(folder).expanduser()
-    files = {target / SWEEP_FILE: as_file(manifest.sweep, SWEEP_FILE)}
+    files = {target / SWEEP_FILE: as_file(manifest.sweep, SWEEP_FILE).encode()}
     versions = {target / "replaced" / str(n): old for n, old in enumerate(manifest.replaced, 1)}
     for place, sources in (_modules(manifest, target) | versions).items():
-        files |= {place / checked_name(name): text for name, text in sources.items()}
+        files |= {
+            place / checked_name(name): content_of(name, text) for name, text in sources.items()
+        }
     try:
-        for path, text in files.items():
-            if path.exists() and path.read_bytes() != text.encode():
+        for path, content in files.items():
+            if path.exists() and path.read_bytes() != content:
                 raise InputError(f"--write-files: {path} is there and differs. Give a new folder.")
-        for path, text in files.items():
+        for path, content in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(text.encode())
+            path.write_bytes(content)
     except OSError as error:
         raise InputError(f"--write-files: {error.filename}: {error.strerror}.") from None
     return list(files)

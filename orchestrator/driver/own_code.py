@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import hashlib
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -12,12 +13,14 @@ from orchestrator.reopen.own_data import ARRAYS, OwnData, problems
 from search_spaces.errors import InputError, errors_from
 from search_spaces.search.plan import Run
 from search_spaces.settings.run import RunSettings, is_custom
-from search_spaces.user_code.importing import UserCode
+from search_spaces.settings.sweep import Sweep
+from search_spaces.user_code.beside import named_among, refusing_other_reads
+from search_spaces.user_code.importing import ENCODED, UserCode, is_module
 from search_spaces.user_code.own_probes import by_name
 from trainers.cache import compilation_cache
 from trainers.task_data import TaskData
 
-_SHOWN_LINES = 80
+_SHOWN_LINES, _SHOWN_COLUMNS = 80, 200
 
 
 @contextlib.contextmanager
@@ -31,22 +34,48 @@ def running(code: UserCode, origin: str) -> Iterator[None]:
         yield
 
 
+def watching_reads(
+    arch: str, code: UserCode, stored: Sweep | None
+) -> contextlib.AbstractContextManager[None]:
+    """An architecture that a store already has is left to carry on as it began."""
+    is_new = stored is None or arch not in stored.values_of("model.arch")
+    return refusing_other_reads(arch, code) if is_new else contextlib.nullcontext()
+
+
 def with_code(manifest: Manifest, code: UserCode, store: Store, accept: bool) -> Manifest:
     """Refuses an edit of what trained the store's runs, unless the user accepts it."""
     now = code.files
     replaced = {
         name: text for name, text in manifest.sources.items() if now.get(name, text) != text
     }
-    if replaced and not accept:
-        raise _refusal(store, replaced, now)
+    gone, added = _files_gone_and_added(manifest.sources, code.local)
+    replaced |= gone
+    if (replaced or added) and not accept:
+        raise _refusal(store, replaced | dict.fromkeys(added, ""), now)
+    kept = {name: text for name, text in manifest.sources.items() if name not in gone}
     installed = {*manifest.installed_sources, *code.installed} - {*code.local}
     return manifest.model_copy(
         update={
-            "sources": manifest.sources | now,
+            "sources": kept | now,
             "installed_sources": sorted(installed),
             "replaced": [*manifest.replaced, *filter(None, [replaced])],
         }
     )
+
+
+def _files_gone_and_added(
+    stored: Mapping[str, str], now: Mapping[str, str]
+) -> tuple[dict[str, str], list[str]]:
+    """Of those beside the modules that both have, which may well do without them."""
+    modules = {name: text for name, text in now.items() if is_module(name) and name in stored}
+    gone = {name: stored[name] for name in named_among(modules, stored) if name not in now}
+    return gone, [name for name in named_among(modules, now) if name not in stored]
+
+
+def _lines(text: str) -> list[str]:
+    if text.startswith(ENCODED):
+        return [f"(not text; its hash begins with {hashlib.sha256(text.encode()).hexdigest()[:8]})"]
+    return text.split("\n") if text else []
 
 
 def _refusal(store: Store, replaced: Mapping[str, str], now: Mapping[str, str]) -> InputError:
@@ -54,8 +83,8 @@ def _refusal(store: Store, replaced: Mapping[str, str], now: Mapping[str, str]) 
         line
         for name, text in replaced.items()
         for line in difflib.unified_diff(
-            text.split("\n"),
-            now[name].split("\n"),
+            _lines(text),
+            _lines(now.get(name, "")),
             f"{name}, as stored",
             f"{name}, now",
             lineterm="",
@@ -63,7 +92,7 @@ def _refusal(store: Store, replaced: Mapping[str, str], now: Mapping[str, str]) 
     ]
     if len(lines) > _SHOWN_LINES:
         lines[_SHOWN_LINES:] = [f"... and {len(lines) - _SHOWN_LINES:,} more lines"]
-    diff = "".join(f"\n  {line}" for line in lines)
+    diff = "".join(f"\n  {line[:_SHOWN_COLUMNS]}" for line in lines)
     return InputError(
         f"{', '.join(replaced)} has changed since it trained the runs in {store.location}:{diff}\n"
         "If that changes no result, add --accept-code. If it does, give a new folder with --out. "

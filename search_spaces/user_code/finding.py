@@ -11,15 +11,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from search_spaces.errors import OWN_PACKAGES, InputError, is_library
-from search_spaces.settings.interventions import INTERVENTIONS, clamps_of
-from search_spaces.settings.run import TASK, is_custom
+from search_spaces.settings.interventions import INTERVENTIONS, Set, clamps_of, read_interventions
+from search_spaces.settings.run import TASK, is_custom, is_option
 from search_spaces.settings.sweep import Sweep
+from search_spaces.user_code.beside import named_among, with_files_beside
 from search_spaces.user_code.importing import (
     UserCode,
     checked_name,
     importable_now,
     installed_text,
+    is_module,
     module_of,
+    read_file,
     read_source,
 )
 
@@ -33,7 +36,18 @@ def find_code(sweep: Sweep, architectures: Iterable[str]) -> UserCode:
     names = {TASK: [sweep.task_name], "probes": sweep.schedule.probes, "model.arch": architectures}
     clamps = (entry for each in sweep.values_of(INTERVENTIONS) for entry in clamps_of(each))
     names[INTERVENTIONS] = [entry.function for entry in clamps if entry.function]
-    return find_modules(names, sweep.folder, sweep.file)
+    options = (
+        value for key in filter(is_option, sweep.setting_keys()) for value in sweep.written(key)
+    )
+    words = words_among(options, sweep.values_of(INTERVENTIONS))
+    return with_files_beside(find_modules(names, sweep.folder, sweep.file), words)
+
+
+def words_among(options: Iterable[object], interventions: Iterable[object]) -> list[str]:
+    """The values of options that might name a file, with those that a `set` gives."""
+    entries = (entry for each in interventions for entry in read_interventions(each))
+    later = (value for entry in entries if isinstance(entry, Set) for _, value in entry.set)
+    return [value for value in (*options, *later) if isinstance(value, str)]
 
 
 def find_modules(names: Mapping[str, Iterable[str]], beside: str | None, origin: str) -> UserCode:
@@ -61,7 +75,7 @@ def find_modules(names: Mapping[str, Iterable[str]], beside: str | None, origin:
                 f"{origin}: {key}: found no {file} in {' or '.join(map(str, folders))}. "
                 "Put it there, or install it."
             )
-    return code
+    return with_files_beside(code)
 
 
 def with_module(code: UserCode, place: UserCode | Path, module: str) -> UserCode:
@@ -90,8 +104,10 @@ def with_module(code: UserCode, place: UserCode | Path, module: str) -> UserCode
     return code
 
 
-def files_used(names: Iterable[str], sources: Mapping[str, str]) -> dict[str, str]:
-    """Those of `sources` that importing each MODULE:NAME would run."""
+def files_used(
+    names: Iterable[str], sources: Mapping[str, str], words: Iterable[str] = ()
+) -> dict[str, str]:
+    """Those of `sources` that importing each MODULE:NAME would run, and that these would read."""
     used: dict[str, str] = {}
     modules, held = [name.partition(":")[0] for name in names], UserCode(sources)
     while modules:
@@ -99,7 +115,7 @@ def files_used(names: Iterable[str], sources: Mapping[str, str]) -> dict[str, st
             if (file := _file_of(held, module)) and file not in used:
                 used[file] = sources[file]
                 modules += _imports(sources[file], file, file.split("/")[:-1])
-    return used
+    return used | {name: sources[name] for name in named_among(used, sources, words)}
 
 
 def find_edits(stored: Mapping[str, str], beside: str | None) -> dict[str, Path]:
@@ -108,7 +124,7 @@ def find_edits(stored: Mapping[str, str], beside: str | None) -> dict[str, Path]
     for folder, (name, text) in itertools.product(_folders(beside), stored.items()):
         file = folder / checked_name(name)
         with contextlib.suppress(InputError):  # what cannot be read is no edit
-            if os.path.isfile(file) and read_source(file) != text:
+            if os.path.isfile(file) and read_file(file) != text:
                 edits.setdefault(name, file)
     return edits
 
@@ -117,9 +133,11 @@ def with_edits(stored: Mapping[str, str], edits: Mapping[str, Path]) -> UserCode
     """The edited files, and the local files that they import, in the place of the stored ones."""
     found = UserCode({})
     for name, file in edits.items():
-        found = with_module(found, file.parents[name.count("/")], module_of(name))
-    edited = {name: read_source(file) for name, file in edits.items()}
-    return UserCode({**stored, **found.local, **edited}, paths={**found.paths, **edits})
+        if is_module(name):
+            found = with_module(found, file.parents[name.count("/")], module_of(name))
+    edited = {name: read_file(file) for name, file in edits.items()}
+    code = UserCode({**stored, **found.local, **edited}, paths={**found.paths, **edits})
+    return with_files_beside(code) if edits else code
 
 
 def _folders(beside: str | None) -> list[Path]:

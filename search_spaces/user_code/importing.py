@@ -1,10 +1,12 @@
 """The one way to import a user's modules: inside `UserCode.importable`."""
 
+import base64
 import contextlib
 import dataclasses
 import functools
 import importlib.util
 import inspect
+import os
 import shutil
 import sys
 import tempfile
@@ -18,12 +20,19 @@ from typing import Any, Self
 from search_spaces.errors import InputError, blame, is_library, suggest
 from search_spaces.settings.run import TASK
 
+COPIES = "icl-sweep-code-"  # begins the name of each folder that modules are imported from
+HOW_TO_READ = (
+    "A file travels with a module if it is in the module's folder or below it, and the text names "
+    'it, as in `Path(__file__).parent / "sizes.json"`.'
+)
+ENCODED = "base64,"  # begins the text that stands for a file which is not text
+
 _active: list["UserCode"] = []  # those that are importable now, the innermost last
 
 
 @dataclasses.dataclass
 class UserCode:
-    """The text of a user's modules, by relative path.
+    """The text of a user's modules and of the files that they read beside them, by relative path.
 
     Each instance imports that text afresh, whatever has become of the files, and keeps the modules
     to itself. So it neither replaces nor yields to a module of the same name that a notebook,
@@ -72,6 +81,12 @@ class UserCode:
         _active.append(self)
         try:
             yield
+        except InputError as error:
+            missed = isinstance(error.__cause__, FileNotFoundError)
+            if missed and "__file__" in "".join(files.values()) and HOW_TO_READ not in str(error):
+                shown = str(error).replace(folder + os.sep, "")
+                raise InputError(f"{shown}. {HOW_TO_READ}") from error.__cause__
+            raise
         finally:
             _active.pop()
             for each in finders:
@@ -81,7 +96,7 @@ class UserCode:
 
     @functools.cached_property
     def _folder(self) -> str:
-        folder = tempfile.mkdtemp(prefix="icl-sweep-code-")
+        folder = tempfile.mkdtemp(prefix=COPIES)
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         write_files(self.local, folder)
         return folder
@@ -95,8 +110,9 @@ class UserCode:
     @functools.cached_property
     def _names(self) -> set[str]:
         """With the packages of the local modules, each of which holds its modules."""
-        packages = (each.as_posix() for name in self.local for each in Path(name).parents[:-1])
-        return set(map(module_of, [*self.files, *packages]))
+        local = list(filter(is_module, self.local))
+        packages = (each.as_posix() for name in local for each in Path(name).parents[:-1])
+        return set(map(module_of, [*local, *self.installed, *packages]))
 
     @functools.cached_property
     def _editable_packages(self) -> tuple[str, ...]:
@@ -174,10 +190,16 @@ def module_of(file: str) -> str:
     return file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
+def is_module(file: str) -> bool:
+    return file.endswith(".py")
+
+
 def checked_name(name: str) -> str:
     """A store may be anyone's, and its names must not lead out of a folder."""
-    if not all(part.isidentifier() for part in name.removesuffix(".py").split("/")):
-        raise InputError(f"{name}: is not the name of a module's file.")
+    parts = name.removesuffix(".py").split("/")
+    is_plain = all(part[:1] not in "." and {*part}.isdisjoint("\\:\0") for part in parts)
+    if not (all(map(str.isidentifier, parts)) if is_module(name) else is_plain):
+        raise InputError(f"{name}: is not the name of a module's file, or of one beside it.")
     return name
 
 
@@ -185,7 +207,30 @@ def write_files(sources: Mapping[str, str], folder: str) -> None:
     for name, text in sources.items():
         file = Path(folder, checked_name(name))
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text, encoding="utf-8")
+        file.write_bytes(content_of(name, text))
+
+
+def read_file(file: Path) -> str:
+    """A module's text, or the text from which `content_of` gives back any other file exactly."""
+    if is_module(file.name):
+        return read_source(file)
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        raise InputError(f"{file}: cannot be read ({error.strerror}).") from None
+    with contextlib.suppress(UnicodeError):
+        if "\0" not in (text := content.decode()) and not text.startswith(ENCODED):
+            return text
+    return ENCODED + base64.b64encode(content).decode()
+
+
+def content_of(name: str, text: str) -> bytes:
+    if is_module(name) or not text.startswith(ENCODED):
+        return text.encode()
+    try:
+        return base64.b64decode(text.removeprefix(ENCODED), validate=True)
+    except ValueError:
+        raise InputError(f"{name}: the store's copy is damaged. Restore its manifest.") from None
 
 
 def read_source(file: Path) -> str:
@@ -203,7 +248,7 @@ def installed_text(module: str) -> str | None:
 def is_whole(file: str, sources: Mapping[str, str]) -> bool:
     """Of an installed package, a store has one file, which cannot run without the rest."""
     top = module_of(file).partition(".")[0]
-    if f"{top}/__init__.py" in sources or not top.isidentifier():
+    if f"{top}/__init__.py" in sources or not (top.isidentifier() and is_module(file)):
         return True
     return not (_installed_file(top) or "").endswith("__init__.py")
 

@@ -15,6 +15,7 @@ from typing import Any
 
 from search_spaces.errors import InputError, blame, is_library
 from search_spaces.user_code import cells
+from search_spaces.user_code.beside import with_files_beside
 from search_spaces.user_code.cells import MAIN, is_from_main, main_globals
 from search_spaces.user_code.comparing import ABSENT, Difference, closure_of, differences
 from search_spaces.user_code.finding import with_module
@@ -36,7 +37,7 @@ class InlineCode:
             )
         if own.__module__ != MAIN:
             if root := _root_of(own.__module__):
-                self.code = with_module(self.code, root, own.__module__)
+                self.code = with_files_beside(with_module(self.code, root, own.__module__))
             if lost := _lost_change(own, self.code, own.__module__):
                 raise InputError(f"{name}: {_made_elsewhere(lost)}")
             return f"{own.__module__}:{name}"
@@ -64,7 +65,7 @@ def _root_of(module: str) -> Path | None:
 
 
 def _with_text(code: UserCode, module: str, text: str) -> UserCode:
-    return with_module(code, UserCode({f"{module}.py": text}), module)
+    return with_files_beside(with_module(code, UserCode({f"{module}.py": text}), module))
 
 
 def _text_of(own: Any, module: str) -> str:

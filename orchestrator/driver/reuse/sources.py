@@ -24,7 +24,7 @@ from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.segments import settings_after_sets
 from search_spaces.settings.sweep import Sweep, as_typed
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS
-from search_spaces.user_code.finding import files_used
+from search_spaces.user_code.finding import files_used, words_among
 from search_spaces.user_code.importing import UserCode
 from search_spaces.user_code.own_probes import by_name
 from trainers.task_data import TaskData
@@ -114,7 +114,9 @@ class Source:
         settings = run.settings
         clamps = filter(None, (entry.function for entry in clamps_of(settings.interventions)))
         names = settings.task.name, settings.model.arch, *self._asking.schedule.probes, *clamps
-        return files_used(filter(is_custom, names), sources)
+        options = (value for _, value in (*settings.task.options, *settings.model.options))
+        words = words_among(options, [settings.interventions])
+        return files_used(filter(is_custom, names), sources, words)
 
     def _has_changed(self, of: str, run: RunSettings) -> bool:
         key = of, *(each.problem for each in (run, *settings_after_sets(run)))
