@@ -143,6 +143,7 @@ def _check_own_models(plan: Plan) -> None:
     from trainers.checks.architecture import check_architecture
     from trainers.models import custom
 
+    known = plan.stored.sweep if plan.stored else plan.sweep if plan.selection else None
     with own_code.running(plan.code, plan.sweep.file):
         shapes = {(run.model, task_of(run, plan.data).token_count, run.precision) for run in own}
         fields = {
@@ -155,7 +156,8 @@ def _check_own_models(plan: Plan) -> None:
                 module = custom.build(model)
             except TypeError as error:
                 raise InputError(f"{model.arch}: {error}. Give it under model.options.") from None
-            check_architecture(module, width=model.width, time=time, precision=precision)
+            with own_code.watching_reads(model.arch, plan.code, known):
+                check_architecture(module, width=model.width, time=time, precision=precision)
 
 
 def _check_model_options(keys: list[str], fields: set[str]) -> None:

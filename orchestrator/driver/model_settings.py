@@ -25,6 +25,8 @@ from search_spaces.user_code.finding import files_used
 from search_spaces.user_code.importing import UserCode, import_members, is_module, module_of
 
 ARCH = "model.arch"
+# Flax's and ours, which know nothing of a subclass's fields. Any other base may read them.
+_PLAIN_BASES = {"object", "Module", "ModuleBase", "Pytree", "Representable", "Layer", "Transformer"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +52,7 @@ class _Model:
     is_transformer: bool = False
     fields: Mapping[str, Declaration] = dataclasses.field(default_factory=dict)
     unused: Collection[str] = ()  # the fields that none of its lines reads
+    options: Collection[str] = ()  # that all runs have. One called `depth` hides model.depth
 
     def reads(self, key: str) -> bool:
         if not is_custom(self.arch):
@@ -57,7 +60,7 @@ class _Model:
         if self.is_transformer and key in OF_LAYERS:
             return True
         name = _field(key)
-        is_given = is_model_option(key) or key in (DEPTH, HEADS)
+        is_given = is_model_option(key) or (key in (DEPTH, HEADS) and name not in self.options)
         return is_given and name in self.fields and name not in self.unused
 
 
@@ -106,10 +109,12 @@ def _models(sweep: Sweep, code: UserCode, earlier: Earlier | None) -> list[_Mode
         for arch in filter(is_custom, architectures):
             with own_code.watching_reads(arch, code, earlier.sweep if earlier else None):
                 custom.resolve(arch)
-        return [_own(arch, code) if is_custom(arch) else _Model(arch) for arch in architectures]
+        return [
+            _own(arch, sweep, code) if is_custom(arch) else _Model(arch) for arch in architectures
+        ]
 
 
-def _own(arch: str, code: UserCode) -> _Model:
+def _own(arch: str, sweep: Sweep, code: UserCode) -> _Model:
     from trainers.models import custom
     from trainers.models.transformer import Transformer
 
@@ -118,10 +123,10 @@ def _own(arch: str, code: UserCode) -> _Model:
     texts = {k: v for k, v in files_used([arch], code.local).items() if is_module(k)}
     seen = set(map(module_of, texts))
     unseen = {base.__name__ for base in own.__mro__ if base.__module__ not in seen}
-    # These bases know nothing of a subclass's fields. Any other that we cannot see may read them.
-    is_all_seen = unseen <= {"object", "Module", "ModuleBase", "Pytree", "Layer", "Transformer"}
+    is_all_seen = unseen <= _PLAIN_BASES
     unused = [n for n in fields if is_all_seen and not may_read(own.__mro__, n, texts.values())]
-    return _Model(arch, issubclass(own, Transformer), fields, unused)
+    options = [_field(key) for key in (*sweep.fixed, *sweep.grid) if is_model_option(key)]
+    return _Model(arch, issubclass(own, Transformer), fields, unused, options)
 
 
 def _field(key: str) -> str:
@@ -168,6 +173,8 @@ def _how_to_mend(key: str, models: list[_Model]) -> str:
     name, own = _field(key), [model for model in models if is_custom(model.arch)]
     if any(name in model.unused for model in own):
         return f"The class has the field `{name}`, but none of its lines uses it."
+    if not is_model_option(key) and any(name in model.options for model in own):
+        return f"{MODEL_OPTIONS}{name} takes its place. Keep one of the two."
     options = sorted({each for model in own for each in model.fields if each not in model.unused})
     if is_model_option(key):
         hint = suggest(name, options) if options else "Declare it in the class."

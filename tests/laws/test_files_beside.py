@@ -22,9 +22,7 @@ from search_spaces.files.loading import load_sweep
 from search_spaces.user_code import beside
 from search_spaces.user_code.finding import files_used, find_code
 from search_spaces.user_code.importing import UserCode
-from trainers.checks import architecture
 
-CHECK = architecture.check_architecture  # which the other laws leave out
 TOP = """
 import importlib.resources, os
 from pathlib import Path
@@ -60,6 +58,12 @@ class Net(nn.Module):
         return x + self.param("shift", nn.initializers.ones, size).mean()
 """
 BESIDE = 'Path(__file__).with_name("size.json")'
+
+
+@pytest.fixture(scope="module")
+def compiled_once():
+    """In the place of the other laws', which leaves out our checks, and takes two modules of one
+    name for the same."""
 
 
 def write(folder, files):
@@ -140,7 +144,6 @@ def test_a_store_cannot_name_a_file_outside_its_folder(name):
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    monkeypatch.setattr(architecture, "check_architecture", CHECK)
     monkeypatch.setattr("analysis.report.pages.write_report", lambda *_, **__: [])
     (tmp_path / "project").mkdir()
     monkeypatch.chdir(tmp_path / "project")

@@ -243,6 +243,7 @@ def test_a_released_stores_null_is_still_the_default(folder):
         ({ARCH: NET, "search.space": {DEPTH: {"uniform": [1, 4]}}}, "never read by mine:Net"),
         ({ARCH: NET, "grid": {"model.options.spare": [1, 2]}}, "none of its lines uses it"),
         ({ARCH: DEEP, "grid": {"model.heads": [1, 2]}}, "none of its lines uses it"),
+        ({ARCH: DEEP, "model.options.depth": 3, "grid": {DEPTH: [1, 2]}}, "takes its place"),
         ({"grid": {ARCH: ["lstm", "ssm"], "model.heads": [1, 2]}}, "never read by lstm or ssm"),
         ({ARCH: "gru", "conditions": {"a": {}, "b": {"model.heads": 4}}}, "never read by gru"),
         ({"conditions": {"a": {}, "b": {ARCH: NET}, "c": {ARCH: NET, DEPTH: 3}}}, "b and c would"),
@@ -340,3 +341,24 @@ def test_such_a_sweep_trains_reports_loads_and_starts_a_stage(folder):
         assert model.params["backbone"]["gain"].shape == (size,)
     part = {"steps": 3, "start.store": "out", "grid": {ARCH: [NET], DEPTH: [2], WINDOW: [None]}}
     assert run("stage", document | part).runs["start_run"][0] == results.runs["run_id"][0]
+
+
+@pytest.mark.slow
+def test_the_arguments_of_an_nnx_constructor_are_fields_like_any(folder):
+    (folder.path / "in_nnx.py").write_text(
+        "from flax import nnx\n"
+        "class Net(nnx.Module):\n"
+        "    got = []\n"
+        "    def __init__(self, depth, start=0.5, size: int = 1, window=2):\n"
+        "        self.got.append(repr((start, size, window)))\n"
+        "    def __call__(self, x):\n"
+        "        return x\n"
+    )
+    document = {ARCH: "in_nnx:Net", "model.options": {"start": 1.0, "size": 1e3, "window": None}}
+    plan = folder.plan(document)
+    with plan.code.importable():
+        module = custom.build(plan.runs[0].settings.model)
+        module.init(jax.random.key(0), jax.numpy.ones((1, 2, 4)), False, method=custom.call)
+        assert set(custom.class_of(module).got) == {"(1.0, 1000, None)"}
+    with pytest.raises(InputError, match="`depth`, but none of its lines uses it"):
+        folder.plan(document, f"{DEPTH}=[1, 2]")
