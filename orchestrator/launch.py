@@ -19,8 +19,9 @@ from orchestrator.scorecard_running import ScorecardRequest, run_tests
 from orchestrator.terminal.commands import exit_statuses
 from orchestrator.terminal.text import make_console
 from search_spaces.errors import InputError, SweepError, suggest
+from search_spaces.user_code.cells import MAIN
 from search_spaces.user_code.importing import UserCode
-from search_spaces.user_code.inline import MAIN, InlineCode
+from search_spaces.user_code.inline import InlineCode
 
 Location = str | os.PathLike[str]
 

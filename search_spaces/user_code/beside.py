@@ -203,7 +203,7 @@ def refusing_other_reads(arch: str, code: UserCode) -> Iterator[None]:
     """Refuses a module that reads a file of its folder by a path that passes by the copy. A worker
     would miss that file, or else nothing would notice when it changes."""
     _start_watching()
-    _opened.append(opened := [])
+    _opened.append(opened := list[str]())
     try:
         yield
     finally:

@@ -4,7 +4,6 @@ import contextlib
 import importlib
 import io
 import json
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -197,6 +196,5 @@ def test_it_counts_in_a_resumed_repeated_and_reused_store_and_a_loaded_model(run
 
     run(None, from_store=first, write_files=tmp_path / "files")
     assert (tmp_path / "files/size.json").read_text() == "3"
-    with contextlib.chdir(tmp_path):
-        shutil.move("project", "gone")
-        assert size(first) == 3
+    Path("size.json").unlink()
+    assert size(first) == 3
