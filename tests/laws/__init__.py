@@ -10,5 +10,6 @@ What a stage may change goes in `CHANGES` of `of_stages.py`. If the feature prom
 new, write that as a law. Then break the feature, and see a law fail.
 
 Compiling takes most of the time. Reuse a shape that is here, or offer yours only when `deep`. For
-the same reason there is one test file: two would compile everything in two processes.
+the same reason the laws that train share one test file: two would compile everything in two
+processes. Those that only plan or import, as of options and notebooks, have files of their own.
 """
