@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from analysis.stats.scorecard import Entry, Scorecard, TestScores
 from analysis.stats.standings import BOTH_AT, DIVERGED, NO_SCORE, TOO_CLOSE, UNFINISHED
 from analysis.stats.wording import counted
-from analysis.store.scorecard import TESTS
 
 NOT_KNOWN = "not known"
 _AGAINST = {
@@ -18,8 +17,8 @@ _AGAINST = {
 _REMEDIES = {
     UNFINISHED: "Run the same command again to finish it.",
     NO_SCORE: "The test's table gives the cause.",
-    BOTH_AT["chance"]: "Neither has learned the test, so their being equal says nothing about "
-    "them. More steps may tell them apart.",
+    BOTH_AT["chance"]: "Both are at chance or worse, which says nothing about which is the better. "
+    "More steps may tell them apart.",
     BOTH_AT[
         "ceiling"
     ]: "Both are at the best predictor's score, so this test cannot tell them apart. "
@@ -61,15 +60,13 @@ def learning(entry: Entry) -> str:
     """How far it got, in a few words."""
     if entry.score is None:
         return "failed" if entry.failed else "no score"
-    if not entry.beats_chance:
-        return f"learned in {_share(entry)}" if entry.emerged else "not clearly above chance"
-    if entry.emerged == entry.seeds:
-        return "learned"
-    return f"learned in {_share(entry)}" if entry.emerged else "partly learned"
+    if entry.emerged:
+        return "learned" if entry.emerged == entry.seeds else f"learned in {_share(entry)}"
+    return "partly learned" if entry.beats_chance else "not seen to beat chance"
 
 
 def answer(scorecard: Scorecard, test: TestScores) -> str:
-    """Such as `Learned. Ahead of LSTM, and behind Transformer.`"""
+    """Such as `Learned. Ahead of LSTM. Behind Transformer.`"""
     assert test.newcomer is not None
     if test.newcomer.score is None:
         return "Failed: " * test.newcomer.failed + test.newcomer.cause
@@ -159,7 +156,7 @@ def timing(scorecard: Scorecard) -> str:
         why = scorecard.card.why_untimed or "It is measured once the newcomer has trained."
         return f"The time a step is {NOT_KNOWN}. {why}"
     return (
-        f"The time is that of a training step on {TESTS[times.test].lower()}. All were timed by "
+        f"The time is that of a training step in the test {times.test}. All were timed by "
         f"turns on one {times.device}. It depends on how each is written, and on the device."
     )
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from analysis.stats.comparisons import Comparison, compare
 from analysis.stats.confirmation import is_complete
+from analysis.stats.evidence import NEAR_CHANCE
 from analysis.stats.scored_runs import Cell
 from analysis.store.scorecard import TESTS
 from search_spaces.settings.claims import Claim, Side
@@ -17,14 +18,14 @@ LEVEL_WITHIN = 0.1  # of the way from chance to the best predictor
 
 UNFINISHED = "not finished"
 NO_SCORE = "one has no score"
-BOTH_AT = {"chance": "both at chance", "ceiling": "both solved it"}
+BOTH_AT = {"chance": "neither learned it", "ceiling": "both solved it"}
 DIVERGED = "runs diverged"
 TOO_CLOSE = "could be luck"
 
 
 class Standing(NamedTuple):
     rank: Rank
-    why: str = ""  # it is undecided, or what limits another rank
+    why: str = ""  # it is undecided
     comparison: Comparison | None = None  # its effect is the newcomer's score less the baseline's
 
 
@@ -43,7 +44,12 @@ def standing(sweep: Sweep, side: Side, newcomer: Cell, baseline: Cell, margin: f
     near = judged("near", margin)
     if near.low is None or near.high is None or not near.confirmed:
         return Standing("undecided", NO_SCORE)
-    both_at = BOTH_AT[near.both_at] if near.both_at else ""
+    behind_it = {each.partition("@")[0] for each in near.runs + near.reference_runs}
+    runs = [run for cell in cells for run in cell.confirming if run.row["run_id"] in behind_it]
+    # To be less far short of chance than the other is no more of a finding than to be at it.
+    shares = map(runs[0].levels(side.score).normalised_score, (near.value, near.reference))
+    if both_at := near.both_at or ("chance" if max(shares) <= NEAR_CHANCE else None):
+        return Standing("undecided", BOTH_AT[both_at], near)
     if near.outcome == "supported":
         return Standing("level", "", near)
     if near.low <= -margin or margin <= near.high:
@@ -52,10 +58,7 @@ def standing(sweep: Sweep, side: Side, newcomer: Cell, baseline: Cell, margin: f
         higher_is_better = sweep.task.metrics[side.metric].better == "higher"
         worse, better = ("below", "above") if higher_is_better else ("above", "below")
         if judged(worse).outcome == "contradicted":
-            return Standing("ahead", both_at, near)
+            return Standing("ahead", "", near)
         if judged(better).outcome == "contradicted":
-            return Standing("behind", both_at, near)
-    behind_it = {each.partition("@")[0] for each in near.runs + near.reference_runs}
-    runs = (run for cell in cells for run in cell.confirming if run.row["run_id"] in behind_it)
-    diverged = any(run.diverged for run in runs)
-    return Standing("undecided", DIVERGED if diverged else both_at or TOO_CLOSE, near)
+            return Standing("behind", "", near)
+    return Standing("undecided", DIVERGED if any(r.diverged for r in runs) else TOO_CLOSE, near)

@@ -36,7 +36,8 @@ def test_the_four_ranks_of_a_rate_and_of_a_loss(test):
 
 
 def test_to_be_alike_at_either_end_is_not_to_be_level():
-    assert rank(against_one("markov", 0.01, 0.01)) == ("undecided", "both at chance")
+    for ours, theirs in [(0.01, 0.01), (-0.5, -0.5), (0.0, -0.9)]:  # at chance, or worse
+        assert rank(against_one("markov", ours, theirs)) == ("undecided", "neither learned it")
     # The gap is sure, and smaller than the margin.
     solved = against_one("few_shot", 0.998, 0.96, spread=0.001)
     assert solved.baselines[0].standing.comparison.low > 0
