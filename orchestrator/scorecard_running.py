@@ -109,9 +109,9 @@ class _Tests:
             card.times = None
         with self._page_at_the_end():
             for number, test in enumerate(self._tests, start=1):
+                card.failures.pop(test.name, None)
                 self._save(card)
                 self._console.print(f"\nTest {number} of {len(self._tests)}: {test.title}")
-                card.failures.pop(test.name, None)
                 if cause := self._run_test(test):
                     card.failures[test.name] = cause
             self._save(card)

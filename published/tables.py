@@ -100,7 +100,9 @@ def scorecard(name: str) -> str:
             text = words.learning(each)
             if each.score is not None:
                 text = f"{words.number(each.score)} ({words.interval(each.low, each.high)})"
-            rows[each.arch].append(text + (f"<br>{each.standing.rank}" if each.standing else ""))
+            rows[each.arch].append(
+                text + (f"<br>newcomer: {each.standing.rank}" if each.standing else "")
+            )
     levels = [
         ["Chance", "", *(words.number(test.chance) for test in card.tests)],
         ["Best predictor", "", *(words.number(test.best) for test in card.tests)],

@@ -15,7 +15,7 @@ from search_spaces.files.loading import load_sweep
 from search_spaces.search.draws import draw
 from search_spaces.settings.growth import forbidden_changes
 
-NAMES = sorted(file.parent.name for file in FOLDER.glob(f"*/{MANIFEST}"))
+NAMES = sorted(file.parent.name for each in (MANIFEST, CARD) for file in FOLDER.glob(f"*/{each}"))
 # With the tests of scorecards.
 STORES = sorted(str(file.parent.relative_to(FOLDER)) for file in FOLDER.rglob(MANIFEST))
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from analysis.stats.scorecard import Entry, Scorecard, TestScores
 from analysis.stats.standings import BOTH_AT, DIVERGED, NO_SCORE, TOO_CLOSE, UNFINISHED
 from analysis.stats.wording import counted
+from analysis.store.scorecard import TESTS
 
 NOT_KNOWN = "not known"
 _AGAINST = {
@@ -156,7 +157,7 @@ def timing(scorecard: Scorecard) -> str:
         why = scorecard.card.why_untimed or "It is measured once the newcomer has trained."
         return f"The time a step is {NOT_KNOWN}. {why}"
     return (
-        f"The time is that of a training step in the test {times.test}. All were timed by "
+        f"The time is that of a training step in the test “{TESTS[times.test]}”. All were timed by "
         f"turns on one {times.device}. It depends on how each is written, and on the device."
     )
 
