@@ -70,7 +70,7 @@ def results_of(test, share, fate=lambda row: {}, archs=(*BASELINES, NEWCOMER), c
 
 def _scores(test, sweep, row, share):
     (chance, _, spread), (start, goal) = LEVELS[test], ENDS[test]
-    shares = np.broadcast_to(share, len(STEPS)) * (0.9 if row["draw"] else 1)
+    shares = np.broadcast_to(share, len(STEPS)) - 0.01 * row["draw"]
     scored = {sweep.claims[0].of.score, sweep.task.picking, sweep.task.icl}
     same = {"run_id": row["run_id"], "n": SEQUENCES, "units": SEQUENCES}
     if row["status"] == "diverged":
