@@ -157,7 +157,13 @@ def _check_own_models(plan: Plan) -> None:
             except TypeError as error:
                 raise InputError(f"{model.arch}: {error}. Give it under model.options.") from None
             with own_code.watching_reads(model.arch, plan.code, known):
-                check_architecture(module, width=model.width, time=time, precision=precision)
+                check_architecture(
+                    module,
+                    width=model.width,
+                    time=time,
+                    precision=precision,
+                    warn=plan.cautions.append,
+                )
 
 
 def _check_model_options(keys: list[str], fields: set[str]) -> None:

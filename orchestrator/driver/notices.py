@@ -18,6 +18,7 @@ def notices(agenda: Agenda) -> list[str]:
         *filter(None, [agenda.plan.data.outdated]),
         *_retraining_and_strays(agenda),
         *_lost_files(agenda),
+        *dict.fromkeys(agenda.plan.cautions),
         *_steps_missed(agenda),
         *_unequal_draws(agenda),
         *_edits_between_stages(agenda),

@@ -48,6 +48,7 @@ class Plan:
     parent_stores: Sequence[Store] = ()  # where the checkpoints of `start` may be
     edited_since_parents: Sequence[str] = ()  # files of `code`, if this command found parents
     reuse: Sequence[Source] = ()
+    cautions: list[str] = dataclasses.field(default_factory=list)  # which `check_plan` adds
 
 
 Planner = Callable[..., Plan]  # `make_plan`, still to be given the store

@@ -1,5 +1,6 @@
 """A user's module trains as it is written: with complex weights, in NNX, with streams and state."""
 
+import contextlib
 import shutil
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from tests.laws.experiments import STEPS, Experiment
 from tests.laws.lab import Lab
 from tests.laws.of_interventions import OPTIMIZERS, Route, Trained, assert_same_weights, routes
 from trainers import kernels
+from trainers.checks.architecture import check_architecture
 from trainers.optimizer import Hyperparameters, make_optimizer
 
 ROUNDING = 2e-4
@@ -91,6 +93,17 @@ def test_a_complex_weight_trains_as_two_real_ones(lab, monkeypatch, more, accele
     model = model_of(whole)
     assert f"{counts[0]:,} parameters" in repr(model)
     assert model.activations(*model.probe())["layer0.state"].imag.any()
+
+
+@pytest.mark.slow
+def test_the_command_warns_once_of_a_batch_norm(lab, monkeypatch, capsys):
+    monkeypatch.setattr("trainers.checks.architecture.check_architecture", check_architecture)
+    sweep = lab.experiment.settings | {"model.arch": "mine:Normed", "grid": {"model.width": [4, 8]}}
+    del sweep["model.width"]
+    with contextlib.chdir(lab.folder):
+        orchestrator.run_sweep(sweep, dry_run=True, local=True)
+    printed = " ".join("".join(capsys.readouterr()).split())
+    assert printed.count("Warning Normed: in training, its batch norm averages") == 1
 
 
 @pytest.mark.slow
