@@ -56,12 +56,12 @@ def check_randomness(
             import_members(name, name.partition(":")[0])
         for run, ours in here.items():
             found.forget_draws()  # one at import shows in the values, if it matters
-            part = _first_difference(ours, _witness(run, task_of(run), schedule))
-            # A coin that is tossed in Python may fall alike twice.
-            if causes := found.draws or (part and (found.suspects or ["its cause is not known"])):
-                what = f"{part} would differ" if part else "results would differ"
+            theirs = _witness(run, task_of(run), schedule)
+            # A coin that is tossed in Python may fall alike twice, so a draw is enough.
+            if part := "results" if found.draws else _first_difference(ours, theirs):
+                causes = found.draws or found.suspects or ["its cause is not known"]
                 raise InputError(
-                    f"{_own_names(run, schedule)}: {what} from one process to the next, so "
+                    f"{_own_names(run, schedule)}: {part} would differ between processes, so "
                     "training, scoring and a resumed run would not share one model and task: "
                     f"{'; '.join(list(dict.fromkeys(causes))[:_SHOWN])}. {FIX_RANDOMNESS} "
                     "Sort a set before you loop over it."
