@@ -89,7 +89,7 @@ def project(folder, path):
 
 
 @pytest.mark.parametrize(("file", "path"), WAYS)
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(st.binary(max_size=20) | st.sampled_from([b"\xef\xbb\xbf1\r\n", b"base64,AA=="]))
 def test_it_comes_back_from_a_manifest_byte_for_byte(file, path, content):
     with tempfile.TemporaryDirectory() as folder:

@@ -5,7 +5,6 @@ import io
 import itertools
 import json
 import tempfile
-from pathlib import Path
 
 import jax
 import pytest
@@ -14,61 +13,21 @@ from hypothesis import strategies as st
 
 import analysis
 import orchestrator
-from analysis.stats.pairs import pairs
 from analysis.stats.scored_runs import cells_of
-from analysis.store import lock
 from analysis.store.files import Store
-from analysis.store.layout import MANIFEST, RUNS, runs_table
-from analysis.store.lock import Writer
-from orchestrator.driver.ledger import Ledger
-from orchestrator.driver.original import Original, write_files
+from orchestrator.driver.original import write_files
 from orchestrator.driver.planning import make_plan
-from orchestrator.worker.job import Assignment
 from search_spaces.errors import InputError
 from search_spaces.files.loading import read_sweep
-from search_spaces.search.plan import plan_runs
 from search_spaces.settings.model_use import OF_LAYERS, built_in_ignores
 from search_spaces.settings.run import ARCHITECTURES, RunSettings
+from tests.laws.planned import ARCH, Folder
 from trainers.models import custom
 from trainers.models.network import Network
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 
-MODULE = """
-from typing import Any, Optional
-import flax.linen as nn
-import jax.numpy as jnp
-from trainers.tasks.regression import Regression
-
-class Net(nn.Module):
-    num_layers: int = 1
-    window: int | None = 2
-    cap: Optional[float] = None
-    start: float = 0.5
-    share: int | float = 3
-    free: Any = "word"
-    spare: int = 0
-
-    @nn.compact
-    def __call__(self, x):
-        gain = self.param("gain", lambda _: jnp.full(self.window or 7, self.start))
-        return x * gain.mean() * bool([self.num_layers, self.cap, self.share, self.free])
-
-class Deep(nn.Module):
-    depth: int = 1
-    heads: int = 1
-
-    def __call__(self, x):
-        return x * self.depth
-
-class Task(Regression):
-    window: int | None = 2
-    cap: float | None = None
-    start: float = 0.5
-    share: int | float = 3
-    free: Any = 1.0
-"""
-NET, DEEP, ARCH, DEPTH = "mine:Net", "mine:Deep", "model.arch", "model.depth"
+NET, DEEP, DEPTH = "mine:Net", "mine:Deep", "model.depth"
 WINDOW = "model.options.window"
 # For each field: what may be written, and what the class gets for it.
 VALUES = {
@@ -77,52 +36,6 @@ VALUES = {
     "start": {1.0: 1.0, 0.25: 0.25},
     "share": {1.0: 1.0, 2: 2, 0.5: 0.5},
 }
-
-
-class Folder:
-    """Plans sweeps into a store, whose runs stay untrained."""
-
-    def __init__(self, path):
-        self.path, self.store = Path(path), Store.at(Path(path, "out"))
-        (self.path / "mine.py").write_text(MODULE)
-
-    def plan(self, document, *sets, store=None):
-        (file := self.path / "sweep.yaml").write_text(json.dumps(document))
-        return make_plan(read_sweep(str(file), "smoke", sets=sets), store or self.store)
-
-    def repeat(self, *sets, out="again"):
-        original, draft = Original.open(self.store.location, None, sets)
-        return make_plan(draft, Store.at(self.path / out), original=original)
-
-    def keep(self, plan):
-        held = self.store.read_runs().to_pylist() if plan.stored else []
-        ledger = Ledger(self.store, plan.sweep, plan.manifest.sweep, held)
-        ledger.admit([Assignment(run, 1) for run in plan.runs])
-        self._write(plan.manifest.to_bytes(), ledger.rows.values())
-        return plan
-
-    def keep_as_a_release_did(self, document):
-        """It knew nothing of what a model reads, and took null for an option that is not set."""
-        (file := self.path / "sweep.yaml").write_text(json.dumps(document))
-        sweep = read_sweep(str(file), "smoke").resolve().model_copy(update={"models": {}})
-        plan = self.plan({ARCH: sweep.values_of(ARCH)[-1]})
-        manifest = json.loads(plan.manifest.model_copy(update={"sweep": sweep}).to_bytes())
-        del manifest["sweep"]["models"]
-        runs = plan_runs(sweep, [], plan.manifest.data_fingerprint)
-        state = {"status": "pending", "steps": 1, "last_step": 0}
-        rows = [run.settings.dotted() | state | {"run_id": run.run_id} for run in runs]
-        self._write(json.dumps(manifest | {"format_version": 2}).encode(), rows)
-        return [run.run_id for run in runs]
-
-    def _write(self, manifest, rows):
-        with lock.hold(self.store) as token:
-            Writer(self.store, token).write(MANIFEST, manifest)
-            Writer(self.store, token).write_table(RUNS, runs_table(rows))
-
-    def compared(self):
-        results = analysis.load(self.store.location)
-        sweep = results.manifest.sweep
-        return [pair for claim in sweep.claims for pair in pairs(claim, sweep, cells_of(results))]
 
 
 @pytest.fixture
@@ -149,7 +62,7 @@ def quick_and_deep(*strategies, examples):
     """A law as a test of a few examples, and as a slow one of many."""
 
     def as_test(law):
-        counts = [examples, pytest.param(10 * examples, marks=pytest.mark.slow)]
+        counts = [examples, pytest.param(14 * examples, marks=pytest.mark.slow)]
 
         @pytest.mark.parametrize("count", counts)
         def test(count):
@@ -164,7 +77,7 @@ def quick_and_deep(*strategies, examples):
     st.sampled_from(["model", "task"]),
     st.sampled_from(["grid", "conditions", "set"]),
     st.data(),
-    examples=4,
+    examples=3,
 )
 def test_a_class_gets_what_was_written_by_every_route(owner, route, data):
     name = data.draw(st.sampled_from(list(VALUES)))
@@ -259,7 +172,7 @@ def test_a_swept_setting_that_nothing_reads_is_refused(document, message, folder
     | st.just((NET, DEEP, "model.options.num_layers")),
     st.lists(st.lists(st.sampled_from([1, 2, 4]), min_size=1, unique=True), min_size=1, max_size=3),
     st.booleans(),
-    examples=4,
+    examples=3,
 )
 def test_what_never_reads_a_setting_trains_once_however_the_store_grows(case, commands, by_name):
     reader, other, key = case

@@ -165,14 +165,19 @@ def values_and_gradients(net):
     return np.stack([values, *pull_back(np.ones(3, np.float32))]).tolist()
 
 
-@pytest.mark.parametrize("change", CARRIED)
+def cases(changes, *quick):
+    slow = pytest.mark.slow
+    return [each if each in quick else pytest.param(each, marks=slow) for each in changes]
+
+
+@pytest.mark.parametrize("change", cases(CARRIED, "defvjp", "a method", "a mutated global"))
 def test_a_later_cell_arrives(change, send):
     given, arrived = send(CARRIED[change])
     assert arrived == given
     assert (given == send()[0]) == (change in ("nothing", "a call"))
 
 
-@pytest.mark.parametrize("change", REFUSED)
+@pytest.mark.parametrize("change", cases(REFUSED, "a field's default", "a file's global"))
 def test_what_cannot_arrive_is_refused_by_name(change, send):
     cell, cause = REFUSED[change]
     with pytest.raises(InputError, match=f"^Net: .*`{cause}"):
