@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from search_spaces.errors import InputError
-from search_spaces.settings.task_description import LOSS, TRAIN
+from search_spaces.settings.task_description import LOSS
 from search_spaces.tasks import recall as names
 from trainers.models.network import Network
 from trainers.task import Arrays, Probe, Scores, Task, cross_entropy
@@ -82,7 +82,8 @@ class Recall(Task):
         # A product, since an index's gradient would be a scatter.
         picks = (asked[..., None] == np.arange(tokens.shape[1])).astype(hidden.dtype)
         at_queries = jnp.matmul(picks, hidden, precision="highest")
-        return head(net, at_queries, table).astype(jnp.float32)
+        # Small tied embeddings are used as they are, as in Zoology. Scaled up, they stall recall.
+        return head(net, at_queries, table, largest_scale=1).astype(jnp.float32)
 
     def score(self, arrays: Arrays, sequences: Sequences, outputs: Array) -> Scores:
         return {
@@ -166,7 +167,7 @@ class Recall(Task):
         return [(name(*each), None) for each in enumerate(inputs[0])]
 
     def examples(self, probe: str, sequences: Sequences) -> list[dict[str, Any]]:
-        if probe not in (TRAIN, self.description.icl.probe):
+        if probe != self.description.icl.probe:  # the others are drawn alike
             return []
         rows: list[dict[str, Any]] = []
         first = (np.asarray(part[:_EXAMPLES]).tolist() for part in sequences)
@@ -191,7 +192,7 @@ def distinct(key: PRNGKeyArray, shape: tuple[int, int], low: int, high: int) -> 
         return ranks + ((columns > column) & (ranks >= ranks[:, column, None])), None
 
     ranks = jax.random.randint(key, shape, 0, high - low - columns)
-    return low + jax.lax.scan(skip_over, ranks, columns, reverse=True)[0]
+    return low + jax.lax.scan(skip_over, ranks, jnp.asarray(columns), reverse=True)[0]
 
 
 def _holding(sequences: Sequences, wanted: ByQuery) -> Places:
