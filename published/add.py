@@ -7,6 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import typer
 
 from analysis.stats.confirmation import is_complete
@@ -14,6 +16,7 @@ from analysis.stats.scorecard import load_scorecard
 from analysis.stats.scored_runs import cells_of
 from analysis.store import layout
 from analysis.store.files import Store
+from analysis.store.manifest import Manifest
 from analysis.store.results import load
 from analysis.store.scorecard import TESTS, each_test, read_card
 from analysis.store.status import has_ended
@@ -43,7 +46,25 @@ def publish(store: Store, target: Path) -> None:
         shutil.rmtree(target)
     shutil.copytree(store.location, target, ignore=shutil.ignore_patterns(*_LEFT_OUT))
     for folder in [target, *(target / name for name in TESTS if is_scorecard)]:
+        _forget_local_paths(folder)
         (folder / layout.PUBLISHED).write_text(_NOTICE)
+
+
+def _forget_local_paths(folder: Path) -> None:
+    """Where the user's modules were, and the stores that runs were copied from. The manifest has
+    the modules' text, and a copied run keeps its store's name."""
+    if (file := folder / layout.MANIFEST).exists():
+        manifest = Manifest.from_bytes(file.read_bytes())
+        if manifest.sweep.folder:
+            sweep = manifest.sweep.model_copy(update={"folder": None})
+            file.write_bytes(manifest.model_copy(update={"sweep": sweep}).to_bytes())
+    for file in (folder / layout.STRETCHES).glob("*.parquet"):
+        table = pq.read_table(file)
+        rows = table.to_pylist()
+        if copied := [row for row in rows if row.get("copied_from")]:
+            for row in copied:
+                row["copied_from"] = Path(row["copied_from"]).name
+            pq.write_table(pa.Table.from_pylist(rows, table.schema), file)
 
 
 def _check_has_ended(store: Store) -> None:

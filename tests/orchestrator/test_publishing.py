@@ -2,6 +2,8 @@
 
 import shutil
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import analysis
@@ -32,6 +34,20 @@ def test_it_has_the_verdicts_but_no_weights_and_no_samples(lab):
     assert {"checkpoints", "samples.parquet"} <= {each.name for each in lab.out.iterdir()}
     kept = {"PUBLISHED", "baselines", "manifest.json", "metrics", "runs.parquet", "stretches"}
     assert {each.name for each in published.iterdir()} == kept
+
+
+def test_it_names_no_local_folder(lab, tmp_path):
+    copy = shutil.copytree(lab.out, tmp_path / "copy")
+    file = next((copy / "stretches").iterdir())
+    table = pq.read_table(file)
+    rows = [row | {"copied_from": str(tmp_path / "earlier")} for row in table.to_pylist()]
+    pq.write_table(pa.Table.from_pylist(rows, table.schema), file)
+    assert analysis.load(copy).manifest.sweep.folder
+
+    publish(Store.at(copy), tmp_path / "published")
+    results = analysis.load(tmp_path / "published")
+    assert results.manifest.sweep.folder is None
+    assert set(results.stretches["copied_from"].to_pylist()) == {"earlier", None}
 
 
 def test_no_command_changes_it(lab, tmp_path):
