@@ -86,3 +86,17 @@ def test_a_pack_over_two_devices_trains_as_its_runs_do_alone(name, tmp_path):
     stretches = analysis.load(tmp_path / "out").stretches.to_pylist()
     assert [(row["pack_size"], row["devices"]) for row in stretches] == [(2, 2)] * 2
     assert losses(tmp_path / "out") == pytest.approx(losses(tmp_path / "alone"), rel=1e-3)
+
+
+@pytest.mark.slow
+def test_heads_are_scored_and_removed_in_a_task_without_iwl(tmp_path):
+    out, settings = tmp_path / "out", ["model.arch=transformer", "probes=[heads, ablations]"]
+    work(write_sweep("recall", tmp_path), out, *settings)
+    heads = analysis.load(out).heads
+    assert heads["induction"].null_count == heads["icl_without"].null_count == 0
+    assert heads["iwl_without"].null_count == len(heads) > 0
+    write_report(Store.at(out))
+    page = (out / "report.html").read_text()
+    assert "ICL without the head" in page
+    assert "IWL without the head" not in page
+    assert "Sequences of tokens" in page
