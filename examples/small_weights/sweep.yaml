@@ -1,7 +1,7 @@
 # The built-in sweep `recall`, with the authors' first weights and, like them, no warmup.
 #
 # Command:  icl-sweep run examples/small_weights/sweep.yaml
-# Cost:     2 runs of 1,000 steps at laptop scale.
+# Cost:     2 runs of 3,000 steps at laptop scale.
 # Expected: about 99% of the keys are recalled.
 name: recall_small_weights
 description: Associative recall among 8,192 tokens, by a transformer that starts with small weights
@@ -29,4 +29,4 @@ claims:
     margin: 0.02
 scales:
   smoke: {seeds: 1}
-  laptop: {steps: 1000, batch_size: 64, checkpoint_every: 250}
+  laptop: {steps: 3000, batch_size: 64, checkpoint_every: 250}

@@ -2,7 +2,8 @@
 #
 # Command:  python -m orchestrator.sweep recall
 # Cost:     3 runs of 3,000 steps at laptop scale; 12 of 12,500 at paper scale.
-# Expected: about 99% of the keys are recalled.
+# Expected: about 99% of the keys are recalled. At laptop scale our transformer stays at guessing;
+#           examples/small_weights gets there, with the authors' first weights.
 name: recall
 description: Whether a two-layer transformer of width 64 solves associative recall among 8,192 tokens
 task:
