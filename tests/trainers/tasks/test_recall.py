@@ -135,3 +135,14 @@ def test_a_loaded_model_answers_at_the_asked_positions_and_an_induction_clamp_fi
     attended = clamped.attention(tokens, asked)[1, :, 0].argmax(axis=2)
     places = np.take_along_axis(attended, asked, axis=1)
     np.testing.assert_array_equal(np.take_along_axis(tokens, places, axis=1), answers)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("std", "scale"), [(0.02, 1), (1, 8**-0.5)])
+def test_a_tied_output_layer_is_scaled_down_but_never_up(std, scale):
+    settings = "task.options.vocabulary=32", "model.tie_labels=true", f"model.embedding_std={std}"
+    model = random_model(*settings, task="recall")
+    tokens, asked, _ = model.probe()
+    final = np.take_along_axis(model.activations(tokens, asked)["final"], asked[..., None], axis=1)
+    expected = scale * final @ model.weights["token_embedding"].T
+    np.testing.assert_allclose(model(tokens, asked), expected, rtol=1e-4, atol=1e-4)
