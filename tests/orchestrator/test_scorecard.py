@@ -216,7 +216,7 @@ def test_published_baselines_are_copied_and_a_newcomer_trains_fails_resumes_and_
     assert {call.args[1]["model.arch"] for call in counting.call_args_list} == {MIXER}
     regression, markov = scorecard.tests
     assert (trained_in("out", "regression"), trained_in("out", "markov")) == ({MIXER}, set())
-    assert (markov.newcomer.failed, "causal" in markov.newcomer.cause) == (True, True)
+    assert (markov.newcomer.failed, "the future" in markov.newcomer.cause) == (True, True)
     for test, published in zip(scorecard.tests, baselines.tests, strict=True):
         assert [each.score for each in test.baselines] == [e.score for e in published.baselines]
     assert (regression.newcomer.seeds, len(scorecard.failures)) == (3, 1)
