@@ -13,7 +13,7 @@ from trainers.tasks.few_shot.sources.loading import open_source
 RANDOM = np.random.RandomState(0)
 PICTURES = RANDOM.randint(256, size=(3, 2, 5, 5)).astype(np.uint8)
 PICTURES[1] //= 20  # a dark class must stay dark
-VECTORS = RANDOM.standard_normal((3, 2, 4)).astype(np.float32)
+VECTORS = np.float32(RANDOM.standard_normal((3, 2, 4)) + 9 * np.eye(3, 4)[:, None])
 X, Y = VECTORS.swapaxes(0, 1).reshape(6, 4), np.array([0, 1, 2, 0, 1, 2])
 
 

@@ -10,10 +10,22 @@ from pathlib import Path
 import numpy as np
 
 from search_spaces.errors import InputError
-from trainers.tasks.few_shot.sources.exemplars import Exemplars, Splits, by_label, is_padding
+from trainers.tasks.few_shot.sources.exemplars import (
+    Exemplars,
+    Splits,
+    by_label,
+    is_padding,
+    splits_of,
+)
 from trainers.tasks.few_shot.sources.images import from_array
 from trainers.tasks.few_shot.sources.likeness import look_like_pictures
-from trainers.tasks.few_shot.sources.names import LABEL_WORDS, SPLITS, names_no_class
+from trainers.tasks.few_shot.sources.names import (
+    LABEL_WORDS,
+    SPLITS,
+    as_name,
+    holds_splits,
+    names_no_class,
+)
 from trainers.tasks.few_shot.sources.notes import Notes, listed
 
 _LAYOUT = (
@@ -149,11 +161,19 @@ def has_labels(arrays: Arrays) -> bool:
 def _by_label(arrays: Arrays, notes: Notes) -> Exemplars:
     pairs = paired(arrays)
     notes.add(f"labels are {' and '.join(pairs.values())}")
-    if unused := [name for name in arrays if name not in {*pairs, *pairs.values()}]:
-        notes.add(f"not used: {listed(unused)}")
     items, labels = joined(arrays, pairs)
     of_item = np.repeat(np.arange(len(pairs)), [len(arrays[name]) for name in pairs])
-    found = by_label(items, labels, Splits(list(pairs), of_item), notes)
+    splits = Splits(list(pairs), of_item)
+    unused = [name for name in arrays if name not in {*pairs, *pairs.values()}]
+    for name in unused if len(pairs) == 1 else []:
+        is_of_rows = arrays[name].shape == labels.shape
+        if is_of_rows and holds_splits(name, list(map(as_name, np.unique(arrays[name])))):
+            splits = splits_of(name, arrays[name])
+            unused.remove(name)
+            break
+    if unused:
+        notes.add(f"not used: {listed(unused)}")
+    found = by_label(items, labels, splits, notes)
     return found._replace(items=_rows_or_pictures(found.items))
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from search_spaces.errors import InputError
 from trainers.tasks.few_shot.sources.likeness import are_same_classes
-from trainers.tasks.few_shot.sources.names import as_name, have_classes, number_in
+from trainers.tasks.few_shot.sources.names import as_name, first_number, have_classes, plainly
 from trainers.tasks.few_shot.sources.notes import Notes, counted, listed
 from trainers.tasks.few_shot.sources.source import Images, Vectors, make_source
 
@@ -31,6 +31,13 @@ class Exemplars(NamedTuple):
     counts: np.ndarray
     names: Sequence[str]
     splits: Splits | None = None
+
+
+def splits_of(name: str, values: np.ndarray) -> Splits:
+    """From a column or an array that gives each row's split."""
+    distinct, of_item = np.unique(values, return_inverse=True)
+    prefix = "" if values.dtype.kind in "SU" else f"{name}="
+    return Splits([prefix + as_name(each) or "no split" for each in distinct], of_item)
 
 
 def by_label(
@@ -69,20 +76,21 @@ def as_source(exemplars: Exemplars, notes: Notes) -> Images | Vectors:
             raise InputError(
                 f"class {names[index]} holds NaN or infinity. Pad with whole rows of NaN."
             )
-    _refuse_spaced_names(names)
+    _refuse_two_spellings(names)
     _refuse_twins(items, classes, names, notes)
     if splits and len(splits.names) > 1:
         notes.add(f"{' and '.join(splits.names)} are pooled")
-        _refuse_reused_numbers(items, classes, names, splits, notes)
+        _refuse_reused_numbers(items, classes, names, splits)
     return make_source(counts, items, str(notes), notes.skipped)
 
 
-def _refuse_spaced_names(names: Sequence[str]) -> None:
+def _refuse_two_spellings(names: Sequence[str]) -> None:
     first: dict[str, str] = {}
     for name in names:
-        if (other := first.setdefault(name.strip(), name)) != name:
+        if (other := first.setdefault(plainly(name), name)) != name:
             raise InputError(
-                f"the classes {other!r} and {name!r} differ only in spaces. Give them one name."
+                f"{other!r} and {name!r} may be one class, written in two ways. Give them one "
+                "name or, if they are two classes, names that differ more."
             )
 
 
@@ -118,42 +126,26 @@ def _refuse_twins(
 
 
 def _refuse_reused_numbers(
-    items: np.ndarray, classes: np.ndarray, names: Sequence[str], splits: Splits, notes: Notes
+    items: np.ndarray, classes: np.ndarray, names: Sequence[str], splits: Splits
 ) -> None:
     """MNIST's splits share their classes, but those of a few-shot set each count their own from 0.
     The latter are not simply kept apart, since they may be the same classes in another order."""
     members = [_members(classes, splits.of_item == index) for index in range(len(splits.names))]
-    numbers = [_numbers([names[index] for index in each]) for each in members]
-    is_unsure = False
+    firsts = [first_number([names[index] for index in each]) for each in members]
     for a, b in itertools.combinations(range(len(members)), 2):
-        if not (numbers[a] and numbers[b]):
-            continue
         shared = [index for index in members[a] if index in members[b]]
-        same = are_same_classes(items, [(members[a][i], members[b][i]) for i in shared])
-        if same or not shared:
+        if firsts[a] is None or firsts[b] is None or not shared:
             continue
-        has_no_gaps = all(max(each) - min(each) < len(each) for each in (numbers[a], numbers[b]))
-        if same is None and (numbers[a] == numbers[b] or not has_no_gaps):
-            is_unsure = True
-            continue
-        seen = "do not look alike" if same is False else "do not show that they are the same"
-        raise InputError(
-            f"{splits.names[a]} and {splits.names[b]} each number their classes from "
-            f"{min(numbers[a])}, so both have {listed(names[index] for index in shared)}. Their "
-            f"exemplars {seen}, so pooling them would mix classes. {splits.how_to_part}. If they "
-            "are the same classes, save them as one split."
-        )
-    if is_unsure:
-        notes.add("a number is taken for the same class in each")
+        if not are_same_classes(items, [(members[a][i], members[b][i]) for i in shared]):
+            raise InputError(
+                f"{splits.names[a]} and {splits.names[b]} each number their classes from "
+                f"{firsts[a]}, so both have {listed(names[index] for index in shared)}. Their "
+                "exemplars do not show that they are the same, so pooling them could mix classes. "
+                f"{splits.how_to_part}. If they are the same classes, save them as one split."
+            )
 
 
 def _members(classes: np.ndarray, chosen: np.ndarray) -> dict[int, np.ndarray]:
     rows = np.flatnonzero(chosen)
     present, starts = np.unique(classes[rows], return_index=True)
     return dict(zip(present.tolist(), np.split(rows, starts[1:]), strict=False))
-
-
-def _numbers(names: Sequence[str]) -> set[int]:
-    """Empty unless the names count from 0 or 1. Others mean the same wherever they stand."""
-    numbers = [number for name in names if (number := number_in(name)) is not None]
-    return set(numbers) if len(numbers) == len(names) and min(numbers, default=2) < 2 else set()

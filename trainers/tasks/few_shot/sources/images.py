@@ -67,7 +67,7 @@ def decode_images(files: Sequence[File], notes: Notes, *, always_on_white: bool 
 def from_array(pictures: np.ndarray, notes: Notes) -> Pixels:
     """Of (pictures, height, width, channels). They become what their files would."""
     white = 255
-    if pictures.dtype != np.uint8:
+    if pictures.dtype != np.uint8 or pictures.max() == 1:
         where = "the array"
         white = _white(str(pictures.dtype), (_brightest(pictures, where), where), notes)
     squares = _Squares(len(pictures))

@@ -9,21 +9,24 @@ from typing import TypeVar
 import numpy as np
 
 _CLASSES, _EXEMPLARS, _SIDE = 256, 32, 21
+_MOST_EXEMPLARS = 256  # of a class, where there are few classes
 
 Rows = np.ndarray  # the indices of some exemplars
 Item = TypeVar("Item")
 
 
-def are_same_classes(items: np.ndarray, pairs: Sequence[tuple[Rows, Rows]]) -> bool | None:
-    """Whether each pair is one class twice. None if the exemplars do not show it.
+def are_same_classes(items: np.ndarray, pairs: Sequence[tuple[Rows, Rows]]) -> bool:
+    """Whether the exemplars show that each pair is one class twice.
 
-    If so, the first sets' means resemble the second sets' as much as they resemble the means of
-    further exemplars of their own. If not, they resemble them only by chance.
+    If so, the first sets' means resemble the second sets' more than by chance, and about as much
+    as they resemble the means of further exemplars of their own.
     """
     if len(pairs) < 2:
-        return None
+        return False
+    pairs = _some(pairs)
+    most = min(_MOST_EXEMPLARS, _CLASSES * _EXEMPLARS // len(pairs))
     ours, theirs = (
-        [_sample(items, rows) for rows in side] for side in zip(*_some(pairs), strict=True)
+        [_sample(items, rows, most) for rows in side] for side in zip(*pairs, strict=True)
     )
     ours, theirs = sorted((ours, theirs), key=lambda side: -sum(map(len, side)))
     spread = np.concatenate(ours).std(axis=0)
@@ -31,9 +34,7 @@ def are_same_classes(items: np.ndarray, pairs: Sequence[tuple[Rows, Rows]]) -> b
     across, by_chance = _resemblance(list(zip(ours, theirs, strict=True)), scale)
     cuts = [(own, min(len(own) // 2, len(other))) for own, other in zip(ours, theirs, strict=True)]
     within, _ = _resemblance([(own[cut:], own[:cut]) for own, cut in cuts if cut], scale)
-    if across > max(0.75 * within, min(0.75, 3 * by_chance)):
-        return True
-    return False if within - across > min(0.5, 4 * by_chance) else None
+    return across > min(0.75, 3 * by_chance) and across > min(0.75 * within, within - 2 * by_chance)
 
 
 def are_parts_of_classes(items: np.ndarray, groups: Sequence[Sequence[Rows]]) -> bool:
@@ -74,9 +75,9 @@ def _some(sequence: Sequence[Item], most: int = _CLASSES) -> Sequence[Item]:
     return sequence[:: 1 + (len(sequence) - 1) // most]
 
 
-def _sample(items: np.ndarray, rows: Rows) -> np.ndarray:
+def _sample(items: np.ndarray, rows: Rows, most: int = _EXEMPLARS) -> np.ndarray:
     """As rows of numbers. Pictures are averaged over squares, which forgives small shifts."""
-    some = items[rows[:: 1 + (len(rows) - 1) // _EXEMPLARS]].astype(np.float32)
+    some = items[rows[:: 1 + (len(rows) - 1) // most]].astype(np.float32)
     if some.ndim > 2:
         square = some.shape[1] // _SIDE
         some = some.reshape(len(some), _SIDE, square, _SIDE, square, -1).mean(axis=(2, 4))

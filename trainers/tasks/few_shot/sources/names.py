@@ -1,6 +1,8 @@
 """What the name of a folder, an array, a column or a class says about it."""
 
 import re
+import unicodedata
+from collections.abc import Collection
 
 import numpy as np
 
@@ -8,7 +10,7 @@ import numpy as np
 SPLITS = ("train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing")
 LABEL_WORDS = {"y", "label", "labels", "target", "targets", "class", "classes"}
 
-_NO_CLASS = {"", "-1", "-1.0", "nan", "NaN", "unlabeled", "unlabelled"}
+_NO_CLASS = {"", "-1", "-1.0", "nan", "NaN", "unlabeled", "unlabelled", "Unlabeled", "Unlabelled"}
 # A missing value, once it is made text. A folder that someone has named so is a class.
 _MISSING = {"None", "<NA>", "NA", "N/A", "#N/A", "null", "NULL"}
 _MOST_MARKERS = 2  # such as -1 and -100. With more, the classes' own numbers run below zero
@@ -21,6 +23,16 @@ def words(name: str) -> set[str]:
 
 def is_split(name: str) -> bool:
     return not words(name).isdisjoint(SPLITS)
+
+
+def holds_splits(name: str, values: Collection[str]) -> bool:
+    """Whether a column or an array with these distinct values says which split each row is in."""
+    if not 0 < len(values) <= 2 * len(SPLITS):
+        return False
+    said = words(name)
+    is_flag = is_split(name) and said <= {*SPLITS, "is", "in", "mask"}  # as is_valid is
+    is_named = said == {"set"} or not said.isdisjoint({"split", "splits", "subset", "partition"})
+    return is_flag or is_named or all(map(is_split, values))
 
 
 def names_no_class(name: str) -> bool:
@@ -47,7 +59,21 @@ def as_name(label: object) -> str:
     return f"{label:.0f}" if isinstance(label, float | np.floating) else str(label)
 
 
-def number_in(name: str) -> int | None:
+def plainly(name: str) -> str:
+    """The same for 7, 07 and 7.0, and for Cat and cat. In sets of letters, A and a differ."""
+    name = unicodedata.normalize("NFC", name.strip())
+    if number := re.fullmatch(r"0*(\d+)(\.0+)?", name):
+        return number[1]
+    return name.lower() if len(name) > 2 else name
+
+
+def first_number(names: Collection[str]) -> int | None:
+    """0 or 1, if the names only count from there. Others mean the same wherever they stand."""
+    numbers = [number for name in names if (number := _number_in(name)) is not None]
+    return min(numbers) if len(numbers) == len(names) and min(numbers, default=2) < 2 else None
+
+
+def _number_in(name: str) -> int | None:
     """Of a name that only counts, such as 7 or class_07."""
     match = re.fullmatch(r"\D*(\d+)", name.rpartition("/")[2])
     return int(match[1]) if match else None

@@ -54,9 +54,11 @@ def _read_csv(path: Path) -> pa.Table:
 def _check_header(line: str, separator: str) -> None:
     used = max(_SEPARATORS, key=line.count)
     if line.count(used) > line.count(separator):
+        # A spreadsheet in many languages has no other way to save a CSV.
         raise InputError(
-            f"its columns are separated by {_SEPARATORS[used]}. Save a .csv with commas or a .tsv "
-            "with tabs, and write numbers with a decimal point."
+            f"its columns are separated by {_SEPARATORS[used]}. Convert it with "
+            f"pandas.read_csv(FILE, sep={used!r}).to_csv('new.csv', index=False). If its numbers "
+            "are written as 0,5, also give read_csv decimal=','."
         )
     names = [name.strip() for name in next(csv.reader([line], delimiter=separator), [])]
     if sum(map(bool, names)) < max(2, len(names) / 2):

@@ -1,5 +1,7 @@
 """Which of a table's columns is the label, and which are the features."""
 
+import re
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,16 +11,16 @@ import pyarrow.compute as pc
 
 from search_spaces.errors import InputError
 from trainers.tasks.few_shot.sources.arrays import checked_labels
-from trainers.tasks.few_shot.sources.exemplars import Exemplars, Splits, by_label
-from trainers.tasks.few_shot.sources.names import LABEL_WORDS, SPLITS, have_classes, words
+from trainers.tasks.few_shot.sources.exemplars import Exemplars, by_label, splits_of
+from trainers.tasks.few_shot.sources.names import LABEL_WORDS, have_classes, holds_splits, words
 from trainers.tasks.few_shot.sources.notes import Notes, listed
 from trainers.tasks.few_shot.sources.table_files import HEADER, NUMBER, load_table
 
 _ID_WORDS = {"id", "ids", "idx", "index", "uid", "uuid", "rowid", "unnamed"}
-_ID_WORDS |= {"path", "paths", "filename", "filepath", "url"}
-_ID_NAMES = {*_ID_WORDS, "", "key", "row", "fold", "file", "name"}
-_SPLIT_WORDS = {"split", "subset", "partition"}
+_ID_WORDS |= {"path", "paths", "filename", "filepath", "url", "fold", "kfold"}
+_ID_NAMES = {*_ID_WORDS, "", "key", "row", "file", "name"}
 _FEWEST_COUNTED = 8  # rows. In fewer, a feature's values may all differ by chance
+_FEWEST_NUMBERED = 3  # columns. Two may be the levels of an index
 
 
 class _Column(NamedTuple):
@@ -62,18 +64,24 @@ def read_table(path: Path, notes: Notes) -> Exemplars:
     notes.skip(np.count_nonzero(~filled), "row", "with no values")
     if not filled.any():
         raise InputError("has no rows. Save a row for each exemplar, below the columns' names.")
-    named = zip(
-        table.column_names, (table if filled.all() else table.filter(filled)).columns, strict=True
-    )
-    columns = [_plain(name, values) for name, values in named if values.null_count < len(values)]
+    table = table if filled.all() else table.filter(filled)
+    columns = []
+    for name, values in zip(table.column_names, table.columns, strict=True):
+        if values.null_count < len(values):
+            columns.append(_plain(name, values))
+        elif name.strip().lower() in LABEL_WORDS:
+            raise InputError(f"{name} is empty. Give each row its class, or remove the column.")
 
     split = next(filter(_is_split, columns), None)
-    label, same = _label([column for column in columns if column is not split])
+    label = _label([column for column in columns if column is not split])
     index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    taken = [split, label, *same]
-    features = _features([c for c in columns if c.name not in index and not _among(c, taken)])
+    others = [c for c in columns if c.name not in index and not _among(c, [split, label])]
+    features = _features(others, label)
     notes.add(f"labels are {label.name}")
     notes.add(f"features are {listed(column.name for column in features)}")
+    whole = [column.name for column in features if column.is_whole and column.distinct > 1]
+    if whole and not all(column.is_whole for column in features):
+        notes.add(f"features of whole numbers, which should be no ids: {listed(whole)}")
     if unused := [c.name for c in columns if not _among(c, [split, label, *features])]:
         notes.add(f"not used: {listed(name or 'a column with no name' for name in unused)}")
 
@@ -83,10 +91,7 @@ def read_table(path: Path, notes: Notes) -> Exemplars:
     items = items if labelled.all() else items[labelled]
     labels = checked_labels(label.name, _as_array(label.values.drop_null()))
     _refuse_gaps(items, labels, features, np.flatnonzero(filled)[labelled])
-    splits = None
-    if split:
-        names, of_item = np.unique(_as_array(_text(split).fill_null("")), return_inverse=True)
-        splits = Splits([name or "no split" for name in names.tolist()], of_item[labelled])
+    splits = split and splits_of(split.name, _names(split)[labelled])
     return by_label(items, labels, splits, notes)
 
 
@@ -116,8 +121,8 @@ def _among(column: _Column, others: list[_Column] | list[_Column | None]) -> boo
     return any(column is other for other in others)
 
 
-def _text(column: _Column) -> pa.ChunkedArray:
-    return column.values.cast(pa.string())
+def _names(column: _Column) -> np.ndarray:
+    return _as_array(column.values.fill_null("") if column.is_text else column.values)
 
 
 def _as_array(values: pa.ChunkedArray) -> np.ndarray:
@@ -126,19 +131,19 @@ def _as_array(values: pa.ChunkedArray) -> np.ndarray:
 
 
 def _is_split(column: _Column) -> bool:
-    if words(column.name) & _SPLIT_WORDS:
-        return (column.is_text or column.is_whole) and column.distinct <= 2 * len(SPLITS)
-    if not column.is_text or column.distinct > len(SPLITS):
+    if not (column.is_text or column.is_whole):
         return False
-    return all(words(name) & set(SPLITS) for name in column.values.drop_null().unique().to_pylist())
+    return holds_splits(column.name, list(map(str, column.values.drop_null().unique().to_pylist())))
 
 
-def _label(columns: list[_Column]) -> tuple[_Column, list[_Column]]:
-    """And the columns that only say it again, as class_name does beside class_id."""
-    has_x = any(column.name.lower() == "x" and column.is_number for column in columns)
-    signs = LABEL_WORDS - {"y"} if has_x else LABEL_WORDS
-    named = [c for c in columns if words(c.name) & signs and (c.is_text or c.is_whole)]
-    is_certain = any(words(c.name) <= signs | {"id", "idx", "index", "name"} for c in named)
+def _label(columns: list[_Column]) -> _Column:
+    """Other columns may say it again, as class_name does beside class_id."""
+    # Beside x or x1, y or y1 is a coordinate.
+    across = [c.name.lower() for c in columns if "x" in words(c.name) and c.is_number]
+    places = {name.replace("x", "y") for name in across}
+    named = [c for c in columns if words(c.name) & LABEL_WORDS and (c.is_text or c.is_whole)]
+    named = [column for column in named if column.name.lower() not in places]
+    is_certain = any(words(c.name) <= LABEL_WORDS | {"id", "idx", "index", "name"} for c in named)
     if not named:
         for column in columns:
             if column.name.lower() in LABEL_WORDS - {"y"}:
@@ -155,7 +160,7 @@ def _label(columns: list[_Column]) -> tuple[_Column, list[_Column]]:
     if not all(_says_the_same(label, other) for other in found[1:]):
         fix = "Keep only one" if is_certain else "Name the right one label"
         raise InputError(f"{listed(c.name for c in found)} could each be the labels. {fix}.")
-    return label, [c for c in columns if c is not label and _says_the_same(label, c)]
+    return label
 
 
 def _may_be_labels(column: _Column) -> bool:
@@ -171,16 +176,20 @@ def _refuse_label(column: _Column) -> None:
 
 
 def _says_the_same(label: _Column, other: _Column) -> bool:
-    if not (other.is_text or other.is_whole) or other.distinct != label.distinct:
-        return False
+    is_label = other.is_text or other.is_whole
+    return is_label and other.distinct == label.distinct and _follows_from(label, other)
+
+
+def _follows_from(label: _Column, other: _Column) -> bool:
+    """Whether each class has one value of it, in all of its several rows."""
     pairs = pa.table({"a": label.values, "b": other.values}).drop_null()
     groups = pairs.group_by(["a", "b"], use_threads=False).aggregate([])
-    return bool(len(groups) == label.distinct < len(pairs))
+    return bool(len(groups) == len(pairs["a"].unique()) < len(pairs))
 
 
-def _features(columns: list[_Column]) -> list[_Column]:
+def _features(columns: list[_Column], label: _Column) -> list[_Column]:
     """One column of lists, or else those of numbers."""
-    columns = [column for column in columns if not _is_named_as_id(column)]
+    columns = [c for c in columns if not (_is_named_as_id(c) or _says_the_same(label, c))]
     fractions = [column for column in columns if column.is_number and not column.is_whole]
     if lists := [column for column in columns if column.is_list]:
         width = pc.max(pc.list_value_length(lists[0].values)).as_py()
@@ -191,13 +200,30 @@ def _features(columns: list[_Column]) -> list[_Column]:
     for column in columns:
         if column.is_text:
             _refuse_spoilt_numbers(column)
-    numbers = [c for c in columns if c.is_number and not _counts_rows(c, bool(fractions))]
+    numbers = _measurements([column for column in columns if column.is_number], label)
     if not numbers:
         raise InputError(
             "has no features. Give each a column of numbers or, in Parquet, give all one column "
             "of lists. Pictures go in a folder or an array."
         )
     return numbers
+
+
+def _measurements(numbers: list[_Column], label: _Column) -> list[_Column]:
+    """Less the columns of whole numbers that only say something about a row, under any name."""
+    stems = [re.sub(r"\d+", "0", column.name) for column in numbers]
+    series = {stem for stem, count in Counter(stems).items() if count >= _FEWEST_NUMBERED}
+    are_numbered = 2 * sum(stem in series for stem in stems) > len(stems)  # as f0, f1 and f2 are
+    of_fractions = {stem for c, stem in zip(numbers, stems, strict=True) if not c.is_whole}
+
+    def is_measured(column: _Column, stem: str) -> bool:
+        if stem in of_fractions:  # even if this one is all zero, as a dead unit is
+            return True
+        if of_fractions and _follows_from(label, column):  # a group of classes, or one-hot labels
+            return False
+        return stem in series or not (are_numbered or _counts_rows(column, bool(of_fractions)))
+
+    return [c for c, stem in zip(numbers, stems, strict=True) if is_measured(c, stem)]
 
 
 def _is_named_as_id(column: _Column) -> bool:
@@ -209,7 +235,7 @@ def _is_named_as_id(column: _Column) -> bool:
 
 def _counts_rows(column: _Column, beside_fractions: bool) -> bool:
     """Whether it is an id under any name: whole numbers, each once, that are no measurement."""
-    if not column.is_whole or not _FEWEST_COUNTED <= len(column.values) == column.distinct:
+    if not _FEWEST_COUNTED <= len(column.values) == column.distinct:
         return False
     values = column.values.to_numpy().astype(np.float64)
     return beside_fractions or np.ptp(values) < 2 * len(values) or (np.diff(values) > 0).all()
@@ -221,6 +247,11 @@ def _numbers_in(column: _Column) -> np.ndarray:
 
 def _refuse_spoilt_numbers(column: _Column) -> None:
     """One bad cell makes text of a whole column, which must not then drop out."""
+    if pc.all(pc.match_substring_regex(column.values, r"^\w*\(?\[+\s*-?\d")).as_py():
+        raise InputError(
+            f"{column.name} holds lists as text, often cut short. Save them in a Parquet file, "
+            "or give each feature a column."
+        )
     are_numbers = _numbers_in(column)
     if are_numbers.mean() <= 0.5:
         return

@@ -31,6 +31,7 @@ NAMES = np.array(list("abcdef"))[Y]
         (NAMES, ""),
         (NAMES, "nan"),
         (NAMES, "None"),
+        (NAMES, "Unlabeled"),
         (NAMES.astype("S"), b" "),
         (np.eye(6)[Y], np.zeros(6)),
     ],
@@ -63,11 +64,40 @@ def test_splits_are_pooled_only_if_their_numbers_mean_the_same(classes, each, se
     assert len(read(in_splits(tmp_path, train, other, first=20)).counts) == 20 + classes
 
 
-def test_splits_whose_exemplars_show_nothing_are_judged_by_their_numbers(tmp_path):
+@pytest.mark.parametrize("classes", [20, 9])
+def test_splits_whose_exemplars_show_nothing_are_not_pooled(classes, tmp_path):
     train, test = np.random.RandomState(0).normal(size=(2, 20, 4, 12))
-    assert "a number is taken for the same class" in read(in_splits(tmp_path, train, test)).notes
     with pytest.raises(InputError, match="do not show that they are the same"):
-        read(in_splits(tmp_path, train, test[:9]))
+        read(in_splits(tmp_path, train, test[:classes]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_few_large_classes_that_differ_faintly_are_pooled(seed, tmp_path):
+    random = np.random.RandomState(seed)
+    train, test = random.normal(size=(2, 10, 300, 12)) + random.normal(0, 0.1, (10, 1, 12))
+    assert read(in_splits(tmp_path, train, test)).counts.tolist() == [600] * 10
+
+
+def test_an_array_of_splits_shows_reused_numbers(tmp_path):
+    def saved(test):
+        x, y = np.concatenate([X, rows(test)[0]]), np.tile(Y, 2)
+        return save_arrays(tmp_path, X=x, y=y, split=np.repeat([0, 1], 24))
+
+    assert read(saved(vectors(seed=1))).notes == "labels are y; split=0 and split=1 are pooled"
+    with pytest.raises(InputError, match="each number their classes from 0"):
+        read(saved(vectors(centres=1)))
+
+
+@pytest.mark.parametrize(
+    "pair", [("a", "a "), ("7", "07"), ("7", "7.0"), ("Cat", "cat"), ("\u00e9", "e\u0301")]
+)
+def test_two_spellings_of_a_name_are_refused(pair, tmp_path):
+    with pytest.raises(InputError, match="may be one class, written in two ways"):
+        read(save_arrays(tmp_path, X=X, y=np.array([*pair, *"wxyz"])[Y]))
+
+
+def test_a_capital_letter_is_a_class_of_its_own(tmp_path):
+    assert len(read(save_arrays(tmp_path, X=X, y=np.array(list("aAbBcC"))[Y])).counts) == 6
 
 
 def test_a_stray_copy_is_counted_and_a_copied_class_refused(tmp_path):
@@ -105,6 +135,12 @@ def test_pictures_in_arrays_are_those_of_their_files(array, tmp_path):
         assert read(save_arrays(tmp_path, **form(array))).fingerprint == expected, name
 
 
+def test_pictures_of_zeros_and_ones_are_black_and_white(tmp_path):
+    strokes = np.uint8(PICTURES > 128)
+    expected = read(save_images(tmp_path / "files", 255 * strokes)).fingerprint
+    assert read(save_arrays(tmp_path, x=strokes)).fingerprint == expected
+
+
 STACK = rows(PICTURES)[0]
 
 
@@ -121,7 +157,6 @@ STACK = rows(PICTURES)[0]
         ({"X_train": STACK, "X_test": STACK[:3]}, "are splits, and have no labels"),
         ({"x": np.ones((4, 2, 3))}, "all 8 exemplars are alike"),
         ({"X": X, "y": np.full(24, -1)}, "no row with both a label and features"),
-        ({"X": X, "y": np.where(NAMES == "b", "a ", NAMES)}, "'a' and 'a ' differ only in spaces"),
     ],
 )
 def test_what_has_no_sound_classes_is_refused(arrays, message, tmp_path):

@@ -83,6 +83,8 @@ def test_every_other_file_is_counted(plain, tmp_path):
         (lambda c, e: f"run{c}/{['training', 'test'][e]}/0.png", "run0/test .* episodes"),
         (lambda c, e: f"k{e}/train/{ANIMALS[c]}/0.png", "k0/train .* episodes or folds"),
         (lambda c, e: f"{['photo', 'sketch'][e]}/{ANIMALS[c]}/0.png", "photo/ant and sketch/ant"),
+        (lambda c, e: f"{['photo', 'sketch'][e]}/n0144{c}/0.png", "photo/n01440 and sketch/"),
+        (lambda c, e: f"{['gallery', 'probe'][e]}/{c}/0.png", "gallery/0 and probe/0"),
         (lambda c, e: f"{'birds/' * (c > 0)}c{c}/{e}.png", "c0 has images, but birds has only"),
     ],
 )

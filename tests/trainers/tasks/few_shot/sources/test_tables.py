@@ -61,7 +61,7 @@ def test_tabs_separate_a_tsv(tmp_path):
 
 
 SPOILT = {
-    "semicolons": (CLEAN.replace(",", ";").replace(".", ","), "separated by semicolons"),
+    "semicolons": (CLEAN.replace(",", ";").replace(".", ","), "semicolons.*sep=';'"),
     "tabs": (CLEAN.replace(",", "\t"), "separated by tabs"),
     "spaces": (CLEAN.replace(",", " "), "names of columns that commas separate"),
     "Excel's hint": ("sep=,\n" + CLEAN, "begins with 'sep='"),
@@ -85,6 +85,11 @@ SPOILT = {
     "a size": (text(FEATURES | {"y_max": COUNT % 2, "kind": NAMES}), "y_max and kind could each"),
     "none": (text(FEATURES | {"id": COUNT}), "no column of labels among f0, f1, f2 and id"),
     "fractions": (text(FEATURES | {"label": Y + 0.5}), "label holds 0.5"),
+    "no labels yet": (text(FEATURES | {"label": [""] * 24, "site": Y}), "label is empty"),
+    "printed lists": (
+        text({"e": [f'"{row.tolist()}"' for row in X], "score": X[:, 0], "label": Y}),
+        "e holds lists as text.*Parquet",
+    ),
     "only names": (text({"path": NAMES, "label": Y}), "has no features"),
 }
 
@@ -107,6 +112,10 @@ def test_a_csv_that_is_not_read_is_told_the_cause(way, tmp_path):
         ("comment", [f"seen {n % 3} times" for n in COUNT]),
         ("class_id", Y * 2),
         ("species_code", Y * 2),
+        ("superclass", Y // 2),
+        ("shot", COUNT % 4),
+        ("level_0", COUNT % 2),
+        ("guess", np.roll(Y, 1)),
     ],
 )
 def test_ids_paths_and_second_labels_are_never_features(name, values, tmp_path):
@@ -121,6 +130,24 @@ def test_measurements_are_features_whatever_their_names(tmp_path):
     assert_clean(read_text(tmp_path, text(columns | {"species": NAMES})))
     source = read_text(tmp_path, text(columns | {"legs": COUNT % 5, "label": Y}))
     np.testing.assert_array_equal(source.features[:, 3], COUNT % 5)
+    assert "should be no ids: legs" in source.notes
+    corners = dict(zip(["x1", "y1", "x2"], np.int32(100 * X.T), strict=True))
+    source = read_text(tmp_path, text(corners | {"label": Y}))
+    np.testing.assert_array_equal(source.features, np.int32(100 * X))
+
+
+@pytest.mark.parametrize(
+    ("name", "values"), [("kfold", COUNT % 5), ("cv_fold", COUNT % 5), ("family", Y // 2)]
+)
+def test_folds_and_groups_of_classes_are_no_measurements(name, values, tmp_path):
+    columns = dict(zip(["length", "width", "mass"], X.T, strict=True))
+    assert_clean(read_text(tmp_path, text(columns | {name: values, "label": Y})))
+
+
+def test_a_dead_unit_is_a_feature_and_one_hot_labels_are_none(tmp_path):
+    one_hot = {f"is{index}": np.int8(index == Y) for index in range(6)}
+    source = read_text(tmp_path, text(FEATURES | {"f3": 0 * Y} | one_hot | {"label": Y}))
+    np.testing.assert_array_equal(source.features, np.c_[X, 0 * Y])
 
 
 @pytest.mark.parametrize(
@@ -142,12 +169,16 @@ def test_unclear_lists_are_refused(tmp_path):
         read_parquet(tmp_path, {"a": [*X[1:], X[0, :2]], "label": Y})
 
 
-def test_a_column_of_splits_shows_reused_numbers(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "first", "second"),
+    [("usage", "train", "test"), ("set", "base", "novel"), ("is_valid", False, True)],
+)
+def test_a_column_of_splits_shows_reused_numbers(name, first, second, tmp_path):
     def table(test):
         (x, y), (x_test, y_test) = rows(vectors(12)), rows(test)
-        splits = ["train"] * len(y) + ["test"] * len(y_test)
-        return {"set": splits, "e": [*x, *x_test], "label": [*y, *y_test]}
+        splits = [first] * len(y) + [second] * len(y_test)
+        return {name: splits, "e": [*x, *x_test], "label": [*y, *y_test]}
 
     assert read_parquet(tmp_path, table(vectors(12, seed=1))).counts.tolist() == [8] * 12
-    with pytest.raises(InputError, match="test and train each number their classes from 0"):
+    with pytest.raises(InputError, match="each number their classes from 0"):
         read_parquet(tmp_path, table(vectors(6, centres=1)))
