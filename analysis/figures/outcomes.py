@@ -36,9 +36,9 @@ def by_condition(results: Results, *others: Results) -> Plot:
     iwl = [score for view, score in shown_in if view.splits_iwl]
     scores = [*(icl or [task.icl]), *(iwl or filter(None, [task.iwl]))]
     scale, keys = setting_scale(sweeps)
-    rows = [cell.runs[0].row for each in sweeps for cell in cells_of(each)]
+    rows = {cell: cell.runs[0].row | cell.settings for each in sweeps for cell in cells_of(each)}
     architectures = [name for each in sweeps for name in each.manifest.sweep.values_of(ARCH)]
-    styles = series(task, keys or [ARCH], rows, architectures)
+    styles = series(task, keys or [ARCH], rows.values(), architectures)
     names = [f"{task.probes[probe].title}: {metric_name(task, metric)}" for probe, metric in scores]
     one_metric = len({score.metric for score in scores}) == 1
     canvas = Canvas([score_name(task, score) for score in scores] if one_metric else names)
@@ -46,7 +46,7 @@ def by_condition(results: Results, *others: Results) -> Plot:
     lines: dict[tuple[int, tuple[Any, ...]], list[Cell]] = {}
     for index, each in enumerate(sweeps):
         for cell in cells_of(each):
-            values = tuple(cell.runs[0].row.get(key) for key in keys or [ARCH])
+            values = tuple(rows[cell].get(key) for key in keys or [ARCH])
             lines.setdefault((index, values), []).append(cell)
     # Each sweep picks its draws as its own verdicts do.
     picked = [[picks_by_cell(each, score, "final") for score in scores] for each in sweeps]
@@ -62,7 +62,8 @@ def by_condition(results: Results, *others: Results) -> Plot:
         turn, turns = (number, len(lines)) if keys else (index, len(sweeps))
         offset = room * ((turn + 0.5) / turns - 0.5)
         for panel, score in enumerate(scores):
-            found = [Point.on(scale, cell, picked[index][panel][cell]) for cell in cells]
+            picks = picked[index][panel]
+            found = [p for cell in cells for p in Point.on(scale, sweeps[index], cell, picks[cell])]
             shown += draw_points(canvas, task, panel, scale, found, score, name, marker, offset)
             levels += _draw_references(canvas, task, panel, scale, found, score)
 

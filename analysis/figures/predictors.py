@@ -69,7 +69,7 @@ def final_distances(results: Results, probe: str | None = None) -> Plot:
     panels: dict[str, list[Point]] = {}
     for cell, picks in picks_by_cell(results, score, "final").items():
         title = cell_name(task, {key: cell.settings[key] for key in keys}) if keys else ""
-        panels.setdefault(title, []).append(Point.on(scale, cell, picks))
+        panels.setdefault(title, []).extend(Point.on(scale, results, cell, picks))
     canvas, shown = Canvas(list(panels)), []
     for panel, points in enumerate(panels.values()):
         for one, reference in predictors.items():

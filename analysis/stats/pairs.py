@@ -64,6 +64,18 @@ def _as_stored(sweep: Sweep, settings: Mapping[str, Any]) -> _Settings:
     return stored
 
 
+def values_stood_for(sweep: Sweep, cell: Cell, key: str) -> list[Any]:
+    """Where a figure along a setting shows the cell. That is at several values if its
+    architecture was trained once for them all."""
+    row = cell.runs[0].row
+    keys = sweep.condition_keys if key == CONDITION else [key]
+    if key not in sweep.axes or not any(sweep.trains_once(row["model.arch"], k) for k in keys):
+        return [row.get(key)]
+    choices = {name: in_order(values) for name, values in sweep.axes.items()}
+    found = (each[key] for each in _product(choices) if _as_stored(sweep, each) == cell.settings)
+    return list(dict.fromkeys(found)) or [row.get(key)]
+
+
 def _run_with(sweep: Sweep, settings: Mapping[str, Any]) -> RunSettings:
     """One that has these settings, some of which are as their columns hold them."""
     part = sweep.under(settings.get(CONDITION))

@@ -1,5 +1,6 @@
 """What a phase map shows, apart from its drawing: the runs and the outcome of each cell."""
 
+import itertools
 import math
 import statistics
 from collections import Counter
@@ -7,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from analysis.stats.emergence import learned_in_weights, learns_in_context
+from analysis.stats.pairs import values_stood_for
 from analysis.stats.picking import Pick, budgets, pick
 from analysis.stats.scored_runs import ScoredRun, cells_of, finite
 from analysis.stats.wording import cell_name, require_varied
@@ -78,7 +80,12 @@ def map_cells(
         runs = cell.runs if drawn else budget.runs(cell)
         groups: dict[tuple[Any, Any], list[ScoredRun]] = {}
         for run in runs:
-            groups.setdefault((run.row[x], run.row.get(y)), []).append(run)
+            xs, ys = (
+                values_stood_for(sweep, cell, key) if key in cell.settings else [run.row.get(key)]
+                for key in (x, y)
+            )
+            for place in itertools.product(xs, ys):
+                groups.setdefault(place, []).append(run)
         for (across, up), members in groups.items():
             if y == STEP:
                 cells += [

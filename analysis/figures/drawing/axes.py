@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from analysis.figures.drawing.arrangement import ARCH
+from analysis.stats.pairs import values_stood_for
 from analysis.stats.scored_runs import ScoredRun, all_runs, cells_of, finite, in_order
 from analysis.stats.thresholds import spaced_by_ratios
 from analysis.stats.wording import metric_name, setting_name, value_name
@@ -173,9 +174,12 @@ class Scale:
 
 def setting_scale(sweeps: Sequence[Results]) -> tuple[Scale, list[str]]:
     """The varied setting with the most values, for the x axis, and the other varied settings."""
-    rows = [cell.runs[0].row for each in sweeps for cell in cells_of(each)]
+    cells = [(each.manifest.sweep, cell) for each in sweeps for cell in cells_of(each)]
     keys = list(dict.fromkeys(key for each in sweeps for key in each.manifest.sweep.varied_keys))
-    values = {key: list(dict.fromkeys(row.get(key) for row in rows)) for key in [*keys, ARCH]}
+    values = {
+        key: list(dict.fromkeys(value for each in cells for value in values_stood_for(*each, key)))
+        for key in [*keys, ARCH]
+    }
     last = {CONDITION: -1, ARCH: -2}  # these make better colours
     along = max(keys, key=lambda key: (last.get(key, 0), len(values[key])), default=ARCH)
     return Scale.of(along, in_order(values[along])), [key for key in keys if key != along]

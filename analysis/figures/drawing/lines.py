@@ -16,6 +16,7 @@ from analysis.figures.drawing.canvas import CHANCE, CONSTANT, Canvas
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import DASHES, MUTED, distinct_colours, escaped, nth
 from analysis.stats.evidence import how_to_score
+from analysis.stats.pairs import values_stood_for
 from analysis.stats.picking import Pick, picks_by_cell
 from analysis.stats.scored_runs import Cell, ScoredRun, all_runs, cells_of, finite
 from analysis.stats.wording import cell_name, predictor_name, score_name
@@ -146,8 +147,9 @@ class Point(NamedTuple):
     picks: list[Pick]
 
     @classmethod
-    def on(cls, scale: Scale, cell: Cell, picks: list[Pick]) -> "Point":
-        return cls(scale.place(cell.runs[0].row.get(scale.key)), cell, picks)
+    def on(cls, scale: Scale, results: Results, cell: Cell, picks: list[Pick]) -> list["Point"]:
+        values = values_stood_for(results.manifest.sweep, cell, scale.key)
+        return [cls(scale.place(value), cell, picks) for value in values]
 
 
 def draw_points(
