@@ -7,7 +7,7 @@ import html
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, ParamSpec
 
 import plotly.graph_objects as go
@@ -148,6 +148,11 @@ class Plot:
     y: Mapping[str, Any]
     legend: str
     more: Mapping[str, Any]
+    reading: str = ""  # what is plotted and how to read it, which a page prints under the figure
+
+    def explained(self, *parts: Any) -> Plot:
+        """With the parts that are text as its reading: a test that fails leaves its part out."""
+        return replace(self, reading=" ".join(p for p in parts if p and isinstance(p, str)))
 
     @property
     def data(self) -> list[dict[str, Any]]:
