@@ -1,28 +1,19 @@
 """The report in a real browser: on a desk, on a phone and on paper."""
 
 import io
-import os
 import re
 import shutil
 import subprocess
 
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 import analysis
 from analysis.report.pages import write_report
+from tests.analysis.report.browser import DESK, PHONE, figure, save
 from tests.analysis.report.commands import MARKUP, run
 from tests.analysis.simulated import write_store
 from tests.analysis.simulated_losses import write_loss_store
-
-CHROMIUM = shutil.which("chromium")
-FLAGS = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
-DESK = {"viewport": {"width": 1280, "height": 800}}
-PHONE = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
-ALL_DRAWN = "!document.querySelector('.figure:not(.drawn)') && !stale.size"
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
 
 
 @pytest.fixture(scope="module")
@@ -34,48 +25,13 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def visit(folder):
-    problems = []
-
-    def visit(name, **device):
-        page = browser.new_page(offline=True, **device)
-        page.set_default_timeout(300e3)
-        page.on("console", lambda message: message.type == "error" and problems.append(message))
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("requestfailed", lambda request: problems.append(request))
-        page.goto((folder / name).as_uri())
-        page.wait_for_function(ALL_DRAWN, polling=200)
-        return page
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=CHROMIUM, args=FLAGS, chromium_sandbox=os.geteuid() != 0
-        )
-        yield visit
-    assert problems == []
+def page(folder, visit):
+    return visit(folder / "a/report.html", **DESK)
 
 
 @pytest.fixture(scope="module")
-def page(visit):
-    return visit("a/report.html", **DESK)
-
-
-@pytest.fixture(scope="module")
-def phone(visit):
-    return visit("a/report.html", **PHONE)
-
-
-def figure(page, name):
-    found = page.locator(f".figure[data-name={name}]")
-    found.scroll_into_view_if_needed()
-    return found
-
-
-def save(page, drawn, kind):
-    drawn.hover()
-    with page.expect_download() as saved:
-        drawn.locator(f"[data-title='Save as {kind}']").click()
-    return saved.value.suggested_filename, saved.value.path().read_bytes()
+def phone(folder, visit):
+    return visit(folder / "a/report.html", **PHONE)
 
 
 def wait_for_lines(page, name, count):
@@ -98,13 +54,13 @@ def test_every_figure_draws_offline_with_its_caption_as_text(page):
 def test_so_does_a_comparison(folder, visit):
     write_store(folder / "b", "zipf", [f"name='{MARKUP}'"])
     assert run(folder / "a", folder / "b", "--to", folder).exit_code == 0
-    check_figures(visit("comparison.html", **DESK), 8)
+    check_figures(visit(folder / "comparison.html", **DESK), 8)
 
 
 @pytest.mark.slow
 def test_a_task_scored_by_a_loss_draws_its_maps_predictors_and_positions(folder, visit):
     write_report(write_loss_store(folder / "losses"))
-    page = visit("losses/report.html", **DESK)
+    page = visit(folder / "losses/report.html", **DESK)
     assert page.locator("[data-name=phase_map] .heatmaplayer image").count() == 3
     for name in ("icl", "by_condition", "distances", "final_distances", "icl_by_position"):
         keys = page.locator(f"[data-name={name}] .legendtext").all_text_contents()

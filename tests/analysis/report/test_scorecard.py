@@ -1,12 +1,9 @@
 """A scorecard's page, its table in the terminal and its exports."""
 
 import csv
-import os
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import analysis
 from analysis.report import scorecard_tables
@@ -14,7 +11,7 @@ from analysis.report.scorecard_page import render_scorecard
 from analysis.store.scorecard import Card, StepTimes
 from tests.analysis.made_up_scorecards import BASELINES, results_of, steady, write_scorecard
 from tests.analysis.report import commands
-from tests.analysis.report.test_browser import CHROMIUM, DESK, FLAGS, PHONE
+from tests.analysis.report.browser import DESK, PHONE
 from tests.analysis.report.typeset import needs_latex, squeezed, typeset
 
 OURS = "my_models:Gated_Mixer"
@@ -96,17 +93,10 @@ def test_report_writes_the_page_with_the_reports_that_it_links(scorecard, tmp_pa
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_nothing_sticks_out_of_a_desktop_or_a_phone(scorecard, tmp_path):
+def test_nothing_sticks_out_of_a_desktop_or_a_phone(scorecard, tmp_path, visit):
     (file := tmp_path / "report.html").write_bytes(render_scorecard(scorecard))
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=CHROMIUM, args=FLAGS, chromium_sandbox=os.geteuid() != 0
-        )
-        for device in (DESK, PHONE):
-            page = browser.new_page(offline=True, **device)
-            page.goto(file.as_uri())
-            width = page.evaluate("document.documentElement.scrollWidth")
-            assert width == device["viewport"]["width"]
-        page.click("#theme")
-        assert page.evaluate("getComputedStyle(document.documentElement).colorScheme") == "dark"
+    for device in (DESK, PHONE):
+        page = visit(file, **device)
+        assert page.evaluate("document.documentElement.scrollWidth") == device["viewport"]["width"]
+    page.click("#theme")
+    assert page.evaluate("getComputedStyle(document.documentElement).colorScheme") == "dark"
