@@ -13,9 +13,11 @@ class GatedConvolution(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        width = x.shape[-1]
+        _, time, width = x.shape
         for _ in range(self.depth):
-            mixed = nn.Conv(2 * width, self.kernel, padding="CAUSAL")(nn.LayerNorm()(x))
-            value, gate = jnp.split(mixed, 2, axis=-1)
+            # This is nn.Conv with padding="CAUSAL", which trains several times slower on a CPU.
+            padded = jnp.pad(nn.LayerNorm()(x), [(0, 0), (self.kernel - 1, 0), (0, 0)])
+            window = jnp.concatenate([padded[:, i : i + time] for i in range(self.kernel)], axis=-1)
+            value, gate = jnp.split(nn.Dense(2 * width)(window), 2, axis=-1)
             x += nn.Dense(width)(value * nn.silu(gate))
         return x

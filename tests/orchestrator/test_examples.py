@@ -1,9 +1,12 @@
 """The examples, copied out of the checkout, and what a researcher does with their results."""
 
+import runpy
 import shutil
 import subprocess
 import sys
 
+import flax.linen as nn
+import jax
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -12,6 +15,22 @@ import analysis
 import orchestrator
 from tests.commands import metrics, run, runs, sets
 from tests.shared_files import ROOT
+
+
+def test_the_examples_convolution_is_flaxs_causal_one():
+    kind = runpy.run_path(str(ROOT / "examples/own_architecture/my_models.py"))["GatedConvolution"]
+    x = np.random.default_rng(0).normal(size=(2, 5, 4)).astype(np.float32)
+
+    @jax.jit
+    def both(x):
+        options = {"capture_intermediates": True, "mutable": True}
+        _, found = kind(depth=1, kernel=3).init_with_output(jax.random.key(0), x, **options)
+        seen, dense = found["intermediates"], found["params"]["Dense_0"]
+        weights = {"params": dense | {"kernel": dense["kernel"].reshape(3, 4, 8)}}
+        flaxs = nn.Conv(8, 3, padding="CAUSAL").apply(weights, *seen["LayerNorm_0"]["__call__"])
+        return *seen["Dense_0"]["__call__"], flaxs
+
+    np.testing.assert_allclose(*both(x), atol=1e-5)
 
 
 @pytest.mark.slow
@@ -23,7 +42,7 @@ def test_an_architecture_beside_its_sweep_file(tmp_path):
     command += sets("model.arch=my_models:GatedConvolution", "model.options.kernel=9")
     source = model.read_text()
 
-    model.write_text(source.replace('"CAUSAL"', '"SAME"'))
+    model.write_text(source.replace("(self.kernel - 1, 0)", "(0, self.kernel - 1)"))
     assert "leaks from the future" in run(*command, cwd=tmp_path, expect=2)
     assert not out.exists()
     model.write_text(source)
