@@ -32,6 +32,10 @@ class TaskData:
         return GENERATED
 
     @property
+    def holds_images(self) -> bool:
+        return False
+
+    @property
     def outdated(self) -> str | None:
         """A warning, if a new sweep would read the data differently."""
         return None

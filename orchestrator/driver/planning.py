@@ -1,6 +1,7 @@
 """Checking a sweep against its data and its store. Nothing here writes to the store."""
 
 import dataclasses
+import functools
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -23,7 +24,7 @@ from search_spaces.files.precedence import Draft
 from search_spaces.search.draws import draw
 from search_spaces.search.plan import Run, cell_key, extreme_runs, make_run, plan_runs
 from search_spaces.settings.growth import forbidden_changes, grow, with_extent
-from search_spaces.settings.run import RunSettings
+from search_spaces.settings.run import ARRAYS, DEFAULT_TASK, RunSettings
 from search_spaces.settings.start import Start
 from search_spaces.settings.sweep import CONDITIONS, GRID, Sweep
 from search_spaces.settings.task_description import RAREST
@@ -75,12 +76,19 @@ def make_plan(
     reuse: Sequence[str] = (),
 ) -> Plan:
     stored = _read_stored(store)
+    trained_on = stored.data_fingerprint if stored else None
+
+    @functools.cache
+    def open_data(family: str) -> TaskData:
+        return data_class(family).open(draft.source, dry_run=dry_run, stored=trained_on)
+
+    if draft.kind == ARRAYS and open_data(DEFAULT_TASK).holds_images:
+        draft = draft.for_images()
     sweep = draft.resolve(_inherited_labels(draft, stored, original))
     with (original.code if original else UserCode({})).importable():  # and so is found first
         code = find_code(sweep, sweep.values_of("model.arch"))
     sweep = with_model_uses(sweep, code, _earlier(store, stored, original))
-    trained_on = stored.data_fingerprint if stored else None
-    data = data_class(sweep.task_family).open(sweep.source, dry_run=dry_run, stored=trained_on)
+    data = open_data(sweep.task_family)
     known = stored or (original.manifest if original else None)
     fingerprint = data.fingerprint or (known.data_fingerprint if known else "not downloaded")
     if stored and stored.data_fingerprint != fingerprint:

@@ -1,10 +1,11 @@
 """Merging defaults, the scale, the file, its blocks, `--data` and `--set`, in that order."""
 
+import copy
 import itertools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from search_spaces.addresses import refuse_keys
 from search_spaces.errors import InputError, errors_from, suggest
@@ -108,17 +109,28 @@ class Draft:
         self._task_name = plain[TASK].value if TASK in plain else RUN_DEFAULTS[TASK]
         self._task = task = self._describe_task()
         fit_presets(self._task_name, task, self._presets)
-        self._source, self.data_name = GENERATED, self._task_name.rpartition(":")[2]
+        self.source, self.data_name = GENERATED, self._task_name.rpartition(":")[2]
         if task.reads_data:
             folder = Path() if overrides.pop(SOURCE, None) else path.parent
-            self._source = resolve_source(plain[SOURCE].value, folder)
-            self.data_name = Path(self._source).stem
+            self.source = resolve_source(plain[SOURCE].value, folder)
+            self.data_name = Path(self.source).stem
 
-        kinds = ("", source_kind(self._source))
-        self._applied = [*(level.get(kind, {}) for level in levels for kind in kinds), overrides]
-        self._merged = merged([{"name": Entry(path.stem, origin)}, *self._applied])
+        self._levels, self._path = levels, path
+        self._apply_blocks(source_kind(self.source))
+
+    def _apply_blocks(self, kind: str) -> None:
+        self.kind, path, overrides = kind, self._path, self._overrides
+        blocks = (level.get(name, {}) for level in self._levels for name in ("", kind))
+        self._applied = [*blocks, overrides]
+        self._merged = merged([{"name": Entry(path.stem, self._origin)}, *self._applied])
         self.name: str = self._merged["name"].value
         self.start = _start(self._merged, Path() if _START in overrides else path.parent)
+
+    def for_images(self) -> Self:
+        """With the blocks for images. A file's name does not say whether its arrays hold some."""
+        other = copy.copy(self)
+        other._apply_blocks(IMAGES)
+        return other
 
     def resolve(self, inherited_labels: str | None = None) -> Sweep:
         """Checked. `inherited_labels` is the `eval_labels` of a store that it is to carry on or
@@ -142,7 +154,7 @@ class Draft:
             description=values.get("description", ""),
             scale=self.scale,
             task=task,
-            source=self._source,
+            source=self.source,
             data_name=self.data_name,
             file=self._origin,
             folder=self._folder,

@@ -9,13 +9,20 @@ import pytest
 from analysis.store.files import Store
 from orchestrator import load_model
 from orchestrator.driver.notices import notices
+from orchestrator.driver.planning import make_plan
 from orchestrator.reopen.added_scores import Variations, add_variations
 from search_spaces.errors import InputError
-from search_spaces.files.loading import load_sweep
+from search_spaces.files.loading import load_sweep, read_sweep
 from search_spaces.settings.run import RunSettings
 from tests.commands import write_tiny
 from tests.orchestrator.in_process import agenda_for, agenda_from, work
-from tests.trainers.tasks.few_shot.sources.saving import pictures, rows, save_images, vectors
+from tests.trainers.tasks.few_shot.sources.saving import (
+    pictures,
+    rows,
+    save_arrays,
+    save_images,
+    vectors,
+)
 from trainers.tasks.few_shot.data import FewShotData
 from trainers.tasks.few_shot.sources import earlier, loading
 
@@ -79,6 +86,24 @@ def test_images_that_change_after_planning_are_not_trained_on(tmp_path):
 def test_data_in_a_bucket_is_refused_without_its_address():
     with pytest.raises(InputError, match=r"^--data: takes no address\. Copy the data here[^:]*$"):
         load_sweep("burstiness", data="s3://bucket/features.csv")
+
+
+@pytest.mark.parametrize(
+    ("sweep", "more"),
+    [
+        ("zipf", ["data.features=4"]),
+        ("{sources: {images: {data: {features: null}}}}", ["data.image_size=16"]),
+    ],
+    ids=["turned", "valid only for images"],
+)
+def test_pictures_in_arrays_have_the_settings_of_their_folder(sweep, more, tmp_path):
+    def run_ids(data):
+        sets = ["data.classes=16", "data.holdout_classes=2", "data.context=4", *more]
+        draft = read_sweep(sweep, data=str(data), sets=sets)
+        return [run.run_id for run in make_plan(draft, Store.at(tmp_path / "out")).runs]
+
+    folder = save_images(tmp_path / "files", pictures(20), "c{c:02}/{e}.png")
+    assert run_ids(save_arrays(tmp_path, x=pictures(20))) == run_ids(folder)
 
 
 def test_a_table_has_the_settings_of_arrays():

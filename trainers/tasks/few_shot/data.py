@@ -56,6 +56,10 @@ class FewShotData(TaskData):
         return self.source.fingerprint if self.source else None
 
     @property
+    def holds_images(self) -> bool:
+        return isinstance(self.source, Images)
+
+    @property
     def outdated(self) -> str | None:
         return self.if_read_anew and (
             f"{self.place}: is read by the rules of earlier releases, since that gives the data "
