@@ -243,6 +243,10 @@ class Task(ABC):
         """Rows of the `samples` table that show a few of these sequences."""
         return []
 
+    def saved_config(self) -> dict[str, Any]:
+        """Entries for the config.json of a saved model, besides those of the task's bases."""
+        return {}
+
 
 def takes(method: Callable[..., Any] | None, name: str) -> bool:
     return method is not None and name in inspect.signature(method).parameters

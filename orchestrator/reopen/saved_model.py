@@ -5,7 +5,7 @@ import inspect
 import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -18,6 +18,7 @@ from search_spaces.settings.interventions import INTERVENTIONS, clamps_of
 from search_spaces.settings.run import TASK_OPTIONS, RunSettings, is_read
 from trainers.models.clamps import ReadyClamp
 from trainers.step import Program, State
+from trainers.task import Task
 
 WEIGHTS, CONFIG = "model.safetensors", "config.json"
 FORMAT = "icl-sweep-model-1"
@@ -47,24 +48,50 @@ def describe(run: RunSettings, program: Program, state: State) -> dict[str, Any]
         "clamps": _clamps(run, program.clamps),
         "inputs": [{"name": name} | _of_one(x) for name, x in zip(names, inputs, strict=False)],
         "outputs": jax.tree.map(_of_one, jax.eval_shape(program.apply, state, *inputs)),
-        "input_transform": [],
-        **getattr(task, "saved_config", dict)(),  # a task may have such a method
     }
 
 
+def _with_entries_of(task: Task, config: Mapping[str, Any]) -> dict[str, Any]:
+    """Each class adds its own, so a subclass cannot lose the whitening by leaving out `super`."""
+    entries: dict[str, Any] = {"input_transform": []}
+    for each in reversed(type(task).__mro__):
+        if Task.saved_config.__name__ in vars(each):
+            entries |= cast(type[Task], each).saved_config(task)
+    where = f"{type(task).__name__}.saved_config"
+    for key, value in entries.items():
+        if key in config:
+            raise InputError(f"{where}: {CONFIG} already has `{key}`. Choose another name.")
+        try:
+            _as_json({key: value})
+        except (AttributeError, TypeError):
+            raise InputError(
+                f"{where}: `{key}` cannot be written as JSON. Give numbers, text and arrays, or "
+                "lists and dicts of them."
+            ) from None
+    return {**config, **entries}
+
+
 def write(
-    folder: str | os.PathLike[str], weights: Mapping[str, Any], config: Mapping[str, Any]
+    folder: str | os.PathLike[str],
+    weights: Mapping[str, Any],
+    config: Mapping[str, Any],
+    task: Task,
 ) -> None:
     """The config comes last and names the weights' hash, so a save that was cut short shows."""
     store = Store.at(folder)
     # safetensors copies an array's memory as it lies, whatever its strides.
     data = safetensors.numpy.save({name: np.array(x, order="C") for name, x in weights.items()})
     head = {"format": FORMAT, "weights_sha256": hashlib.sha256(data).hexdigest()}
-    text = _as_json(head | {"saved_with": versions()} | dict(config))
+    text = _as_json(_with_entries_of(task, head | {"saved_with": versions()} | dict(config)))
     try:
         if (old := store.read(CONFIG)) is not None and FORMAT.encode() not in old:
             raise InputError(
                 f"{store.describe(CONFIG)} belongs to something else. Save to another folder."
+            )
+        if old is None and WEIGHTS in store.names():
+            raise InputError(
+                f"{store.describe(WEIGHTS)} has no {CONFIG} beside it, so it may belong to "
+                "something else. Delete it, or save to another folder."
             )
         store.write(WEIGHTS, data)
         store.write(CONFIG, text.encode())

@@ -248,7 +248,7 @@ class TrainedModel:
         data = {"name": self._probes.sweep.data_name, "fingerprint": self._probes.data.fingerprint}
         more = {"data": data, "code": {**self._code.local, **self._code.installed}}
         described = saved_model.describe(self._run, self._program, self._current())
-        saved_model.write(folder, self.weights, config | more | described)
+        saved_model.write(folder, self.weights, config | more | described, self._program.task)
 
     @property
     def _caption(self) -> str:

@@ -1,6 +1,7 @@
 """`model.save`, and the example that loads what it writes into PyTorch."""
 
 import copy
+import dataclasses
 import json
 import os
 import subprocess
@@ -71,13 +72,37 @@ def test_a_changed_model_is_saved_as_it_is_or_not_at_all(out, tmp_path):
     assert not (tmp_path / "refused").exists()
 
 
-def test_a_folder_that_is_in_other_use_is_refused(tmp_path):
-    (tmp_path / "config.json").write_text("{}")
-    with pytest.raises(InputError, match="belongs to something else"):
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors"])
+def test_a_folder_that_is_in_other_use_is_refused(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(InputError, match="to something else"):
         random_model().save(tmp_path)
     with pytest.raises(InputError, match="cannot save there"):
-        random_model().save(tmp_path / "config.json")
-    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("config.json", "{}")]
+        random_model().save(tmp_path / name)
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [(name, "{}")]
+
+
+def with_own_config(model, more):
+    """The same model, of a subclass of its task that adds `more` as the docs say."""
+    task, model = copy.copy(model._program.task), copy.copy(model)
+    own = type("Own", (type(task),), {"saved_config": lambda self: more})
+    object.__setattr__(task, "__class__", own)
+    model._program = dataclasses.replace(model._program, task=task)
+    return model
+
+
+def test_a_subclass_adds_to_the_config_of_the_task_that_it_extends(tmp_path):
+    usual = saved(random_model(), tmp_path)[1]
+    config = saved(with_own_config(random_model(), {"units": np.arange(2)}), tmp_path)[1]
+    assert config == usual | {"units": [0, 1]}
+
+
+@pytest.mark.parametrize("key", ["step", "settings", "format", "units"])
+def test_what_a_task_cannot_add_to_the_config_is_refused(tmp_path, key):
+    more = {key: {1, 2} if key == "units" else 1}
+    with pytest.raises(InputError, match=f"saved_config: .*{key}"):
+        with_own_config(random_model(), more).save(tmp_path)
+    assert not list(tmp_path.iterdir())
 
 
 def trained(folder, name, **settings):
