@@ -118,6 +118,12 @@ def files_used(
     return used | {name: sources[name] for name in named_among(used, sources, words)}
 
 
+def rests_on_its_package(file: str, text: str) -> bool:
+    """Whether an installed module imports others of its package, whose text no store keeps."""
+    imported = (name.partition(".")[0] for name in _imports(text, file, file.split("/")[:-1]))
+    return module_of(file).partition(".")[0] in imported
+
+
 def find_edits(stored: Mapping[str, str], beside: str | None) -> dict[str, Path]:
     """Where a user has another text of these files, in the folders that modules are looked for."""
     edits: dict[str, Path] = {}

@@ -4,6 +4,7 @@ import itertools
 import shutil
 from unittest import mock
 
+import pyarrow.parquet as pq
 import pytest
 
 from analysis.store import layout, lock, run_tables
@@ -140,11 +141,38 @@ def test_so_does_a_file_that_the_task_reads(tmp_path):
     assert "arrays() returned other values there" in said(lab, lab.out, one)[0]
 
 
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_so_may_the_rest_of_an_installed_package(is_whole, tmp_path, monkeypatch):
+    lab = Lab(tmp_path / "lab", Experiment("regression"))
+    (package := tmp_path / f"editable/lab_{is_whole}").mkdir(parents=True)
+    layer = "import flax.linen as nn\nclass Net(nn.Module):\n  __call__ = lambda self, x: x\n"
+    (package / "__init__.py").touch()
+    (package / "layers.py").write_text(layer)
+    (package / "nets.py").write_text(layer if is_whole else "from .layers import Net")
+    monkeypatch.syspath_prepend(package.parent)
+    one = {"task.options.pool": 8, "seeds": 1, "model.arch": f"{package.name}.nets:Net"}
+    lab.run(one)
+    append(package / "layers.py", "# edited\n")
+    assert ("1 run copied" if is_whole else "no store keeps") in said(lab, lab.out, one)[0]
+
+
 def test_so_do_other_weights_of_the_parent(tmp_path):
     lab = Lab(tmp_path / "lab", Experiment("regression", parent_steps=1))
     lab.run(one := {"task.options.pool": 8, "seeds": 1})
     lab.run_alone("other", {"steps": 1, "optimizer.max_lr": 0.01})
     assert "began from other weights" in said(lab, lab.out, one | {"start.store": "other"})[0]
+
+
+@pytest.mark.parametrize("own", [None, "model", "task"])
+def test_an_earlier_release_ran_own_code_by_other_rules(own, tmp_path):
+    lab = Lab(tmp_path / "lab", Experiment("own" if own == "task" else "regression"))
+    (lab.folder / "my_model.py").write_text("from my_code import CopiedRNN\n")
+    one = {"task.options.pool": 8, "seeds": 1}
+    one |= {"model.arch": "my_model:CopiedRNN" if own == "model" else "rnn"}
+    lab.run(one)
+    for file in (lab.out / layout.STRETCHES).iterdir():  # as in a store that began in format 2
+        pq.write_table(pq.read_table(file).drop(["kernels"]), file)
+    assert ("an earlier release" if own else "1 run copied") in said(lab, lab.out, one)[0]
 
 
 def test_scores_that_were_not_asked_for_stay_behind(tmp_path):

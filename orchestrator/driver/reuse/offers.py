@@ -18,7 +18,7 @@ from orchestrator.driver.reuse.sources import NotReusable, Source
 from orchestrator.driver.sound_checkpoints import sound_checkpoints
 from search_spaces.search.adaptive import PruningThresholds
 from search_spaces.search.plan import Run
-from search_spaces.settings.run import is_problem_setting
+from search_spaces.settings.run import is_custom, is_problem_setting
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import ABLATIONS, TRAIN
 from search_spaces.user_code.own_probes import by_name
@@ -101,8 +101,9 @@ def _check_release(
     of_icl = metrics.filter(pc.equal(metrics["probe"], sweep.task.icl.probe))
     if of_icl["units"].null_count:
         raise NotReusable("an earlier release scored them, and stored no standard errors")
-    if by_name(sweep.schedule.probes) and not all(row["kernels"] for row in stretches):
-        raise NotReusable("an earlier release may have scored your probes, by other rules")
+    names = sweep.task_name, run.settings.model.arch, *sweep.schedule.probes
+    if any(map(is_custom, names)) and not all(row["kernels"] for row in stretches):
+        raise NotReusable("an earlier release may have run your code, by other rules")
     losses = metrics.filter(pc.equal(metrics["probe"], TRAIN)).select(["step", "n"])
     for row in losses.to_pylist() if sweep.schedule.eval_steps else ():
         steps = row["step"] - sweep.schedule.last_due(row["step"] - 1, run.first_step)

@@ -24,7 +24,7 @@ from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.segments import settings_after_sets
 from search_spaces.settings.sweep import Sweep, as_typed
 from search_spaces.settings.task_description import ABLATIONS, OF_HEADS
-from search_spaces.user_code.finding import files_used, words_among
+from search_spaces.user_code.finding import files_used, rests_on_its_package, words_among
 from search_spaces.user_code.importing import UserCode
 from search_spaces.user_code.own_probes import by_name
 from trainers.task_data import TaskData
@@ -97,6 +97,9 @@ class Source:
         )
         if edited := sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name)):
             yield f"it has another text of {', '.join(edited)}"
+        for name in ours.keys() & self._code.installed.keys():
+            if rests_on_its_package(name, ours[name]):
+                yield f"the installed {name} imports more of its package, which no store keeps"
         if row.get(EXACT_OPTIONS) != run.settings.as_row()[EXACT_OPTIONS]:
             yield "an option was written as 1 in one sweep and as 1.0 in the other"
         if _inheritance(run) != _inheritance(self.manifest.run_of(row)):
