@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 from analysis.store.files import Store
 from analysis.store.layout import RunRow
-from analysis.store.status import is_cut_short
+from analysis.store.status import has_trained, is_cut_short
 from orchestrator.driver import own_code
 from orchestrator.driver.interventions import check_clamps_of, check_interventions
 from orchestrator.driver.ledger import held_runs, parameter_count
 from orchestrator.driver.parents import check_weights_fit
 from orchestrator.driver.planning import Plan
+from orchestrator.driver.widths import is_near
 from orchestrator.hosts.placement import Execution
 from search_spaces.errors import InputError, suggest
 from search_spaces.search.plan import Run, extreme_runs, make_run
@@ -21,6 +22,7 @@ from search_spaces.settings.segments import settings_after_sets
 from search_spaces.settings.sweep import as_typed
 from search_spaces.settings.task_description import OF_HEADS
 from search_spaces.user_code import own_probes
+from search_spaces.user_code.finding import files_used
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
 
@@ -39,6 +41,7 @@ def check_plan(plan: Plan, store: Store, execution: Execution) -> None:
     _check_own_training(plan)
     _check_own_probes(plan)
     held = {row["run_id"]: row for row in held_runs(store, plan.stored)}
+    _check_edit_keeps_sizes(plan, held, store)
     _check_rates(plan, held)
     check_clamps_of(plan, held)
     _check_randomness(plan)
@@ -171,6 +174,35 @@ def _check_model_options(keys: list[str], fields: set[str]) -> None:
         if (name := key.removeprefix(MODEL_OPTIONS)) not in fields:
             hint = suggest(name, fields) if fields else "Declare it in the class."
             raise InputError(f"{key}: no architecture of this sweep has such a field. {hint}")
+
+
+def _check_edit_keeps_sizes(plan: Plan, held: Mapping[str, RunRow], store: Store) -> None:
+    """An edit is accepted on the user's word that it changes no result. Another count of
+    parameters disproves that, and would mix two models in one cell."""
+    if plan.stored is None or plan.stored.replaced == plan.manifest.replaced:
+        return
+    architectures = plan.sweep.values_of("model.arch")
+    with own_code.running(plan.code, plan.sweep.file):
+        for row in held.values():
+            run, before = plan.manifest.run_of(row).settings, row["n_params"]
+            arch, target = run.model.arch, run.model.parameters
+            # Another cell's module may share the edited file, or may have been taken out of it.
+            is_reached = files_used([arch], plan.code.files) or not is_custom(arch)
+            if before is None or not (is_reached and (is_custom(arch) or is_custom(run.task.name))):
+                continue
+            try:
+                now = parameter_count(run, plan.data)
+            except InputError:
+                if arch in architectures:
+                    raise
+                continue
+            is_off = target is not None and not is_near(now, target)
+            if now != before and (has_trained(row) or is_off):
+                raise InputError(
+                    f"--accept-code: the edit takes {arch} from {before:,} parameters to {now:,}, "
+                    f"so it is not the model of the runs in {store.location}. Give a new folder "
+                    "with --out. --reuse copies the runs that do not use the edited file."
+                )
 
 
 def _check_rates(plan: Plan, held: Mapping[str, RunRow]) -> None:

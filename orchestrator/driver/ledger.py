@@ -153,10 +153,13 @@ class Ledger:
         return [run for run, _ in asked if awaits_training(self._rows[run.run_id])]
 
     def count_parameters(self, runs: Sequence[Run], data: TaskData) -> None:
-        """Also notes whether an own module has heads to score, which an edit may change."""
+        """Also notes whether an own module has heads to score. An edit may change that, and the
+        count of a run that has not trained."""
         scores_heads = not OF_HEADS.isdisjoint(self._schedule.probes)
         for run in runs:
-            if is_new := (row := self._rows[run.run_id])["n_params"] is None:
+            is_new = (row := self._rows[run.run_id])["n_params"] is None
+            is_own = is_custom(row["model.arch"]) or is_custom(run.settings.task.name)
+            if is_new or (is_own and not has_trained(row)):
                 self._set(run.run_id, n_params=parameter_count(run.settings, data))
             if scores_heads and is_custom(row["model.arch"]) and (is_new or awaits_training(row)):
                 self._set(run.run_id, own_heads=_names_heads(run.settings, data))

@@ -73,6 +73,12 @@ class Original:
         warnings = _edit_warnings(manifest, edits, handed, accept_code)
         return cls(store, manifest, rows, code, draft.changed, other_data, warnings), draft
 
+    @property
+    def widens(self) -> bool:
+        """Whether `--set` asks for the whole grid, and not only for the runs that are held."""
+        extents = "seeds", "search.draws", CONDITIONS
+        return any(key in extents or key.startswith(GRID) for key in self.changed)
+
     def draws_alike(self, sweep: Sweep) -> bool:
         """Whether its draws are those that `sweep` asks for."""
         mine, theirs = self.manifest.sweep, sweep
@@ -85,12 +91,9 @@ class Original:
     def select(self, sweep: Sweep, planned: list[Run], fingerprint: str) -> Selection | None:
         """None if more was asked for, or an adaptive search has yet to find its runs."""
         manifest, old = self.manifest, self.manifest.sweep
-        widens = {"seeds", "search.draws", CONDITIONS} & self.changed or any(
-            key.startswith(GRID) for key in self.changed
-        )
         covered = plan_runs(old, manifest.draws, manifest.data_fingerprint, manifest.proposals)
         if (
-            widens
+            self.widens
             or not self.rows
             or not self._search_is_over(sweep, planned, covered, fingerprint)
         ):
@@ -102,6 +105,7 @@ class Original:
             is_run_setting(key) or key == CONDITION or key.startswith(("start.", "search."))
             for key in self.changed - {"search.confirm"}
         )
+        others |= any(old.widths.get(key, width) != width for key, width in sweep.widths.items())
         if fingerprint == manifest.data_fingerprint and not others:
             # Format 1 can hold runs that it does not plan.
             runs = list(map(manifest.run_of, self.rows))

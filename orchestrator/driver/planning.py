@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from analysis.store.files import Store
 from analysis.store.layout import MANIFEST, METRICS, RUNS
@@ -26,7 +26,7 @@ from search_spaces.search.plan import Run, cell_key, extreme_runs, make_run, pla
 from search_spaces.settings.growth import forbidden_changes, grow, with_extent
 from search_spaces.settings.run import ARRAYS, DEFAULT_TASK, RunSettings
 from search_spaces.settings.start import Start
-from search_spaces.settings.sweep import CONDITIONS, GRID, Sweep
+from search_spaces.settings.sweep import GRID, Sweep
 from search_spaces.settings.task_description import RAREST
 from search_spaces.user_code.finding import find_code
 from search_spaces.user_code.importing import UserCode
@@ -106,7 +106,7 @@ def make_plan(
 
     widths = {
         **reused_widths(sweep, fingerprint, reuse),
-        **_known_widths(sweep, fingerprint, stored, original),
+        **_known_widths(sweep, fingerprint, code, stored, original),
     }
     sweep = with_widths(sweep, widths, code, data)
     extremes = extreme_runs(sweep)
@@ -169,16 +169,21 @@ def _inherited_labels(
 
 
 def _known_widths(
-    sweep: Sweep, fingerprint: str, stored: Manifest | None, original: Original | None
+    sweep: Sweep,
+    fingerprint: str,
+    code: UserCode,
+    stored: Manifest | None,
+    original: Original | None,
 ) -> Widths:
-    """A repeat keeps its original's, unless other data or other draws may change the counts."""
+    """A repeat keeps its original's, unless other data, draws or code may change the counts."""
     known: dict[str, int | None] = {}
     same_data = original and original.manifest.data_fingerprint == fingerprint
     if original and same_data and (original.draws_alike(sweep) or not sweep.search):
         theirs = original.manifest.sweep.widths  # None where its grid has a gap
-        keys = original.changed
-        widens = any(k in ("seeds", "search.draws", CONDITIONS) or k.startswith(GRID) for k in keys)
-        known |= {key: width for key, width in theirs.items() if width or not widens}
+        if not _edited(original.manifest.sources, code):
+            known |= {key: width for key, width in theirs.items() if width}
+        if not original.widens:
+            known |= {key: None for key, width in theirs.items() if width is None}
     held = stored.sweep.widths if stored else {}
     return known | {key: width for key, width in held.items() if width}
 
@@ -190,7 +195,11 @@ def _edited_since_parents(sweep: Sweep, known: Start | None, code: UserCode) -> 
         return []
     with storage_errors(parents := Store.at(sweep.start.store)):
         theirs = parents.require_manifest().sources
-    return [name for name, text in code.files.items() if theirs.get(name, text) != text]
+    return _edited(theirs, code)
+
+
+def _edited(earlier: Mapping[str, str], code: UserCode) -> list[str]:
+    return [name for name, text in code.files.items() if earlier.get(name, text) != text]
 
 
 def _new_manifest(sweep: Sweep, fingerprint: str, original: Original | None) -> Manifest:

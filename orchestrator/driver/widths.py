@@ -41,7 +41,7 @@ Widths = Mapping[str, int | None]
 
 
 def with_widths(sweep: Sweep, known: Widths, code: UserCode, data: TaskData) -> Sweep:
-    """A width that a store knows stays, even if an edit has since changed the module's size."""
+    """A width that a store knows stays. `checks.py` refuses an edit that it would no longer fit."""
     cells = {size_key(sweep, cell): cell for cell in sweep.cells() if cell[PARAMETERS]}
     widths = {
         key: known[key] if key in known else _width_of(sweep, cell, code, data)
@@ -137,7 +137,7 @@ def _nearest_width(run: RunSettings, unit: int, data: TaskData) -> int:
             f"{min(refusals)} to {max(refusals)}. At {width} it raised {describe_error(error)}"
         ) from error
     best = min(nearest, key=lambda width: abs(nearest[width] - target))
-    if abs(nearest[best] - target) > TOLERANCE * target:
+    if not is_near(nearest[best], target):
         counts = " and ".join(f"{each:,} at width {width}" for width, each in nearest.items())
         fix = f" The width has to be a multiple of {unit}; fewer model.heads allow finer steps."
         raise InputError(
@@ -147,6 +147,10 @@ def _nearest_width(run: RunSettings, unit: int, data: TaskData) -> int:
             + f" It raised an error at {len(refusals)} other widths." * bool(refusals)
         )
     return best
+
+
+def is_near(count: int, target: int) -> bool:
+    return abs(count - target) <= TOLERANCE * target
 
 
 def either_side(count: Callable[[int], int | None], allowed: range, target: int) -> dict[int, int]:

@@ -6,12 +6,15 @@ import analysis
 from analysis.store.files import Store
 from orchestrator import InputError, run_sweep
 from orchestrator.driver import widths
-from orchestrator.driver.original import write_files
+from orchestrator.driver.agenda import Agenda
+from orchestrator.driver.checks import check_plan
+from orchestrator.driver.original import Original, write_files
 from orchestrator.driver.planning import make_plan
 from orchestrator.driver.widths import either_side
+from orchestrator.hosts.placement import Execution
 from search_spaces.files.loading import load_sweep, read_sweep
 from search_spaces.settings.run import ARCHITECTURES, BUILT_IN_TASKS
-from tests.orchestrator.in_process import agenda_for, agenda_from, work
+from tests.orchestrator.in_process import agenda_for, agenda_from, carry_out, work
 
 SWEEP = """
 task.name: markov
@@ -155,6 +158,51 @@ def test_a_store_keeps_its_widths_as_it_grows_repeats_and_starts_a_stage(file, m
     assert load_sweep(str(written)).values_of("model.parameters") == [1290, 2200]
     stage = f"start.store={out}", "steps=4", "model.parameters=null", "model.width=20"
     assert agenda_for(file, new, *stage).rows[0]["start_run"] == ids[0]
+
+
+def enlarge(module):
+    dense = "nn.Dense(x.shape[-1])(x)"
+    module.write_text(MODULES.replace(dense, "nn.Dense(x.shape[-1])(nn.Dense(40)(x))"))
+
+
+@pytest.mark.slow
+def test_a_repeat_with_an_edited_module_gets_the_width_that_now_fits(file):
+    out, new = file.parent / "out", Store.at(file.parent / "new")
+    file.write_text(SWEEP + "grid: {model.parameters: [3400]}")
+    work(file, out, "model.arch=sized:Sixteens")
+    enlarge(file.parent / "sized.py")
+
+    def repeated_width(accept):
+        original, draft = Original.open(str(out), None, (), accept)
+        [run] = make_plan(draft, new, original=original, accept_code=accept).runs
+        return run.settings.model.width
+
+    assert (repeated_width(False), repeated_width(True)) == (48, 32)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("size", "has_trained"),
+    [("model.width=48", True), ("model.width=48", False), ("model.parameters=3400", False)],
+)
+def test_an_accepted_edit_leaves_no_run_with_a_stale_size(file, size, has_trained):
+    store, sets = Store.at(file.parent / "out"), ["model.arch=sized:Sixteens", size]
+    work(file, store.location, *sets, packs=int(has_trained), heard=has_trained)
+
+    def accept():
+        plan = make_plan(read_sweep(str(file), sets=[*sets, "seeds=2"]), store, accept_code=True)
+        check_plan(plan, store, Execution())
+        return Agenda(plan, store)
+
+    (file.parent / "sized.py").write_text(MODULES + "# a comment")
+    accept()
+    enlarge(file.parent / "sized.py")
+    if has_trained or "parameters" in size:
+        with pytest.raises(InputError, match=r"from 3,418 parameters to 4,994"):
+            accept()
+    else:
+        rows = carry_out(accept(), packs=0, heard=False).rows
+        assert [row["n_params"] for row in rows] == [4994] * 2
 
 
 @pytest.mark.slow
