@@ -13,15 +13,18 @@ import jax
 
 DISABLE_JIT, DEBUG_NANS = "jax_disable_jit", "jax_debug_nans"
 
-FLAGS: dict[str, Any] = {
+OF_RESULTS: dict[str, Any] = {
     "jax_enable_x64": False,
-    # So runs share their probes and baselines, whatever a model gets from `matmul_precision`.
-    "jax_default_matmul_precision": "highest",
     "jax_default_prng_impl": "threefry2x32",
     "jax_threefry_partitionable": True,
     "jax_random_seed_offset": 0,
     "jax_high_dynamic_range_gumbel": False,
     "jax_softmax_custom_jvp": False,
+}
+FLAGS: dict[str, Any] = {
+    **OF_RESULTS,
+    # So runs share their probes and baselines, whatever a model gets from `matmul_precision`.
+    "jax_default_matmul_precision": "highest",
     DISABLE_JIT: False,
     # These would turn a divergence, or code that is right, into a failure.
     DEBUG_NANS: False,
@@ -75,6 +78,16 @@ def matmul_precision(setting: str) -> contextlib.AbstractContextManager[object]:
     block: contextlib.AbstractContextManager[object]
     block = jax.default_matmul_precision(None if setting == "default" else setting)
     return block
+
+
+def unheeded_flags() -> list[str]:
+    """Those that would change a result, and that the caller has set otherwise than runs have."""
+    return [name for name, value in OF_RESULTS.items() if getattr(jax.config, name) != value]
+
+
+def as_in_a_run() -> contextlib.AbstractContextManager[None]:
+    """`pinned`, for a user's code that the caller may be debugging."""
+    return debugging(debugging_flags())
 
 
 def debugging_flags() -> set[str]:

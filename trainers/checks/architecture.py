@@ -14,6 +14,7 @@ from flax.errors import ModifyScopeVariableError
 from jaxtyping import ArrayLike
 
 from search_spaces.errors import InputError, describe_error, user_frames
+from trainers import numerics
 from trainers.checks.digest import same
 from trainers.checks.quick_jit import quick_jit
 from trainers.models import custom
@@ -45,8 +46,25 @@ def check_architecture(
 
     A batch norm may look across the batch and across time in training. `warn` hears of that.
     """
-    module, random = custom.as_linen(module), np.random.RandomState(0)
-    name = custom.class_of(module).__name__
+    module = custom.as_linen(module)
+    for flag in numerics.unheeded_flags():
+        warn(
+            f"{flag} is set in this process, and has no effect on a run. So your module may give "
+            "other numbers here than in training."
+        )
+    for argument in custom.unfilled_modes(module):
+        warn(
+            f"{custom.class_of(module).__name__}: its argument `{argument}` is never set, so it "
+            "keeps its default in training and in scoring. To be told which it is, call it `train`."
+        )
+    with numerics.as_in_a_run():
+        _check(module, width, time, precision, warn)
+
+
+def _check(
+    module: nn.Module, width: int, time: int, precision: str, warn: Callable[[str], None]
+) -> None:
+    name, random = custom.class_of(module).__name__, np.random.RandomState(0)
     x = random.standard_normal((_BATCH, time, width)).astype(jnp.dtype(precision))
     others = random.standard_normal((time, width))
     first = _initial_variables(name, module, x[:1].astype(np.float32))

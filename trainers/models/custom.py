@@ -113,6 +113,11 @@ def call(module: nn.Module, x: Array, training: bool, taps: Taps = CLOSED) -> Ar
     return y
 
 
+def unfilled_modes(module: nn.Module) -> list[str]:
+    """The arguments that seem to ask whether it is training, under a name that we do not know."""
+    return sorted(filter(modes.is_unknown_flag, _arguments(class_of(module))))
+
+
 def _arguments(module: type) -> set[str]:
     return set(inspect.signature(module.__call__).parameters)
 

@@ -4,6 +4,7 @@ Flax's own bridge sets no mode, and loses arrays that are not in a variable.
 """
 
 import inspect
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -17,7 +18,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from search_spaces.errors import InputError
 from trainers.models import modes
-from trainers.models.streams import DROPOUT
+from trainers.models.streams import DROPOUT, DROPS_IN_SCORING
 from trainers.models.variables import BATCH_STATS, PARAMS
 
 _RNGS = "rngs"
@@ -48,6 +49,13 @@ class _Skipped(nnx.BatchNorm):
         return x
 
 
+class _Scored(nnx.Dropout):
+    def __call__(self, inputs: Array, **named: Any) -> Array:
+        if super().__call__(inputs, **named) is not inputs:
+            raise InputError(DROPS_IN_SCORING)
+        return inputs
+
+
 class FromNNX(nn.Module):
     """Each pass makes the module afresh, and then gives it the stored arrays. So nothing outlasts
     a step but what a checkpoint holds."""
@@ -74,7 +82,7 @@ class FromNNX(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         key = self.make_rng(PARAMS) if self.is_initializing() else jax.random.key(0)
-        module = self.make(nnx.Rngs(key), train)
+        module = self._made(key, train)
         if self.is_initializing():
             self._store(_arrays(module))
         stored = flatten_dict(self.variables)
@@ -101,6 +109,16 @@ class FromNNX(nn.Module):
         if not self.is_initializing():
             self._store({place: each for place, each in after.items() if place[0] != PARAMS})
         return y
+
+    @nn.nowrap
+    def _made(self, key: PRNGKeyArray, train: bool) -> nnx.Module:
+        """NNX's users run a constructor outside `jit`, so it may read an array's values. Only then
+        are its constants computed at once, since each operation is compiled by itself for that."""
+        try:
+            return self.make(nnx.Rngs(key), train)
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
+            with jax.ensure_compile_time_eval():
+                return self.make(nnx.Rngs(key), train)
 
     def run(self, module: Any, x: Array, named: Mapping[str, Any]) -> Array:
         """A method of its own, so that a check can intercept it."""
@@ -177,11 +195,16 @@ def _set_mode(module: nnx.Module, training: bool) -> None:
     name = "train" if training else "eval"
     own = getattr(type(module), name)  # which a field of that name may hide
     (own if callable(own) else getattr(nnx.Module, name))(module)
+    for _, node in () if training else nnx.iter_graph(module):
+        if type(node) is nnx.Dropout:
+            object.__setattr__(node, "__class__", _Scored)
 
 
 def _plain_numbers(module: nnx.Module) -> Iterator[tuple[Place, float]]:
+    """With its flags, but for those of its mode, which each pass may set again."""
     for path, node in nnx.iter_graph(module):
         if isinstance(node, nnx.Module):
             for name, value in vars(node).items():
-                if type(value) in (int, float) and value == value:  # NaN would never be the same
+                is_flag = type(value) is bool and name != "decode" and not modes.flags([name], True)
+                if is_flag or (type(value) in (int, float) and not math.isnan(value)):
                     yield (*map(str, path), name), value

@@ -14,6 +14,10 @@ from jaxtyping import PRNGKeyArray
 from search_spaces.errors import InputError
 
 DROPOUT = "dropout"
+DROPS_IN_SCORING = (
+    "dropout is on while the model is scored. Take an argument `train`, and give "
+    "deterministic=not train."
+)
 
 Keys = dict[str, PRNGKeyArray]
 Result = TypeVar("Result")
@@ -37,10 +41,7 @@ def with_streams(apply: Callable[[Keys], Result], key: PRNGKeyArray | None) -> R
                 if asked <= names:
                     return result
         if key is None and DROPOUT in asked:
-            raise InputError(
-                "dropout is on while the model is scored. Take an argument `train`, and give "
-                "deterministic=not train."
-            )
+            raise InputError(DROPS_IN_SCORING)
         names |= asked
 
 
@@ -52,11 +53,12 @@ def _key_of(name: str, key: PRNGKeyArray | None) -> PRNGKeyArray:
 
 @contextlib.contextmanager
 def _noting_streams(or_tested: bool) -> Iterator[set[str]]:
-    """Those of `make_rng`, and with `or_tested` those of `has_rng`."""
+    """Those of `make_rng`, and with `or_tested` those of `has_rng`. A dropout layer counts as
+    asking for `dropout`, whichever stream it draws from."""
     asked: set[str] = set()
 
-    def make_rng(scope: Any, name: str = "params") -> Any:
-        asked.add(name)
+    def make_rng(scope: Any, is_dropout: bool, name: str = "params") -> Any:
+        asked.update([name, DROPOUT] if is_dropout else [name])
         return type(scope).make_rng(scope, name)
 
     def has_rng(scope: Any, name: str) -> Any:
@@ -66,7 +68,8 @@ def _noting_streams(or_tested: bool) -> Iterator[set[str]]:
 
     def note(method: Callable[..., Any], arguments: Any, named: Any, context: Any) -> Any:
         if (scope := context.module.scope) is not None:
-            scope.make_rng = functools.partial(make_rng, scope)
+            is_dropout = isinstance(context.module, nn.Dropout)
+            scope.make_rng = functools.partial(make_rng, scope, is_dropout)
             scope.has_rng = functools.partial(has_rng, scope)
         return method(*arguments, **named)
 

@@ -9,6 +9,7 @@ from flax import nnx
 
 from search_spaces.errors import InputError
 from trainers import check_architecture
+from trainers.models.nnx_module import FromNNX
 from trainers.models.streams import with_streams
 
 SIZES = {"width": 4, "time": 3}
@@ -26,6 +27,7 @@ class Doing(nn.Module):
 class InNNX(nnx.Module):
     def __init__(self, action):
         self.norm, self.action, self.calls = nnx.BatchNorm(4, rngs=nnx.Rngs(0)), action, 0
+        self.dropout, self.begun = nnx.Dropout(0.5, rngs=nnx.Rngs(0)), False
 
     def __call__(self, x, train):
         return self.action(self, self.norm(x), train)
@@ -87,12 +89,60 @@ def test_a_batch_norm_passes_with_a_warning(module):
         (Doing(lambda _, x, train: x + train * np.random.rand()), "training: gives other outputs"),
         (Doing(lambda s, x, _: x * s.param("w", lambda _: np.random.rand(4))), "first weights"),
         (InNNX(counting_in_python), "sets calls, which would be lost"),
+        (InNNX(lambda self, x, _: setattr(self, "begun", True) or x), "sets begun, which would"),
+        (InNNX(lambda self, x, _: self.dropout(x, deterministic=False)), "dropout is on while"),
+        (Doing(lambda _, x, __: nn.Dropout(0.5, (), False, "drop_path")(x)), "dropout is on while"),
         (Doing, "is no Flax module. Give an instance"),
     ],
 )
 def test_what_would_not_train_as_written_is_refused(module, message):
     with pytest.raises(InputError, match=message):
         check_architecture(module, **SIZES, warn=pytest.fail)
+
+
+class Eager(nnx.Module):
+    """NNX runs a constructor outside `jit`, so people take JAX's arrays for plain numbers there."""
+
+    def __init__(self, width, depth, rngs):
+        self.rates = jnp.linspace(0, 0.1, depth).tolist()
+        roots = np.linalg.eigvals(jnp.diag(jnp.arange(width) + 1.0))
+        self.roots, self.linear = nnx.Param(roots.real), nnx.Linear(width, width, rngs=rngs)
+
+    def __call__(self, x):
+        return self.linear(x * self.roots[...]) * self.rates[-1]
+
+
+@slow
+def test_an_nnx_constructor_may_read_the_values_of_its_arrays():
+    module = FromNNX.of_class(Eager, {"width": 4, "depth": 2}, None)
+    start = jax.jit(lambda key: module.init_with_output(key, jnp.ones((1, 3, 4)), False))
+    (y, first), (_, other) = (start(jax.random.key(seed)) for seed in (0, 1))
+    kernel = first["params"]["linear"]["kernel"]
+    assert (kernel != other["params"]["linear"]["kernel"]).all()
+    np.testing.assert_allclose(y[0, 0], np.arange(1, 5) @ kernel * 0.1, atol=1e-6)
+    scored = jax.jit(lambda x: module.apply(first, x, False))(jnp.ones((1, 3, 4)))
+    np.testing.assert_allclose(scored, y, atol=1e-6)
+
+
+class Unheard(nn.Module):
+    @nn.compact
+    def __call__(self, x, is_train=False, return_attention=False):
+        return nn.Dropout(0.5, deterministic=not is_train)(x)
+
+
+@slow
+def test_a_mode_under_a_name_that_we_do_not_fill_is_warned_of():
+    check_architecture(Unheard(), **SIZES, warn=(heard := []).append)
+    assert ["`is_train` is never set" in each for each in heard] == [True]
+
+
+@slow
+def test_a_notebooks_jax_settings_are_warned_of_and_do_not_reach_the_check():
+    seen, heard = set(), []
+    with jax.enable_x64():
+        module = Doing(lambda _, x, __: seen.add(jnp.ones(1).dtype.name) or x)
+        check_architecture(module, **SIZES, warn=heard.append)
+    assert (seen, ["jax_enable_x64" in each for each in heard]) == ({"float32"}, [True])
 
 
 def drawn(action, key):
