@@ -1,6 +1,7 @@
 """Finding what each architecture of a sweep makes of its settings, and refusing those that would
 make no difference, or another one than they made to the stored runs."""
 
+import ast
 import dataclasses
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -8,6 +9,7 @@ from typing import Any
 
 from analysis.store.layout import RunRow
 from orchestrator.driver import own_code
+from orchestrator.driver.task_options import check_task_options
 from search_spaces.errors import InputError, errors_from, suggest
 from search_spaces.settings.conditions import equal_conditions
 from search_spaces.settings.model_use import DEPTH, HEADS, OF_LAYERS, ModelUse, built_in_ignores
@@ -20,7 +22,7 @@ from search_spaces.settings.run import (
     settings_in,
 )
 from search_spaces.settings.sweep import CONDITION, CONDITIONS, GRID, Sweep
-from search_spaces.user_code.declarations import Declaration, declaration, may_read
+from search_spaces.user_code.declarations import Declaration, declaration, flags_set, may_read
 from search_spaces.user_code.finding import files_used
 from search_spaces.user_code.importing import UserCode, import_members, is_module, module_of
 
@@ -65,6 +67,10 @@ class _Model:
 
 
 def with_model_uses(sweep: Sweep, code: UserCode, earlier: Earlier | None) -> Sweep:
+    if not earlier and code.local:
+        with errors_from(sweep.file):
+            _check_jax_flags(code)
+    check_task_options(sweep, code, earlier.sweep if earlier else None)
     models = _models(sweep, code, earlier)
     keys = [*OF_LAYERS, *filter(is_model_option, sweep.setting_keys())]
     swept = [key for key in keys if _is_swept(key, sweep, earlier)]
@@ -96,11 +102,27 @@ def with_model_uses(sweep: Sweep, code: UserCode, earlier: Earlier | None) -> Sw
     return sweep
 
 
+def _check_jax_flags(code: UserCode) -> None:
+    """Runs have their own, so these would reach nothing but the constants of some imports."""
+    for file, text in code.local.items():
+        for line, name, value in flags_set(ast.parse(text)) if is_module(file) else ():
+            from trainers.numerics import OF_RESULTS
+
+            if OF_RESULTS.get(name, value) != value:
+                raise InputError(
+                    f"{file}, line {line}: sets {name}, but every run has it at "
+                    f"{OF_RESULTS[name]}, so your code would not compute as it is written. Delete "
+                    "the line. A constant that needs 64 bits can be computed with NumPy."
+                )
+
+
 def _models(sweep: Sweep, code: UserCode, earlier: Earlier | None) -> list[_Model]:
     architectures = sweep.values_of(ARCH)
     if not any(map(is_custom, architectures)):
         return list(map(_Model, architectures))
-    with own_code.running(code, sweep.file):
+    from trainers import numerics
+
+    with own_code.running(code, sweep.file), numerics.as_in_a_run():
         from trainers.models import custom
 
         # What a task or a probe reads is covered by a digest of what it gives.

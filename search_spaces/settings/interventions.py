@@ -22,7 +22,7 @@ from pydantic import (
 )
 
 from search_spaces.errors import suggest
-from search_spaces.settings.fields import Count, Frozen, Option, Seed
+from search_spaces.settings.fields import Count, Frozen, Option, Seed, WrittenOption, whole
 
 INTERVENTIONS = "interventions"
 PREVIOUS_TOKEN, INDUCTION = "previous_token", "induction"  # the patterns that a clamp can name
@@ -85,8 +85,16 @@ def _read_values(values: object) -> object:
     )
 
 
+_Pairs = tuple[tuple[str, WrittenOption], ...]
+
+
+def _in_one_spelling(pairs: _Pairs) -> _Pairs:
+    """But for an option, whose class may tell 1.0 from 1."""
+    return tuple((key, value if ".options." in key else whole(value)) for key, value in pairs)
+
+
 class Set(Entry):
-    set: Annotated[tuple[tuple[str, Option], ...], BeforeValidator(_read_values)]
+    set: Annotated[_Pairs, BeforeValidator(_read_values), AfterValidator(_in_one_spelling)]
     ramp: Count | None = None  # how many updates it takes to get there
 
     @field_serializer("set")

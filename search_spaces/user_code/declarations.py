@@ -1,4 +1,5 @@
-"""What a user's class declares of its fields, and whether its text ever reads them."""
+"""What a user's class declares of its fields, whether its text ever reads them, and what that text
+asks of JAX."""
 
 import ast
 import dataclasses
@@ -66,6 +67,17 @@ def may_read(classes: Iterable[type], name: str, texts: Iterable[str]) -> bool:
             case ast.MatchClass():
                 return True
     return False
+
+
+def flags_set(node: ast.AST) -> Iterator[tuple[int, str, Any]]:
+    """The line, name and value of each `config.update(NAME, VALUE)` that importing it runs."""
+    match node:
+        case ast.If(test=ast.Compare(left=ast.Name("__name__"))) | ast.FunctionDef():
+            return
+        case ast.Call(ast.Attribute(attr="update"), [ast.Constant(str(name)), ast.Constant(value)]):
+            yield node.lineno, name, value
+    for child in ast.iter_child_nodes(node):
+        yield from flags_set(child)
 
 
 def _nodes(

@@ -51,6 +51,10 @@ class Task(Regression):
     start: float = 0.5
     share: int | float = 3
     free: Any = 1.0
+    unheard: int = 0
+
+    def given(self):
+        return self.window, self.cap, self.start, self.share, self.free
 """
 
 

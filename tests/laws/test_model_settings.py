@@ -21,7 +21,8 @@ from search_spaces.errors import InputError
 from search_spaces.files.loading import read_sweep
 from search_spaces.settings.model_use import OF_LAYERS, built_in_ignores
 from search_spaces.settings.run import ARCHITECTURES, RunSettings
-from tests.laws.planned import ARCH, Folder
+from search_spaces.settings.segments import settings_after_sets
+from tests.laws.planned import ARCH, MODULE, Folder
 from trainers.models import custom
 from trainers.models.network import Network
 from trainers.task_data import TaskData
@@ -29,6 +30,7 @@ from trainers.tasks import task_of
 
 NET, DEEP, DEPTH = "mine:Net", "mine:Deep", "model.depth"
 WINDOW = "model.options.window"
+TASK, SHARE, UNHEARD = {"task.name": "mine:Task"}, "task.options.share", "task.options.unheard"
 # For each field: what may be written, and what the class gets for it.
 VALUES = {
     "window": {None: None, 2: 2, 4.0: 4},
@@ -104,6 +106,35 @@ def test_a_class_gets_what_was_written_by_every_route(owner, route, data):
         assert [len(cell.runs) for cell in cells_of(results)] == [1] * len(values)
 
 
+def test_a_set_gives_a_task_what_was_written(folder, monkeypatch):
+    monkeypatch.setattr("orchestrator.driver.planning.with_digests", lambda manifest, *_: manifest)
+    entries = [{"set": {SHARE: value}, "from": step} for step, value in ((1, 1.0), (2, 2))]
+    first = folder.keep(folder.plan(TASK | {"interventions": entries}))
+    for plan in (first, folder.repeat()):
+        segments = settings_after_sets(plan.runs[0].settings)
+        assert received(plan, "share", segments) == ["3", "1.0", "2"]
+    with pytest.raises(InputError, match=r"share: is given both 1 and 1\.0"):
+        folder.plan(TASK | {SHARE: 1, "interventions": entries}, store=Store.at(folder.path / "b"))
+
+
+@pytest.mark.parametrize(
+    ("line", "is_refused"),
+    [
+        ('jax.config.update("jax_enable_x64", True)', True),
+        ('jax.config.update("jax_enable_x64", False)', False),
+        ('if __name__ == "__main__": jax.config.update("jax_enable_x64", True)', False),
+    ],
+)
+def test_a_module_that_changes_how_jax_computes_is_refused(line, is_refused, folder):
+    (folder.path / "mine.py").write_text(f"import jax\n{line}\n{MODULE}")
+    refusal = pytest.raises(InputError, match=r"mine\.py, line 2: sets jax_enable_x64")
+    try:
+        with refusal if is_refused else contextlib.nullcontext():
+            folder.plan({ARCH: NET})
+    finally:
+        jax.config.update("jax_enable_x64", False)
+
+
 def test_null_is_not_the_same_as_leaving_an_option_out(folder):
     document = {ARCH: NET, "conditions": {"usual": {}, "whole": {WINDOW: None}}}
     alone = folder.keep(folder.plan(document, "condition=usual"))
@@ -160,6 +191,8 @@ def test_a_released_stores_null_is_still_the_default(folder):
         ({"grid": {ARCH: ["lstm", "ssm"], "model.heads": [1, 2]}}, "never read by lstm or ssm"),
         ({ARCH: "gru", "conditions": {"a": {}, "b": {"model.heads": 4}}}, "never read by gru"),
         ({"conditions": {"a": {}, "b": {ARCH: NET}, "c": {ARCH: NET, DEPTH: 3}}}, "b and c would"),
+        (TASK | {"grid": {UNHEARD: [1, 2]}}, "unheard: is never read by mine:Task"),
+        (TASK | {"interventions": [{"set": {UNHEARD: 1}, "from": 1}]}, "never read by mine:Task"),
     ],
 )
 def test_a_swept_setting_that_nothing_reads_is_refused(document, message, folder):
