@@ -25,6 +25,12 @@ Client = GCSStore | S3Store
 _FIRST_ANSWER_SECONDS = 20
 _GCS_SCOPE = "https://www.googleapis.com/auth/devstorage.read_write"
 _CREDENTIALS_KEPT = timedelta(minutes=9)  # boto3 renews those with less than ten minutes left
+# A browser shows a file by its type, and offers one without a type for download.
+_CONTENT_TYPES = {
+    "html": "text/html; charset=utf-8",
+    "json": "application/json",
+    "parquet": "application/vnd.apache.parquet",
+}
 
 _patiences: dict[str, Patience] = {}  # a sweep opens its store again for the report
 
@@ -164,7 +170,7 @@ class Bucket:
 
         def put(client: Client) -> None:
             try:
-                client.put(key, data, use_multipart=False)
+                client.put(key, data, attributes=_attributes(name), use_multipart=False)
             except Exception as error:
                 # Workers that start together write the same samples, and need not take turns.
                 if not (_is_throttling(error) and _holds(client, key, data)):
@@ -222,6 +228,11 @@ class Bucket:
             return answer
 
         return self.patience.call(interruptibly, recheck)
+
+
+def _attributes(name: str) -> dict[str, str]:
+    suffix = name.rpartition(".")[2]
+    return {"Content-Type": _CONTENT_TYPES.get(suffix, "application/octet-stream")}
 
 
 @contextlib.contextmanager

@@ -49,6 +49,19 @@ def forget_keys(monkeypatch):
         monkeypatch.delenv(name)
 
 
+def test_a_file_says_what_it_is_so_that_a_browser_shows_the_report(store, buckets, tmp_path):
+    types = {
+        "report.html": "text/html; charset=utf-8",
+        "manifest.json": "application/json",
+        "metrics/a.parquet": "application/vnd.apache.parquet",
+        "checkpoints/a/1.ckpt": "application/octet-stream",
+    }
+    for name, kind in types.items():
+        store.write(name, b"x")
+        key = f"mes résultats/{tmp_path.name}/{name}"
+        assert buckets.client.head_object(Bucket="bucket", Key=key)["ContentType"] == kind
+
+
 def test_files_are_written_listed_read_and_deleted(store, buckets, tmp_path):
     path = f"mes résultats/{tmp_path.name}"
     buckets.client.put_object(Bucket="bucket", Key=f"{path}/")  # as a web console marks a folder
