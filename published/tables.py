@@ -7,7 +7,7 @@ import analysis
 from analysis.report import scorecard_words as words
 from analysis.report.overview import cell_rows, threshold_table
 from analysis.stats.verdicts import POINTS, Verdict
-from analysis.stats.wording import counted, decimals
+from analysis.stats.wording import counted, decimals, summary_scores
 from analysis.store.results import Results
 from published import FOLDER
 
@@ -46,8 +46,7 @@ def verdicts(name: str) -> str:
 def scores(name: str) -> str:
     """Each cell's scores, as the mean ± one standard deviation over its seeds."""
     results, rows = results_of(name), []
-    shown = {"peak_icl": "Peak ICL", "final_icl": "Final ICL"}
-    shown |= {"final_iwl": "Final IWL"} if results.manifest.sweep.task.iwl else {}
+    shown = summary_scores(results.manifest.sweep.task)
     for row in cell_rows(results):
         emerged = f"Not within {counted(row['final_step'], 'step')}"
         if row["emerged"]:

@@ -14,6 +14,7 @@ from analysis.store.results import Results
 from search_spaces.settings.sweep import CONDITION
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_UNSAID = ("caveats", "limits", "remedy")  # which the notes and the reason put in words
 _Row = Mapping[str, Any]
 
 
@@ -49,7 +50,7 @@ def _shared_settings(runs: Sequence[ScoredRun], keys: Sequence[str]) -> dict[str
 def _comparisons(results: Results) -> list[dict[str, Any]]:
     return [
         {"claim": verdict.says, "verdict": verdict.outcome, "provisional": verdict.provisional}
-        | {key: each for key, each in dataclasses.asdict(comparison).items() if key != "caveats"}
+        | {key: each for key, each in dataclasses.asdict(comparison).items() if key not in _UNSAID}
         | {key: " ".join(getattr(comparison, key)) for key in ("notes", "runs", "reference_runs")}
         | {"command": verdict.command}
         for verdict in verdicts(results)

@@ -2,29 +2,25 @@
 
 import contextlib
 import dataclasses
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from analysis.stats.clamps import clamp_notes, clamps_behind
-from analysis.stats.confirmation import deciding_runs
+from analysis.stats.arms import Arm, Limit, arm_of, caveats_of, runs_without_a_score
 from analysis.stats.evidence import (
     Evidence,
     Extreme,
     NoEvidenceError,
-    at_the_edge,
+    Remedy,
     earlier_stages,
     gather_evidence,
-    peak_of_a_stage,
-    shared_limits,
-    still_improving,
 )
 from analysis.stats.intervals import ALPHA, Interval, difference
 from analysis.stats.outcomes import (
     DIRECTIONS,
     Direction,
+    Doubt,
     Outcome,
     decisive_sign,
     evidence_by_run,
@@ -33,17 +29,27 @@ from analysis.stats.outcomes import (
     needs_seeds,
     outcome_of,
     seed_by_seed,
+    too_wide,
 )
-from analysis.stats.picking import Budget, budget_so_far, equal_budget, most_draws
-from analysis.stats.scored_runs import Cell, ScoredRun
-from analysis.stats.wording import cell_name, counted
-from analysis.store.status import has_ended
-from search_spaces.settings.claims import Claim, Side
+from analysis.stats.picking import budget_so_far, equal_budget, most_draws
+from analysis.stats.scored_runs import Cell
+from analysis.stats.wording import counted, predictor_name
+from search_spaces.settings.claims import Claim
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import TaskDescription
 from search_spaces.tasks.lookup import sampled_units
 
-BOTH_AT = {"chance": "Both sides are at chance.", "ceiling": "Both sides are at the ceiling."}
+BOTH_AT = {
+    "chance": "Both sides are at chance.",
+    "ceiling": "Both sides are at the ceiling, the best score that can be had.",
+}
+_LEVEL_SAYS_NOTHING = {
+    "chance": Doubt("Neither has learned this, so their being equal says nothing.", "steps"),
+    "ceiling": Doubt(
+        "A task that both solve cannot tell them apart. Make it harder, or give the claim an "
+        "earlier `step`."
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,13 @@ class Comparison:
     draws: int | None = None  # of which a seed is the best, on the side that has more
     confirmed: bool = False  # whether all those seeds are fresh ones, which the pick never saw
     caveats: tuple[str, ...] = ()  # those of the notes that limit any outcome
+    limits: tuple[Limit, ...] = ()  # the kinds of those
+    reason: str = ""  # why it is undecided
+    remedy: Remedy | None = None  # what may decide it
+
+    @classmethod
+    def not_made(cls, label: str, doubt: Doubt, *notes: str) -> "Comparison":
+        return cls(label, "undecided", (*notes, doubt.reason), **doubt._asdict())
 
     @property
     def basis(self) -> str:
@@ -78,26 +91,13 @@ class Comparison:
         return f"{counted(self.steps, 'step')}, {seeds}, {draws}"
 
 
-class _Arm(NamedTuple):
-    """A side of the claim in one cell."""
-
-    side: Side
-    name: str
-    runs: list[ScoredRun]  # on which the outcome rests
-    search: list[ScoredRun]  # among which the draw was picked; the same, unless it is confirmed
-    others: list[ScoredRun]  # of its cell: beyond the budget, or confirming another pick
-
-    @property
-    def confirmed(self) -> bool:
-        return bool(self.runs[0].row.get("confirms"))
-
-
 class _Finding(NamedTuple):
     outcome: Outcome
     reference: float
     interval: Interval
     both_at: Extreme | None
     notes: list[str]
+    doubt: Doubt | None = None  # if more than the interval's width leaves it undecided
 
 
 def compare(
@@ -112,10 +112,10 @@ def compare(
         note = (
             f"The claim is about step {claim.step:,}, and the runs have reached {budget.steps:,}."
         )
-        return Comparison(label, "undecided", (note,))
-    arms = [_arm(sweep, *each, budget) for each in zip(claim.sides, cells, strict=True)]
+        return Comparison.not_made(label, Doubt(note, "steps"))
+    arms = [arm_of(sweep, *each, budget) for each in zip(claim.sides, cells, strict=True)]
 
-    def assess(arms: Sequence[_Arm]) -> tuple[list[Evidence], _Finding]:
+    def assess(arms: Sequence[Arm]) -> tuple[list[Evidence], _Finding]:
         sides = [gather_evidence(task, arm.side, arm.runs, budget.steps, arm.name) for arm in arms]
         sides, limits = _allow_for_missing_errors(claim, sweep, sides)
         paired = cells[0].runs == cells[-1].runs and sides[0].seeds == sides[-1].seeds
@@ -127,6 +127,8 @@ def compare(
                 search = gather_evidence(task, first.side, first.search, budget.steps, first.name)
             others = evidence_by_run(task, first.side, first.others, budget.steps)
             outcome, notes = seed_by_seed(claim, outcome, sides[0], search, others, comparisons)
+            if outcome != found.outcome:
+                found = found._replace(doubt=Doubt(" ".join(notes), "seeds"))
         return sides, found._replace(outcome=outcome, notes=found.notes + notes + limits)
 
     def is_unreplicated(sides: Sequence[Evidence], outcome: Outcome, interval: Interval) -> bool:
@@ -135,10 +137,10 @@ def compare(
     try:
         sides, finding = assess(arms)
     except NoEvidenceError as error:
-        return Comparison(label, "undecided", (*budget.notes, str(error)))
-    outcome, interval = finding.outcome, finding.interval
+        return Comparison.not_made(label, Doubt(str(error), error.remedy), *budget.notes)
+    outcome, interval, doubt = finding.outcome, finding.interval, finding.doubt
     unreplicated = is_unreplicated(sides, outcome, interval)
-    notes = [*budget.notes, *finding.notes, *_runs_without_a_score(arms, sides, budget.steps)]
+    notes = [*budget.notes, *finding.notes, *runs_without_a_score(arms, sides, budget.steps)]
     if fresh := len(sweep.confirming_seeds):
         waits = f"the picked draw awaits its fresh seeds, which `--confirm {fresh}` trains."
         notes += [f"{arm.name}: {waits}" for arm in arms if not arm.confirmed]
@@ -152,10 +154,14 @@ def compare(
             holds = again.outcome == outcome and not too_few
         if not holds:
             outcome = "undecided"
-            notes.append("The result does not hold without the runs that diverged.")
+            doubt = Doubt("The result does not hold without the runs that diverged.", "lower_rate")
+            notes.append(doubt.reason)
 
     notes += earlier_stages(sweep) if unreplicated else ()
-    caveats = tuple(dict.fromkeys(_caveats(claim, sweep, arms, sides, budget.steps)))
+    caveats = caveats_of(claim, sweep, arms, sides, budget.steps)
+    if outcome != "undecided" or unreplicated:
+        doubt = Doubt("")
+    doubt = doubt or too_wide(claim, sides, finding.reference, "improving" in caveats.values())
     ids = [
         tuple(f"{run.row['run_id']}@{step}" for run, step in each.picks if not side.predictor)
         for side, each in zip(claim.sides, sides, strict=True)
@@ -177,49 +183,15 @@ def compare(
         seeds=_seeds(claim, sides),
         draws=max(most_draws(arm.search) for arm in arms),
         confirmed=all(arm.confirmed for arm in arms),
-        caveats=caveats,
+        caveats=tuple(caveats),
+        limits=tuple(dict.fromkeys(caveats.values())),
+        **doubt._asdict(),
     )
-
-
-def _arm(sweep: Sweep, side: Side, cell: Cell, budget: Budget) -> _Arm:
-    search, runs = budget.runs(cell), deciding_runs(sweep.task, side, cell, budget)
-    used = {*runs, *search}
-    others = [run for run in cell.all_runs if run not in used]
-    scored = ([run.with_clamps(side.clamped) for run in each] for each in (runs, search, others))
-    return _Arm(side, cell_name(sweep.task, cell.settings), *scored)
 
 
 def _seeds(claim: Claim, sides: Sequence[Evidence]) -> int:
     both = zip(claim.sides, sides, strict=True)
     return min([len(each.picks) for side, each in both if not side.predictor] or [1])
-
-
-def _runs_without_a_score(
-    arms: Sequence[_Arm], sides: Sequence[Evidence], until: int
-) -> Iterator[str]:
-    for (_, name, runs, *_), evidence in zip(arms, sides, strict=True):
-        if count := sum(run.diverged_by(until) for run in runs):
-            yield f"{name}: {count} of {counted(len(runs), 'run')} diverged."
-        if count := sum(not has_ended(run.row) for run in runs):
-            yield f"{name}: {count} of {counted(len(runs), 'run')} yet to end."
-        if len(evidence.picks) < (seeds := len({run.row["seed"] for run in runs})):
-            yield f"{name}: only {len(evidence.picks)} of {seeds} seeds can be scored."
-
-
-def _caveats(
-    claim: Claim, sweep: Sweep, arms: Sequence[_Arm], sides: Sequence[Evidence], until: int
-) -> Iterator[str]:
-    models = [each for each in zip(arms, sides, strict=True) if not each[0].side.predictor]
-    for arm, evidence in models:
-        behind = (clamps_behind(each.run, arm.side.score, each.step) for each in evidence.picks)
-        notes = list(clamp_notes(itertools.chain(*behind), "the score is"))
-        if claim.step is None:  # or more training would change nothing
-            notes += still_improving(sweep.task, evidence.picks, arm.side.score, until)
-        notes += peak_of_a_stage(evidence.picks, arm.side.score, until)
-        if evidence.extreme != "ceiling":  # where no other draw could do better
-            notes += at_the_edge(sweep, evidence.picks, arm.search)
-        yield from (f"{arm.name}: {note}" for note in notes)
-    yield from shared_limits([run for arm, _ in models for run in arm.runs])
 
 
 def _weigh_sides(
@@ -230,39 +202,51 @@ def _weigh_sides(
     reference = theirs.sample.mean if theirs else _chance_to_beat(claim, ours)
     if not theirs and reference != ours.levels.chance:
         guess, constant = ours.levels.chance, ours.levels.constant
-        best = "the best constant answer"
+        best = "always giving the best constant answer"
         if name := ours.levels.set_by:
             lacks = "is only a shortcut" if name in task.shortcuts else "has memorised nothing"
-            best = f"{name.replace('_', ' ')}, which {lacks},"
-        notes.append(f"Guessing scores {guess:.3g}, and {best} {constant:.3g}.")
+            best = f"{predictor_name(task, name)}, which {lacks},"
+        notes.append(
+            f"Guessing scores {guess:.3g}, but {best} scores {constant:.3g}, so that counts as "
+            "chance too."
+        )
     second = theirs.sample if theirs else reference
     interval = difference(ours.sample, second, paired, ALPHA)
     # Support needs every comparison to hold, but any one can contradict, so they share that risk.
     corrected = difference(ours.sample, second, paired, ALPHA / comparisons)
     if not interval.has_width:
-        note = "Nothing measures this score's spread, so it has no interval."
-        return _Finding("undecided", reference, interval, None, [*notes, note])
+        note = "Nothing shows how much this score varies, so it has no interval."
+        return _Finding(
+            "undecided", reference, interval, None, [*notes, note], Doubt(note, "seeds")
+        )
 
-    outcome = outcome_of(claim, interval, corrected)
+    outcome, doubt = outcome_of(claim, interval, corrected), None
     if outcome != outcome_of(claim, interval, interval):
-        notes.append(f"Too close to contradict the claim as one of {comparisons} comparisons.")
+        notes.append(
+            f"This goes against the claim, but as one of {comparisons} comparisons it could do so "
+            "by luck."
+        )
+        doubt = Doubt(notes[-1], "seeds")
     if theirs is None:
-        return _Finding(outcome, reference, interval, None, notes)
+        return _Finding(outcome, reference, interval, None, notes, doubt)
 
     if claim.sides[0].metric == claim.sides[1].metric:
         a, b = ours.levels, theirs.levels
         pairs = [(a.constant, b.constant), (a.chance, b.chance)]
         if pairs := [(one, other) for one, other in pairs if abs(one - other) > 1e-6]:
-            notes.append("Chance differs: {:.3g} against {:.3g}.".format(*pairs[0]))
+            levels = "{:.3g} against {:.3g}".format(*pairs[0])
+            notes.append(f"The two sides have different chance levels: {levels}.")
             gaps = (one - other for one, other in pairs)
             shifted = {outcome_of(claim, interval.less(gap), corrected.less(gap)) for gap in gaps}
             if outcome != "undecided" and shifted != {outcome}:
                 outcome = "undecided"
                 notes.append("That alone could explain the result.")
+                doubt = Doubt(" ".join(notes[-2:]))
 
     if outcome != "undecided" and not paired and may_be_luck(ours, theirs):
         outcome = "undecided"
-        notes.append("Two seeds a side can split like this by luck. Add a third.")
+        notes.append("With two seeds a side, luck alone can make one side learn and not the other.")
+        doubt = Doubt(notes[-1], "seeds")
 
     both_at = ours.extreme if ours.extreme == theirs.extreme else None
     if both_at == "ceiling" and any(side.predictor for side in claim.sides):
@@ -273,8 +257,11 @@ def _weigh_sides(
         ahead = {"above": interval.low > 0, "below": interval.high < 0, "near": False}
         if outcome == "supported" and least < 0 < most and not ahead[claim.relation]:
             outcome = "undecided"
-            notes.append("To be level there shows nothing.")
-    return _Finding(outcome, reference, interval, both_at, notes)
+        if outcome == "undecided" and not doubt:
+            why, remedy = _LEVEL_SAYS_NOTHING[both_at]
+            notes.append(why)
+            doubt = Doubt(f"{BOTH_AT[both_at]} {why}", remedy)
+    return _Finding(outcome, reference, interval, both_at, notes, doubt)
 
 
 def _chance_to_beat(claim: Claim, evidence: Evidence) -> float:
@@ -289,8 +276,8 @@ def _chance_to_beat(claim: Claim, evidence: Evidence) -> float:
 
 
 def _without_divergence(
-    claim: Claim, sweep: Sweep, arms: Sequence[_Arm], until: int, finding: _Finding
-) -> list[_Arm]:
+    claim: Claim, sweep: Sweep, arms: Sequence[Arm], until: int, finding: _Finding
+) -> list[Arm]:
     """With the runs on which the outcome has to hold too.
 
     A peak before a divergence proves that a side can do well, but not that it can do no better.
@@ -321,7 +308,7 @@ def _allow_for_missing_errors(
     for each, units in zip(sides, drawn, strict=True):
         sample = each.sample
         if math.isnan(sample.error) and not sample.metric.proportion:
-            notes.append("No standard error is stored, so only the seeds' spread counts.")
+            notes.append("No standard error is stored, so the interval covers only the seeds.")
         elif math.isnan(sample.error) and units and len(set(drawn)) == 1:
             notes.append(f"No standard error is stored, so this holds for these {units} only.")
         elif math.isnan(sample.error) and units:

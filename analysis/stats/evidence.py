@@ -18,6 +18,9 @@ from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import Metric, Score, TaskDescription
 
 Extreme = Literal["chance", "ceiling"]
+# What an undecided comparison needs. `sequences` are those of its probe, `runs` those of a cell
+# that the store lacks, and `scores` those of an optional probe.
+Remedy = Literal["seeds", "steps", "sequences", "runs", "scores", "lower_rate"]
 # As shares of the way from chance to the goal.
 NEAR_CHANCE, NEAR_CEILING = 0.1, 0.05
 
@@ -28,6 +31,10 @@ _LEAST_GAIN = 0.02  # of the way from chance to the goal
 
 class NoEvidenceError(Exception):
     """A comparison cannot be made. The message is the note that says why."""
+
+    def __init__(self, note: str, remedy: Remedy | None = None) -> None:
+        super().__init__(note)
+        self.remedy = remedy
 
 
 @dataclass(frozen=True)
@@ -73,14 +80,16 @@ def gather_evidence(
     picks = pick(task, runs, score, side.at, until)
     if not any(each.measured for each in picks):
         if all(run.diverged_by(until) for run in runs):
-            raise NoEvidenceError(f"{name}: every run diverged, which shows nothing either way.")
+            note = f"{name}: every run diverged, which shows nothing either way."
+            raise NoEvidenceError(note, "lower_rate")
         raise NoEvidenceError(f"{name}: no run has been scored at step {until:,}.")
     # A score that picks for itself is needed of every candidate, or it would be the best of fewer.
     offered = candidates(task, runs, side.at, until)
     for each in offered if by == score else picks:
         if each.measured and each.run.curve(score).place_of(each.step) is None:
             missing = f"{name}: no {score} is stored at step {each.step:,}."
-            raise NoEvidenceError(f"{missing} {how_to_score(task, score.probe, side.at)}".strip())
+            note = f"{missing} {how_to_score(task, score.probe, side.at)}".strip()
+            raise NoEvidenceError(note, "scores")
 
     # Without a chance level, a diverged run has nothing to count as.
     picks = [each for each in picks if each.measured or not math.isnan(each.value(score))]
@@ -162,7 +171,7 @@ def peak_of_a_stage(picks: Sequence[Pick], score: Score, until: int) -> Iterator
     """Such a claim need not have asked for the peak: `--from` keeps the claims as they were."""
     if any(first_step(run.row) and step < until for run, step in picks):
         ends = finite(run.value(score, until) for run, _ in picks)
-        note = "read at the stage's peak, which may still be owed to its parent."
+        note = "this is the best step, which may only show what the run had when it began."
         if ends:
             note += f" It ends at {statistics.fmean(ends):.3g}, where `at: final` would read it."
         yield note
@@ -184,7 +193,7 @@ def at_the_edge(sweep: Sweep, picks: Sequence[Pick], rivals: Sequence[ScoredRun]
         }
         for end in filter(at_end.__getitem__, at_end):
             name = setting_name(sweep.task, key)
-            yield f"the picked draw lies at the {end} edge of the range of {name}."
+            yield f"the best {name} is at the {end} edge of the range searched."
 
 
 def earlier_stages(sweep: Sweep) -> Iterator[str]:

@@ -3,9 +3,15 @@
 import contextlib
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from analysis.stats.evidence import NEAR_CHANCE, Evidence, NoEvidenceError, gather_evidence
+from analysis.stats.evidence import (
+    NEAR_CHANCE,
+    Evidence,
+    NoEvidenceError,
+    Remedy,
+    gather_evidence,
+)
 from analysis.stats.intervals import ALPHA, Interval, difference
 from analysis.stats.picking import last_scored
 from analysis.stats.scored_runs import ScoredRun
@@ -20,6 +26,13 @@ DIRECTIONS: dict[Outcome, Direction] = {
     "contradicted": "against",
     "undecided": "neither",
 }
+
+
+class Doubt(NamedTuple):
+    """Why a comparison is undecided, and what may decide it."""
+
+    reason: str
+    remedy: Remedy | None = None
 
 
 def needed_range(claim: Claim) -> tuple[float, float]:
@@ -37,6 +50,27 @@ def outcome_of(claim: Claim, interval: Interval, corrected: Interval) -> Outcome
     if corrected.high < least or most < corrected.low:
         return "contradicted"
     return "undecided"
+
+
+def needed_in_words(claim: Claim) -> str:
+    return {
+        "above": f"above {claim.margin:g}",
+        "below": f"below {0 - claim.margin:g}",
+        "near": f"within ±{claim.margin:g}",
+    }[claim.relation]
+
+
+def too_wide(claim: Claim, sides: Sequence[Evidence], reference: float, improving: bool) -> Doubt:
+    """Of an interval that leaves room both for the claim and against it."""
+    need = f"It needs a difference {needed_in_words(claim)}, and the interval leaves that open."
+    if improving:
+        return Doubt(f"{need} A score was still improving when training ended.", "steps")
+    # With seeds that all agree, the probe's error is left, which no further seed shrinks.
+    ours, *theirs = (each.sample._replace(values=[each.sample.mean]) for each in sides)
+    narrowest = difference(ours, theirs[0] if theirs else reference, False, ALPHA)
+    if outcome_of(claim, narrowest, narrowest) != "undecided":
+        return Doubt(f"{need} The seeds differ too much from one another.", "seeds")
+    return Doubt(f"{need} The test set is too small for so close a call.", "sequences")
 
 
 def decisive_sign(claim: Claim, outcome: Outcome, effect: float) -> int:
@@ -131,7 +165,10 @@ def _allowed(claim: Claim, seed: Evidence) -> float:
 
 def _left_chance(runs: Sequence[Evidence]) -> str:
     [(run, step)] = max(runs, key=lambda each: _lead(each).effect).picks
-    return f"Run {run.row['run_id']}, whose draw is not picked here, left chance by step {step:,}."
+    return (
+        f"Run {run.row['run_id']}, whose hyperparameters are not the picked ones, beat chance by "
+        f"step {step:,}."
+    )
 
 
 def _beats_chance(
@@ -148,7 +185,7 @@ def _beats_chance(
     # An interval around chance always has room for a small gain, so it alone would never say no.
     room = 2 * NEAR_CHANCE * abs(seeds[0].levels.goal - seeds[0].levels.constant)
     if all(lead.low <= 0 and lead.high < room for lead in leads):
-        return "contradicted", ["No seed beats chance within these steps."]
+        return "contradicted", ["No seed beat chance within these steps."]
     return outcome, []
 
 
@@ -164,10 +201,13 @@ def _stays_at_chance(
     ]
     if not left:
         missed = 1 - ALPHA ** (1 / len(seeds))
-        note = f"No seed of {len(seeds)} left chance, though up to {missed:.0%} of seeds might."
+        note = (
+            f"None of the {len(seeds)} seeds beat chance. So few cannot rule out that up to "
+            f"{missed:.0%} of all seeds would."
+        )
         return outcome, [note] * (outcome == "supported" and len(seeds) > 1)
     if any(_lead(seed, ALPHA / comparisons / len(seeds)).low > allowed for seed in left):
         outcome = "contradicted"
     elif outcome == "supported":
         outcome = "undecided"
-    return outcome, [f"{len(left)} of {counted(len(seeds), 'seed')} left chance."]
+    return outcome, [f"{len(left)} of {counted(len(seeds), 'seed')} did not stay at chance."]

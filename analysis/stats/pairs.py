@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from analysis.stats.scored_runs import Cell, in_order
-from analysis.stats.wording import cell_name
+from analysis.stats.wording import cell_name, metric_name, predictor_name
 from analysis.store.layout import cell_of, column_value, condition_of
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.run import RunSettings, settings_in
-from search_spaces.settings.sweep import CONDITION, Sweep
+from search_spaces.settings.sweep import CONDITION, GRID, Sweep
 from search_spaces.settings.task_description import TaskDescription
 
 CLAMPED = {None: "as it trains", True: "with clamps", False: "without clamps"}
@@ -22,6 +22,7 @@ class Pair(NamedTuple):
     label: str
     cells: Sequence[Cell] = ()  # one for each side of the claim, unless there is an obstacle
     obstacle: str = ""
+    absent: Mapping[str, Any] | None = None  # the settings of a side that has no runs
 
 
 def pairs(claim: Claim, sweep: Sweep, cells: Sequence[Cell]) -> list[Pair]:
@@ -111,7 +112,7 @@ def _pair(
         read = {key: each for key, each in settings.items() if not sweep.trains_once(arch, key)}
         runs = [run for run in cell.runs if read.items() <= run.row.items()] if cell else []
         if cell is None or not runs:
-            return Pair(label, obstacle=f"No run has {cell_name(sweep.task, settings)}.")
+            return Pair(label, obstacle=_why_absent(sweep, claim, settings), absent=settings)
         sides.append(dataclasses.replace(cell, runs=runs))
     if _has_one_score(claim) and sides[0].runs == sides[1].runs:
         return Pair(label, obstacle="Both sides are the same runs.")
@@ -123,13 +124,51 @@ def _pair(
     return Pair(label, sides)
 
 
+def left_out(sweep: Sweep, claim: Claim) -> dict[str, list[Any]]:
+    """The values that the claim names and the sweep does not train, by key."""
+    found: dict[str, list[Any]] = {}
+    for key, values in (each for side in claim.sides for each in side.where.items()):
+        held = sweep.conditions if key == CONDITION else sweep.values_of(key)
+        if lacking := [each for each in values if each not in (*held, *found.get(key, ()))]:
+            found[key] = [*found.get(key, ()), *lacking]
+    return found
+
+
+def _why_absent(sweep: Sweep, claim: Claim, settings: _Settings) -> str:
+    lacking = [
+        key
+        for key, values in left_out(sweep, claim).items()
+        if settings.get(key) in [column_value(key, each) for each in values]
+    ]
+    flags = [
+        f"`--set {key}={typed}`"
+        for key, typed in sweep.overrides.items()
+        if key.removeprefix(GRID) in lacking or (lacking and key == CONDITION)
+    ]
+    why = f", because {' and '.join(flags)} left it out" if flags else ""
+    why = why or f", because the sweep leaves it out at {sweep.scale} scale" * bool(lacking)
+    return f"No run has {cell_name(sweep.task, settings)}{why}."
+
+
+def _in_words(task: TaskDescription, side: Side) -> tuple[str, ...]:
+    """The parts of `_scored`."""
+    return (
+        task.probes[side.probe].title,
+        metric_name(task, side.metric),
+        {"peak": "best step", "final": "last step"}[side.at],
+        predictor_name(task, side.predictor) if side.predictor else "the model",
+        CLAMPED[side.clamped],
+    )
+
+
 def _label(task: TaskDescription, claim: Claim, first: _Settings, second: _Settings) -> str:
     ours = [cell_name(task, first)]
     if claim.against is None:
-        return f"{', '.join(filter(None, [*ours, claim.of.predictor]))} vs chance"
+        ours += [predictor_name(task, claim.of.predictor)] if claim.of.predictor else []
+        return f"{', '.join(ours)} vs chance"
     changed = {key: value for key, value in second.items() if first.get(key, ...) != value}
     theirs = [cell_name(task, changed)] if changed else []
-    for own, other in zip(_scored(claim.of), _scored(claim.against), strict=True):
+    for own, other in zip(_in_words(task, claim.of), _in_words(task, claim.against), strict=True):
         if own != other:
             ours.append(own)
             theirs.append(other)

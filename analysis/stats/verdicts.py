@@ -4,19 +4,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from analysis.stats.commands import Commands
 from analysis.stats.comparisons import Comparison, compare
 from analysis.stats.confirmation import is_complete
-from analysis.stats.outcomes import Direction, Outcome, needed_range
+from analysis.stats.outcomes import Direction, Doubt, Outcome, needed_range
 from analysis.stats.pairs import pairs
 from analysis.stats.scored_runs import Cell, cells_of, once_per_results
 from analysis.stats.wording import decimals
-from analysis.store.files import from_command
 from analysis.store.results import Results
 from search_spaces.printing import one_line
 from search_spaces.settings.claims import Claim
-from search_spaces.settings.sweep import Sweep, as_typed
+from search_spaces.settings.sweep import Sweep
 
-ENOUGH_SEEDS = 3
 POINTS = {"for": "points for it", "against": "points against it", "neither": "points neither way"}
 
 
@@ -64,14 +63,16 @@ def verdicts(results: Results) -> list[Verdict]:
 
 @once_per_results
 def _verdicts(results: Results) -> list[Verdict]:
-    sweep, store = results.manifest.sweep, results.location or "STORE"
-    return [judge(claim, sweep, cells_of(results), store) for claim in sweep.claims]
+    sweep, commands = results.manifest.sweep, Commands(results)
+    return [judge(claim, sweep, cells_of(results), commands) for claim in sweep.claims]
 
 
-def judge(claim: Claim, sweep: Sweep, cells: Sequence[Cell], store: str = "STORE") -> Verdict:
+def judge(
+    claim: Claim, sweep: Sweep, cells: Sequence[Cell], commands: Commands | None = None
+) -> Verdict:
     covered = pairs(claim, sweep, cells)
     comparisons = tuple(
-        Comparison(pair.label, "undecided", (pair.obstacle,))
+        Comparison.not_made(pair.label, Doubt(pair.obstacle, "runs" if pair.absent else None))
         if pair.obstacle
         else compare(claim, sweep, pair.cells, pair.label, len(covered))
         for pair in covered
@@ -80,7 +81,7 @@ def judge(claim: Claim, sweep: Sweep, cells: Sequence[Cell], store: str = "STORE
     deciding = (e for e in comparisons if (e.outcome, e.direction) == (outcome, direction))
     weakest = min(deciding, key=lambda each: _room_to_spare(claim, each))
     provisional = not is_complete(sweep, cells)
-    command = _replicating_command(sweep, store) if direction else None
+    command = commands.more_seeds() if direction and commands else None
     return Verdict(claim.says, outcome, provisional, comparisons, weakest, direction, command)
 
 
@@ -95,23 +96,6 @@ def _combined_outcome(comparisons: Sequence[Comparison]) -> tuple[Outcome, Direc
         ("supported", None),
     ]
     return min(((each.outcome, each.direction) for each in comparisons), key=weakest_first.index)
-
-
-def _replicating_command(sweep: Sweep, store: str) -> str:
-
-    # A seed that begins from its counterpart needs one in the parent's store.
-    start = sweep.start if sweep.start and not sweep.start.run else None
-    if sweep.search and sweep.sampler.seed_per_draw:
-        return from_command(store, "--set", f"search.draws={max(ENOUGH_SEEDS, sweep.search.draws)}")
-    if sweep.search and not start:
-        return from_command(store, "--confirm", str(max(ENOUGH_SEEDS, sweep.search.confirm)))
-    seeds = "--set", f"seeds={max(ENOUGH_SEEDS, sweep.seeds)}"
-    if not start:
-        return from_command(store, *seeds)
-    # The parents may have trained on since, and the new seeds have to begin where the first did.
-    steps = sorted({parent.step for parent in start.parents.values()})
-    kept = "--set", f"keep_checkpoints={as_typed(steps)}"
-    return f"{from_command(start.store, *seeds, *kept)} && {from_command(store, *seeds)}"
 
 
 def _room_to_spare(claim: Claim, comparison: Comparison) -> float:

@@ -2,11 +2,13 @@
 
 import json
 import math
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from analysis.store.results import Results
+from search_spaces.addresses import without_options
 from search_spaces.errors import InputError, suggest
 from search_spaces.settings.interventions import INTERVENTIONS, Intervention, read_interventions
 from search_spaces.settings.model_use import OF_LAYERS
@@ -76,6 +78,12 @@ def score_name(task: TaskDescription, score: Score) -> str:
     return title if usual else f"{title}: {metric_name(task, score.metric)}"
 
 
+def summary_scores(task: TaskDescription) -> dict[str, str]:
+    """By column: the one name of each score that sums up a run, in every table."""
+    in_weights = {"final_iwl": "Final IWL"} if task.iwl else {}
+    return {"peak_icl": "Best ICL", "final_icl": "Final ICL"} | in_weights
+
+
 def predictor_name(task: TaskDescription, name: str) -> str:
     return task.predictors.get(name, name)
 
@@ -88,6 +96,29 @@ def decimals(*numbers: float | None) -> int:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(words: Sequence[str]) -> str:
+    """Such as `a, b and c`."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def sweep_names(sweeps: Sequence[Results]) -> list[str]:
+    """The shortest that tell them apart."""
+    held = [each.manifest.sweep for each in sweeps]
+    facts = [[f"{each.scale} scale", each.data_name, *each.override_flags()] for each in held]
+    names = []
+    for sweep, own in zip(held, facts, strict=True):
+        rivals = [its for other, its in zip(held, facts, strict=True) if other.name == sweep.name]
+        apart = [fact for fact in own if not all(fact in its for its in rivals)]
+        names.append(f"{sweep.name} ({', '.join(apart)})" if apart else sweep.name)
+    folders = [os.path.basename(without_options(each.location)) for each in sweeps]
+    numbers = [str(number) for number in range(1, len(sweeps) + 1)]
+    marks = folders if len(set(folders)) == len(folders) else numbers
+    return [
+        f"{name} ({mark})" if names.count(name) > 1 else name
+        for name, mark in zip(names, marks, strict=True)
+    ]
 
 
 def progress(results: Results) -> str:

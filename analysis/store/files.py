@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 _Item = TypeVar("_Item")
 _Answer = TypeVar("_Answer")
 
+SWEEP_COMMAND = ("python", "-m", "orchestrator.sweep")
 _ABANDONED_SECONDS = 60
 
 
@@ -170,7 +171,7 @@ class Store:
 
 def from_command(location: str, *options: str) -> str:
     """For messages: the command that runs a store's own sweep."""
-    return shlex.join(["python", "-m", "orchestrator.sweep", "--from", location, *options])
+    return shlex.join([*SWEEP_COMMAND, "--from", location, *options])
 
 
 def concurrently(request: Callable[[_Item], _Answer], items: Iterable[_Item]) -> list[_Answer]:

@@ -28,6 +28,7 @@ class Results:
     location: str = ""
     shots: pa.Table = field(repr=False, default_factory=layout.SHOTS_SCHEMA.empty_table)
     clamped: bool | None = None  # None: each score is of the model as it trained at that step
+    published: bool = False  # then no command changes its store
 
     def with_clamps(self, clamped: bool) -> "Results":
         """The same results with each run's clamps in place at every step, or at none."""
@@ -74,4 +75,5 @@ def read_results(store: Store, manifest: Manifest, runs: pa.Table) -> Results:
         stretches=stretches,
         location=store.location,
         shots=read_all(store, layout.SHOTS, ids),
+        published=store.read(layout.PUBLISHED) is not None,
     )

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from analysis.stats.verdicts import ENOUGH_SEEDS
+from analysis.stats.commands import ENOUGH_SEEDS
 from analysis.store.files import Store
 from analysis.store.layout import MANIFEST
 from analysis.store.scorecard import Test

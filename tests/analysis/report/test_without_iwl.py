@@ -39,7 +39,7 @@ def test_only_a_score_beyond_every_shortcut_counts():
     results = results_of()
     shallow, deep = comparisons(results)
     assert (shallow.outcome, deep.outcome, deep.reference) == ("contradicted", "supported", 0.52)
-    assert "elimination, which is only a shortcut, 0.52" in deep.notes[0]
+    assert "elimination, which is only a shortcut, scores 0.52" in deep.notes[0]
     assert analysis.condition_summary(results)["emerged"].to_pylist() == [0, 0, 3]
 
 

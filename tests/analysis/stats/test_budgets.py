@@ -145,7 +145,7 @@ def test_mid_sweep_both_sides_are_read_where_the_slower_one_is():
     [found] = verdict.comparisons
     assert (found.value, found.reference, verdict.provisional) == (0.2, 0.3, True)
     assert "Read up to step 500 of 1,000" in str(verdict)
-    assert "1 of 1 run yet to end" in str(verdict)
+    assert "1 of 1 run yet to finish" in str(verdict)
     assert analysis.condition_summary(results)["final_step"].to_pylist() == [1000, 500]
 
 

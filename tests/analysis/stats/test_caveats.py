@@ -41,7 +41,7 @@ def test_a_pick_at_the_edge_of_its_range_is_said(rank, edge):
     text = "search: {draws: 8, space: {optimizer.max_lr: {log_uniform: [1e-4, 0.1]}}}\n" + ABOVE
     rates = sorted(made_up(text, lambda *_: 0.5).runs["optimizer.max_lr"].to_pylist())
     results = made_up(text, lambda row, _: 0.8 if row["optimizer.max_lr"] == rates[rank] else 0.6)
-    note = f"All runs: the picked draw lies at the {edge} edge of the range of learning rate."
+    note = f"All runs: the best learning rate is at the {edge} edge of the range searched."
     assert comparisons(results)[0].caveats == ((note,) if edge else ())
 
 
@@ -67,7 +67,7 @@ def test_a_parents_score_is_neither_its_childs_peak_nor_its_onset():
     [found] = comparisons(results)
     assert (found.outcome, found.value) == ("contradicted", 0.51)
     assert found.caveats == (
-        "All runs: read at the stage's peak, which may still be owed to its parent. "
+        "All runs: this is the best step, which may only show what the run had when it began. "
         "It ends at 0.5, where `at: final` would read it.",
         "All seeds began from one checkpoint, so this holds for that parent only.",
     )

@@ -192,7 +192,10 @@ def test_a_gap_beyond_the_difference_in_chance_stands():
     grid: {data.label_multiplicity: [1, 4]}
     claims: [{of: {probe: iwl}, above: {data.label_multiplicity: 1}}]"""
     [found] = comparisons(made_up(text, lambda row, _: row["data.label_multiplicity"] / 5))
-    assert (found.outcome, found.notes[0]) == ("supported", "Chance differs: 0.125 against 0.0312.")
+    assert (found.outcome, found.notes[0]) == (
+        "supported",
+        "The two sides have different chance levels: 0.125 against 0.0312.",
+    )
 
 
 def test_one_seed_on_either_side_leaves_the_claim_unreplicated():

@@ -64,7 +64,7 @@ def test_only_beating_the_best_predictor_without_memory_shows_memory(loss, aware
     )
     assert phase(BY_POOL, 1000, final_of(BY_POOL, run)) == ("both" if memorised else "ICL")
     assert (run.levels(BY_POOL.iwl).constant, run.levels(BY_POOL.icl).constant) == (BLIND, 2)
-    assert "and blind, which has memorised nothing, 1." in comparisons(results)[0].notes[0]
+    assert "but b, which has memorised nothing, scores 1," in comparisons(results)[0].notes[0]
     lines = {line.name for line in references(BY_POOL, BY_POOL.iwl, [run])}
     assert lines == {"chance", "a", "b", "c"}
 

@@ -68,11 +68,11 @@ def test_a_side_may_be_a_predictor_with_its_own_error():
       - {of: {predictor: poor}, above: chance}"""
     near, below, turned, alone = comparisons(by_loss(text, lambda *_: 1.04))
     assert (near.outcome, near.reference, near.both_at) == ("supported", 1.0, None)
-    assert (near.label, near.reference_runs) == ("All runs, the model vs ideal", ())
+    assert (near.label, near.reference_runs) == ("All runs, the model vs the ideal predictor", ())
     assert (below.outcome, below.effect) == ("supported", pytest.approx(-1.96))
     assert half_width(below) == pytest.approx(1.962 * math.hypot(0.01, 0.2), rel=1e-2)
     assert (turned.outcome, turned.effect) == ("contradicted", pytest.approx(-0.04))
-    assert (alone.outcome, alone.label) == ("supported", "All runs, poor vs chance")
+    assert (alone.outcome, alone.label) == ("supported", "All runs, a poor predictor vs chance")
 
 
 def test_a_predictor_has_to_be_known_and_stored():
@@ -105,7 +105,7 @@ def test_a_loss_without_any_spread_or_without_a_value_decides_nothing():
     by_seeds = by_loss("seeds: 3\n" + text, lambda row, _: 1 + row["seed"] / 10, error=None)
     [found] = comparisons(by_seeds)
     assert (found.outcome, half_width(found)) == ("supported", pytest.approx(0.2484, rel=1e-3))
-    assert "only the seeds' spread counts" in found.notes[0]
+    assert "covers only the seeds" in found.notes[0]
 
 
 def test_a_low_loss_before_a_divergence_counts_and_a_high_one_does_not():

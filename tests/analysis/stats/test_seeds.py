@@ -89,7 +89,7 @@ def test_staying_at_chance_is_not_supported_if_one_seed_of_many_left(odd_one, ou
     results = made_up("seeds: 20\n" + AT_CHANCE, lambda row, _: 0.5 if row["seed"] else odd_one)
     [found] = comparisons(results)
     assert (found.high < 0.1, found.outcome) == (True, outcome)
-    assert ("1 of 20 seeds left chance." in found.notes) == (outcome != "supported")
+    assert ("1 of 20 seeds did not stay at chance." in found.notes) == (outcome != "supported")
 
 
 def test_a_seed_of_the_search_that_left_chance_counts_though_no_fresh_one_does():
@@ -100,7 +100,9 @@ def test_a_seed_of_the_search_that_left_chance_counts_though_no_fresh_one_does()
     assert (found.outcome, found.value, found.confirmed) == ("contradicted", 0.5, True)
     [found] = comparisons(made_up(SEARCH + AT_CHANCE, lambda *_: 0.5))
     assert found.outcome == "supported"
-    assert "No seed of 4 left chance, though up to 53% of seeds might." in found.notes
+    assert (
+        "None of the 4 seeds beat chance. So few cannot rule out that up to 53%" in found.notes[0]
+    )
 
 
 BOTH_WAYS = "claims: [{near: chance, margin: 0.1}, {above: chance}]"
@@ -136,7 +138,9 @@ def test_a_fresh_seed_that_left_chance_counts_though_its_draw_is_not_picked(scor
         lambda row: {"steps": steps, "last_step": steps} if is_other(row) else {},
     )
     assert outcomes(results) == expected
-    named = ["is not picked here, left chance" in str(each) for each in analysis.verdicts(results)]
+    named = [
+        "are not the picked ones, beat chance" in str(each) for each in analysis.verdicts(results)
+    ]
     assert named == [score > 0.55] * 2
 
 
