@@ -11,6 +11,7 @@ from search_spaces.errors import InputError
 from search_spaces.settings.run import IMAGE_SIDE, VARIANTS, DataSettings, Past, Stage
 from search_spaces.settings.start import has_same_classes, transforming_stage
 from search_spaces.settings.sweep import as_typed
+from trainers.tasks.few_shot.sources.copies import near_copies
 from trainers.tasks.few_shot.sources.source import Gaussian, Images, Source, Vectors
 
 SPLIT_STREAM = 0
@@ -118,6 +119,8 @@ def _whitening(
                 f"data.{name} is {as_typed(new)}, but the stored weights learned on inputs that "
                 f"were prepared with {as_typed(old)}. Keep that value."
             )
+    if isinstance(theirs, Vectors) and isinstance(source, Vectors):
+        _refuse_other_order(theirs.columns, source.columns, stage.source)
     if data.features is None:
         return None
     if _rows(theirs).shape[1:] != _rows(source).shape[1:]:
@@ -126,6 +129,16 @@ def _whitening(
             f"{_kind(theirs)}, and it cannot be applied to {_kind(source)}. Use data of that kind."
         )
     return theirs, stage.data
+
+
+def _refuse_other_order(theirs: Sequence[str], ours: Sequence[str], place: str) -> None:
+    if sorted(theirs) == sorted(ours):
+        for old, new in zip(theirs, ours, strict=True):
+            if old != new:
+                raise InputError(
+                    f"the stored weights learned on {place}, which has {old} where this table has "
+                    f"{new}. Save the columns in that order."
+                )
 
 
 def _kind(source: Images | Vectors) -> str:
@@ -147,7 +160,24 @@ def _seen(source: Source, gaussian_count: int, history: Sequence[_Trained]) -> n
             assert not isinstance(source, Gaussian)
             trained = _item_hashes(theirs)[np.isin(_class_of_each_row(theirs), characters)]
             seen[_class_of_each_row(source)[np.isin(_item_hashes(source), trained)]] = True
+            seen[_copied_classes(source, theirs, characters)] = True
     return seen
+
+
+def _copied_classes(
+    source: Images | Vectors, theirs: Images | Vectors, characters: np.ndarray
+) -> np.ndarray:
+    """Those with rounded or compressed copies of half a character. One may be near by chance."""
+    rows, their_rows = near_copies(_flat(source), _flat(theirs))
+    pairs = np.stack([_class_of_each_row(source)[rows], _class_of_each_row(theirs)[their_rows]])
+    (ours, other), copies = np.unique(pairs, axis=1, return_counts=True)
+    is_copy = 2 * copies >= np.minimum(source.counts[ours], theirs.counts[other])
+    return np.asarray(ours[is_copy & np.isin(other, characters)])
+
+
+def _flat(source: Images | Vectors) -> np.ndarray:
+    rows = source.features if isinstance(source, Vectors) else source.thumbnails.mean(axis=-1)
+    return np.asarray(rows.reshape(len(rows), -1))
 
 
 def _rows(source: Images | Vectors) -> np.ndarray:

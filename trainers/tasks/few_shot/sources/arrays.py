@@ -14,6 +14,7 @@ from trainers.tasks.few_shot.sources.exemplars import (
     Exemplars,
     Splits,
     by_label,
+    groupings_of,
     is_padding,
     splits_of,
 )
@@ -21,6 +22,7 @@ from trainers.tasks.few_shot.sources.images import from_array
 from trainers.tasks.few_shot.sources.likeness import look_like_pictures
 from trainers.tasks.few_shot.sources.names import (
     LABEL_WORDS,
+    PATH_WORDS,
     SPLITS,
     as_name,
     holds_splits,
@@ -173,7 +175,11 @@ def _by_label(arrays: Arrays, notes: Notes) -> Exemplars:
             break
     if unused:
         notes.add(f"not used: {listed(unused)}")
-    found = by_label(items, labels, splits, notes)
+    for name in pairs.values():
+        if _words(name) & PATH_WORDS and len(np.unique(labels)) == len(labels):
+            raise InputError(f"{name} names each row, and not its class. {_FIX}")
+    of_rows = ((n, arrays[n]) for n in unused if arrays[n].shape == labels.shape)
+    found = by_label(items, labels, splits, groupings_of(of_rows), notes)
     return found._replace(items=_rows_or_pictures(found.items))
 
 

@@ -5,19 +5,33 @@ on and held out.
 """
 
 import itertools
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from search_spaces.errors import InputError
-from trainers.tasks.few_shot.sources.likeness import are_same_classes
-from trainers.tasks.few_shot.sources.names import as_name, first_number, have_classes, plainly
+from trainers.tasks.few_shot.sources.likeness import (
+    are_other_classes,
+    are_same_classes,
+    is_more_like_another,
+)
+from trainers.tasks.few_shot.sources.names import (
+    as_name,
+    first_number,
+    have_classes,
+    number_in,
+    plainly,
+    without_split,
+)
 from trainers.tasks.few_shot.sources.notes import Notes, counted, listed
 from trainers.tasks.few_shot.sources.source import Images, Vectors, make_source
 
 _NEIGHBOURS = 4  # an exemplar that is in many classes pairs each with only so many others
+_MOST_GROUPINGS = 16
+
+Members = dict[int, np.ndarray]  # the indices of each class's items
 
 
 class Splits(NamedTuple):
@@ -31,6 +45,8 @@ class Exemplars(NamedTuple):
     counts: np.ndarray
     names: Sequence[str]
     splits: Splits | None = None
+    groupings: Sequence[Splits] = ()  # what else the file says of each item, such as its alphabet
+    columns: tuple[str, ...] = ()
 
 
 def splits_of(name: str, values: np.ndarray) -> Splits:
@@ -40,8 +56,22 @@ def splits_of(name: str, values: np.ndarray) -> Splits:
     return Splits([prefix + as_name(each) or "no split" for each in distinct], of_item)
 
 
+def groupings_of(named: Iterable[tuple[str, np.ndarray]]) -> list[Splits]:
+    """From the columns or arrays that may put the rows in groups."""
+    few = (each for each in named if 1 < len(np.unique(each[1])) <= len(each[1]) / 4)
+    remedy = "Give each class a label of its own or, if they are the same classes, remove"
+    return [
+        splits_of(name, values)._replace(how_to_part=f"{remedy} {name}")
+        for name, values in itertools.islice(few, _MOST_GROUPINGS)
+    ]
+
+
 def by_label(
-    items: np.ndarray, labels: np.ndarray, splits: Splits | None, notes: Notes
+    items: np.ndarray,
+    labels: np.ndarray,
+    splits: Splits | None,
+    groupings: Sequence[Splits],
+    notes: Notes,
 ) -> Exemplars:
     """In the order of the labels, less the rows that have no label or no features."""
     distinct, classes = np.unique(labels, return_inverse=True)
@@ -53,9 +83,9 @@ def by_label(
     kept = kept[np.argsort(classes[kept], kind="stable")]
     used, counts = np.unique(classes[kept], return_counts=True)
     names = list(map(as_name, distinct[used]))
-    return Exemplars(
-        items[kept], counts, names, splits and splits._replace(of_item=splits.of_item[kept])
-    )
+    splits = splits and splits._replace(of_item=splits.of_item[kept])
+    groupings = [each._replace(of_item=each.of_item[kept]) for each in groupings]
+    return Exemplars(items[kept], counts, names, splits, groupings)
 
 
 def is_padding(items: np.ndarray, notes: Notes, among: np.ndarray | bool = True) -> np.ndarray:
@@ -67,7 +97,7 @@ def is_padding(items: np.ndarray, notes: Notes, among: np.ndarray | bool = True)
 
 def as_source(exemplars: Exemplars, notes: Notes) -> Images | Vectors:
     """Its pictures are those that the model gets."""
-    items, counts, names, splits = exemplars
+    items, counts, names, splits, groupings, columns = exemplars
     classes = np.repeat(np.arange(len(counts)), counts)
     if items.ndim == 2:
         with np.errstate(over="ignore"):
@@ -77,11 +107,14 @@ def as_source(exemplars: Exemplars, notes: Notes) -> Images | Vectors:
                 f"class {names[index]} holds NaN or infinity. Pad with whole rows of NaN."
             )
     _refuse_two_spellings(names)
+    _refuse_classes_in_two_groups(items, counts, names)
     _refuse_twins(items, classes, names, notes)
     if splits and len(splits.names) > 1:
         notes.add(f"{' and '.join(splits.names)} are pooled")
         _refuse_reused_numbers(items, classes, names, splits)
-    return make_source(counts, items, str(notes), notes.skipped)
+    for grouping in groupings:
+        _refuse_numbers_within_groups(items, classes, names, grouping)
+    return make_source(counts, items, str(notes), notes.skipped, columns)
 
 
 def _refuse_two_spellings(names: Sequence[str]) -> None:
@@ -92,6 +125,23 @@ def _refuse_two_spellings(names: Sequence[str]) -> None:
                 f"{other!r} and {name!r} may be one class, written in two ways. Give them one "
                 "name or, if they are two classes, names that differ more."
             )
+
+
+def _refuse_classes_in_two_groups(
+    items: np.ndarray, counts: np.ndarray, names: Sequence[str]
+) -> None:
+    """Two alphabets each have their own character01, but gallery/1 and probe/1 are one class."""
+    by_last = defaultdict(list)
+    for index, name in enumerate(names):
+        by_last[without_split(name)].append(index)
+    pairs = [each[:2] for each in by_last.values() if len(each) > 1]
+    rows = np.split(np.arange(len(items)), np.cumsum(counts)[:-1])
+    if are_same_classes(items, [(rows[a], rows[b]) for a, b in pairs]):
+        raise InputError(
+            f"{' and '.join(names[index] for index in pairs[0])} look like one class, as most "
+            "pairs of such names do. It could be both trained on and held out. Give each class "
+            "one name."
+        )
 
 
 def _refuse_twins(
@@ -136,7 +186,8 @@ def _refuse_reused_numbers(
         shared = [index for index in members[a] if index in members[b]]
         if firsts[a] is None or firsts[b] is None or not shared:
             continue
-        if not are_same_classes(items, [(members[a][i], members[b][i]) for i in shared]):
+        same = are_same_classes(items, [(members[a][i], members[b][i]) for i in shared])
+        if not same or _counts_past_a_gap(items, names, members[a], members[b]):
             raise InputError(
                 f"{splits.names[a]} and {splits.names[b]} each number their classes from "
                 f"{firsts[a]}, so both have {listed(names[index] for index in shared)}. Their "
@@ -145,7 +196,36 @@ def _refuse_reused_numbers(
             )
 
 
-def _members(classes: np.ndarray, chosen: np.ndarray) -> dict[int, np.ndarray]:
+def _counts_past_a_gap(items: np.ndarray, names: Sequence[str], *splits: Members) -> bool:
+    """A split that lacks a class, and was numbered on its own, agrees with the other only up to
+    that class. Its last class is then one of those that it seems to lack."""
+    numbered = ({number_in(names[i]) or 0: rows for i, rows in each.items()} for each in splits)
+    short, long = sorted(numbered, key=max)
+    last = max(short)
+    if last == max(long) or last not in long or len(short) <= last - min(short):
+        return False
+    pairs = [(long[number], short[number]) for number in sorted(short) if number in long]
+    return is_more_like_another(items, pairs, [long[n] for n in sorted(long) if n > last])
+
+
+def _refuse_numbers_within_groups(
+    items: np.ndarray, classes: np.ndarray, names: Sequence[str], grouping: Splits
+) -> None:
+    """Most groups, such as writers, share their classes. So here it takes evidence to refuse."""
+    sizes = np.bincount(grouping.of_item, minlength=len(grouping.names))
+    a, b = np.argsort(-sizes, kind="stable")[:2]
+    ours, theirs = (_members(classes, grouping.of_item == index) for index in (a, b))
+    first, other = (first_number([names[index] for index in each]) for each in (ours, theirs))
+    pairs = [(ours[index], theirs[index]) for index in ours if index in theirs]
+    if first is not None and other is not None and are_other_classes(items, pairs):
+        raise InputError(
+            f"{grouping.names[a]} and {grouping.names[b]} each number their classes from {first}, "
+            "and their exemplars show that one number stands for several classes. "
+            f"{grouping.how_to_part}."
+        )
+
+
+def _members(classes: np.ndarray, chosen: np.ndarray) -> Members:
     rows = np.flatnonzero(chosen)
     present, starts = np.unique(classes[rows], return_index=True)
     return dict(zip(present.tolist(), np.split(rows, starts[1:]), strict=False))

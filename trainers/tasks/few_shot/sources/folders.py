@@ -10,7 +10,7 @@ from search_spaces.errors import InputError, errors_from
 from trainers.tasks.few_shot.sources.exemplars import Exemplars, Splits, as_source
 from trainers.tasks.few_shot.sources.files import File, Parts
 from trainers.tasks.few_shot.sources.images import SUFFIXES, decode_images
-from trainers.tasks.few_shot.sources.likeness import are_parts_of_classes, are_same_classes
+from trainers.tasks.few_shot.sources.likeness import are_parts_of_classes
 from trainers.tasks.few_shot.sources.names import (
     SPLITS,
     first_number,
@@ -56,7 +56,6 @@ def read_folder(place: str, files: Sequence[File], notes: Notes) -> Images | Vec
     )
     with errors_from(place):
         counts = np.array(list(classes.values()))
-        _refuse_classes_in_two_groups(pixels, counts, list(classes))
         return as_source(Exemplars(pixels, counts, list(classes), pooled), notes)
 
 
@@ -152,21 +151,6 @@ def _class_depth(folders: Collection[Parts], depth: int = 1) -> int:
             "clear which folders are classes. Give each class one folder, with a name of its own."
         )
     return _class_depth(folders, depth + 1)
-
-
-def _refuse_classes_in_two_groups(pixels: np.ndarray, counts: np.ndarray, names: list[str]) -> None:
-    """Two alphabets each have their own character01, but gallery/1 and probe/1 are one class."""
-    by_last = defaultdict(list)
-    for index, name in enumerate(names):
-        by_last[name.rpartition("/")[2]].append(index)
-    pairs = [each[:2] for each in by_last.values() if len(each) > 1]
-    rows = np.split(np.arange(len(pixels)), np.cumsum(counts)[:-1])
-    if are_same_classes(pixels, [(rows[a], rows[b]) for a, b in pairs]):
-        raise InputError(
-            f"{' and '.join(names[index] for index in pairs[0])} look like one class, as most "
-            "folders of the same name do. It could be both trained on and held out. Give each "
-            "class one folder."
-        )
 
 
 def _groups(images: Sequence[File], depth: int) -> list[list[np.ndarray]]:

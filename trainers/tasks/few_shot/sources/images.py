@@ -45,7 +45,8 @@ def decode_images(files: Sequence[File], notes: Notes, *, always_on_white: bool 
     peaks: dict[str, Peak] = {}
     cut: list[int] = []
     for index, file in enumerate(with_progress(files)):
-        image, lost_low_bits = _open(file)
+        image, lost_low_bits, frames = _open(file)
+        notes.skip(frames - 1, "frame", "after the first of a file")
         if kind := _DEEP_MODES.get(image.mode[:4]):
             deep[index] = kind
             peak = _brightest(np.asarray(image), file.place), file.place
@@ -110,11 +111,16 @@ def _vanishes_on_white(image: Image.Image) -> bool:
     return 3 * (255 - int(on_white.min())) < int(on_black.max())
 
 
-def _open(file: File) -> tuple[Image.Image, bool]:
-    """The image, upright, and whether Pillow has kept only the top byte of its values."""
+def _open(file: File) -> tuple[Image.Image, bool, int]:
+    """The image, upright, whether Pillow has kept only the top byte of its values, and how many
+    frames the file has. A camera's JPEG may hold a preview, which is not one."""
     with _refusing(file), file.open() as content, Image.open(content) as opened:
         sixteen_bits = any(";16" in str(tile.args) for tile in opened.tile)
-        return ImageOps.exif_transpose(opened), sixteen_bits
+        image, frames = ImageOps.exif_transpose(opened), 1
+        if opened.format != "MPO":
+            with contextlib.suppress(Exception):  # the first is sound, whatever follows it
+                frames = getattr(opened, "n_frames", 1)
+        return image, sixteen_bits, frames
 
 
 @contextlib.contextmanager

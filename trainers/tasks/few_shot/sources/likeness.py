@@ -23,18 +23,53 @@ def are_same_classes(items: np.ndarray, pairs: Sequence[tuple[Rows, Rows]]) -> b
     """
     if len(pairs) < 2:
         return False
+    across, within, by_chance = _compared(items, pairs)
+    return across > min(0.75, 3 * by_chance) and across > min(0.75 * within, within - 2 * by_chance)
+
+
+def are_other_classes(items: np.ndarray, pairs: Sequence[tuple[Rows, Rows]]) -> bool:
+    """Whether they show the opposite: each set is a class, and no more like its pair than any."""
+    if len(pairs) < 2:
+        return False
+    across, within, by_chance = _compared(items, pairs)
+    return across < min(3 * by_chance, within / 3, within - 3 * by_chance)
+
+
+def is_more_like_another(
+    items: np.ndarray, pairs: Sequence[tuple[Rows, Rows]], others: Sequence[Rows]
+) -> bool:
+    """Whether the last pair's second set is far nearer to one of `others`, which are of the first
+    side, than to its own first. The two sides may differ by a shift."""
+
+    def means(sets: Sequence[Rows]) -> np.ndarray:
+        return np.array([_sample(items, rows).mean(axis=0) for rows in sets], np.float64)
+
+    ours, theirs = map(means, zip(*pairs[-_CLASSES:], strict=True))
+    last = theirs[-1] - np.median(theirs - ours, axis=0)
+    rivals = np.vstack([ours[-1], means(others[-_CLASSES:])])
+    own, *distances = np.square((rivals - last) / scale_of(ours)).sum(axis=1)
+    return bool(2 * min(distances) < own)
+
+
+def scale_of(rows: np.ndarray) -> np.ndarray:
+    """For each feature, so that no one of them decides."""
+    spread = rows.std(axis=0)
+    return np.asarray(spread + (np.median(spread) or spread.max() or 1))
+
+
+def _compared(items: np.ndarray, pairs: Sequence[tuple[Rows, Rows]]) -> tuple[float, float, float]:
+    """The resemblance across the pairs, that within one side's sets, and what chance gives."""
     pairs = _some(pairs)
     most = min(_MOST_EXEMPLARS, _CLASSES * _EXEMPLARS // len(pairs))
     ours, theirs = (
         [_sample(items, rows, most) for rows in side] for side in zip(*pairs, strict=True)
     )
     ours, theirs = sorted((ours, theirs), key=lambda side: -sum(map(len, side)))
-    spread = np.concatenate(ours).std(axis=0)
-    scale = spread + (np.median(spread) or spread.max() or 1)  # so that no one feature decides
+    scale = scale_of(np.concatenate(ours))
     across, by_chance = _resemblance(list(zip(ours, theirs, strict=True)), scale)
     cuts = [(own, min(len(own) // 2, len(other))) for own, other in zip(ours, theirs, strict=True)]
     within, _ = _resemblance([(own[cut:], own[:cut]) for own, cut in cuts if cut], scale)
-    return across > min(0.75, 3 * by_chance) and across > min(0.75 * within, within - 2 * by_chance)
+    return across, within, by_chance
 
 
 def are_parts_of_classes(items: np.ndarray, groups: Sequence[Sequence[Rows]]) -> bool:

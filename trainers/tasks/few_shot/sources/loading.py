@@ -24,7 +24,7 @@ from trainers.tasks.few_shot.sources.folders import read_folder
 from trainers.tasks.few_shot.sources.notes import Notes
 from trainers.tasks.few_shot.sources.source import Gaussian, Images, Source, Vectors
 
-_CACHE_LAYOUT = 5  # raise it whenever the same files would be read differently
+_CACHE_LAYOUT = 6  # raise it whenever the same files would be read differently
 
 Read = TypeVar("Read", bound=Images | Vectors | None)
 

@@ -9,6 +9,7 @@ import numpy as np
 # A data set's own splits. They are pooled, since we hold out classes rather than exemplars.
 SPLITS = ("train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing")
 LABEL_WORDS = {"y", "label", "labels", "target", "targets", "class", "classes"}
+PATH_WORDS = {"path", "paths", "filename", "filenames", "filepath", "filepaths", "url", "urls"}
 
 _NO_CLASS = {"", "-1", "-1.0", "nan", "NaN", "unlabeled", "unlabelled", "Unlabeled", "Unlabelled"}
 # A missing value, once it is made text. A folder that someone has named so is a class.
@@ -23,6 +24,12 @@ def words(name: str) -> set[str]:
 
 def is_split(name: str) -> bool:
     return not words(name).isdisjoint(SPLITS)
+
+
+def without_split(name: str) -> str:
+    """The same for train/cat, test_cat and cat-val."""
+    split = f"(?:{'|'.join(SPLITS)})"
+    return re.sub(f"(?i)^{split}[-_ .]|[-_ .]{split}$", "", name.rpartition("/")[2])
 
 
 def holds_splits(name: str, values: Collection[str]) -> bool:
@@ -69,11 +76,11 @@ def plainly(name: str) -> str:
 
 def first_number(names: Collection[str]) -> int | None:
     """0 or 1, if the names only count from there. Others mean the same wherever they stand."""
-    numbers = [number for name in names if (number := _number_in(name)) is not None]
+    numbers = [number for name in names if (number := number_in(name)) is not None]
     return min(numbers) if len(numbers) == len(names) and min(numbers, default=2) < 2 else None
 
 
-def _number_in(name: str) -> int | None:
+def number_in(name: str) -> int | None:
     """Of a name that only counts, such as 7 or class_07."""
     match = re.fullmatch(r"\D*(\d+)", name.rpartition("/")[2])
     return int(match[1]) if match else None

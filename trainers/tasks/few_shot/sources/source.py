@@ -39,17 +39,22 @@ class Vectors:
     features: Float[np.ndarray, "exemplars features"]
     notes: str = ""
     skipped: str = ""
+    columns: tuple[str, ...] = ()  # of a table
 
 
 Source = Gaussian | Images | Vectors
 
 
 def make_source(
-    counts: np.ndarray, items: np.ndarray, notes: str = "", skipped: str = ""
+    counts: np.ndarray,
+    items: np.ndarray,
+    notes: str = "",
+    skipped: str = "",
+    columns: tuple[str, ...] = (),
 ) -> Images | Vectors:
     name = fingerprint(counts, items)
     if items.ndim == 2:
-        return Vectors(name, counts, items, notes, skipped)
+        return Vectors(name, counts, items, notes, skipped, columns)
     return Images(name, counts, make_thumbnails(items), items, notes=notes, skipped=skipped)
 
 

@@ -11,13 +11,19 @@ import pyarrow.compute as pc
 
 from search_spaces.errors import InputError
 from trainers.tasks.few_shot.sources.arrays import checked_labels
-from trainers.tasks.few_shot.sources.exemplars import Exemplars, by_label, splits_of
-from trainers.tasks.few_shot.sources.names import LABEL_WORDS, have_classes, holds_splits, words
+from trainers.tasks.few_shot.sources.exemplars import Exemplars, by_label, groupings_of, splits_of
+from trainers.tasks.few_shot.sources.names import (
+    LABEL_WORDS,
+    PATH_WORDS,
+    have_classes,
+    holds_splits,
+    words,
+)
 from trainers.tasks.few_shot.sources.notes import Notes, listed
 from trainers.tasks.few_shot.sources.table_files import HEADER, NUMBER, load_table
 
 _ID_WORDS = {"id", "ids", "idx", "index", "uid", "uuid", "rowid", "unnamed"}
-_ID_WORDS |= {"path", "paths", "filename", "filepath", "url", "fold", "kfold"}
+_ID_WORDS |= {*PATH_WORDS, "fold", "kfold"}
 _ID_NAMES = {*_ID_WORDS, "", "key", "row", "file", "name"}
 _FEWEST_COUNTED = 8  # rows. In fewer, a feature's values may all differ by chance
 _FEWEST_NUMBERED = 3  # columns. Two may be the levels of an index
@@ -78,7 +84,9 @@ def read_table(path: Path, notes: Notes) -> Exemplars:
     others = [c for c in columns if c.name not in index and not _among(c, [split, label])]
     features = _features(others, label)
     notes.add(f"labels are {label.name}")
-    notes.add(f"features are {listed(column.name for column in features)}")
+    stems = Counter(map(_stem, features))
+    odd_first = sorted(features, key=lambda column: stems[_stem(column)] >= _FEWEST_NUMBERED)
+    notes.add(f"features are {listed(column.name for column in odd_first)}")
     whole = [column.name for column in features if column.is_whole and column.distinct > 1]
     if whole and not all(column.is_whole for column in features):
         notes.add(f"features of whole numbers, which should be no ids: {listed(whole)}")
@@ -92,7 +100,24 @@ def read_table(path: Path, notes: Notes) -> Exemplars:
     labels = checked_labels(label.name, _as_array(label.values.drop_null()))
     _refuse_gaps(items, labels, features, np.flatnonzero(filled)[labelled])
     splits = split and splits_of(split.name, _names(split)[labelled])
-    return by_label(items, labels, splits, notes)
+    numbered = {c.name for c in features if stems[_stem(c)] >= _FEWEST_NUMBERED}
+    groupings = groupings_of(
+        (column.name, _names(column)[labelled])
+        for column in columns
+        if column.name not in numbered and _may_group(column, label) and column is not split
+    )
+    found = by_label(items, labels, splits, groupings, notes)
+    return found._replace(columns=tuple(column.name for column in features))
+
+
+def _may_group(column: _Column, label: _Column) -> bool:
+    is_discrete = (column.is_text or column.is_whole) and column.distinct <= len(label.values) / 2
+    return is_discrete and not _follows_from(label, column)
+
+
+def _stem(column: _Column) -> str:
+    """The same for f0, f1 and f2."""
+    return re.sub(r"\d+", "0", column.name)
 
 
 def _refuse_gaps(
@@ -211,12 +236,14 @@ def _features(columns: list[_Column], label: _Column) -> list[_Column]:
 
 def _measurements(numbers: list[_Column], label: _Column) -> list[_Column]:
     """Less the columns of whole numbers that only say something about a row, under any name."""
-    stems = [re.sub(r"\d+", "0", column.name) for column in numbers]
+    stems = list(map(_stem, numbers))
     series = {stem for stem, count in Counter(stems).items() if count >= _FEWEST_NUMBERED}
     are_numbered = 2 * sum(stem in series for stem in stems) > len(stems)  # as f0, f1 and f2 are
     of_fractions = {stem for c, stem in zip(numbers, stems, strict=True) if not c.is_whole}
 
     def is_measured(column: _Column, stem: str) -> bool:
+        if are_numbered and stem not in series and _always_rises(column):  # as a timestamp does
+            return False
         if stem in of_fractions:  # even if this one is all zero, as a dead unit is
             return True
         if of_fractions and _follows_from(label, column):  # a group of classes, or one-hot labels
@@ -238,7 +265,12 @@ def _counts_rows(column: _Column, beside_fractions: bool) -> bool:
     if not _FEWEST_COUNTED <= len(column.values) == column.distinct:
         return False
     values = column.values.to_numpy().astype(np.float64)
-    return beside_fractions or np.ptp(values) < 2 * len(values) or (np.diff(values) > 0).all()
+    return beside_fractions or np.ptp(values) < 2 * len(values) or _always_rises(column)
+
+
+def _always_rises(column: _Column) -> bool:
+    values = column.values.cast(pa.float64(), safe=False).to_numpy()
+    return len(values) >= _FEWEST_COUNTED and bool((np.diff(values) > 0).all())
 
 
 def _numbers_in(column: _Column) -> np.ndarray:

@@ -88,6 +88,34 @@ def test_an_array_of_splits_shows_reused_numbers(tmp_path):
         read(saved(vectors(centres=1)))
 
 
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("lacking", [2, 30, 38])
+def test_a_split_that_lacks_a_class_and_counts_on_is_not_pooled(lacking, seed, tmp_path):
+    train, test = vectors(40, centres=seed), vectors(40, seed=1, centres=seed)
+    assert len(read(in_splits(tmp_path, train, test[: lacking + 1])).counts) == 40
+    with pytest.raises(InputError, match="each number their classes from 0"):
+        read(in_splits(tmp_path, train, np.delete(test, lacking, axis=0)))
+
+
+def test_an_array_under_any_name_shows_reused_numbers(tmp_path):
+    x, y = rows(vectors(24, 6))
+    assert len(read(save_arrays(tmp_path, X=x, y=y, alphabet=y // 8)).counts) == 24
+    with pytest.raises(InputError, match="alphabet=0 and alphabet=1 each number their classes"):
+        read(save_arrays(tmp_path, X=x, y=y % 8, alphabet=y // 8))
+
+
+@pytest.mark.parametrize("name", ["{split}/{c}", "{split}_{c}", "{c}-{split}"])
+def test_a_class_with_a_name_in_each_split_is_refused(name, tmp_path):
+    def saved(test):
+        splits = {"train": VECTORS, "test": test}
+        named = {name.format(split=s, c=c): splits[s][c] for s in splits for c in range(6)}
+        return save_arrays(tmp_path, **named)
+
+    assert len(read(saved(vectors(centres=1))).counts) == 12
+    with pytest.raises(InputError, match="look like one class"):
+        read(saved(vectors(seed=1)))
+
+
 @pytest.mark.parametrize(
     "pair", [("a", "a "), ("7", "07"), ("7", "7.0"), ("Cat", "cat"), ("\u00e9", "e\u0301")]
 )
@@ -156,6 +184,7 @@ STACK = rows(PICTURES)[0]
         ({"x": PICTURES / 128 - 1}, "not clear what is black"),
         ({"X_train": STACK, "X_test": STACK[:3]}, "are splits, and have no labels"),
         ({"x": np.ones((4, 2, 3))}, "all 8 exemplars are alike"),
+        ({"X": X, "paths": [f"{n}.png" for n in range(24)]}, "paths names each row"),
         ({"X": X, "y": np.full(24, -1)}, "no row with both a label and features"),
     ],
 )

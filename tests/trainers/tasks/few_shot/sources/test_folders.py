@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from search_spaces.errors import InputError
 from tests import fake_omniglot
@@ -144,3 +145,10 @@ def test_what_cannot_be_listed_is_named(tmp_path):
     (tmp_path / "a.pt").touch()
     with pytest.raises(InputError, match=r"a\.pt: is not a kind of file that we read.*\.parquet"):
         read(tmp_path / "a.pt")
+
+
+def test_the_further_pages_of_a_file_are_counted(tmp_path):
+    folder = save_images(tmp_path, pictures())
+    first, *others = map(Image.fromarray, pictures(1, 3, centres=1)[0])
+    first.save(folder / "c0/stack.tiff", save_all=True, append_images=others)
+    assert read(folder).skipped == "skipped 2 frames after the first of a file"

@@ -114,6 +114,7 @@ def test_a_csv_that_is_not_read_is_told_the_cause(way, tmp_path):
         ("species_code", Y * 2),
         ("superclass", Y // 2),
         ("shot", COUNT % 4),
+        ("created", 1.7e9 + 0.37 * COUNT),
         ("level_0", COUNT % 2),
         ("guess", np.roll(Y, 1)),
     ],
@@ -182,3 +183,19 @@ def test_a_column_of_splits_shows_reused_numbers(name, first, second, tmp_path):
     assert read_parquet(tmp_path, table(vectors(12, seed=1))).counts.tolist() == [8] * 12
     with pytest.raises(InputError, match="each number their classes from 0"):
         read_parquet(tmp_path, table(vectors(6, centres=1)))
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("groups", [np.array(["Greek", "Latin", "Tifinagh"]), np.arange(3)])
+def test_a_column_under_any_name_shows_reused_numbers(groups, seed, tmp_path):
+    x, y = rows(vectors(24, 6, centres=seed))
+    sound = {"e": list(x), "label": y, "writer": groups[np.arange(len(y)) % 3]}
+    assert read_parquet(tmp_path, sound).counts.tolist() == [6] * 24
+    with pytest.raises(InputError, match=r"each number their classes from 1.*remove alphabet"):
+        read_parquet(tmp_path, sound | {"label": y % 8 + 1, "alphabet": groups[y // 8]})
+
+
+def test_a_feature_beside_numbered_ones_is_named(tmp_path):
+    numbered = {f"f{index}": X[:, index % 3] for index in range(9)}
+    source = read_text(tmp_path, text(numbered | {"confidence": X[:, 0], "label": Y}))
+    assert "features are confidence, f0, f1, f2 and 6 more" in source.notes
