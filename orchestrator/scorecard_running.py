@@ -117,6 +117,8 @@ class _Tests:
             self._save(card)
             if not self._writes:
                 return None
+            if card.times and card.times.plain_kernels != self._shared.plain_kernels:
+                card.times = None
             if self._newcomer and card.times is None:
                 self._time(card, self._newcomer)
                 self._save(card)

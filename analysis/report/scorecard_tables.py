@@ -13,7 +13,7 @@ from search_spaces.printing import one_line
 _HEADINGS = ["Architecture", "Score", "95% interval", "Emerged at step", "Parameters"]
 _OF_AN_ENTRY = (
     *("score", "low", "high", "beats_chance", "emerged", "onset_step", "parameters", "width"),
-    *("learning_rate", "steps", "draws", "seeds", "cause"),
+    *("learning_rate", "steps", "draws", "seeds", "diverged", "cause"),
 )
 
 
@@ -38,6 +38,7 @@ def terminal_lines(scorecard: Scorecard) -> list[str]:
         lines += [words.levels(test)] if test.results else []
         lines += map(aligned, rows[test.name])
         lines += [f"  Warning: {each}" for each in test.warnings]
+        lines += [f"  {each}" for each in words.notes(scorecard, test)[len(test.warnings) :]]
     lines += ["", words.timing(scorecard)]
     if times := scorecard.card.times:
         timed = ([scorecard.name_of(a), words.step_time(scorecard, a)] for a in times.seconds)
@@ -87,7 +88,7 @@ def _csv_row(scorecard: Scorecard, test: TestScores, entry: Entry) -> dict[str, 
         "difference_low": compared and compared.low,
         "difference_high": compared and compared.high,
         "seconds_per_step": seconds.get(entry.arch),
-        "notes": " ".join([*test.warnings, *entry.notes]),
+        "notes": " ".join([*test.warnings, *words.limits(test, entry), *entry.notes]),
         "runs": " ".join(entry.runs),
     }
 
@@ -107,7 +108,7 @@ def _overview(scorecard: Scorecard) -> latex.Table:
     for arch, size in sizes.items():
         entries = (next((e for e in test.entries if e.arch == arch), None) for test in tests)
         name = latex.Entry(scorecard.name_of(arch), size, bold=arch == scorecard.card.newcomer)
-        rows.append([name, *map(_score_entry, entries), words.step_time(scorecard, arch)])
+        rows.append([name, *map(_score_entry, tests, entries), words.step_time(scorecard, arch)])
     rows.append(["Chance", *(words.number(test.chance) for test in tests), ""])
     rows.append(["Best predictor", *(words.number(test.best) for test in tests), ""])
     headings = [
@@ -133,12 +134,14 @@ def _overview(scorecard: Scorecard) -> latex.Table:
 _MARKS = {"ahead": "(+)", "level": "(=)", "behind": "(−)", "undecided": ""}
 
 
-def _score_entry(entry: Entry | None) -> latex.Entry:
+def _score_entry(test: TestScores, entry: Entry | None) -> latex.Entry:
     if entry is None or entry.score is None:
         return latex.Entry("failed" if entry and entry.failed else "no score")
     mark = _MARKS[entry.standing.rank] if entry.standing else ""
     ends = f"[{words.number(entry.low)}, {words.number(entry.high)}]"
-    return latex.Entry(f"{mark} {words.number(entry.score)}".strip(), ends)
+    return latex.Entry(
+        f"{mark} {words.number(entry.score)}".strip(), ends, words.limits(test, entry)
+    )
 
 
 def _details(scorecard: Scorecard) -> latex.Table:
@@ -152,7 +155,7 @@ def _details(scorecard: Scorecard) -> latex.Table:
             name, *rest = _row(scorecard, entry)
             if entry.score is None:
                 rest = [words.learning(entry), *[""] * len(headings)]
-            notes = [*entry.notes, *filter(None, [entry.cause])]
+            notes = [*words.limits(test, entry), *entry.notes, *filter(None, [entry.cause])]
             yield [latex.Entry(name, notes=notes), *rest[: len(headings) - 1]]
 
     body = [row for test in scorecard.tests for row in rows(test)]

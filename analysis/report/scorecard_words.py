@@ -4,7 +4,15 @@ import math
 from collections.abc import Sequence
 
 from analysis.stats.scorecard import Entry, Scorecard, TestScores
-from analysis.stats.standings import BOTH_AT, DIVERGED, NO_SCORE, TOO_CLOSE, UNFINISHED
+from analysis.stats.standings import (
+    BOTH_AT,
+    DIVERGED,
+    NO_SCORE,
+    SIZES_DIFFER,
+    SIZES_WITHIN,
+    TOO_CLOSE,
+    UNFINISHED,
+)
 from analysis.stats.wording import counted
 from analysis.store.scorecard import TESTS
 
@@ -27,6 +35,8 @@ _REMEDIES = {
     DIVERGED: "A run whose loss became infinite or NaN is never taken as evidence.",
     TOO_CLOSE: "The seeds differ too much to say. More of them may decide it, as with "
     "`--confirm 8`.",
+    SIZES_DIFFER: f"Their parameter counts are more than {SIZES_WITHIN:.0%} apart, which could "
+    "explain the result. Another count for all may suit both, as with `--set model.parameters=N`.",
 }
 
 
@@ -38,8 +48,16 @@ def title(scorecard: Scorecard) -> str:
 def caption(scorecard: Scorecard) -> str:
     """The module in full, the scale and each `--set`, so that no miniature passes for more."""
     scales = [f"{sweep.scale} scale" for sweep in scorecard.sweeps]
-    flags = [flag for sweep in scorecard.sweeps for flag in sweep.override_flags()]
-    flags = [flag for flag in flags if not flag.startswith(("model.arch=", "grid.model.arch="))]
+    having: dict[str, list[str]] = {}
+    for test in scorecard.tests:
+        for flag in test.results.manifest.sweep.override_flags() if test.results else ():
+            having.setdefault(flag, []).append(test.title)
+    # A command that was stopped, or a test that has grown by itself, leaves the tests unlike.
+    flags = [
+        flag + f" (only in {listed(titles)})" * (len(titles) < len(scorecard.sweeps))
+        for flag, titles in having.items()
+        if not flag.startswith(("model.arch=", "grid.model.arch="))
+    ]
     return " · ".join(dict.fromkeys(filter(None, [scorecard.card.newcomer, *scales, *flags])))
 
 
@@ -129,12 +147,18 @@ def parameters(entry: Entry) -> str:
     return f"{entry.parameters:,}" if entry.parameters else ""
 
 
+def limits(test: TestScores, entry: Entry) -> list[str]:
+    """What sets this score apart from the test's others. No table shows it without them."""
+    found = [f"its score rests on {_basis(entry)}."] * (_basis(entry) != basis(test))
+    lost = f"{entry.diverged} of {entry.seeds} fresh seeds diverged, which counts as chance."
+    return [] if entry.score is None else found + [lost] * bool(entry.diverged)
+
+
 def notes(scorecard: Scorecard, test: TestScores) -> list[str]:
     """Each once, with the architectures that it is about."""
     about: dict[str, list[str]] = {}
     for entry in _scored(test):
-        other = [f"its score rests on {_basis(entry)}."] * (_basis(entry) != basis(test))
-        for note in (*other, *entry.notes):
+        for note in (*limits(test, entry), *entry.notes):
             about.setdefault(note, []).append(scorecard.name_of(entry.arch))
     named = (
         f"{'All' if len(names) == len(test.entries) else listed(names)}: {note}"
@@ -158,7 +182,8 @@ def timing(scorecard: Scorecard) -> str:
         return f"The time a step is {NOT_KNOWN}. {why}"
     return (
         f"The time is that of a training step in the test “{TESTS[times.test]}”. All were timed by "
-        f"turns on one {times.device}. It depends on how each is written, and on the device."
+        f"turns on one {times.device}{', without tuned kernels' * times.plain_kernels}. "
+        "It depends on how each is written, and on the device."
     )
 
 

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 from analysis.stats.comparisons import compare
 from analysis.stats.confirmation import is_complete
 from analysis.stats.emergence import emergence
+from analysis.stats.evidence import shared_limits
 from analysis.stats.levels import Levels
 from analysis.stats.scored_runs import Cell, ScoredRun, cells_of
-from analysis.stats.standings import LEVEL_WITHIN, Standing, standing
+from analysis.stats.standings import LEVEL_WITHIN, SIZES_WITHIN, Standing, sizes_differ, standing
 from analysis.stats.wording import cell_name, counted, metric_name, predictor_name, value_name
 from analysis.store.files import Store
 from analysis.store.results import Results, load
@@ -22,7 +23,6 @@ from search_spaces.settings.claims import Claim
 from search_spaces.settings.sweep import Sweep
 
 ARCH = "model.arch"
-SIZES_WITHIN = 0.1  # as a share of the smaller
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Entry:
     draws: int | None = None
     seeds: int | None = None
     learning_rate: float | None = None
+    diverged: int = 0  # of those seeds, each of which counts as chance
     emerged: int = 0  # of those seeds
     onset_step: float | None = None  # the median of those that emerged
     runs: tuple[str, ...] = ()  # behind the score, each as RUN_ID@STEP
@@ -105,11 +106,17 @@ class Scorecard:
     def warnings(self) -> list[str]:
         """What keeps the tests from being about one model."""
         texts: dict[str, set[str]] = {}
+        accepted = set[str]()
         for results in filter(None, (test.results for test in self.tests)):
+            accepted.update(*results.manifest.replaced)
             for name, text in results.manifest.sources.items():
                 texts.setdefault(name, set()).add(text)
         edited = [name for name, found in texts.items() if len(found) > 1]
-        return [f"The tests trained different versions of {name}." for name in edited]
+        return [f"The tests trained different versions of {name}." for name in edited] + [
+            f"{name} was edited after runs had begun (--accept-code). If that changed a result, "
+            "these scores are not of one model."
+            for name in sorted(accepted.difference(edited))
+        ]
 
     def name_of(self, arch: str) -> str:
         """A class goes without its module, unless it would then pass for a baseline."""
@@ -174,7 +181,8 @@ def _test_scores(name: str, card: Card, results: Results | None) -> TestScores:
         found = standing(sweep, claim.of, cells[ours.arch], cells[arch], scores.margin)
         entries[arch] = replace(entries[arch], standing=found)
     baselines = list(entries.values())
-    return replace(scores, newcomer=ours, baselines=baselines, warnings=_unfair(ours, baselines))
+    warnings = _unfair(ours, baselines, [run for cell in cells.values() for run in cell.all_runs])
+    return replace(scores, newcomer=ours, baselines=baselines, warnings=warnings)
 
 
 def _best_predictor(levels: Levels) -> str:
@@ -214,10 +222,11 @@ def _entry(sweep: Sweep, claim: Claim, cell: Cell) -> Entry:
         draws=found.draws,
         seeds=found.seeds,
         learning_rate=fresh[0].row["optimizer.max_lr"],
+        diverged=sum(run.diverged for run in fresh),
         emerged=len(emerged),
         onset_step=statistics.median(emerged) if emerged else None,
         runs=found.runs,
-        notes=(*_diverged(cell, fresh), *(note.removeprefix(prefix) for note in found.caveats)),
+        notes=(*_lost_draws(cell), *(note.removeprefix(prefix) for note in found.caveats)),
     )
 
 
@@ -229,21 +238,16 @@ def _why_unscored(cell: Cell, notes: Sequence[str]) -> str:
     return " ".join(notes) or "It has no fresh seeds."
 
 
-def _diverged(cell: Cell, fresh: Sequence[ScoredRun]) -> list[str]:
-    notes = []
-    if count := sum(run.diverged for run in fresh):
-        notes.append(f"{count} of {len(fresh)} fresh seeds diverged, which counts as chance.")
-    if count := sum(run.diverged for run in cell.runs):
-        notes.append(f"{count} of the search's {counted(len(cell.runs), 'run')} diverged.")
-    return notes
+def _lost_draws(cell: Cell) -> list[str]:
+    count = sum(run.diverged for run in cell.runs)
+    return [f"{count} of the search's {counted(len(cell.runs), 'run')} diverged."] * bool(count)
 
 
-def _unfair(ours: Entry, baselines: Sequence[Entry]) -> list[str]:
+def _unfair(ours: Entry, baselines: Sequence[Entry], runs: Sequence[ScoredRun]) -> list[str]:
     """How the newcomer and a baseline were not given the same, as their comparison says."""
     found = []
     for each in baselines:
-        small, large = sorted([ours.parameters or 0, each.parameters or 0])
-        if small and large > (1 + SIZES_WITHIN) * small:
+        if sizes_differ(ours.parameters, each.parameters):
             found.append(
                 f"The newcomer has {ours.parameters:,} parameters and "
                 f"{value_name(ARCH, each.arch)} {each.parameters:,}, which differ by more than "
@@ -253,5 +257,6 @@ def _unfair(ours: Entry, baselines: Sequence[Entry]) -> list[str]:
             continue
         if (ours.steps, ours.draws) != (each.steps, each.draws):
             found.append(f"They trained unequally, so are compared on {compared.basis}.")
-        found += [note for note in compared.caveats if "of device" in note]
+        ids = {each.partition("@")[0] for each in compared.runs + compared.reference_runs}
+        found += shared_limits([run for run in runs if run.row["run_id"] in ids])
     return list(dict.fromkeys(found))

@@ -15,12 +15,14 @@ from search_spaces.settings.sweep import Sweep
 
 Rank = Literal["ahead", "level", "behind", "undecided"]
 LEVEL_WITHIN = 0.1  # of the way from chance to the best predictor
+SIZES_WITHIN = 0.1  # as a share of the smaller
 
 UNFINISHED = "not finished"
 NO_SCORE = "one has no score"
 BOTH_AT = {"chance": "neither learned it", "ceiling": "both solved it"}
 DIVERGED = "runs diverged"
 TOO_CLOSE = "could be luck"
+SIZES_DIFFER = "sizes differ"
 
 
 class Standing(NamedTuple):
@@ -29,8 +31,24 @@ class Standing(NamedTuple):
     comparison: Comparison | None = None  # its effect is the newcomer's score less the baseline's
 
 
+def sizes_differ(one: int | None, other: int | None) -> bool:
+    """Two parameter counts can each be near `model.parameters`, and yet be far apart."""
+    small, large = sorted([one or 0, other or 0])
+    return bool(small) and large > (1 + SIZES_WITHIN) * small
+
+
 def standing(sweep: Sweep, side: Side, newcomer: Cell, baseline: Cell, margin: float) -> Standing:
-    """In the score of `side`. A difference that is surely within `margin` is never a lead."""
+    """In the score of `side`. Where sizes differ, only a lead of the smaller model counts."""
+    found = _by_score(sweep, side, newcomer, baseline, margin)
+    ours, theirs = (cell.runs[0].row.get("n_params") or 0 for cell in (newcomer, baseline))
+    holds = ("undecided", "ahead" if ours < theirs else "behind")
+    if sizes_differ(ours, theirs) and found.rank not in holds:
+        return Standing("undecided", SIZES_DIFFER, found.comparison)
+    return found
+
+
+def _by_score(sweep: Sweep, side: Side, newcomer: Cell, baseline: Cell, margin: float) -> Standing:
+    """A difference that is surely within `margin` is never a lead."""
     cells = [newcomer, baseline]
     if not is_complete(sweep, cells):
         return Standing("undecided", UNFINISHED)

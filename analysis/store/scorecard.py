@@ -25,6 +25,7 @@ class StepTimes(BaseModel):
     test: str
     device: str
     seconds: dict[str, float]  # by architecture
+    plain_kernels: bool = False
 
 
 class Card(BaseModel):

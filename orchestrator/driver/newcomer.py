@@ -18,7 +18,7 @@ from orchestrator.driver.planning import refuse_changes
 from search_spaces.errors import InputError, errors_from, suggest
 from search_spaces.files.keys import check_value
 from search_spaces.settings.growth import forbidden_changes
-from search_spaces.settings.run import MODEL_OPTIONS, is_custom, is_model_option
+from search_spaces.settings.run import MODEL_OPTIONS, TASK, is_custom, is_model_option
 from search_spaces.settings.sweep import GRID, Sweep
 from search_spaces.user_code.finding import find_modules
 from search_spaces.user_code.importing import UserCode
@@ -47,7 +47,17 @@ def find_newcomer(given: str) -> Newcomer:
 def check_is_fair(sweep: Sweep, sets: Sequence[str]) -> None:
     """`sets` is the user's own `--set`."""
     others = [key for key in sweep.varied_keys if key != ARCH]
-    if ARCH in {each.partition("=")[0].strip().removeprefix(GRID) for each in sets}:
+    given = {each.partition("=")[0].strip().removeprefix(GRID) for each in sets}
+    if TASK in given:
+        raise InputError(
+            f"--set {TASK}: a scorecard's tests are fixed. For another task, write a sweep file."
+        )
+    if sweep.search and sweep.search.adaptive:
+        raise InputError(
+            f"--set search.sampler: {sweep.search.sampler} gives each architecture draws of its "
+            "own, and a scorecard gives all the same. For a finer search, raise search.draws."
+        )
+    if ARCH in given:
         raise InputError(
             f"--set {ARCH}: a scorecard's baselines are fixed. For others, run a test by itself, "
             f"as in `icl-sweep run {sweep.name} --set {ARCH}=[...]`."

@@ -39,9 +39,8 @@ def time_steps(test: str, results: Results, code: UserCode, executor: Executor) 
     manifest, sweep = results.manifest, results.manifest.sweep
     runs = {row["model.arch"]: manifest.run_of(row).settings for row in results.runs.to_pylist()}
     data = data_class(sweep.task_family).open(sweep.source).for_training(list(runs.values()))
-    timer = functools.partial(
-        _time_by_turns, runs, data, sweep.schedule, executor.execution.plain_kernels
-    )
+    plain_kernels = executor.execution.plain_kernels
+    timer = functools.partial(_time_by_turns, runs, data, sweep.schedule, plain_kernels)
     if local := executor.own_devices:
         here = local.placement
         with code.importable(), local.as_default():
@@ -52,7 +51,7 @@ def time_steps(test: str, results: Results, code: UserCode, executor: Executor) 
             seconds = pool.submit(_as_a_worker, timer, here, code.local).result()
     device = "CPU core" if here.device == "cpu" else here.device.upper()
     device = device if here.devices == 1 else f"group of {here.devices} {device}s"
-    return StepTimes(test=test, device=device, seconds=seconds)
+    return StepTimes(test=test, device=device, seconds=seconds, plain_kernels=plain_kernels)
 
 
 def _as_a_worker(

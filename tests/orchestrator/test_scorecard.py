@@ -111,6 +111,8 @@ def test_what_is_not_the_newcomers_fault_stops_the_whole(sweeps, folder, error, 
         ("gru", {"overrides": {"model.options.kernel": 3}}, "takes no options"),
         (MIXER, {"overrides": {"model.options.kernel": [3, 9]}}, "give one value"),
         (MIXER, {"overrides": {"model.arch": "gru"}}, "baselines are fixed"),
+        (MIXER, {"overrides": {"task.name": "few_shot"}}, "tests are fixed"),
+        (MIXER, {"overrides": {"search.sampler": "tpe"}}, "gives all the same"),
         (MIXER, {"confirm": 2}, "at least 3 fresh seeds"),
         (MIXER, {"reuse": "."}, "Give a scorecard's folder"),
         (MIXER, {"out": "."}, r"\(mine.py\)"),
@@ -227,6 +229,8 @@ def test_published_baselines_are_copied_and_a_newcomer_trains_fails_resumes_and_
     again = run(overrides=options)
     assert (again.card, again.tests[0].newcomer) == (scorecard.card, regression.newcomer)
     assert again.tests[0].results.stretches == regression.results.stretches
+
+    assert run(overrides=options, plain_kernels=True).card.times.plain_kernels
 
     grown = run(overrides=options | {"steps": 6}, confirm=4).tests[0]
     assert {(each.steps, each.seeds) for each in grown.entries} == {(6, 4)}

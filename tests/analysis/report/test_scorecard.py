@@ -8,8 +8,17 @@ import pytest
 import analysis
 from analysis.report import scorecard_tables
 from analysis.report.scorecard_page import render_scorecard
+from analysis.stats.scorecard import scorecard_of
+from analysis.store.files import Store
 from analysis.store.scorecard import Card, StepTimes
-from tests.analysis.made_up_scorecards import BASELINES, results_of, steady, write_scorecard
+from tests.analysis.made_up_scorecards import (
+    BASELINES,
+    DIVERGED,
+    NEWCOMER,
+    results_of,
+    steady,
+    write_scorecard,
+)
 from tests.analysis.report import commands
 from tests.analysis.report.browser import DESK, PHONE
 from tests.analysis.report.typeset import needs_latex, squeezed, typeset
@@ -72,6 +81,27 @@ def test_the_csv_has_a_row_for_each_test_and_architecture(scorecard, tmp_path):
     assert (ssm["newcomer_is"], ssm["seconds_per_step"]) == ("behind", "0.025")
     assert rows["few_shot", "ssm"]["seconds_per_step"] == ""
     assert (rows["markov", OURS]["cause"], rows["markov", OURS]["score"]) == (CAUSE, "")
+
+
+def test_every_form_says_which_seeds_diverged_and_which_tests_have_grown(tmp_path):
+    def fate(row):
+        is_hit = row["model.arch"] == NEWCOMER and row["confirms"] and row["seed"] % 4 == 0
+        return DIVERGED if is_hit else {}
+
+    pair = ("lstm", NEWCOMER)
+    tests = {
+        "few_shot": results_of("few_shot", lambda row: 0.9, archs=pair, confirm=8),
+        "markov": results_of("markov", lambda row: 0.9, fate, archs=pair),
+    }
+    card = scorecard_of(Card(newcomer=NEWCOMER), tests, Store.at("out"))
+    [table] = scorecard_tables.export_csv(card, tmp_path)
+    texts = [file.read_text() for file in scorecard_tables.export_latex(card, tmp_path)]
+    texts += [" ".join(scorecard_tables.terminal_lines(card)), render_scorecard(card).decode()]
+    for text in [*texts, table.read_text()]:
+        assert "1 of 4 fresh seeds diverged" in text
+    for text in texts:
+        assert "search.confirm=8 (only in Few-shot ICL)" in text
+        assert "steps=1000 (only" not in text
 
 
 @needs_latex

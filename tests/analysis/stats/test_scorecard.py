@@ -2,9 +2,11 @@
 
 import dataclasses
 
+import pyarrow as pa
 import pytest
 
 from analysis.stats.scorecard import scorecard_of
+from analysis.store import layout
 from analysis.store.files import Store
 from analysis.store.scorecard import Card
 from tests.analysis.made_up_scorecards import (
@@ -106,6 +108,41 @@ def test_a_baseline_that_is_unfinished_or_diverged_loses_to_nobody():
     assert rank(lost) == ("undecided", "runs diverged")
 
 
+@pytest.mark.parametrize(
+    ("count", "ours", "expected"),
+    [
+        (30_700, 0.8, ("ahead", "")),
+        (30_900, 0.8, ("undecided", "sizes differ")),
+        (30_900, 0.5, ("undecided", "sizes differ")),
+        (30_900, 0.2, ("behind", "")),
+        (25_300, 0.8, ("ahead", "")),
+        (25_300, 0.2, ("undecided", "sizes differ")),
+    ],
+)
+def test_more_than_a_tenth_apart_in_size_only_the_smaller_can_lead(count, ours, expected):
+    def fate(row):  # the baseline has 28,000
+        return {"n_params": count} if row["model.arch"] == NEWCOMER else {}
+
+    assert rank(against_one("memorising", ours, 0.5, fate=fate)) == expected
+
+
+def test_only_the_devices_of_the_compared_runs_are_warned_of():
+    results = against_one("markov", 0.5, 0.5).results
+
+    def warnings(is_on_gpu):
+        stretches = [
+            {"run_id": row["run_id"], "device": "H100" if is_on_gpu(row) else "cpu"}
+            for row in results.runs.to_pylist()
+        ]
+        table = pa.Table.from_pylist(stretches, layout.STRETCHES_SCHEMA)
+        return scores_on("markov", dataclasses.replace(results, stretches=table)).warnings
+
+    assert warnings(lambda row: not row["confirms"]) == []
+    assert warnings(lambda row: row["model.arch"] == NEWCOMER) == [
+        "The runs trained on different kinds of device: H100 and cpu."
+    ]
+
+
 def test_unequal_sizes_and_two_versions_of_the_code_are_said():
     def sized(count):
         fate = lambda row: {"n_params": count} if row["model.arch"] == NEWCOMER else {}  # noqa: E731
@@ -115,11 +152,14 @@ def test_unequal_sizes_and_two_versions_of_the_code_are_said():
     assert "30,900 parameters and LSTM 28,000" in sized(30_900).warnings[0]
     results = sized(28_000).results
 
-    def warnings(*texts):
-        manifests = (results.manifest.model_copy(update={"sources": {"m.py": t}}) for t in texts)
+    def warnings(*texts, replaced=()):
+        changes = ({"sources": {"m.py": text}, "replaced": replaced} for text in texts)
+        manifests = (results.manifest.model_copy(update=each) for each in changes)
         begun = (dataclasses.replace(results, manifest=each) for each in manifests)
         tests = dict(zip(["markov", "regression"], begun, strict=True))
         return scorecard_of(Card(newcomer=NEWCOMER), tests, Store.at("out")).warnings
 
     assert warnings("a", "a") == []
     assert warnings("a", "b") == ["The tests trained different versions of m.py."]
+    [accepted] = warnings("b", "b", replaced=[{"m.py": "a"}])
+    assert accepted.startswith("m.py was edited after runs had begun")
