@@ -17,7 +17,6 @@ from analysis.store.layout import REPORT
 from analysis.store.scorecard import CARD, TESTS, Card, Test, each_test, read_card, write_card
 from orchestrator.driver.main_loop import Outcome
 from orchestrator.driver.newcomer import (
-    ARCH,
     Newcomer,
     check_is_fair,
     check_newcomer,
@@ -32,6 +31,7 @@ from orchestrator.supervision.restarts import RayExecutor
 from orchestrator.terminal.text import field
 from search_spaces.errors import InputError, SweepError, describe_error
 from search_spaces.files.loading import load_sweep
+from search_spaces.settings.run import ARCH
 from search_spaces.settings.sweep import as_typed
 
 SMOKE = "smoke"

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from analysis.figures.drawing.arrangement import (
-    ARCH,
     budget_notes,
     captions_of,
     legend_title,
@@ -22,6 +21,7 @@ from analysis.stats.picking import picks_by_cell
 from analysis.stats.scored_runs import Cell, all_runs, cells_of
 from analysis.stats.wording import metric_name, score_name
 from analysis.store.results import Results
+from search_spaces.settings.run import ARCH
 from search_spaces.settings.task_description import Score, TaskDescription, View
 
 

@@ -20,9 +20,8 @@ from analysis.store.scorecard import CARD, TESTS, Card, each_test, read_card
 from analysis.store.status import Status, has_ended
 from search_spaces.errors import InputError
 from search_spaces.settings.claims import Claim
+from search_spaces.settings.run import ARCH
 from search_spaces.settings.sweep import Sweep
-
-ARCH = "model.arch"
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from search_spaces.errors import InputError, errors_from, suggest
 from search_spaces.settings.conditions import equal_conditions
 from search_spaces.settings.model_use import DEPTH, HEADS, OF_LAYERS, ModelUse, built_in_ignores
 from search_spaces.settings.run import (
+    ARCH,
     MODEL_OPTIONS,
     TASK_OPTIONS,
     is_custom,
@@ -26,7 +27,6 @@ from search_spaces.user_code.declarations import Declaration, declaration, flags
 from search_spaces.user_code.finding import files_used
 from search_spaces.user_code.importing import UserCode, import_members, is_module, module_of
 
-ARCH = "model.arch"
 # Flax's and ours, which know nothing of a subclass's fields. Any other base may read them.
 _PLAIN_BASES = {"object", "Module", "ModuleBase", "Pytree", "Representable", "Layer", "Transformer"}
 

@@ -18,13 +18,12 @@ from orchestrator.driver.planning import refuse_changes
 from search_spaces.errors import InputError, errors_from, suggest
 from search_spaces.files.keys import check_value
 from search_spaces.settings.growth import forbidden_changes
-from search_spaces.settings.run import MODEL_OPTIONS, TASK, is_custom, is_model_option
+from search_spaces.settings.run import ARCH, MODEL_OPTIONS, TASK, is_custom, is_model_option
 from search_spaces.settings.sweep import GRID, Sweep
 from search_spaces.user_code.finding import find_modules
 from search_spaces.user_code.importing import UserCode
 from trainers.tasks import data_class
 
-ARCH = "model.arch"
 _ORIGIN = "scorecard"
 
 

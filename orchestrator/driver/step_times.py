@@ -16,7 +16,7 @@ from orchestrator.hosts.placement import Placement
 from orchestrator.supervision.hangs import HangWatch, hang_seconds
 from orchestrator.worker.job import Executor
 from orchestrator.worker.user_output import intercepted
-from search_spaces.settings.run import RunSettings
+from search_spaces.settings.run import ARCH, RunSettings
 from search_spaces.settings.schedule import Schedule
 from search_spaces.user_code.importing import UserCode
 from trainers.task_data import TaskData
@@ -37,7 +37,7 @@ _Seconds = dict[str, float]
 def time_steps(test: str, results: Results, code: UserCode, executor: Executor) -> StepTimes:
     """On this machine's device: in this process, or under Ray in one that is like a worker."""
     manifest, sweep = results.manifest, results.manifest.sweep
-    runs = {row["model.arch"]: manifest.run_of(row).settings for row in results.runs.to_pylist()}
+    runs = {row[ARCH]: manifest.run_of(row).settings for row in results.runs.to_pylist()}
     data = data_class(sweep.task_family).open(sweep.source).for_training(list(runs.values()))
     plain_kernels = executor.execution.plain_kernels
     timer = functools.partial(_time_by_turns, runs, data, sweep.schedule, plain_kernels)

@@ -16,8 +16,8 @@ from orchestrator.driver.planning import make_plan
 from orchestrator.worker.job import Assignment
 from search_spaces.files.loading import read_sweep
 from search_spaces.search.plan import plan_runs
+from search_spaces.settings.run import ARCH
 
-ARCH = "model.arch"
 MODULE = """
 from typing import Any, Optional
 import flax.linen as nn

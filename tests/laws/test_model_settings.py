@@ -20,9 +20,9 @@ from orchestrator.driver.planning import make_plan
 from search_spaces.errors import InputError
 from search_spaces.files.loading import read_sweep
 from search_spaces.settings.model_use import OF_LAYERS, built_in_ignores
-from search_spaces.settings.run import ARCHITECTURES, RunSettings
+from search_spaces.settings.run import ARCH, ARCHITECTURES, RunSettings
 from search_spaces.settings.segments import settings_after_sets
-from tests.laws.planned import ARCH, MODULE, Folder
+from tests.laws.planned import MODULE, Folder
 from trainers.models import custom
 from trainers.models.network import Network
 from trainers.task_data import TaskData

@@ -17,11 +17,10 @@ from analysis.stats.wording import cell_name, require_varied, setting_name, valu
 from analysis.store.results import Results
 from search_spaces.errors import InputError
 from search_spaces.settings.interventions import INTERVENTIONS
-from search_spaces.settings.run import is_problem_setting
+from search_spaces.settings.run import ARCH, is_problem_setting
 from search_spaces.settings.sweep import CONDITION, Sweep
 from search_spaces.settings.task_description import RAREST, Score, TaskDescription
 
-ARCH = "model.arch"
 Keys = str | Sequence[str] | None  # of settings that the grid varies
 
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from analysis.figures.drawing.arrangement import ARCH
 from analysis.stats.pairs import values_stood_for
 from analysis.stats.scored_runs import ScoredRun, all_runs, cells_of, finite, in_order
 from analysis.stats.thresholds import spaced_by_ratios
 from analysis.stats.wording import metric_name, setting_name, value_name
 from analysis.store.results import Results
+from search_spaces.settings.run import ARCH
 from search_spaces.settings.sweep import CONDITION, Range
 from search_spaces.settings.task_description import Metric, Score, TaskDescription
 

@@ -4,10 +4,10 @@ import pytest
 
 import analysis
 from analysis.stats.phases import map_cells
-from search_spaces.settings.model_use import ModelUse
+from search_spaces.settings.model_use import HEADS, ModelUse
+from search_spaces.settings.run import ARCH
 from tests.analysis.stats import made_up
 
-ARCH, HEADS = "model.arch", "model.heads"
 GRID = "grid: {model.arch: [lstm, transformer], model.heads: [1, 2, 4]}"
 CONDITIONS = """
 grid: {model.arch: [lstm, transformer]}
