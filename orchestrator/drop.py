@@ -28,6 +28,7 @@ def drop(
     with exit_statuses():
         from analysis.store import layout, lock
         from analysis.store.files import Store
+        from analysis.store.scorecard import each_test, read_card, scorecard_around
         from orchestrator.driver.dropping import carry_out, consequences, plan_drop
         from orchestrator.errors import storage_errors
         from orchestrator.terminal.dropping import describe_drop
@@ -38,6 +39,11 @@ def drop(
         if not (runs or checkpoints):
             raise InputError("Say what to drop: the ids of runs, or --checkpoints.")
         with storage_errors(store):
+            if read_card(store):
+                raise InputError(
+                    f"{store.location}: is a scorecard, with a store for each test. "
+                    f"Give one of those, such as {each_test(store)[0].store.location}."
+                )
             lock.refuse_if_held(store, lambda why: say(field("Waiting", why)))
             planned = plan_drop(store, runs or (), checkpoints)
             if not planned.files:
@@ -57,6 +63,8 @@ def drop(
                         f"{store.location}: changed meanwhile, so nothing was deleted. "
                         "Run the command again."
                     )
+                if scorecard := scorecard_around(store) if planned.forgets else None:
+                    scorecard.delete(layout.REPORT)  # it would rank by runs that are gone
                 carry_out(planned, lock.Writer(store, token))
                 say(field("Deleted", file_size(planned.size)))
                 if planned.forgets:
@@ -65,6 +73,11 @@ def drop(
                     say(field("To train", store.carry_on_command))
                     write_report(store)
                     say(field("Report", store.describe(layout.REPORT)))
+                if scorecard:
+                    from analysis.report.scorecard_page import write_scorecard_page
+
+                    write_scorecard_page(scorecard)
+                    say(field("Scorecard", scorecard.describe(layout.REPORT)))
 
 
 def _is_confirmed() -> bool:

@@ -221,9 +221,9 @@ class _Tests:
 
     def _write_page(self) -> None:
         if self._writes:
-            from analysis.report.scorecard_page import render_scorecard  # slow to import
+            from analysis.report.scorecard_page import write_scorecard_page  # slow to import
 
-            self._folder.write(REPORT, render_scorecard(load_scorecard(self._folder.location)))
+            write_scorecard_page(self._folder)
 
     def _conclude(self) -> Outcome:
         from analysis.report.scorecard_tables import terminal_lines

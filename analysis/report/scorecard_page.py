@@ -4,12 +4,17 @@ from collections.abc import Callable
 
 from analysis.report import scorecard_words as words
 from analysis.report.pages import TEMPLATES
-from analysis.stats.scorecard import Scorecard, TestScores
+from analysis.stats.scorecard import Scorecard, TestScores, load_scorecard
 from analysis.stats.standings import LEVEL_WITHIN
+from analysis.store.files import Store
 from analysis.store.layout import REPORT
 
 # The bars run from chance to the best predictor, with this much of that way beyond either end.
 _BEYOND = 0.12
+
+
+def write_scorecard_page(folder: Store) -> None:
+    folder.write(REPORT, render_scorecard(load_scorecard(folder.location)))
 
 
 def render_scorecard(scorecard: Scorecard) -> bytes:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from analysis.store.files import Store
-from search_spaces.addresses import within
+from search_spaces.addresses import within, without_options
 from search_spaces.errors import InputError
 
 CARD = "scorecard.json"
@@ -51,6 +51,16 @@ class Test(NamedTuple):
 def each_test(folder: Store) -> list[Test]:
     """Begun or not."""
     return [Test(name, Store.at(within(folder.location, name))) for name in TESTS]
+
+
+def scorecard_around(store: Store) -> Store | None:
+    """The folder of the scorecard of which this store is a test, if it is one."""
+    place = without_options(store.location)
+    parent, _, name = place.rpartition("/")
+    if name not in TESTS or parent.endswith("/"):  # a bucket has no folder around it
+        return None
+    folder = Store.at(f"{parent or '/'}{store.location.removeprefix(place)}")
+    return folder if CARD in folder.names() else None
 
 
 def read_card(folder: Store) -> Card | None:

@@ -12,10 +12,12 @@ from analysis.store import scorecard as stored
 from analysis.store.files import Store
 from orchestrator import scorecard_running
 from orchestrator.driver import widths
+from orchestrator.drop import drop
 from orchestrator.errors import InputError, SweepError
 from published.add import publish
 from search_spaces.files import loading
 from tests.analysis.made_up_scorecards import results_of, write_scorecard
+from tests.orchestrator.terminal.calling import call
 
 MODELS = """
 import flax.linen as nn
@@ -136,6 +138,17 @@ def test_a_test_that_has_not_begun_takes_nothing_that_a_later_one_would_refuse(s
     with pytest.raises(InputError, match=r"mine\.py has changed"):
         run(overrides={"eval_every": 250})
     assert sweeps == []
+
+
+def test_the_page_keeps_no_rank_that_rested_on_a_dropped_run(folder, monkeypatch):
+    monkeypatch.setattr("analysis.report.pages.write_report", mock.Mock())
+    begun = results_of("markov", lambda row: 0.5, archs=("lstm", MIXER))
+    write_scorecard("out", stored.Card(newcomer=MIXER), {"markov": begun})
+    (page := folder / "out/report.html").write_text("Level with LSTM")
+    last = begun.runs["run_id"][-1].as_py()
+    assert "is a scorecard" in call(drop, "out", last, "--yes", expect=2)
+    call(drop, "out/markov", last, "--yes")
+    assert "It is not finished: 1 run to go." in page.read_text()
 
 
 def test_an_edit_in_mid_command_reaches_no_test(sweeps, folder):
