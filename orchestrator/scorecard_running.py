@@ -22,6 +22,7 @@ from orchestrator.driver.newcomer import (
     check_newcomer,
     check_stores,
     find_newcomer,
+    with_named_files,
 )
 from orchestrator.driver.planning import check_location, out_named, refuse_clutter
 from orchestrator.driver.step_times import time_steps
@@ -58,6 +59,8 @@ def run_tests(request: ScorecardRequest, console: Console, *, owns_process: bool
     name = re.sub(r".*:", "", newcomer.arch) if newcomer else "baselines"
     usual = out_named(f"scorecard-{name}-{shared.scale}")
     folder = Store.at(usual if shared.out is None else shared.out)
+    if newcomer:
+        newcomer = with_named_files(newcomer, each_test(folder)[0], scale_of(shared), shared.sets)
     with (
         storage_errors(folder),
         newcomer.code.importable() if newcomer else contextlib.nullcontext(),

@@ -17,10 +17,11 @@ from orchestrator.driver import own_code
 from orchestrator.driver.planning import refuse_changes
 from search_spaces.errors import InputError, errors_from, suggest
 from search_spaces.files.keys import check_value
+from search_spaces.files.loading import load_sweep
 from search_spaces.settings.growth import forbidden_changes
 from search_spaces.settings.run import ARCH, MODEL_OPTIONS, TASK, is_custom, is_model_option
-from search_spaces.settings.sweep import GRID, Sweep
-from search_spaces.user_code.finding import find_modules
+from search_spaces.settings.sweep import GRID, Sweep, as_typed
+from search_spaces.user_code.finding import find_code, find_modules
 from search_spaces.user_code.importing import UserCode
 from trainers.tasks import data_class
 
@@ -41,6 +42,13 @@ def find_newcomer(given: str) -> Newcomer:
     if folder and not file.is_file():  # or a module of that name elsewhere would be taken
         raise InputError(f"{_ORIGIN}: {file}: no such file. Check the path.")
     return Newcomer(arch, find_modules({ARCH: [arch]}, folder or None, _ORIGIN))
+
+
+def with_named_files(newcomer: Newcomer, test: Test, scale: str, sets: Sequence[str]) -> Newcomer:
+    """With the files that its options name, which are as much a part of it as its modules."""
+    with newcomer.code.importable():
+        sweep = load_sweep(test.sweep, scale, sets=[*sets, f"{ARCH}={as_typed([newcomer.arch])}"])
+        return newcomer._replace(code=find_code(sweep, [newcomer.arch]))
 
 
 def check_is_fair(sweep: Sweep, sets: Sequence[str]) -> None:

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -163,6 +164,28 @@ def test_an_edit_in_mid_command_reaches_no_test(sweeps, folder):
     sweeps.then = then
     run("layers/mine.py:Mixer")
     assert (kernels, "mine" in sys.modules) == ([7] * 5, False)
+
+
+def test_a_file_that_an_option_names_is_part_of_the_model(sweeps, folder):
+    text = MODELS.replace("kernel: int = 2", "kernel: int = 2\n    table: str = __file__")
+    (folder / "mine.py").write_text(text)
+    (table := folder / "gains.txt").write_text("1")
+    options, seen = {"model.options.table": "gains.txt", "eval_every": 250}, []
+
+    def then(test, has_newcomer):
+        table.write_text("2")
+        seen.append(Path(__import__("mine").__file__).with_name("gains.txt").read_text())
+
+    sweeps.then = then
+    run(overrides=options)
+    assert seen == ["1"] * 5
+
+    begun = results_of("markov", lambda row: 0.5)
+    begun.manifest.sweep.fixed["model.options.table"] = "gains.txt"
+    begun.manifest.sources = {"mine.py": text, "gains.txt": "1"}
+    write_scorecard("out", stored.Card(newcomer=MIXER), {"markov": begun})
+    with pytest.raises(InputError, match=r"gains\.txt has changed"):
+        run(overrides=options)
 
 
 @pytest.mark.parametrize(
