@@ -27,6 +27,17 @@ _SOWN, _OWN_STATE = "intermediates", "state"
 Place = tuple[str, ...]  # a collection, and the path within it
 
 
+def _count_as_arrays(kind: type) -> None:
+    """NNX takes an attribute for a constant if it is a traced array, as all are here. That of
+    `rngs` would be the same for every seed, and one that `__call__` changes would be lost."""
+    nnx.register_data_type(kind)
+    for subclass in kind.__subclasses__():
+        _count_as_arrays(subclass)
+
+
+_count_as_arrays(jax.core.Tracer)
+
+
 def parameters_of(kind: type) -> dict[str, inspect.Parameter]:
     """Of its constructor, and of any base's to which that passes on `**kwargs`."""
     found: dict[str, inspect.Parameter] = {}

@@ -124,6 +124,28 @@ def test_an_nnx_constructor_may_read_the_values_of_its_arrays():
     np.testing.assert_allclose(scored, y, atol=1e-6)
 
 
+class WithArrays(nnx.Module):
+    def __init__(self, rngs):
+        self.fixed, self.total = jax.random.normal(rngs.params()), jnp.zeros(())
+
+    def __call__(self, x):
+        self.total += x.sum()
+        return x * self.fixed
+
+
+def test_an_nnx_modules_bare_arrays_are_state_under_jit_and_in_a_pack():
+    module = FromNNX.of_class(WithArrays, {}, None)
+
+    def one_step(seed):
+        first = module.init(jax.random.key(seed), jnp.ones(3), False)
+        return module.apply(first, jnp.ones(3), False, mutable=True)
+
+    y, after = jax.jit(jax.vmap(one_step))(np.arange(2))
+    assert y[0, 0] != y[1, 0]
+    np.testing.assert_array_equal(after["state"]["fixed"], y[:, 0])
+    np.testing.assert_array_equal(after["state"]["total"], [3, 3])
+
+
 class Unheard(nn.Module):
     @nn.compact
     def __call__(self, x, is_train=False, return_attention=False):
