@@ -127,12 +127,14 @@ class Model(nn.Module):
     def recall(self, tokens, asked, answers=None):
         """The logits at the asked positions. `answers` is not read."""
         hidden = self.backbone(self.token_embedding[tokens])
-        return self.logits(hidden.take_along_dim(asked[..., None].long(), 1), self.token_embedding)
+        at_queries = hidden.take_along_dim(asked[..., None].long(), 1)
+        return self.logits(at_queries, self.token_embedding, largest_scale=1)
 
-    def logits(self, x, table):
+    def logits(self, x, table, largest_scale=torch.inf):
         if not self.settings["model.tie_labels"]:
             return self.head(x)
-        return x @ table.T * self.width**-0.5 / self.settings["model.embedding_std"]
+        scale = self.width**-0.5 / self.settings["model.embedding_std"]
+        return x @ table.T * min(scale, largest_scale)
 
     def backbone(self, x):
         if self.settings["model.positions"] == "sinusoidal":

@@ -187,6 +187,7 @@ def in_torch(*folders):
 @needs_torch
 def test_pytorch_gives_the_same_logits(tmp_path):
     recall = "task.options.vocabulary=16", "task.options.length=14", "task.options.pairs=3"
+    small_and_tied = "model.tie_labels=true", "model.embedding_std=0.1"
     random = [
         random_model(),
         random_model("model.positions=rotary", "model.tie_labels=true", "data.novel_labels=4"),
@@ -194,6 +195,8 @@ def test_pytorch_gives_the_same_logits(tmp_path):
         random_model("model.positions=none", "model.dropout=0.5", task="regression"),
         random_model(task="markov"),
         random_model(*recall, "model.tie_labels=true", task="recall"),
+        random_model(*recall, *small_and_tied, task="recall"),
+        random_model(*small_and_tied),
     ]
     cases = [*((model, None) for model in random), staged_on_vectors(tmp_path), on_images(tmp_path)]
     folders = [tmp_path / f"saved{place}" for place in range(len(cases))]
