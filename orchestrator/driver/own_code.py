@@ -45,11 +45,8 @@ def watching_reads(
 def with_code(manifest: Manifest, code: UserCode, store: Store, accept: bool) -> Manifest:
     """Refuses an edit of what trained the store's runs, unless the user accepts it."""
     now = code.files
-    replaced = {
-        name: text for name, text in manifest.sources.items() if now.get(name, text) != text
-    }
     gone, added = _files_gone_and_added(manifest.sources, code.local)
-    replaced |= gone
+    replaced = edited_files(manifest.sources, code) | gone
     if (replaced or added) and not accept:
         raise _refusal(store, replaced | dict.fromkeys(added, ""), now)
     kept = {name: text for name, text in manifest.sources.items() if name not in gone}
@@ -61,6 +58,16 @@ def with_code(manifest: Manifest, code: UserCode, store: Store, accept: bool) ->
             "replaced": [*manifest.replaced, *filter(None, [replaced])],
         }
     )
+
+
+def edited_files(stored: Mapping[str, str], code: UserCode) -> dict[str, str]:
+    """The stored text of those that `code` has another of."""
+    return {name: text for name, text in stored.items() if code.files.get(name, text) != text}
+
+
+def has_changed(stored: Mapping[str, str], code: UserCode) -> bool:
+    """By an edit, or by a file that has come or gone beside a module."""
+    return bool(edited_files(stored, code) or any(_files_gone_and_added(stored, code.local)))
 
 
 def _files_gone_and_added(

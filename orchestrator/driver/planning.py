@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from analysis.store.files import Store
 from analysis.store.layout import MANIFEST, METRICS, RUNS
@@ -12,7 +12,7 @@ from analysis.store.manifest import Manifest
 from orchestrator.driver.ledger import held_runs
 from orchestrator.driver.model_settings import Earlier, with_model_uses
 from orchestrator.driver.original import Original, Selection
-from orchestrator.driver.own_code import with_code, with_digests
+from orchestrator.driver.own_code import edited_files, has_changed, with_code, with_digests
 from orchestrator.driver.parents import check_beside_format_2, with_parents
 from orchestrator.driver.reuse.sources import Source, open_sources
 from orchestrator.driver.widths import Widths, covering, reused_widths, with_widths
@@ -180,7 +180,7 @@ def _known_widths(
     same_data = original and original.manifest.data_fingerprint == fingerprint
     if original and same_data and (original.draws_alike(sweep) or not sweep.search):
         theirs = original.manifest.sweep.widths  # None where its grid has a gap
-        if not _edited(original.manifest.sources, code):
+        if not has_changed(original.manifest.sources, code):
             known |= {key: width for key, width in theirs.items() if width}
         if not original.widens:
             known |= {key: None for key, width in theirs.items() if width is None}
@@ -195,11 +195,7 @@ def _edited_since_parents(sweep: Sweep, known: Start | None, code: UserCode) -> 
         return []
     with storage_errors(parents := Store.at(sweep.start.store)):
         theirs = parents.require_manifest().sources
-    return _edited(theirs, code)
-
-
-def _edited(earlier: Mapping[str, str], code: UserCode) -> list[str]:
-    return [name for name, text in code.files.items() if earlier.get(name, text) != text]
+    return list(edited_files(theirs, code))
 
 
 def _new_manifest(sweep: Sweep, fingerprint: str, original: Original | None) -> Manifest:

@@ -206,6 +206,20 @@ def test_an_accepted_edit_leaves_no_run_with_a_stale_size(file, size, has_traine
 
 
 @pytest.mark.slow
+def test_nor_does_a_file_that_appears_beside_a_module(file):
+    size = "__import__('pathlib').Path(__file__).with_name('wide.txt').exists() and 40 or 4"
+    dense = "nn.Dense(x.shape[-1])"
+    text = MODULES.replace(f"{dense}(x)", f"{dense}(nn.Dense({size})(x))")
+    (file.parent / "sized.py").write_text(text)
+    store, sets = Store.at(file.parent / "out"), ["model.arch=sized:Sixteens", "model.width=48"]
+    work(file, store.location, *sets)
+    (file.parent / "wide.txt").write_text("yes")
+    plan = make_plan(read_sweep(str(file), sets=sets), store, accept_code=True)
+    with pytest.raises(InputError, match="parameters to 4,994"):
+        check_plan(plan, store, Execution())
+
+
+@pytest.mark.slow
 def test_an_adaptive_search_has_its_own_draws_for_each_count(file):
     search = "search={sampler: tpe, draws: 2, startup_draws: 1, draws_at_once: 1, confirm: 1}"
     space = "search.space.optimizer.max_lr={log_uniform: [1e-4, 1e-2]}"
