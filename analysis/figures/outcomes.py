@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from analysis.figures import captions
 from analysis.figures.drawing.arrangement import (
     budget_notes,
     captions_of,
@@ -71,9 +72,20 @@ def by_condition(results: Results, *others: Results) -> Plot:
     widest = max(metrics, key=lambda metric: metric.span)
     what = metric_name(task, task.icl.metric) if one_metric else "score"
     y = {"title": f"final {what}", **value_range(widest, shown, levels)}
-    captions = [*captions_of(sweeps), *dict.fromkeys(map(budget_notes, sweeps))]
+    notes = [*captions_of(sweeps), *dict.fromkeys(map(budget_notes, sweeps))]
     legend = legend_title(task, keys)
-    return canvas.plot("Final scores", captions, scale.axis(task), y, legend)
+    plot = canvas.plot("Final scores", notes, scale.axis(task), y, legend)
+    ways = {metric.better for metric in metrics}
+    better = f"; {ways.pop()} is better" if len(ways) == 1 else ""
+    return plot.explained(
+        f"Each setting's scores at the last training step{better}.",
+        captions.stands_for("large point", captions.BAR, *sweeps),
+        captions.has_seeds(*sweeps) and "The small dots are single seeds.",
+        any(each.manifest.sweep.picks_draws for each in sweeps)
+        and len(scores) > 1
+        and "The best draw may differ from panel to panel.",
+        captions.marks(results, plot),
+    )
 
 
 def shown_by(view: View, *sweeps: Results) -> dict[str, Score]:

@@ -1,13 +1,13 @@
 """Maps of what models learn over two settings, or over one setting and the step."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from analysis.figures import captions
+from analysis.figures.boundary import THRESHOLD, mark_thresholds
 from analysis.figures.drawing.arrangement import budget_notes, caption
-from analysis.figures.drawing.axes import Scale
 from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.lines import chosen_score, distances_of, never_scored
 from analysis.figures.drawing.maps import (
@@ -21,7 +21,9 @@ from analysis.figures.drawing.maps import (
 )
 from analysis.figures.drawing.marks import mark_map
 from analysis.figures.drawing.plot import Plot
-from analysis.figures.drawing.theme import INK, wrapped
+from analysis.figures.drawing.theme import MUTED
+from analysis.figures.predictors import rule_in_words
+from analysis.stats.following import followed, no_predictor
 from analysis.stats.phases import (
     BOTH,
     ICL,
@@ -31,14 +33,11 @@ from analysis.stats.phases import (
     SPLIT,
     STEP,
     map_cells,
-    nearest,
-    panel_title,
     phase,
 )
 from analysis.stats.picking import equal_budget
 from analysis.stats.scored_runs import cells_of
-from analysis.stats.thresholds import threshold_line, threshold_rows
-from analysis.stats.wording import score_name
+from analysis.stats.wording import metric_name, score_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest
 from search_spaces.settings.task_description import Score
@@ -48,8 +47,6 @@ _PHASES = {ICL: "#56b4e9", IWL: "#e69f00", BOTH: "#2bb58f", NEITHER: "#dfe3e8", 
 _PHASES_OF_ICL = {ICL: _PHASES[ICL], NO_ICL: _PHASES[NEITHER], SPLIT: _PHASES[SPLIT]}
 _MOST_GAPS = 24  # cells along a side, beyond which no line parts them
 _MOST_NUMBERS = 8  # and beyond which numbers show only on hover
-
-_THRESHOLD = "threshold, 95% interval"
 
 
 def phase_map(
@@ -65,7 +62,7 @@ def phase_map(
 
     `at` is `final`, `peak` or a step. `view="phases"` shows whether most seeds of a cell got
     halfway from chance to the goal on ICL, on IWL, on both or on neither, and
-    `view="predictors"` the reference predictor that they are closest to.
+    `view="predictors"` the reference predictor that they follow, if any.
     """
     task, score = results.manifest.sweep.task, chosen_score(results, probe, metric)
     title, kind_of, colours = _view(results, score, view)
@@ -104,20 +101,23 @@ def phase_map(
         if y == STEP:
             mark_map(canvas, panel, cells, across, up)
     if score == task.icl and isinstance(at, str) and view != "predictors":
-        _mark_thresholds(canvas, results, [across.scale, up.scale])
+        up = mark_thresholds(canvas, results, across, up)
     for name, colour in colours.items():
         canvas.legend_entry(
             name, mode="markers", marker={"symbol": "square", "size": 13, "color": colour}
         )
 
     when = {"final": "at the last step", "peak": "at ICL's peak"}.get(str(at), f"at step {at}")
-    title += " over training" if y == STEP else f", {when}"
+    when = "during training" if y == STEP else when
+    title += f", {when}"
     more: dict[str, Any] = {"coloraxis": shading.axis} if view == "score" else {}
-    captions = [
+    notes = [
         caption(results),
         budget_notes(results) if y != STEP and isinstance(at, str) else "",
     ]
-    return canvas.plot(title, captions, across.axis, up.axis, hoverdistance=60, **more)
+    plot = canvas.plot(title, notes, across.axis, up.axis, hoverdistance=60, **more)
+    colours_mean = _colours_in_words(results, score, view, when)
+    return plot.explained(colours_mean, *_marks_in_words(results, plot, view, x, y))
 
 
 def _view(results: Results, score: Score, view: str) -> tuple[str, KindOf, dict[str, str]]:
@@ -128,73 +128,41 @@ def _view(results: Results, score: Score, view: str) -> tuple[str, KindOf, dict[
         return score_name(task, score), partial(phase, task, until), {}
     if view == "phases" and score == task.icl:
         colours = _PHASES if task.iwl else _PHASES_OF_ICL
-        return "Which way each cell went", partial(phase, task, until), colours
+        return "What the model has learned", partial(phase, task, until), colours
     if view == "phases":
         raise InputError("view: phases are read from the task's ICL and IWL. Leave out the score.")
     if view != "predictors":
         raise InputError(f"view: {view} is unknown. {suggest(view, _VIEWS)}")
     _, predictors = distances_of(task, score.probe)
-    names = {each: reference.name for each, reference in predictors.items()}
     colours = {reference.name: reference.colour for reference in predictors.values()}
-    colours[SPLIT] = _PHASES[NEITHER]
-    return "The nearest predictor", partial(nearest, names), colours
+    # The predictors have the colours that a split of seeds has in the other view.
+    colours |= {no_predictor(task, score.probe): _PHASES[NEITHER], SPLIT: MUTED}
+    return "The predictor that the model follows", partial(followed, task, score.probe), colours
 
 
-def _mark_thresholds(canvas: Canvas, results: Results, scales: Sequence[Scale]) -> None:
-    """Those along x, or else along y: a point in each row of cells, with its interval."""
-    sweep, keys = results.manifest.sweep, [scale.key for scale in scales]
-    for (along, other), letters in [(scales, "xy"), (scales[::-1], "yx")]:
-        if not along.is_numeric or other.key not in (*sweep.varied_keys, STEP):
-            continue
-        panels: dict[str, list[dict[str, Any]]] = {}
-        for row in threshold_rows(results):
-            if row["key"] == along.key and row["estimate"] is not None:
-                panels.setdefault(panel_title(sweep, row, keys), []).append(row)
-        for title, rows in panels.items():
-            _draw_thresholds(
-                canvas, results, canvas.panels.index(title), rows, along, other, letters
-            )
-        if panels:
-            return
+def _colours_in_words(results: Results, score: Score, view: str, when: str) -> str:
+    task = results.manifest.sweep.task
+    if view == "score":
+        name, better = metric_name(task, score.metric), task.metrics[score.metric].better
+        return f"The colour is the {name} {when}; darker is {better}, which is better."
+    if view == "predictors":
+        return f"The colour is the predictor that the model follows {when}. {rule_in_words(task)}"
+    text = f"The colour is what the model has learned {when}. ICL counts where its score is"
+    text += f" at least {captions.HALFWAY}, and not just for one passing evaluation."
+    return text + " IWL counts where its own score is halfway." * bool(task.iwl)
 
 
-def _draw_thresholds(
-    canvas: Canvas,
-    results: Results,
-    panel: int,
-    rows: Sequence[dict[str, Any]],
-    along: Scale,
-    other: Scale,
-    letters: str,
-) -> None:
-    def coordinates(name: str) -> np.ndarray:
-        """An interval that is open on one side runs to the map's edge."""
-        ends = {-np.inf: along.edges[0], np.inf: along.edges[-1]}
-        places = [ends[row[name]] if row[name] in ends else along.place(row[name]) for row in rows]
-        return np.array(along.coordinates(np.clip(places, *ends.values())))
-
-    estimate, low, high = map(coordinates, ("estimate", "low", "high"))
-    beside = [other.place(row["steps" if other.key == STEP else other.key]) for row in rows]
-    where = {letters[0]: estimate.tolist(), letters[1]: other.coordinates(beside)}
-    error_bars = {"array": (high - estimate).tolist(), "arrayminus": (estimate - low).tolist()}
-    texts = ["<br>".join(wrapped(threshold_line(results.manifest.sweep, row), 50)) for row in rows]
-    marker = {
-        "symbol": "diamond",
-        "size": 9,
-        "color": "white",
-        "line": {"color": INK, "width": 1.5},
+def _marks_in_words(results: Results, plot: Plot, view: str, x: str, y: str) -> list[str]:
+    sweep, keys = results.manifest.sweep, captions.keys_of(plot)
+    drawn = bool({x, y} & set(sweep.searched_keys))
+    seeds = captions.has_seeds(results) and not sweep.threshold_key
+    above = "above the map" if drawn and y == STEP else "on the map"
+    sentences = {
+        "It is a mean over seeds.": seeds and view == "score",
+        "It is what most seeds did.": seeds and view != "score",
+        "Each seed is shown by its best draw of hyperparameters.": sweep.picks_draws and not drawn,
+        "Dots mark the values that were tried, and the rest takes the nearest dot's colour.": drawn,
+        f"The diamond {above} is the value at which ICL emerges in half of the runs, and its bar "
+        "a 95% interval, with an arrow if that goes beyond the values tried.": THRESHOLD in keys,
     }
-    # White under black shows on pale cells and on dark ones.
-    for colour, thickness in (("white", 4), (INK, 1.5)):
-        error = error_bars | {"color": colour, "thickness": thickness, "width": 4}
-        canvas.add(
-            panel,
-            **where,
-            **{f"error_{letters[0]}": error},
-            mode="markers",
-            marker=marker,
-            legendgroup=_THRESHOLD,
-            text=texts,
-            hoverinfo="text",
-        )
-    canvas.legend_entry(_THRESHOLD, rank=2, mode="markers", marker=marker)
+    return [sentence for sentence, applies in sentences.items() if applies]

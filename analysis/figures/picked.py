@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from analysis.figures import captions
 from analysis.figures.drawing.arrangement import Keys, arrange_as_asked, caption
 from analysis.figures.drawing.axes import score_axis, step_axis
 from analysis.figures.drawing.lines import (
@@ -74,9 +75,18 @@ def picked_draws(
     x = step_axis(results)
     y = mark_interventions(canvas, map(Line.of, placed), x, y)
     parts = ["" if is_complete(sweep, cells_of(results)) else "provisional", legend, _seeds(shown)]
-    captions = [caption(results), *([f"Draws are {', or '.join(criteria)}."] if shown else [])]
+    notes = [caption(results), *([f"Draws are {', or '.join(criteria)}."] if shown else [])]
     title = f"{score_name(task, score)}: the picked draws"
-    return canvas.plot(title, captions, x, y, "; ".join(filter(None, parts)))
+    plot = canvas.plot(title, notes, x, y, "; ".join(filter(None, parts)))
+    return plot.explained(
+        captions.plotted(task, score),
+        any(len(each.picks) > 1 for each in shown)
+        and f"Each line is a mean over seeds, and {captions.BAND}.",
+        not all(each.confirmed for each in shown)
+        and "A thin line is not confirmed yet: it shows the best draw of each of the search's own "
+        "seeds, which may have been lucky.",
+        captions.marks(results, plot),
+    )
 
 
 def _seeds(shown: Sequence[Picked]) -> str:

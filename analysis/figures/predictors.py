@@ -1,12 +1,14 @@
 """Which of a task's reference predictors a model follows: over training, and along the context."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from analysis.figures import captions
 from analysis.figures.drawing.arrangement import Keys, arrange, arrange_lines, budget_notes, caption
 from analysis.figures.drawing.axes import score_titles, setting_scale, step_axis, value_range
 from analysis.figures.drawing.canvas import Canvas
@@ -26,6 +28,8 @@ from analysis.figures.drawing.lines import (
 from analysis.figures.drawing.marks import Line, mark_interventions
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import MUTED, escaped
+from analysis.stats.following import CLEARLY_FURTHER, followed, no_predictor
+from analysis.stats.phases import SPLIT, MapCell
 from analysis.stats.picking import picks_by_cell
 from analysis.stats.scored_runs import ScoredRun, all_runs
 from analysis.stats.wording import cell_name, metric_name
@@ -35,6 +39,8 @@ from search_spaces.settings.run import is_problem_setting
 from search_spaces.settings.task_description import Score, TaskDescription
 
 _BY_POSITION = "by_position"
+_MOST_NAMED = 6  # cells that a caption lists for one predictor
+_DISTANCE = "How far the model's predictions are from each reference predictor's"
 
 
 def distances(results: Results, probe: str | None = None) -> Plot:
@@ -58,7 +64,11 @@ def distances(results: Results, probe: str | None = None) -> Plot:
     title = f"{task.probes[score.probe].title}: distance to each predictor"
     x = step_axis(results)
     y = mark_interventions(canvas, map(Line.of, placed), x, y)
-    return canvas.plot(title, [caption(results)], x, y)
+    return canvas.plot(title, [caption(results)], x, y).explained(
+        f"{_DISTANCE} during training; 0 means the same answers.",
+        captions.stands_for("line", captions.BAND, results),
+        "The lowest line alone does not show that the model follows that predictor.",
+    )
 
 
 def final_distances(results: Results, probe: str | None = None) -> Plot:
@@ -77,7 +87,35 @@ def final_distances(results: Results, probe: str | None = None) -> Plot:
             shown += draw_points(canvas, task, panel, scale, points, one, reference.name, marker)
     title = f"{task.probes[score.probe].title}: final distance to each predictor"
     y = _distance_axis(task, predictors, shown)
-    return canvas.plot(title, [caption(results), budget_notes(results)], scale.axis(task), y)
+    plot = canvas.plot(title, [caption(results), budget_notes(results)], scale.axis(task), y)
+    return plot.explained(
+        f"{_DISTANCE} at the last step; 0 means the same answers.",
+        captions.stands_for("large point", captions.BAR, results),
+    )
+
+
+def rule_in_words(task: TaskDescription) -> str:
+    return (
+        f"A model follows a predictor if every other is at least {CLEARLY_FURTHER} times as far "
+        "away, and it has gained at least half as much over chance as that predictor. One that is "
+        "near chance, or about as far from one predictor as from another, follows "
+        f"{no_predictor(task, task.icl.probe)}."
+    )
+
+
+def what_is_followed(results: Results) -> str:
+    """Which predictor most seeds of each cell follow in the end, as on the map."""
+    task, names = results.manifest.sweep.task, dict[str, list[str]]()
+    for cell, picks in picks_by_cell(results, task.icl, "final").items():
+        if kind := MapCell(None, None, picks).kind(partial(followed, task, task.icl.probe)):
+            names.setdefault(kind, []).append(cell_name(task, cell.settings))
+    parts = []
+    for kind, cells in names.items():
+        if rest := cells[_MOST_NAMED:]:
+            cells = [*cells[:_MOST_NAMED], f"{len(rest)} more"]
+        where = f" ({'; '.join(cells)})" * bool(results.manifest.sweep.varied_keys)
+        parts.append(("differs between seeds" if kind == SPLIT else f"follows {kind}") + where)
+    return f"At the last step scored, the model {captions.listed(parts)}." if parts else ""
 
 
 def has_positions(results: Results, score: Score) -> bool:
@@ -119,7 +157,12 @@ def by_position(
     _draw_predictors(canvas, lines)
     title = f"{task.probes[score.probe].title}, along the context"
     x = {"title": task.position_title}
-    return canvas.plot(title, [caption(results), budget_notes(results)], x, y, legend)
+    plot = canvas.plot(title, [caption(results), budget_notes(results)], x, y, legend)
+    return plot.explained(
+        captions.plotted(task, score, "at the last step, for each position in the sequence"),
+        captions.stands_for("solid line", captions.BAND, results),
+        captions.marks(results, plot),
+    )
 
 
 def _draw_predictors(

@@ -3,11 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from analysis.figures import captions
 from analysis.figures.drawing.arrangement import (
     Keys,
     arrange,
@@ -20,7 +21,7 @@ from analysis.figures.drawing.canvas import DIVERGED
 from analysis.figures.drawing.lines import mark_references
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import MUTED, escaped
-from analysis.stats.emergence import emergence, learned_in_weights
+from analysis.stats.emergence import emergence, learned_in_weights, may_get_further
 from analysis.stats.picking import last_scored, peak_of
 from analysis.stats.scored_runs import ScoredRun, all_runs
 from analysis.store.results import Results
@@ -29,19 +30,55 @@ from search_spaces.errors import InputError
 from search_spaces.settings.sweep import Range
 from search_spaces.settings.task_description import TaskDescription
 
-_IWL_ONLY = "IWL only"
-_MARKERS: dict[str, dict[str, Any]] = {
-    "ICL emerged": {"symbol": "circle", "size": 13},
-    "ICL emerged late": {"symbol": "circle", "size": 9, "opacity": 0.6},
-    _IWL_ONLY: {"symbol": "square", "size": 9, "opacity": 0.6},
-    "stalled": {"symbol": "circle-open", "size": 8},
-    "pruned": {"symbol": "triangle-down-open", "size": 8},
-    "unfinished": {"symbol": "diamond-open-dot", "size": 7, "opacity": 0.5},
+
+class _Outcome(NamedTuple):
+    means: str
+    marker: dict[str, Any]
+
+
+_EMERGED, _LATE, _IWL_ONLY = "ICL emerged", "ICL emerged late", "IWL only"
+_RISING, _IWL_RISING = "ICL still improving", "IWL still improving"
+_STALLED, _PRUNED, _UNFINISHED, _UNKNOWN = "stalled", "pruned", "unfinished", "cannot tell"
+_OUTCOMES = {
+    _EMERGED: _Outcome(
+        f"ICL got {captions.HALFWAY} at two evaluations in a row", {"symbol": "circle", "size": 13}
+    ),
+    _LATE: _Outcome(
+        f"ICL got {captions.HALFWAY} only at the last evaluation",
+        {"symbol": "circle", "size": 9, "opacity": 0.6},
+    ),
+    _RISING: _Outcome(
+        "ICL had not emerged but was improving at the end, so more steps may get it there",
+        {"symbol": "triangle-up", "size": 11},
+    ),
+    _IWL_ONLY: _Outcome(
+        f"only IWL ended {captions.HALFWAY}", {"symbol": "square", "size": 9, "opacity": 0.6}
+    ),
+    _IWL_RISING: _Outcome(
+        "neither had been learned, but IWL was improving at the end",
+        {"symbol": "square-open", "size": 8},
+    ),
+    _STALLED: _Outcome(
+        "it did not get halfway, and showed no clear gain towards the end",
+        {"symbol": "circle-open", "size": 8},
+    ),
+    _PRUNED: _Outcome(
+        "the search stopped it early, as it was behind others",
+        {"symbol": "triangle-down-open", "size": 8},
+    ),
+    _UNFINISHED: _Outcome(
+        "it has not reached its last step",
+        {"symbol": "diamond-open-dot", "size": 7, "opacity": 0.5},
+    ),
+    _UNKNOWN: _Outcome(
+        "it has only one evaluation, or its chance level is not known",
+        {"symbol": "hexagon-open", "size": 8},
+    ),
 }
 
 
 def search_map(results: Results, keys: Sequence[str] | None = None) -> Plot:
-    """Where runs learned, stalled or diverged, over two searched keys: by default the first two.
+    """What became of each run, over two searched keys: by default the first two.
 
     With one key, the other axis is the peak ICL score.
     """
@@ -70,13 +107,23 @@ def search_map(results: Results, keys: Sequence[str] | None = None) -> Plot:
                 canvas.diverged(each.panel, x, y, text, ids=ids)
                 continue
             style = {"mode": "markers", "legendgroup": name, "hoverinfo": "text"}
-            marker = _MARKERS[name] | {"color": each.colour}
+            marker = _OUTCOMES[name].marker | {"color": each.colour}
             canvas.add(each.panel, x=x, y=y, text=text, ids=ids, marker=marker, **style)
-    for name, marker in _MARKERS.items():
-        if task.iwl or name != _IWL_ONLY:
-            canvas.legend_entry(name, mode="markers", marker=marker | {"color": MUTED})
+    for name, (_, marker) in _OUTCOMES.items():
+        canvas.legend_entry(name, mode="markers", marker=marker | {"color": MUTED})
     axes = [*(searched_axis(task, key, space[key]) for key in keys), peak]
-    return canvas.plot("What became of each run", [caption(results)], axes[0], axes[1])
+    plot = canvas.plot("What became of each run", [caption(results)], axes[0], axes[1])
+    meanings = {name: each.means for name, each in _OUTCOMES.items()}
+    meanings[DIVERGED] = "its loss stopped being a finite number"
+    up = ", and as high as its ICL score at its best step" * (len(keys) == 1)
+    return plot.explained(
+        f"Each mark is one run, placed at the values that the search drew for it{up}.",
+        *(
+            f"“{name}”: {text}."
+            for name, text in meanings.items()
+            if name in captions.keys_of(plot)
+        ),
+    )
 
 
 def run_outcome(task: TaskDescription, run: ScoredRun) -> str:
@@ -84,14 +131,23 @@ def run_outcome(task: TaskDescription, run: ScoredRun) -> str:
         return DIVERGED
     state = emergence(task, run).state
     if state == "emerged":
-        return "ICL emerged"
+        return _EMERGED
     if not has_ended(run.row):
-        return "unfinished"
+        return _UNFINISHED
     if state == "late":
-        return "ICL emerged late"
+        return _LATE
     if run.row["status"] == Status.PRUNED:
-        return "pruned"
-    return _IWL_ONLY if learned_in_weights(task, run, last_scored(task, run)) else "stalled"
+        return _PRUNED
+    if may_get_further(task, run, task.icl):
+        return _RISING
+    icl = run.levels(task.icl).normalised_score(run.own_curve(task.icl).values)
+    if np.isnan(icl).all():
+        return _UNKNOWN
+    if learned_in_weights(task, run, last_scored(task, run)):
+        return _IWL_ONLY
+    if task.iwl and may_get_further(task, run, task.iwl):
+        return _IWL_RISING
+    return _STALLED if len(icl) > 1 else _UNKNOWN
 
 
 def expected_best(results: Results, *, colour: Keys = None, panel: Keys = None) -> Plot:
@@ -126,9 +182,20 @@ def expected_best(results: Results, *, colour: Keys = None, panel: Keys = None) 
             hovertemplate=f"{escaped(each.name)}: %{{y:.4~g}} with %{{x}} draws<extra></extra>",
         )
     mark_references(canvas, task, placed, task.icl)
-    x = {"title": "draws", "range": [0.5, most + 0.5], "nticks": min(most, 8)}
+    x = {
+        "title": "draws of hyperparameters tried",
+        "range": [0.5, most + 0.5],
+        "nticks": min(most, 8),
+    }
     y = score_axis(task, task.icl, all_runs(results), "peak")
-    return canvas.plot("Expected best ICL by number of draws", [caption(results)], x, y, legend)
+    plot = canvas.plot("Expected best ICL by number of draws", [caption(results)], x, y, legend)
+    return plot.explained(
+        "The ICL score to expect from trying this many draws and keeping the best;",
+        f"{task.metrics[task.icl.metric].better} is better. It is the mean over every such subset",
+        "of this search's draws. If a line is still improving at its right end, more draws may",
+        "find a better run.",
+        captions.marks(results, plot),
+    )
 
 
 def best_of_k(pairs: Sequence[tuple[float, float]]) -> NDArray[np.float64]:

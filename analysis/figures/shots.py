@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from analysis.figures import captions
 from analysis.figures.drawing.arrangement import (
     Keys,
     arrange_as_asked,
@@ -107,9 +108,16 @@ def by_shots(
 
     what = f"final {metric_name(task, score.metric)}"
     y = {"title": what, **value_range(task.metrics[score.metric], shown, [chance])}
-    across = scale.axis(task) | {"title": "shots of each class"}
+    across = scale.axis(task) | {"title": "shots (examples of each class in the context)"}
     title = f"{score_name(task, score)} by shots: {variation}"
-    return canvas.plot(title, [caption(results), " ".join(notes)], across, y, legend)
+    plot = canvas.plot(title, [caption(results), " ".join(notes)], across, y, legend)
+    return plot.explained(
+        captions.plotted(task, score, f"at the last step, with {variation.ways} classes (ways)"),
+        captions.stands_for("point", captions.BAR, results),
+        _TRAINED in captions.keys_of(plot)
+        and "At the upright dashed line, the context is as long as in training.",
+        captions.marks(results, plot),
+    )
 
 
 def _values(rows: Rows, one: Pick, shots: Sequence[int], chance: float) -> list[float]:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from analysis.figures import captions
+from analysis.figures.boundary import Shades, searched_shades
 from analysis.figures.drawing.arrangement import (
     Keys,
     Placed,
@@ -60,10 +62,11 @@ def curves(
         return advice
     canvas, placed, legend = arrange_lines(results, score, colour, panel)
     y, best = score_axis(sweep.task, score, all_runs(results)), best_runs(results, score)
+    shades = None if colour or panel else searched_shades(results)
     for each in placed:
         runs = each.cell.runs
         if sweep.searched_keys:
-            _draw_runs(results, canvas, each, score, best[each.cell])
+            _draw_runs(results, canvas, each, score, best[each.cell], shades)
         else:
             draw_mean(canvas, each, runs, mean_and_sd(runs, score), y)
         diverged = [run for run in runs if run.diverged]
@@ -72,12 +75,21 @@ def curves(
             results, canvas, each, diverged, [r.row["last_step"] for r in diverged], heights
         )
     mark_references(canvas, sweep.task, placed, score)
-    if sweep.searched_keys and any(len(best[cell]) < len(cell.runs) for cell in best):
+    if thick := sweep.searched_keys and any(len(best[cell]) < len(cell.runs) for cell in best):
         legend = f"{legend} (thick: best draw)" if legend else "Thick: best draw"
     title = score_name(sweep.task, score)
     x = step_axis(results)
     y = mark_interventions(canvas, map(Line.of, placed), x, y)
-    return canvas.plot(title, [caption(results)], x, y, legend)
+    plot = canvas.plot(title, [caption(results)], x, y, legend, **_key(canvas, shades))
+    lines = captions.stands_for("line", captions.BAND, results)
+    if sweep.searched_keys:
+        lines = shades.explanation if shades else "Each line is one run."
+    return plot.explained(
+        captions.plotted(sweep.task, score),
+        lines,
+        thick and "A draw is one sampled set of hyperparameters, and each seed's best is thick.",
+        captions.marks(results, plot),
+    )
 
 
 def overlay(
@@ -114,7 +126,12 @@ def overlay(
     mark_references(canvas, task, [placed for placed, _, _ in lines], score)
     x = step_axis(*sweeps)
     y = mark_interventions(canvas, (Line.of(placed) for placed, _, _ in lines), x, y)
-    return canvas.plot(score_name(task, score), captions_of(sweeps), x, y)
+    plot = canvas.plot(score_name(task, score), captions_of(sweeps), x, y)
+    return plot.explained(
+        captions.plotted(task, score),
+        captions.stands_for("line", captions.BAND, *sweeps),
+        captions.marks(results, plot),
+    )
 
 
 def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) -> Plot:
@@ -124,6 +141,7 @@ def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) 
         raise InputError(f"icl_iwl_plane: {NO_IWL} Draw ICL alone, with curves.")
     canvas, placed, legend = arrange_lines(results, task.icl, colour, panel)
     x_axis, y_axis = (score_axis(task, score, all_runs(results)) for score in (task.iwl, task.icl))
+    shades = None if colour or panel else searched_shades(results)
     for each in placed:
         ends: dict[ScoredRun, tuple[float, float]] = {}
         for run in each.cell.runs:
@@ -132,8 +150,11 @@ def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) 
             if len(in_icl):
                 x, y = iwl.values[in_iwl], icl.values[in_icl]
                 kept = downsample(y, results)
-                line = {"mode": "lines", "line": {"color": each.colour, "width": 1.2}}
-                about = hover(hover_text(results, run)) | _owner(each, run)
+                line = {
+                    "mode": "lines",
+                    "line": {"color": _colour(each, run, shades), "width": 1.2},
+                }
+                about = hover(hover_text(results, run)) | _owner(each, run, shades)
                 canvas.add(each.panel, **points(x[kept], y[kept]), opacity=0.55, **line, **about)
                 ends[run] = x[-1], y[-1]
             elif run.diverged:
@@ -142,6 +163,7 @@ def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) 
                     after_diverging(results, run, task.icl, y_axis),
                 )
         if undiverged := [run for run in ends if not run.diverged]:
+            colours = [shades.of(run) for run in undiverged] if shades else each.colour
             canvas.add(
                 each.panel,
                 x=[ends[run][0] for run in undiverged],
@@ -150,8 +172,8 @@ def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) 
                 text=[hover_text(results, run) for run in undiverged],
                 hoverinfo="text",
                 mode="markers",
-                marker={"color": each.colour, "size": 7, "line": {"color": "white", "width": 1}},
-                legendgroup=each.name,
+                marker={"color": colours, "size": 7, "line": {"color": "white", "width": 1}},
+                legendgroup=None if shades else each.name,
             )
         diverged = [run for run in ends if run.diverged]
         mark_diverged(
@@ -161,7 +183,15 @@ def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) 
     mark_references(canvas, task, placed, task.icl, "x", excluding=stars)
     mark_references(canvas, task, placed, task.iwl, "y", excluding=stars)
     x_axis, y_axis = (axis | {"title": axis["standalone_titles"][-1]} for axis in (x_axis, y_axis))
-    return canvas.plot("Paths through IWL and ICL", [caption(results)], x_axis, y_axis, legend)
+    title, key = "ICL against IWL during training", _key(canvas, shades)
+    plot = canvas.plot(title, [caption(results)], x_axis, y_axis, legend, **key)
+    icl, iwl = (task.metrics[score.metric].better == "higher" for score in (task.icl, task.iwl))
+    return plot.explained(
+        shades.explanation if shades else "Each line is one run.",
+        f"It moves {'up' if icl else 'down'} as the model learns in context, and",
+        f"{'right' if iwl else 'left'} as it learns in its weights. The dot is its last step.",
+        captions.marks(results, plot),
+    )
 
 
 def _mark_predictors(
@@ -189,7 +219,12 @@ def _mark_predictors(
 
 
 def _draw_runs(
-    results: Results, canvas: Canvas, placed: Placed, score: Score, best: Collection[ScoredRun]
+    results: Results,
+    canvas: Canvas,
+    placed: Placed,
+    score: Score,
+    best: Collection[ScoredRun],
+    shades: Shades | None,
 ) -> None:
     for run in sorted(placed.cell.runs, key=lambda run: run in best):
         curve = run.curve(score)
@@ -197,18 +232,27 @@ def _draw_runs(
             continue
         width, opacity = (2.6, 1.0) if run in best else (1.1, 0.45)
         if not results.manifest.sweep.picks_draws:
-            width, opacity = 1.4, 0.7
+            width, opacity = 1.4, 0.9 if shades else 0.7
         kept = downsample(curve.values, results)
         canvas.add(
             placed.panel,
             **points(curve.steps[kept], curve.values[kept]),
             **hover("<b>%{y:.4~g}</b> at step %{x:,}<br>" + hover_text(results, run)),
-            **_owner(placed, run),
+            **_owner(placed, run, shades),
             mode="lines" if len(kept) > 1 else "markers",
-            line={"color": placed.colour, "width": width},
+            line={"color": _colour(placed, run, shades), "width": width},
             opacity=opacity,
         )
 
 
-def _owner(placed: Placed, run: ScoredRun) -> dict[str, Any]:
-    return {"legendgroup": placed.name, "meta": [run.row["run_id"]]}
+def _owner(placed: Placed, run: ScoredRun, shades: Shades | None) -> dict[str, Any]:
+    """A shaded run has no entry in the legend, whose colour would not be its own."""
+    return {"legendgroup": None if shades else placed.name, "meta": [run.row["run_id"]]}
+
+
+def _colour(placed: Placed, run: ScoredRun, shades: Shades | None) -> str:
+    return shades.of(run) if shades else placed.colour
+
+
+def _key(canvas: Canvas, shades: Shades | None) -> dict[str, Any]:
+    return shades.key(canvas) if shades else {}

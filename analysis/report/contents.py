@@ -1,17 +1,26 @@
 """Which figures a sweep gets, in which order, and what the reader is told about them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from analysis.figures import heads, outcomes, phases, picked, predictors, search, shots, training
+from analysis.figures import (
+    ablations,
+    heads,
+    outcomes,
+    phases,
+    picked,
+    predictors,
+    search,
+    shots,
+    training,
+)
 from analysis.figures.drawing.arrangement import Keys
 from analysis.figures.drawing.axes import are_numbers
 from analysis.figures.drawing.lines import distance_scores, is_stored
-from analysis.figures.drawing.marks import marks_of
 from analysis.figures.drawing.plot import Plot
 from analysis.stats.phases import STEP, steps_scored
 from analysis.stats.picked import all_picked, is_confirmed
-from analysis.stats.scored_runs import all_runs, cells_of
+from analysis.stats.scored_runs import cells_of
 from analysis.stats.wording import score_name
 from analysis.store.results import Results
 from search_spaces.settings.task_description import (
@@ -48,24 +57,12 @@ def report_plots(results: Results, split: Split) -> dict[str, Plot]:
 
 
 def main_section(results: Results, split: Split) -> list[Section]:
-    sweep, runs = results.manifest.sweep, all_runs(results)
-    task, searched = sweep.task, bool(sweep.searched_keys)
-    predicted = any(
-        run.levels(score).predictors for run in runs for score in task.learning.values()
-    )
+    sweep = results.manifest.sweep
+    task = sweep.task
     text = _sentences(
         task.explanation,
         not task.iwl and NO_IWL,
-        searched and "Each line is a run: hover for its settings, or click to hide it.",
-        not searched
-        and _has_seeds(results)
-        and "Lines are means over seeds, and bands ± one standard deviation.",
-        any(run.diverged for run in runs)
-        and "A cross marks the step at which a run diverged; from there on it counts as chance.",
-        predicted and "Dashed lines are what reference predictors score on the same sequences.",
-        any(marks_of(cell.runs) for cell in cells_of(results))
-        and "Ticks above the curves mark the steps at which an intervention changes something, "
-        "and a bar stands for ticks that are too close to tell apart.",
+        sweep.searched_keys and "Hover over a run's line for its settings, or click to hide it.",
     )
     title = "In-context and in-weights learning" if task.iwl else "In-context learning"
     return [Section(title, text, _curves(results, split, task.learning))]
@@ -81,14 +78,9 @@ def _picked_draws(results: Results, split: Split) -> list[Section]:
         name = score.probe if score == task.score(score.probe) else "_".join(score)
         name = f"picked_{names.get(score) or f'on_{name}'}"
         figures[name] = picked.picked_draws(results, *score, **split._asdict())
-    text = _sentences(
-        "The draw that the search picked for each cell, trained again on fresh seeds. These are "
-        "the runs that the verdicts rest on. Lines are means, and bands ± one standard deviation.",
-        any(run.diverged for each in found for run in each.runs)
-        and "A cross marks a seed that diverged; from there on it counts as chance.",
-        not all(each.confirmed for each in found)
-        and "A thin line is not confirmed yet: it shows the best draw of each of the search's own "
-        "seeds, which may have been lucky.",
+    text = (
+        "A draw is one sampled set of hyperparameters. The search picked the best draw for each "
+        "setting, to be trained again on fresh seeds. The verdicts rest on these runs."
     )
     return [Section("The picked draws", text, figures, leads=True)]
 
@@ -99,8 +91,9 @@ def _without_clamps(results: Results, split: Split) -> list[Section]:
     task = results.manifest.sweep.task
     scores = {f"{role}_unclamped": score for role, score in task.learning.items()}
     text = (
-        "What the models score by themselves. Every other score on this page is of the model as it "
-        "trained at that step, with any clamp in place, unless a claim names the other way."
+        "A clamp holds an activation at a set value. These are the scores with every clamp taken "
+        "off. Elsewhere on this page, a score has the clamps that training had at that step, "
+        "unless a claim says otherwise."
     )
     return [Section("Without the clamps", text, _curves(results.with_clamps(False), split, scores))]
 
@@ -110,14 +103,6 @@ def _maps(results: Results, split: Split) -> list[Section]:
     if keys is None:
         return []
     task = results.manifest.sweep.task
-    as_iwl = ", and as IWL where its score is halfway from chance to the best that can be had"
-    text = _sentences(
-        f"A cell counts as ICL where that has emerged and has not faded{as_iwl * bool(task.iwl)}.",
-        _has_seeds(results)
-        and "It shows the way that most of its seeds went, and their mean score.",
-        set(keys) & set(results.manifest.sweep.searched_keys)
-        and "Each dot is a draw, and colours the stretch that is nearest to it.",
-    )
     figures = {
         "phase_map": phases.phase_map(results, *keys, view="phases"),
         "icl_map": phases.phase_map(results, *keys),
@@ -125,7 +110,7 @@ def _maps(results: Results, split: Split) -> list[Section]:
     if task.iwl:
         figures["iwl_map"] = phases.phase_map(results, *keys, *task.iwl)
     title = f"Where {'each kind of' if task.iwl else 'in-context'} learning appears"
-    return [Section(title, text, figures, leads=keys[1] != STEP)]
+    return [Section(title, "", figures, leads=keys[1] != STEP)]
 
 
 def map_keys(results: Results) -> tuple[str, str] | None:
@@ -150,12 +135,7 @@ def _final_scores(results: Results, split: Split) -> list[Section]:
     sweep = results.manifest.sweep
     if not sweep.varied_keys or sweep.threshold_key:
         return []
-    text = _sentences(
-        "Scores at the last step.",
-        _has_seeds(results) and "Means ± one standard deviation, with a small dot for each seed.",
-        sweep.searched_keys and "In each panel, a seed is represented by its best draw there.",
-    )
-    return [Section("Where training ends", text, {"by_condition": outcomes.by_condition(results)})]
+    return [Section("Where training ends", "", {"by_condition": outcomes.by_condition(results)})]
 
 
 def _predictors(results: Results, split: Split) -> list[Section]:
@@ -170,17 +150,16 @@ def _predictors(results: Results, split: Split) -> list[Section]:
         if sweep.varied_keys:
             figures["final_distances"] = predictors.final_distances(results)
         figures["distances"] = predictors.distances(results)
-        text = "How far the model's predictions are from each predictor's. It follows the lowest."
+        rule = "predictor_map" not in figures and predictors.rule_in_words(task)
+        text = _sentences(predictors.what_is_followed(results), rule)
         found.append(Section("Which predictor the model follows", text, figures))
     if figures := {
         f"{name}_by_position": predictors.by_position(results, *score, **split._asdict())
         for name, score in task.learning.items()
         if predictors.has_positions(results, score)
     }:
-        text = _sentences(
-            "At the last step.",
-            task.position_explanation
-            or "A model that learns from its context improves from left to right.",
+        text = task.position_explanation or (
+            "If a model learns from its context, its score improves from left to right."
         )
         found.append(Section("Along the context", text, figures))
     return found
@@ -201,14 +180,7 @@ def _search(results: Results, split: Split) -> list[Section]:
     figures = {"search_map": search.search_map(results)}
     if not sweep.sampler.adaptive:
         figures["expected_best"] = search.expected_best(results, **split._asdict())
-    for_iwl = ", and for IWL at the last" if sweep.task.iwl else ""
-    text = _sentences(
-        "A run has learned when it gets halfway from chance to the best that can be had: for ICL "
-        f"at two evaluations in a row or at the last{for_iwl}.",
-        not sweep.sampler.adaptive
-        and "The expected best averages over every subset of the draws; a "
-        "curve that still improves at its end calls for more of them.",
-    )
+    text = "A search tries many draws, each of which is one sampled value of the searched settings."
     return [Section("The search", text, figures)]
 
 
@@ -227,49 +199,46 @@ def _further_probes(results: Results, split: Split) -> list[Section]:
 def _heads(results: Results, split: Split) -> list[Section]:
     if not heads.runs_with_heads(results, HEADS):
         return []
-    text = _sentences(
-        "A line for each head.",
-        results.manifest.sweep.task.heads_explanation
-        or "The previous-token score is the attention that labels pay to their own items. The "
-        "induction score is the attention that the query pays to its class's labels, less that to "
-        "another class's.",
+    text = results.manifest.sweep.task.heads_explanation or (
+        "An induction circuit takes two heads. The first lets each label attend to its own item: "
+        "the previous-token score is that attention. The second lets the query attend to the "
+        "labels of its own class: the induction score is that attention, less the attention to "
+        "another class's labels."
     )
-    figures = {"attention_heads": heads.attention_heads(results)}
+    sheets = heads.in_sheets(heads.scored_layers(heads.models(results, HEADS)))
+    figures = _numbered("attention_heads", (heads.scores_plot(results, each) for each in sheets))
     return [Section("The induction circuit", text, figures)]
 
 
 def _ablations(results: Results, split: Split) -> list[Section]:
     if not heads.runs_with_heads(results, ABLATIONS):
         return []
-    text = (
-        "A line for each head: the scores when its output is set to zero. Heads that do the same "
-        "work cover for one another, so each may matter little though all together matter much."
-    )
-    figures = {"without_heads": heads.without_heads(results)}
+    sheets = heads.in_sheets(ablations.ablated_layers(results))
+    figures = {"head_effects": ablations.head_effects(results)}
+    figures |= _numbered("without_heads", (ablations.over_training(results, s) for s in sheets))
+    text = "Each attention head is removed in turn, and the model is scored without it."
     return [Section("Which heads the model needs", text, figures)]
 
 
 def _shots(results: Results, split: Split) -> list[Section]:
-    figures = {
-        f"by_shots{f'_{number}' if number > 1 else ''}": shots.by_shots(
-            results, each.probe, ways=each.ways, data=each.data, **split._asdict()
-        )
-        for number, each in enumerate(shots.variations(results), start=1)
-    }
-    text = _sentences(
-        "The same models at their last step, on other contexts. Where a context is shorter or "
-        "longer than in training, the query also stands where no training query did.",
-        _has_seeds(results) and "Means over seeds ± one standard deviation.",
+    plots = (
+        shots.by_shots(results, each.probe, ways=each.ways, data=each.data, **split._asdict())
+        for each in shots.variations(results)
+    )
+    figures = _numbered("by_shots", plots)
+    text = (
+        "The trained models, tested on other contexts. Where a context is shorter or longer than "
+        "in training, the query also stands where no training query did."
     )
     return [Section("Other shots, ways and data", text, figures)] if figures else []
 
 
 def _training(results: Results, split: Split) -> list[Section]:
     task = results.manifest.sweep.task
-    path = "each run's path through the two kinds of learning, with a dot at its last step; "
     text = (
-        f"The loss on training batches; {path if task.iwl else ''}and "
-        f"“{score_name(task, task.picking)}”, on which draws and steps are picked."
+        f"How training went. “{score_name(task, task.picking)}” is the validation score: it "
+        "chooses each run's best step and a search's best draw, so that the ICL score that is "
+        "reported has no part in that choice."
     )
     figures = _curves(results, split, {"loss": TRAIN_LOSS})
     if task.iwl:
@@ -301,9 +270,8 @@ def _curves(results: Results, split: Split, scores: dict[str, Score]) -> dict[st
     }
 
 
-def _has_seeds(results: Results) -> bool:
-    seeds = any(len(cell.draws) > 1 for cell in cells_of(results))
-    return seeds and not results.manifest.sweep.threshold_key
+def _numbered(name: str, plots: Iterable[Plot]) -> dict[str, Plot]:
+    return {name + f"_{number}" * (number > 1): plot for number, plot in enumerate(plots, start=1)}
 
 
 def _sentences(*parts: Any) -> str:

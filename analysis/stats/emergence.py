@@ -4,7 +4,9 @@ import math
 from typing import Literal, NamedTuple
 
 import numpy as np
+import scipy  # which imports each of its modules on first use
 
+from analysis.stats.evidence import is_still_improving
 from analysis.stats.scored_runs import ScoredRun
 from analysis.store.layout import first_step
 from search_spaces.errors import InputError
@@ -12,6 +14,8 @@ from search_spaces.settings.task_description import Score, TaskDescription
 
 THRESHOLD = 0.5
 IN_A_ROW = 2
+_LEAST_TREND = 0.05  # of the way from chance to the goal, over the last half of a run
+_TREND_BY_LUCK = 0.01  # a search has a hundred flat runs
 
 
 class Emergence(NamedTuple):
@@ -55,6 +59,25 @@ def learns_in_context(task: TaskDescription, run: ScoredRun, step: int, until: f
     began = step == first_step(run.row)  # with what its parent had learned
     beyond = run.levels(task.icl).normalised_score(run.value(task.icl, step)) >= THRESHOLD
     return bool(beyond and (began or (onset is not None and onset <= step)))
+
+
+def may_get_further(task: TaskDescription, run: ScoredRun, score: Score) -> bool:
+    """Whether the score jumped near its end, or climbed steadily through its last half.
+
+    A slow climb can gain less in a quarter than the error of one evaluation.
+    """
+    curve = run.own_curve(score)
+    if len(curve.steps) < 2:
+        return False
+    end = int(curve.steps[-1])
+    if is_still_improving(task, run, score, end):
+        return True
+    half = curve.after((first_step(run.row) + end) / 2 - 1)
+    scores = run.levels(score).normalised_score(half.values)
+    if len(scores) < 3 or not np.isfinite(scores).all() or scores[-1] <= scores[0]:
+        return False
+    trend = scipy.stats.linregress(half.steps, scores, alternative="greater")
+    return bool(trend.slope * np.ptp(half.steps) > _LEAST_TREND and trend.pvalue < _TREND_BY_LUCK)
 
 
 def learned_in_weights(task: TaskDescription, run: ScoredRun, step: int) -> bool:

@@ -1,7 +1,6 @@
 """What a phase map shows, apart from its drawing: the runs and the outcome of each cell."""
 
 import itertools
-import math
 import statistics
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
@@ -57,12 +56,6 @@ def phase(task: TaskDescription, until: int, each: Pick) -> str:
     if task.iwl is None:
         return ICL if icl else NO_ICL
     return BOTH if icl and iwl else ICL if icl else IWL if iwl else NEITHER
-
-
-def nearest(distances: Mapping[Score, str], each: Pick) -> str | None:
-    """The predictor that the model is closest to, of those that `distances` name."""
-    values = {name: each.value(score) for score, name in distances.items()}
-    return min(values, key=values.__getitem__) if all(map(math.isfinite, values.values())) else None
 
 
 def map_cells(

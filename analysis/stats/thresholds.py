@@ -153,12 +153,22 @@ def threshold_line(sweep: Sweep, row: Mapping[str, Any]) -> str:
     others = {key: value for key, value in row.items() if key not in _COLUMNS}
     finding = "no threshold"
     if row["estimate"] is not None:
-        middle, low, high = (_short(row[each]) for each in ("estimate", "low", "high"))
-        finding = f"ICL emerges {row['emerges']} {middle} (95% interval {low} to {high})"
+        middle, interval = rounded(row["estimate"]), interval_in_words(row)
+        finding = f"ICL emerges {row['emerges']} {middle} (95% interval {interval})"
     place = f", {cell_name(sweep.task, others)}" if others else ""
     basis = f"within {row['steps']:,} steps, from {counted(row['runs'], 'run')}"
     line = f"Along {name}{place}: {finding} {basis}. {row['notes']}".strip()
     return one_line(line)
+
+
+def interval_in_words(row: Mapping[str, Any]) -> str:
+    """Of a row of `thresholds` that has an estimate."""
+    low, high = row["low"], row["high"]
+    if math.isinf(low) and math.isinf(high):
+        return "wider than the range tried"
+    if math.isinf(low):
+        return f"{rounded(high)} or less"
+    return f"{rounded(low)} or more" if math.isinf(high) else f"{rounded(low)} to {rounded(high)}"
 
 
 def _row(
@@ -214,13 +224,17 @@ def _row(
 def _range_note(found: Estimate, values: Sequence[float], succeeded: Sequence[bool]) -> str:
     if len(set(values)) < 2:
         return "Fewer than two values have a result."
-    tried = f"from {_short(min(values))} to {_short(max(values))}"
+    tried = f"from {rounded(min(values))} to {rounded(max(values))}"
     if found.crossings == "several":
         return f"More than one crossing {tried}. Narrow the range."
     if found.crossings == "none":
         return f"No crossing {tried}: ICL emerged in {sum(succeeded)} of {len(succeeded)}."
     if found.low == -math.inf or found.high == math.inf:
-        return f"The interval leaves the range {tried}. Widen that, or add runs."
+        sides = ["below"] * (found.low == -math.inf) + ["above"] * (found.high == math.inf)
+        return (
+            f"The threshold may lie {' or '.join(sides)} the values tried, {tried}. "
+            "Widen that range, or add runs."
+        )
     return ""
 
 
@@ -252,5 +266,5 @@ def _numbers(runs: Sequence[ScoredRun], key: str) -> set[float]:
     return found
 
 
-def _short(value: float) -> str:
+def rounded(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

@@ -167,7 +167,7 @@ class TrainedModel:
         self, *inputs: Any, sequence: int = 0, heads: Any = None, **named: Any
     ) -> "go.Figure":
         """Where each head looks in one sequence of the inputs. `heads` are (layer, head)."""
-        from analysis.figures.heads import attention  # slow to import
+        from analysis.figures.attention import attention  # slow to import
 
         has, given = self._heads(), self._checked(*inputs, **named)
         [index] = inspection.indices("sequence", [sequence], len(given[0]))

@@ -1,0 +1,67 @@
+"""Sentences that the captions of several figures share."""
+
+from collections.abc import Sequence
+
+from analysis.figures.drawing.canvas import CHANCE, CONSTANT, DIVERGED, INTERVENTION
+from analysis.figures.drawing.plot import Plot
+from analysis.stats.scored_runs import cells_of
+from analysis.stats.wording import metric_name, setting_name
+from analysis.store.results import Results
+from search_spaces.settings.run import is_problem_setting
+from search_spaces.settings.task_description import Score, TaskDescription
+
+BAND = "the band is ± one standard deviation"
+BAR = "the bar is ± one standard deviation"
+HALFWAY = "halfway from chance to the best possible score"
+
+
+def plotted(task: TaskDescription, score: Score, when: str = "during training") -> str:
+    better = task.metrics[score.metric].better
+    return f"The {metric_name(task, score.metric)} {when}; {better} is better."
+
+
+def has_seeds(*sweeps: Results) -> bool:
+    return any(len(cell.draws) > 1 for each in sweeps for cell in cells_of(each))
+
+
+def stands_for(mark: str, spread: str, *sweeps: Results) -> str:
+    """Which runs are behind a line or a point that stands for a whole cell."""
+    for sweep in (each.manifest.sweep for each in sweeps):
+        if sweep.threshold_key:
+            name = setting_name(sweep.task, sweep.threshold_key)
+            return f"A {mark} of a boundary search is the mean of runs that differ in {name}."
+    text = f"Each {mark} is one run."
+    if has_seeds(*sweeps):
+        text = f"Each {mark} is a mean over seeds, and {spread}."
+    if any(each.manifest.sweep.picks_draws for each in sweeps):
+        text += " Of the hyperparameters that were searched, each seed has its best draw here."
+    return text
+
+
+def keys_of(plot: Plot) -> set[str]:
+    return {entry["legendgroup"] for entry in plot.legend_entries if "legendgroup" in entry}
+
+
+def listed(names: Sequence[str]) -> str:
+    """Such as `a, b and c`."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def marks(results: Results, plot: Plot) -> str:
+    """What the reference lines and marks mean, of those that the figure has."""
+    sweep, keys = results.manifest.sweep, keys_of(plot)
+    predictors = [name for name in sweep.task.predictors.values() if name in keys]
+    drawn = [setting_name(sweep.task, k) for k in sweep.searched_keys if is_problem_setting(k)]
+    sentences = {
+        "Chance is the score of a blind guess.": CHANCE in keys,
+        "The best constant answer is the most that ignoring the query can score.": CONSTANT in keys,
+        f"For reference, it also shows {listed(predictors)} on the same sequences.": predictors,
+        f"Where such a level depends on {listed(drawn)}, it is the median over the runs.": (
+            drawn and (predictors or CHANCE in keys)
+        ),
+        "A cross marks a run that diverged, which counts as chance from then on.": DIVERGED in keys,
+        "Ticks along the top mark the steps at which an intervention changes something.": (
+            INTERVENTION in keys or any(key.startswith("reset every") for key in keys)
+        ),
+    }
+    return " ".join(sentence for sentence, applies in sentences.items() if applies)
