@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 import analysis
 from analysis.report import scorecard_words as words
 from analysis.report.overview import cell_rows, threshold_table
+from analysis.stats.thresholds import rounded
 from analysis.stats.verdicts import POINTS, Verdict
 from analysis.stats.wording import counted, decimals, summary_scores
 from analysis.store.results import Results
@@ -64,11 +65,7 @@ def thresholds(name: str) -> str:
     rows = []
     for row in threshold_table(results_of(name)):
         found = row["estimate"] is not None
-        numbers = (
-            [f"{row['estimate']:,.0f}", f"{row['low']:,.0f} to {row['high']:,.0f}"]
-            if found
-            else ["", ""]
-        )
+        numbers = [rounded(row["estimate"]) if found else "", row["interval"]]
         rows.append([row["name"], *numbers, str(row["runs"]), row["notes"]])
     return _table(["Settings", "Threshold", "95% interval", "Runs", "Notes"], rows)
 

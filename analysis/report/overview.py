@@ -11,7 +11,7 @@ from analysis.stats.pairs import CLAMPED
 from analysis.stats.phases import panel_title
 from analysis.stats.scored_runs import all_runs, cells_of, in_order
 from analysis.stats.summaries import condition_summary, run_summary
-from analysis.stats.thresholds import threshold_rows
+from analysis.stats.thresholds import interval_in_words, threshold_rows
 from analysis.stats.verdicts import Verdict
 from analysis.stats.wording import (
     cell_name,
@@ -75,6 +75,7 @@ def threshold_table(results: Results) -> list[dict[str, Any]]:
         row
         | {"setting": setting_name(sweep.task, row["key"])}
         | {"name": panel_title(sweep, row, [row["key"]]) or "All runs"}
+        | {"interval": "" if row["estimate"] is None else interval_in_words(row)}
         for row in threshold_rows(results)
     ]
 

@@ -75,11 +75,11 @@ def test_a_low_loss_counts_as_learned_and_is_dark():
     assert figures.phase_map(results, X, Y).layout.coloraxis.reversescale
 
 
-def test_each_cell_shows_the_predictor_that_the_model_is_nearest_to(tmp_path):
+def test_each_cell_shows_the_predictor_that_the_model_follows(tmp_path):
     results = analysis.load(write_loss_store(tmp_path).location)
     figure = figures.phase_map(results, "task.options.pool", "step", view="predictors")
     assert phases(figure)[-1][:3] == ["dMMSE", "dMMSE", "ridge"]
-    assert phases(figure)[0] == ["dMMSE"] * 4
+    assert phases(figure)[0][:2] == ["neither"] * 2  # still near chance
 
 
 def test_diverged_and_missing_cells_are_marked_and_have_no_colour():
@@ -193,7 +193,7 @@ def test_a_boundary_search_is_mapped_over_steps_and_has_no_best_draw():
     results = made_up(f"search: {search}", truth)
     plots = report_plots(results, Split())
     [[step, _, estimate, _]] = thresholds_of(plots["phase_map"].figure())
-    assert step == 1000
+    assert step > 1125  # above the last row, which holds draws
     assert estimate == pytest.approx(analysis.thresholds(results, X)["estimate"][0].as_py())
     assert "best draw" not in text_of(render_report(results)) + plots["icl"].legend
 

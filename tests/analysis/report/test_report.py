@@ -86,7 +86,7 @@ def test_the_run_behind_a_verdict_is_named_beside_the_score_that_picked_it():
 
 def test_captions_tell_only_of_what_happened():
     def said(text):
-        return [words in text for words in ("A cross marks", "Dashed lines", "bands ±", "iverged")]
+        return [part in text for part in ("A cross marks", "For reference", "band is ±", "iverged")]
 
     assert said(report_of(DEPTHS, lambda *_: 0.9)) == [False] * 4
     busy = report_of(

@@ -62,7 +62,7 @@ def test_without_exactly_one_crossing_there_is_no_number(by_value, note):
 def test_an_interval_that_leaves_the_range_is_open():
     [row] = rows(GRID, lambda row: row[KEY] == 1600 and row["seed"] > 0)
     assert 400 < row["low"] < row["estimate"] < 1600 < row["high"] == math.inf
-    assert "leaves the range" in row["notes"]
+    assert "may lie above the values tried, from 100 to 1,600" in row["notes"]
     [row] = rows(GRID, lambda row: row[KEY] == 100 and row["seed"] > 0)
     assert (row["low"], row["emerges"]) == (-math.inf, "below")
 
