@@ -11,53 +11,55 @@ from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.maps import MapAxis
 from analysis.figures.drawing.theme import INK, ordered_colours, wrapped
 from analysis.stats.phases import STEP, panel_title
-from analysis.stats.scored_runs import ScoredRun
+from analysis.stats.scored_runs import ScoredRun, all_runs
 from analysis.stats.thresholds import rounded, threshold_line, threshold_rows
 from analysis.stats.wording import setting_name
 from analysis.store.results import Results
-from search_spaces.search.draws import Axis
 
 THRESHOLD = "threshold, 95% interval"
-_STOPS = 65  # of the colour scale
 _BESIDE = 0.3  # of a row: how far a bar lies from the row's draws
 _LANE = 0.1  # of a map over steps, whose rows may be too thin for that
 _ARROWS = {"x": ("triangle-left", "triangle-right"), "y": ("triangle-down", "triangle-up")}
 
 
 class Shades(NamedTuple):
-    """Light to dark along the setting that a boundary search follows."""
+    """Light to dark over the values that a boundary search tried.
+
+    They go by rank, since most lie close to the boundary and would else share one colour.
+    """
 
     setting: str
     name: str
-    axis: Axis
+    values: list[float]  # rising
     colours: list[str]
 
     def of(self, run: ScoredRun) -> str:
-        [place] = np.clip(self.axis.place([run.row[self.setting]]), 0, 1)
-        return self.colours[round(float(place) * (_STOPS - 1))]
+        return self.colours[self.values.index(run.row[self.setting])]
 
     @property
     def explanation(self) -> str:
-        return f"Each line is one run, coloured by its value of {self.name} as in the colour bar."
+        return f"Each line is one run, darker for a larger value of {self.name} among those tried."
 
     def key(self, canvas: Canvas) -> dict[str, Any]:
         """The layout of the colour bar, which Plotly draws only if a trace refers to it."""
         marker = {"color": [0], "coloraxis": "coloraxis"}
         canvas.add(0, x=[None], y=[None], mode="markers", marker=marker, hoverinfo="skip")
-        ticks = np.linspace(0, 1, 5).tolist()
+        last = len(self.values) - 1
+        ticks = np.unique(np.linspace(0, last, 6).round()).astype(int).tolist()
         bar = {"title": self.name, "thickness": 10, "outlinewidth": 0, "xpad": 8, "ypad": 0, "x": 1}
-        bar |= {"lenmode": "fraction", "len": 1, "tickvals": ticks}
-        bar["ticktext"] = [rounded(self.axis.value(tick)) for tick in ticks]
-        scale = [[index / (_STOPS - 1), colour] for index, colour in enumerate(self.colours)]
-        return {"coloraxis": {"colorscale": scale, "cmin": 0, "cmax": 1, "colorbar": bar}}
+        bar |= {"tickvals": ticks, "ticktext": [rounded(self.values[tick]) for tick in ticks]}
+        scale = [[index / last, colour] for index, colour in enumerate(self.colours)]
+        return {"coloraxis": {"colorscale": scale, "cmin": 0, "cmax": last, "colorbar": bar}}
 
 
 def searched_shades(results: Results) -> Shades | None:
     sweep = results.manifest.sweep
-    if sweep.search is None or not (key := sweep.threshold_key):
+    if not (key := sweep.threshold_key):
         return None
-    axis = Axis.of(sweep.search.space[key])
-    return Shades(key, setting_name(sweep.task, key), axis, ordered_colours(_STOPS))
+    tried = {run.row[key] for run in all_runs(results)}
+    if len(tried) < 2 or None in tried:  # None where an architecture never reads the setting
+        return None
+    return Shades(key, setting_name(sweep.task, key), sorted(tried), ordered_colours(len(tried)))
 
 
 def mark_thresholds(canvas: Canvas, results: Results, across: MapAxis, up: MapAxis) -> MapAxis:

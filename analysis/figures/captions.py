@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from analysis.figures.drawing.canvas import CHANCE, CONSTANT, DIVERGED, INTERVENTION
 from analysis.figures.drawing.plot import Plot
+from analysis.stats.following import CLEARLY_FURTHER, no_predictor
 from analysis.stats.scored_runs import cells_of
 from analysis.stats.wording import metric_name, setting_name
 from analysis.store.results import Results
@@ -34,8 +35,17 @@ def stands_for(mark: str, spread: str, *sweeps: Results) -> str:
     if has_seeds(*sweeps):
         text = f"Each {mark} is a mean over seeds, and {spread}."
     if any(each.manifest.sweep.picks_draws for each in sweeps):
-        text += " Of the hyperparameters that were searched, each seed has its best draw here."
+        text += " Of the hyperparameters that the search tried, only the best draw is shown."
     return text
+
+
+def following(task: TaskDescription, probe: str) -> str:
+    return (
+        f"A model follows a predictor if every other is at least {CLEARLY_FURTHER} times as far "
+        "away, and it has gained at least half as much over chance as that predictor. So it "
+        f"follows {no_predictor(task, probe)} if it is near chance, or about as far from one as "
+        "from another, as it must be where two of them nearly agree."
+    )
 
 
 def keys_of(plot: Plot) -> set[str]:
@@ -52,10 +62,11 @@ def marks(results: Results, plot: Plot) -> str:
     sweep, keys = results.manifest.sweep, keys_of(plot)
     predictors = [name for name in sweep.task.predictors.values() if name in keys]
     drawn = [setting_name(sweep.task, k) for k in sweep.searched_keys if is_problem_setting(k)]
+    verb = "are" if len(predictors) > 1 else "is"
     sentences = {
         "Chance is the score of a blind guess.": CHANCE in keys,
-        "The best constant answer is the most that ignoring the query can score.": CONSTANT in keys,
-        f"For reference, it also shows {listed(predictors)} on the same sequences.": predictors,
+        "The best constant answer is the most that one fixed prediction scores.": CONSTANT in keys,
+        f"For reference, {listed(predictors)} {verb} scored on the same sequences.": predictors,
         f"Where such a level depends on {listed(drawn)}, it is the median over the runs.": (
             drawn and (predictors or CHANCE in keys)
         ),

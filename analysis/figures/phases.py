@@ -22,7 +22,6 @@ from analysis.figures.drawing.maps import (
 from analysis.figures.drawing.marks import mark_map
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import MUTED
-from analysis.figures.predictors import rule_in_words
 from analysis.stats.following import followed, no_predictor
 from analysis.stats.phases import (
     BOTH,
@@ -146,9 +145,10 @@ def _colours_in_words(results: Results, score: Score, view: str, when: str) -> s
         name, better = metric_name(task, score.metric), task.metrics[score.metric].better
         return f"The colour is the {name} {when}; darker is {better}, which is better."
     if view == "predictors":
-        return f"The colour is the predictor that the model follows {when}. {rule_in_words(task)}"
+        rule = captions.following(task, score.probe)
+        return f"The colour is the predictor that the model follows {when}. {rule}"
     text = f"The colour is what the model has learned {when}. ICL counts where its score is"
-    text += f" at least {captions.HALFWAY}, and not just for one passing evaluation."
+    text += f" at least {captions.HALFWAY}, for two evaluations in a row or at the last."
     return text + " IWL counts where its own score is halfway." * bool(task.iwl)
 
 
@@ -158,8 +158,8 @@ def _marks_in_words(results: Results, plot: Plot, view: str, x: str, y: str) -> 
     seeds = captions.has_seeds(results) and not sweep.threshold_key
     above = "above the map" if drawn and y == STEP else "on the map"
     sentences = {
-        "It is a mean over seeds.": seeds and view == "score",
-        "It is what most seeds did.": seeds and view != "score",
+        "Each cell is a mean over seeds.": seeds and view == "score",
+        "Each cell shows what most seeds did.": seeds and view != "score",
         "Each seed is shown by its best draw of hyperparameters.": sweep.picks_draws and not drawn,
         "Dots mark the values that were tried, and the rest takes the nearest dot's colour.": drawn,
         f"The diamond {above} is the value at which ICL emerges in half of the runs, and its bar "

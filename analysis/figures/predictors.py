@@ -28,7 +28,7 @@ from analysis.figures.drawing.lines import (
 from analysis.figures.drawing.marks import Line, mark_interventions
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import MUTED, escaped
-from analysis.stats.following import CLEARLY_FURTHER, followed, no_predictor
+from analysis.stats.following import followed
 from analysis.stats.phases import SPLIT, MapCell
 from analysis.stats.picking import picks_by_cell
 from analysis.stats.scored_runs import ScoredRun, all_runs
@@ -91,15 +91,6 @@ def final_distances(results: Results, probe: str | None = None) -> Plot:
     return plot.explained(
         f"{_DISTANCE} at the last step; 0 means the same answers.",
         captions.stands_for("large point", captions.BAR, results),
-    )
-
-
-def rule_in_words(task: TaskDescription) -> str:
-    return (
-        f"A model follows a predictor if every other is at least {CLEARLY_FURTHER} times as far "
-        "away, and it has gained at least half as much over chance as that predictor. One that is "
-        "near chance, or about as far from one predictor as from another, follows "
-        f"{no_predictor(task, task.icl.probe)}."
     )
 
 

@@ -14,6 +14,7 @@ from analysis.figures import (
     shots,
     training,
 )
+from analysis.figures.captions import following
 from analysis.figures.drawing.arrangement import Keys
 from analysis.figures.drawing.axes import are_numbers
 from analysis.figures.drawing.lines import distance_scores, is_stored
@@ -150,7 +151,7 @@ def _predictors(results: Results, split: Split) -> list[Section]:
         if sweep.varied_keys:
             figures["final_distances"] = predictors.final_distances(results)
         figures["distances"] = predictors.distances(results)
-        rule = "predictor_map" not in figures and predictors.rule_in_words(task)
+        rule = "predictor_map" not in figures and following(task, task.icl.probe)
         text = _sentences(predictors.what_is_followed(results), rule)
         found.append(Section("Which predictor the model follows", text, figures))
     if figures := {
@@ -180,7 +181,7 @@ def _search(results: Results, split: Split) -> list[Section]:
     figures = {"search_map": search.search_map(results)}
     if not sweep.sampler.adaptive:
         figures["expected_best"] = search.expected_best(results, **split._asdict())
-    text = "A search tries many draws, each of which is one sampled value of the searched settings."
+    text = "A search tries many draws. A draw is one sampled value for each searched setting."
     return [Section("The search", text, figures)]
 
 

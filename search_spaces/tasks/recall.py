@@ -47,8 +47,9 @@ DESCRIPTION = TaskDescription(
     "keys. The induction score is the attention that a repeated key pays to its value, less that "
     "to another key's.",
     position_title="keys asked before",
-    position_explanation="Recall is as good at the first key as at the last. A score that only "
-    "improves from left to right may come from ruling out the values already asked for.",
+    position_explanation="A model that recalls should do as well at the first key as at the last. "
+    "A score that only improves from left to right may come from ruling out the values already "
+    "asked for.",
     explanation="Each sequence lists pairs of a key and a value, and then repeats each key. "
     "In-context learning (ICL) is answering a repeated key with its value. Guessing among the "
     "listed values takes no recall of that key, even if those already asked for are ruled out, so "
