@@ -1,7 +1,6 @@
 """Which of a task's reference predictors a model follows: over training, and along the context."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,8 +27,8 @@ from analysis.figures.drawing.lines import (
 from analysis.figures.drawing.marks import Line, mark_interventions
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import MUTED, escaped
-from analysis.stats.following import followed
-from analysis.stats.phases import SPLIT, MapCell
+from analysis.stats.following import followed_by_most
+from analysis.stats.phases import SPLIT
 from analysis.stats.picking import picks_by_cell
 from analysis.stats.scored_runs import ScoredRun, all_runs
 from analysis.stats.wording import cell_name, metric_name
@@ -98,7 +97,7 @@ def what_is_followed(results: Results) -> str:
     """Which predictor most seeds of each cell follow in the end, as on the map."""
     task, names = results.manifest.sweep.task, dict[str, list[str]]()
     for cell, picks in picks_by_cell(results, task.icl, "final").items():
-        if kind := MapCell(None, None, picks).kind(partial(followed, task, task.icl.probe)):
+        if kind := followed_by_most(task, picks):
             names.setdefault(kind, []).append(cell_name(task, cell.settings))
     parts = []
     for kind, cells in names.items():

@@ -16,6 +16,7 @@ from analysis.stats.evidence import (
     earlier_stages,
     gather_evidence,
 )
+from analysis.stats.following import closer_is_not_following
 from analysis.stats.intervals import ALPHA, Interval, difference
 from analysis.stats.outcomes import (
     DIRECTIONS,
@@ -157,6 +158,7 @@ def compare(
             doubt = Doubt("The result does not hold without the runs that diverged.", "lower_rate")
             notes.append(doubt.reason)
 
+    notes += closer_is_not_following(task, claim, sides[0].picks)
     notes += earlier_stages(sweep) if unreplicated else ()
     caveats = caveats_of(claim, sweep, arms, sides, budget.steps)
     if outcome != "undecided" or unreplicated:

@@ -61,12 +61,14 @@ def learns_in_context(task: TaskDescription, run: ScoredRun, step: int, until: f
     return bool(beyond and (began or (onset is not None and onset <= step)))
 
 
-def may_get_further(task: TaskDescription, run: ScoredRun, score: Score) -> bool:
+def may_get_further(
+    task: TaskDescription, run: ScoredRun, score: Score, until: float = math.inf
+) -> bool:
     """Whether the score jumped near its end, or climbed steadily through its last half.
 
     A slow climb can gain less in a quarter than the error of one evaluation.
     """
-    curve = run.own_curve(score)
+    curve = run.own_curve(score).until(until)
     if len(curve.steps) < 2:
         return False
     end = int(curve.steps[-1])

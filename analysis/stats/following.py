@@ -1,9 +1,14 @@
 """Which of a task's reference predictors a model follows, if it follows any."""
 
 import math
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from analysis.stats.emergence import THRESHOLD
+from analysis.stats.phases import MapCell
 from analysis.stats.picking import Pick
+from analysis.stats.wording import counted
+from search_spaces.settings.claims import Claim
 from search_spaces.settings.task_description import Score, TaskDescription
 
 CLEARLY_FURTHER = 1.5  # times as far, every other predictor has to be
@@ -39,6 +44,27 @@ def followed(task: TaskDescription, probe: str, each: Pick) -> str | None:
     if all(map(is_further, others)) and _has_left_chance(task, names[nearest], each):
         return task.predictors.get(names[nearest], names[nearest])
     return no_predictor(task, probe)
+
+
+def followed_by_most(task: TaskDescription, picks: Sequence[Pick]) -> str | None:
+    """On the ICL score's sequences, by most of a cell's seeds, as on a map."""
+    return MapCell(None, None, list(picks)).kind(partial(followed, task, task.icl.probe))
+
+
+def closer_is_not_following(
+    task: TaskDescription, claim: Claim, picks: Sequence[Pick]
+) -> Iterator[str]:
+    """Of a claim that sets the distance to one predictor against that to another."""
+    probe, scores = claim.of.probe, {side.score for side in claim.sides}
+    if len(scores) < 2 or not scores <= predictors_of(task, probe).keys():
+        return
+    none = no_predictor(task, probe)
+    if count := sum(followed(task, probe, each) == none for each in picks):
+        share = f" in {count} of {counted(len(picks), 'seed')}" * (len(picks) > 1)
+        yield (
+            f"The model follows {none}{share}: it is near chance, or about as far from one "
+            "predictor as from another."
+        )
 
 
 def _error(each: Pick, score: Score) -> float:

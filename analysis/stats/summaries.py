@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from analysis.stats.clamps import clamp_notes, clamps_behind, ever_clamped
 from analysis.stats.emergence import IN_A_ROW, THRESHOLD, emergence
+from analysis.stats.following import followed_by_most, predictors_of
 from analysis.stats.picking import Budget, budgets, final_of, last_scored, peak_of, peak_step, pick
 from analysis.stats.scored_runs import Cell, ScoredRun, all_runs, cells_of, finite
 from analysis.store.results import Results
@@ -78,7 +79,8 @@ def condition_summary(
     """Each grid cell's divergences, share of runs with an ICL onset, and scores, on one budget.
 
     Scores are means over seeds of one run each, named in `picked_runs`. Only `best_iwl` has runs
-    of its own.
+    of its own. Where the task measures distances to predictors, `follows` names the one that most
+    seeds follow in the end, if any.
     """
     sweep = results.manifest.sweep
     task, rows = sweep.task, []
@@ -96,8 +98,11 @@ def condition_summary(
             "emerged_share": len(onsets) / len(counted) if counted else None,
             "median_onset_step": statistics.median(onsets) if onsets else None,
         }
-        rows.append(cell.settings | counts | _picked_scores(task, cell, budget))
-    return as_table(results, rows, sweep.varied_keys, _CELL_COLUMNS)
+        finals = pick(task, budget.runs(cell), task.icl, "final", budget.steps)
+        follows = {"follows": followed_by_most(task, finals)}
+        rows.append(cell.settings | counts | _picked_scores(task, cell, budget) | follows)
+    more = {"follows": pa.string()} if predictors_of(task, task.icl.probe) else {}
+    return as_table(results, rows, sweep.varied_keys, _CELL_COLUMNS | more)
 
 
 def _picked_scores(task: TaskDescription, cell: Cell, budget: Budget) -> dict[str, Any]:
