@@ -30,13 +30,19 @@ class Variables(NamedTuple):
             for name in collections.keys() - {PARAMS, BATCH_STATS}
         }
         statistics = jax.tree.map(_strongly_typed, collections.get(BATCH_STATS, {}))
-        return cls(collections.get(PARAMS, {}), {**statistics, **others})
+        params = jax.tree.map(_as_array, collections.get(PARAMS, {}))
+        return cls(params, {**statistics, **others})
 
     def collections(self) -> dict[str, Any]:
         """As Flax takes them."""
         state = dict(self.batch_stats)
         others = {name[1:]: state.pop(name) for name in list(state) if name.startswith(OTHER)}
         return {PARAMS: self.params, BATCH_STATS: state, **others}
+
+
+def _as_array(weight: Any) -> Any:
+    """An initialiser may return a plain number."""
+    return _strongly_typed(weight) if isinstance(weight, int | float | complex) else weight
 
 
 def _strongly_typed(value: Any) -> Any:
