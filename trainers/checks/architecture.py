@@ -79,7 +79,15 @@ def _check(
 
     for training, label in ((False, name), (True, f"{name}, in training")):
         model, again = (_model(module, variables, training, x) for _ in range(2))
-        expected = _output(label, model, x)
+        with _noting_dropouts() as dropped:
+            expected = _output(label, model, x)
+        if training and dropped and not any(dropped):
+            warn(
+                f"{name}: its dropout is off in training too. To be told when it trains, take an "
+                "argument `train` by that name, and give deterministic=not train."
+            )
+        if training and custom.class_of(module) is not type(module):
+            _check_weights_stay(label, module, variables, x)
         _check_repeated(label, "outputs", expected, _output(label, again, x))
         if not (leak := _leak(model, x, expected, others)):
             continue
@@ -128,6 +136,43 @@ def _without_batch_norms() -> contextlib.AbstractContextManager[None]:
         return method(*arguments, **named)
 
     return nn.intercept_methods(skip)
+
+
+@contextlib.contextmanager
+def _noting_dropouts() -> Iterator[list[bool]]:
+    """For each call of a Linen dropout that has a rate, whether it was on."""
+    dropped: list[bool] = []
+
+    def note(method: Callable[..., Any], arguments: Any, named: Any, context: Any) -> Any:
+        result, module = method(*arguments, **named), context.module
+        is_dropout = type(module) is nn.Dropout and context.method_name == "__call__"
+        if is_dropout and isinstance(module.rate, float) and module.rate > 0:
+            dropped.append(result is not (arguments[0] if arguments else named["inputs"]))
+        return result
+
+    with nn.intercept_methods(note):
+        yield dropped
+
+
+def _check_weights_stay(name: str, module: nn.Module, variables: Variables, x: np.ndarray) -> None:
+    """Linen refuses such a change by itself, and NNX does not."""
+
+    def after_a_pass(variables: Variables) -> Any:
+        def with_keys(keys: Keys) -> Any:
+            return module.apply(variables.collections(), x, True, rngs=keys, mutable=KEPT)[1]
+
+        return Variables.of(with_streams(with_keys, jax.random.key(0))).params
+
+    large = jax.tree.map(lambda leaf: (leaf * 1000).astype(leaf.dtype), variables.params)  # to clip
+    with _calling(name, x):
+        after = by_place(quick_jit(after_a_pass)(variables._replace(params=large)))
+    for place, before in by_place(large).items():
+        if not np.array_equal(before, after[place]):
+            raise InputError(
+                f"{name}: __call__ changes the weight {place}, which would be lost, since only the "
+                "optimizer moves an nnx.Param. Make it an nnx.Variable if it has no gradient. "
+                "Otherwise compute the changed value without assigning it."
+            )
 
 
 def _check_repeated(name: str, what: str, first: Any, second: Any) -> None:

@@ -93,7 +93,9 @@ def transformer_layer(model: ModelSettings, training: bool) -> Callable[..., Tra
 
 def _options(module: type, model: ModelSettings, training: bool) -> dict[str, Any]:
     """Several architectures may share a sweep, so each takes only the options that it declares."""
-    given = {key: getattr(model, key) for key in SHARED_FIELDS} | _mode_fields(module, training)
+    given = {key: getattr(model, key) for key in SHARED_FIELDS}
+    if not is_nnx(module):  # which is made for each pass, and told its mode then
+        given |= _mode_fields(module, training)
     for name, value in model.options:
         declared = declaration(module, name)
         # A Linen field such as `repeats: float = 2` may well be used as a count.

@@ -5,6 +5,7 @@ Flax's own bridge sets no mode, and loses arrays that are not in a variable.
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -52,7 +53,17 @@ def parameters_of(kind: type) -> dict[str, inspect.Parameter]:
 
 
 def fields_of(kind: type) -> set[str]:
-    return parameters_of(kind).keys() - {_RNGS}
+    return parameters_of(kind).keys() - _takers_of_keys(parameters_of(kind))
+
+
+def _takers_of_keys(parameters: Mapping[str, inspect.Parameter]) -> set[str]:
+    """`rngs`, or else any of its type. Left at its default, it would ignore the run's seed."""
+    typed = (
+        name
+        for name, each in parameters.items()
+        if isinstance(each.default, nnx.Rngs) or re.search(r"\bRngs\b", str(each.annotation))
+    )
+    return {_RNGS} if _RNGS in parameters else set(typed)
 
 
 class _Skipped(nnx.BatchNorm):
@@ -77,11 +88,11 @@ class FromNNX(nn.Module):
     @classmethod
     def of_class(cls, kind: type, options: Mapping[str, Any], name: str | None) -> "FromNNX":
         """Raises `TypeError` if an argument is missing, as a Linen class does."""
-        names = parameters_of(kind).keys()
+        names = parameters_of(kind)
 
         def arguments(rngs: nnx.Rngs | None, training: bool) -> dict[str, Any]:
-            ours = {_RNGS: rngs} if _RNGS in names else {}
-            return {**options, **modes.flags(names, training), **ours}
+            ours = dict.fromkeys(_takers_of_keys(names), rngs)
+            return {**modes.flags(names, training), **options, **ours}
 
         inspect.signature(kind.__init__).bind(None, **arguments(None, False))  # type: ignore[misc]
         return cls(kind, lambda *given: kind(**arguments(*given)), name=name)
@@ -103,8 +114,8 @@ class FromNNX(nn.Module):
         _set_mode(module, train)
 
         numbers, places = dict(_plain_numbers(module)), _arrays(module).keys()
-        names = inspect.signature(self.nnx_class.__call__).parameters.keys()
-        given = modes.flags(names, train) | ({_RNGS: rngs} if _RNGS in names else {})
+        names = inspect.signature(self.nnx_class.__call__).parameters
+        given = modes.flags(names, train) | dict.fromkeys(_takers_of_keys(names), rngs)
         y = self.run(module, x, given)
 
         after = _arrays(module)
@@ -118,7 +129,9 @@ class FromNNX(nn.Module):
                 "it an nnx.Variable in __init__, or show it with trainers.tap."
             )
         if not self.is_initializing():
-            self._store({place: each for place, each in after.items() if place[0] != PARAMS})
+            # Only the check lets weights change here, in order to refuse that.
+            normed = _normed_in_place(module)
+            self._store({place: each for place, each in after.items() if place not in normed})
         return y
 
     @nn.nowrap
@@ -169,6 +182,18 @@ def _holders(module: nnx.Module) -> Iterator[tuple[Any, Any, dict[Place, Any]]]:
 
 def _arrays(module: nnx.Module) -> dict[Place, Array]:
     return {place: jnp.asarray(x) for *_, held in _holders(module) for place, x in held.items()}
+
+
+def _normed_in_place(module: nnx.Module) -> set[Place]:
+    """Flax's own norms of weights overwrite them, and do so afresh in each pass."""
+    nodes = (node for _, node in nnx.iter_graph(module))
+    norms = (node for node in nodes if isinstance(node, nnx.WeightNorm | nnx.SpectralNorm))
+    normed = {id(node) for norm in norms for _, node in nnx.iter_graph(norm)}
+    return {
+        (PARAMS, *map(str, path))
+        for path, node in nnx.iter_graph(module)
+        if isinstance(node, nnx.Param) and id(node) in normed
+    }
 
 
 def _change_arrays(module: nnx.Module, change: Callable[[Place, Any], Array]) -> None:

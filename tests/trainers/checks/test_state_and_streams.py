@@ -149,7 +149,7 @@ def test_an_nnx_modules_bare_arrays_are_state_under_jit_and_in_a_pack():
 class Unheard(nn.Module):
     @nn.compact
     def __call__(self, x, is_train=False, return_attention=False):
-        return nn.Dropout(0.5, deterministic=not is_train)(x)
+        return x * (1 + is_train)
 
 
 @slow
