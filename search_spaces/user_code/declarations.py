@@ -51,8 +51,12 @@ def _words(annotation: object) -> frozenset[str]:
 
 def may_read(classes: Iterable[type], name: str, texts: Iterable[str]) -> bool:
     """False only if no line of `texts` can read that field of a class with these bases."""
+    trees = list(map(ast.parse, texts))
+    # A class may borrow another's method, as in `Other.mix(self, x)`.
+    lenders = (n.value for tree in trees for n in ast.walk(tree) if isinstance(n, ast.Attribute))
     names = {each.__name__ for each in classes}
-    for node, is_inside in (each for text in texts for each in _nodes(ast.parse(text), names)):
+    names |= {getattr(each, "id", None) or getattr(each, "attr", "") for each in lenders}
+    for node, is_inside in (each for tree in trees for each in _nodes(tree, names)):
         match node:
             case ast.Attribute(value=ast.Name("self")) if is_inside is False:
                 pass  # another class's own
