@@ -7,6 +7,7 @@ from analysis.store.files import Store
 from analysis.store.layout import RunRow
 from analysis.store.status import has_trained, is_cut_short
 from orchestrator.driver import own_code
+from orchestrator.driver.idle_settings import check_idle_settings
 from orchestrator.driver.interventions import check_clamps_of, check_interventions
 from orchestrator.driver.ledger import held_runs, parameter_count
 from orchestrator.driver.parents import check_weights_fit
@@ -45,6 +46,7 @@ def check_plan(plan: Plan, store: Store, execution: Execution) -> None:
     _check_rates(plan, held)
     check_clamps_of(plan, held)
     _check_randomness(plan)
+    check_idle_settings(plan)
 
     def is_new(run: Run) -> bool:
         """One that is to be copied has passed these checks, and needs no memory here."""

@@ -18,6 +18,7 @@ pytest.register_assert_rewrite(
 # not looked at, and the user's code is sound.
 LEFT_OUT = (
     "os.fsync",
+    "orchestrator.driver.checks.check_idle_settings",
     "orchestrator.worker.run_files.first_training_batch",
     "trainers.checks.architecture.check_architecture",
     "trainers.checks.randomness.check_randomness",
