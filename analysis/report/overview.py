@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from analysis.stats.comparisons import BOTH_AT
 from analysis.stats.pairs import CLAMPED
 from analysis.stats.phases import panel_title
-from analysis.stats.scored_runs import all_runs, cells_of, in_order
+from analysis.stats.scored_runs import Cell, all_runs, cells_of, in_order
 from analysis.stats.summaries import condition_summary, run_summary
 from analysis.stats.thresholds import interval_in_words, threshold_rows
 from analysis.stats.verdicts import Verdict
@@ -58,14 +58,21 @@ def footnotes(verdicts: Iterable[Verdict]) -> list[str]:
 
 
 def cell_rows(results: Results) -> list[dict[str, Any]]:
-    """Those of `condition_summary`, with a name and the ids of their runs."""
+    """Those of `condition_summary`, with a name, a size and the ids of their runs."""
     task, rows = results.manifest.sweep.task, condition_summary(results).to_pylist()
     return [
         row
-        | {"name": cell_name(task, cell.settings)}
+        | {"name": cell_name(task, cell.settings), "size": _size(cell, row["picked_runs"].split())}
         | {"run_ids": [run.row["run_id"] for run in cell.all_runs]}
         for cell, row in zip(cells_of(results), rows, strict=True)
     ]
+
+
+def _size(cell: Cell, picked: Sequence[str]) -> str:
+    """The parameters of the runs whose scores are shown. A search may have tried larger ones."""
+    rows = (run.row for run in cell.runs if run.row["run_id"] in picked or not picked)
+    counts = sorted(filter(None, {row["n_params"] for row in rows}))
+    return " to ".join(f"{count:,}" for count in dict.fromkeys(counts[:1] + counts[-1:]))
 
 
 def threshold_table(results: Results) -> list[dict[str, Any]]:

@@ -60,7 +60,7 @@ def _summary(results: Results) -> Table:
     for cell, row in zip(cells_of(results), cells, strict=True):
         runs = _named_runs(cell, row["picked_runs"].split())
         draws = row["draws"] if sweep.picks_draws else 1
-        size = f"{row['n_params']:,} parameters" if row["n_params"] else ""
+        size = row["size"] and f"{row['size']} parameters"
         onset = "" if row["median_onset_step"] is None else f"at {row['median_onset_step']:,.0f}"
         late = [f"{row['late']} only at the last evaluation."] if row["late"] else []
         rows.append(

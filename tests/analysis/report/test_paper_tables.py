@@ -56,6 +56,15 @@ def test_no_table_drops_that_it_is_provisional_or_rests_on_one_seed(tmp_path):
     assert re.search(r"Transformer .* 3 fresh 1,000 0\.910 \[.* LSTM .* 1 unconfirmed", picked)
 
 
+def test_the_summary_gives_the_size_of_the_runs_whose_scores_it_shows(tmp_path):
+    def sized(row):
+        return {"n_params": 1000 * (1 + row["draw"]) + row["seed"] * (row["model.arch"] == "lstm")}
+
+    export_latex(made_up(search(""), truth, sized, sets=["seeds=2"]), tmp_path)
+    sizes = re.findall(r"newline (.*) parameters", (tmp_path / "summary.tex").read_text())
+    assert sizes == ["1,000", "1,000 to 1,001"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_the_tables_of_a_published_store_fit_and_hold_its_numbers(tmp_path, name):
