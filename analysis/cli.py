@@ -1,5 +1,6 @@
 """The `report` command."""
 
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
@@ -134,6 +135,7 @@ def _report(outs: list[str], formats: list[Format], to: Path | None, options: Im
 
     # These take seconds to import, so they wait until the input is known to be good.
     from analysis.report import images, pages
+    from analysis.report.answer import findings
     from analysis.report.contents import Split, report_plots
 
     choice = images.Images(kinds, options.figure, options.size, not options.no_titles)
@@ -148,13 +150,17 @@ def _report(outs: list[str], formats: list[Format], to: Path | None, options: Im
 
     for store, results in zip(stores, sweeps, strict=True):
         store.write(REPORT, pages.render_report(results))
-        _say(results.manifest.sweep.caption())
-        for line in pages.findings(results):
-            _say(f"  {line}")
+        _say("\n".join([results.manifest.sweep.caption(), *findings(results)]))
         _say(f"Wrote {store.describe(REPORT)}")
         _export_data(results, formats, Path(store.location, "export"))
     if len(sweeps) > 1:
-        shared.write(COMPARISON, pages.render_comparison(sweeps))
+        reports = [
+            os.path.relpath(each.path(REPORT), shared.location)
+            if each.is_local
+            else each.describe(REPORT)
+            for each in stores
+        ]
+        shared.write(COMPARISON, pages.render_comparison(sweeps, reports))
         _say(f"Wrote {shared.describe(COMPARISON)}")
     if files:
         images.export_images(files, choice.png_scale)

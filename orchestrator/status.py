@@ -23,8 +23,8 @@ def status(
         bool, typer.Option("--watch", help="Follow each running run until the sweep stops.")
     ] = False,
 ) -> None:
-    """Show a sweep's progress and failures, or a line for each of several sweeps. Exits with 1 if a
-    run has failed, or one of several cannot be read."""
+    """Show a sweep's progress, failures and findings, or a line for each of several sweeps. Exits
+    with 1 if a run has failed, or one of several cannot be read."""
     with exit_statuses():
         from analysis.store.files import Store
         from analysis.store.scorecard import read_card
@@ -60,7 +60,20 @@ def _show_one(store: "Store", watch: bool) -> bool:
         now = Snapshot.read(store)
     for part in describe(now):
         console.print(part)
+    console.print("", *_findings(store), sep="\n")
     return not now.failed
+
+
+def _findings(store: "Store") -> list[str]:
+    from analysis.report.answer import findings
+    from analysis.store.results import load
+    from orchestrator.terminal.text import field
+
+    with storage_errors(store):
+        try:
+            return findings(load(store.location))
+        except InputError as error:  # a store that has lost files still has its progress
+            return [field("Answer", f"not known. {error}")]
 
 
 def _show_scorecard(folder: "Store", tests: list["Store"]) -> bool:

@@ -12,15 +12,16 @@ from analysis.figures.drawing.arrangement import (
     legend_title,
     series,
     shared_task,
+    sweep_colours,
 )
 from analysis.figures.drawing.axes import Scale, setting_scale, value_range
 from analysis.figures.drawing.canvas import Canvas
 from analysis.figures.drawing.lines import Point, Reference, draw_points, is_stored, references
 from analysis.figures.drawing.plot import Plot
-from analysis.figures.drawing.theme import SYMBOLS, distinct_colours, nth
+from analysis.figures.drawing.theme import SYMBOLS, nth
 from analysis.stats.picking import picks_by_cell
 from analysis.stats.scored_runs import Cell, all_runs, cells_of
-from analysis.stats.wording import metric_name, score_name
+from analysis.stats.wording import metric_name, score_name, sweep_names
 from analysis.store.results import Results
 from search_spaces.settings.run import ARCH
 from search_spaces.settings.task_description import Score, TaskDescription, View
@@ -56,10 +57,12 @@ def by_condition(results: Results, *others: Results) -> Plot:
     levels: list[float] = []
     for number, ((index, values), cells) in enumerate(lines.items()):
         name, colour = styles[values]
-        if others:
-            name = f"sweep {index + 1}" + (f", {name}" if keys else "")
-            colour = colour if keys else distinct_colours(len(sweeps))[index]
-        marker = {"color": colour, "size": 9, "symbol": nth(SYMBOLS, index)}
+        shape = 0
+        if others:  # a colour is a sweep, as in their curves
+            name = sweep_names(sweeps)[index] + (f", {name}" if keys else "")
+            colour = sweep_colours(sweeps)[index]
+            shape = list(styles).index(values) if keys else index
+        marker = {"color": colour, "size": 9, "symbol": nth(SYMBOLS, shape)}
         turn, turns = (number, len(lines)) if keys else (index, len(sweeps))
         offset = room * ((turn + 0.5) / turns - 0.5)
         for panel, score in enumerate(scores):

@@ -1,6 +1,6 @@
 """Figures that follow runs through training, in one sweep or several."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from analysis.figures.drawing.arrangement import (
     captions_of,
     hover_text,
     shared_task,
+    sweep_colours,
 )
 from analysis.figures.drawing.axes import score_axis, step_axis
 from analysis.figures.drawing.canvas import Canvas
@@ -36,9 +37,9 @@ from analysis.figures.drawing.lines import (
 )
 from analysis.figures.drawing.marks import Line, mark_interventions
 from analysis.figures.drawing.plot import Plot
-from analysis.figures.drawing.theme import DASHES, distinct_colours, escaped, nth
+from analysis.figures.drawing.theme import DASHES, escaped, nth
 from analysis.stats.scored_runs import ScoredRun, all_runs
-from analysis.stats.wording import cell_name, score_name
+from analysis.stats.wording import cell_name, score_name, sweep_names
 from analysis.store.results import Results
 from search_spaces.errors import InputError
 from search_spaces.settings.task_description import NO_IWL, Score, TaskDescription
@@ -93,11 +94,16 @@ def curves(
 
 
 def overlay(
-    results: Results, *others: Results, probe: str | None = None, metric: str | None = None
+    results: Results,
+    *others: Results,
+    probe: str | None = None,
+    metric: str | None = None,
+    among: Sequence[Results] = (),
 ) -> Plot:
     """A score against steps, with a colour for each sweep: the mean ± sd over seeds' best draws.
 
-    Settings that every sweep varies make the panels. Those of only some make the dashes.
+    Settings that every sweep varies make the panels. Those of only some make the dashes. Each
+    sweep has the colour and the name that it has `among` these, if they are given.
     """
     sweeps = [results, *others]
     task = shared_task(sweeps)
@@ -108,12 +114,15 @@ def overlay(
     common = [key for key in varied[0] if all(key in keys for keys in varied)]
     panels: dict[str, int] = {}
     lines = []
-    for index, colour in enumerate(distinct_colours(len(sweeps))):
+    everyone = list(among or sweeps)
+    looks = list(zip(sweep_names(everyone), sweep_colours(everyone), strict=True))
+    for index, each in enumerate(sweeps):
+        label, colour = looks[everyone.index(each) if among else index]
         names: dict[str, int] = {}
-        for cell, runs in best_runs(sweeps[index], score).items():
+        for cell, runs in best_runs(each, score).items():
             title = cell_name(task, {key: cell.settings[key] for key in common})
             own = {key: value for key, value in cell.settings.items() if key not in common}
-            name = f"sweep {index + 1}" + (f", {cell_name(task, own)}" if own else "")
+            name = label + (f", {cell_name(task, own)}" if own else "")
             panel = panels.setdefault(title if common else "", len(panels))
             dash = nth(DASHES, names.setdefault(name, len(names)))
             lines.append((Placed(cell, panel, colour, name), runs, dash))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from analysis.stats.comparisons import BOTH_AT
+from analysis.stats.outcomes import needed_in_words
 from analysis.stats.pairs import CLAMPED
 from analysis.stats.phases import panel_title
 from analysis.stats.scored_runs import Cell, all_runs, cells_of, in_order
@@ -17,44 +18,45 @@ from analysis.stats.wording import (
     cell_name,
     decimals,
     predictor_name,
+    score_name,
     setting_name,
+    summary_scores,
     value_name,
 )
 from analysis.store.results import Results
 from analysis.store.status import has_ended
 from search_spaces.settings.claims import Claim, Side
+from search_spaces.settings.run import is_problem_setting
 from search_spaces.settings.sweep import CONDITIONS, as_typed
 from search_spaces.settings.task_description import TaskDescription
 
 
 class Column(NamedTuple):
     heading: str
-    name: str  # in runs.csv
     cells: list[str]
 
 
 def rule(task: TaskDescription, claim: Claim) -> str:
-    """What was measured, and what the effect has to be."""
+    """What was measured, and what the difference has to be."""
 
     def score(side: Side) -> str:
+        name = f"“{score_name(task, side.score)}”"
         if side.predictor:
-            return f"{side.score} of {predictor_name(task, side.predictor)}"
-        when = f"best step on {task.picking.probe}" if side.at == "peak" else "last step"
+            return f"{name} of {predictor_name(task, side.predictor)}"
+        when = "best step" if side.at == "peak" else "last step"
         how = "" if side.clamped is None else f" {CLAMPED[side.clamped]}"
-        return f"{side.score}{how} at the {when}{f' up to {claim.step:,}' if claim.step else ''}"
+        return f"{name}{how} at the {when}{f' up to {claim.step:,}' if claim.step else ''}"
 
-    bound = {
-        "above": f"above {claim.margin:g}",
-        "below": f"below {0 - claim.margin:g}",
-        "near": f"within ±{claim.margin:g}",
-    }[claim.relation]
-    return f"{' against '.join(dict.fromkeys(map(score, claim.sides)))}; needs an effect {bound}"
+    scores = " against ".join(dict.fromkeys(map(score, claim.sides)))
+    return f"{scores}; needs a difference {needed_in_words(claim)}"
 
 
 def footnotes(verdicts: Iterable[Verdict]) -> list[str]:
-    """The notes that several comparisons share. That both sides are level is said in place."""
-    notes = Counter(note for one in verdicts for each in one.comparisons for note in each.notes)
-    return [note for note, count in notes.items() if count > 1 and note not in BOTH_AT.values()]
+    """The notes that several comparisons share. Why one is undecided is said in place."""
+    compared = [each for verdict in verdicts for each in verdict.comparisons]
+    notes = Counter(note for each in compared for note in each.notes if note not in each.reason)
+    in_place = {*BOTH_AT.values(), *(n for e in compared for n in e.notes if n in e.reason)}
+    return [note for note, count in notes.items() if count > 1 and note not in in_place]
 
 
 def cell_rows(results: Results) -> list[dict[str, Any]]:
@@ -100,7 +102,7 @@ def picked_runs(verdicts: Iterable[Verdict], rows: Iterable[dict[str, Any]]) -> 
 
 def run_columns(results: Results) -> list[Column]:
     sweep, table = results.manifest.sweep, run_summary(results)
-    task, picking = sweep.task, sweep.task.picking.probe
+    task = sweep.task
     settings = [*sweep.varied_keys, *sweep.searched_keys]
     headings = {
         "run_id": "Run",
@@ -108,13 +110,11 @@ def run_columns(results: Results) -> list[Column]:
         "seed": "Seed",
         "status": "Status",
         "last_step": "Last step",
-        "onset_step": "Onset step",
+        "onset_step": "Onset",
         "peak_step": "Best step",
-        "peak_picking": f"Best {picking}",
-        "peak_icl": "ICL there",
-        "final_picking": f"Final {picking}",
-        "final_icl": "Final ICL",
-        **({"final_iwl": "Final IWL"} if task.iwl else {}),
+        "peak_picking": "Best validation score",
+        "final_picking": "Final validation score",
+        **summary_scores(task),
         **({"clamped": "Scored with a clamp"} if sweep.has_clamps else {}),
     }
 
@@ -135,9 +135,7 @@ def run_columns(results: Results) -> list[Column]:
         return f"{value:,}" if name.endswith("_step") else str(value)
 
     rows = table.to_pylist()
-    return [
-        Column(text, name, [cell(name, row) for row in rows]) for name, text in headings.items()
-    ]
+    return [Column(text, [cell(name, row) for row in rows]) for name, text in headings.items()]
 
 
 def settings_held(results: Results) -> dict[str, str]:
@@ -197,11 +195,24 @@ def trained_with(results: Results) -> dict[str, str]:
 
 
 def sequences(results: Results) -> list[tuple[str, list[dict[str, Any]]]]:
-    """Each sampled sequence's probe, and its items with the query last, or its tokens."""
+    """Each sampled sequence's probe's title, and its items with the query last, or tokens."""
     rows = results.samples.to_pylist()
     probes = list(dict.fromkeys(row["probe"] for row in rows))
     rows.sort(key=lambda row: (probes.index(row["probe"]), row["sequence"], row["position"]))
     for row in rows:
         row["png"] = row["png"] and base64.b64encode(row["png"]).decode()
     grouped = itertools.groupby(rows, lambda row: (row["probe"], row["sequence"]))
-    return [(probe, list(items)) for (probe, _), items in grouped]
+    titles = {name: each.title for name, each in results.manifest.sweep.task.probes.items()}
+    return [(titles.get(probe, probe), list(items)) for (probe, _), items in grouped]
+
+
+def sampled_from(results: Results) -> str:
+    """Whose data the sampled sequences are."""
+    sweep, ids = results.manifest.sweep, set(results.samples["run_id"].to_pylist())
+    for cell in cells_of(results):
+        for run in (run for run in cell.all_runs if run.row["run_id"] in ids):
+            drawn = {key: run.row[key] for key in sweep.searched_keys if is_problem_setting(key)}
+            if settings := cell.settings | drawn:
+                return f"the data of “{cell_name(sweep.task, settings)}”"
+            return "this sweep's data"
+    return "one run's data"

@@ -3,26 +3,34 @@
 import json
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 import numpy as np
 from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
 
-from analysis.figures.drawing.arrangement import shared_task
+from analysis.figures.drawing.arrangement import shared_task, sweep_colours
 from analysis.figures.drawing.plot import Frame, Plot
 from analysis.figures.outcomes import by_condition
 from analysis.figures.training import overlay
 from analysis.report import overview
-from analysis.report.contents import Split, main_section, sections
-from analysis.stats.confirmation import is_complete
-from analysis.stats.scored_runs import all_runs, cells_of
-from analysis.stats.thresholds import threshold_line, threshold_rows
+from analysis.report.answer import answer, findings
+from analysis.report.contents import Section, Split, sections
+from analysis.stats.commands import Commands
+from analysis.stats.scored_runs import all_runs
 from analysis.stats.verdicts import POINTS, verdicts
-from analysis.stats.wording import counted, decimals, progress
-from analysis.store.files import Store, from_command
+from analysis.stats.wording import (
+    decimals,
+    listed,
+    progress,
+    score_name,
+    summary_scores,
+    sweep_names,
+)
+from analysis.store.files import Store
 from analysis.store.layout import REPORT
 from analysis.store.results import Results, load
 from analysis.store.status import Status
@@ -30,61 +38,85 @@ from search_spaces.settings.task_description import NO_IWL, TRAIN_LOSS
 
 # Besides at its own width, a figure is laid out for a sheet of paper and for a phone.
 _NARROWER = (690, 320)
-_MOST_THRESHOLDS = 8  # in the terminal
+# How long after it was due a running sweep's page may still be waiting to be rewritten.
+_GRACE, _GRACE_IF_UNKNOWN = timedelta(minutes=30), timedelta(days=1)
 
 
 def write_report(store: Store) -> list[str]:
-    """Write the store's report.html, and return its findings, a line for each."""
+    """Write the store's report.html, and return its findings as lines for a terminal."""
     results = load(store.location)
     store.write(REPORT, render_report(results))
     return findings(results)
 
 
-def findings(results: Results) -> list[str]:
-    """The verdicts, and the thresholds: first those with a number."""
-    rows = sorted(threshold_rows(results), key=lambda row: row["estimate"] is None)
-    lines = [threshold_line(results.manifest.sweep, row) for row in rows[:_MOST_THRESHOLDS]]
-    if rest := rows[_MOST_THRESHOLDS:]:
-        lines.append(f"The report has {counted(len(rest), 'more row')} on thresholds.")
-    return [*map(str, verdicts(results)), *lines]
-
-
 def render_report(results: Results) -> bytes:
-    main, *details = sections(results, Split())
-    about, runs = _sweep_overview(results), all_runs(results)
-    judged = [verdict for _, verdict in about["verdicts"]]
+    lead, first, details = _in_reading_order(results)
+    about, now = _sweep_overview(results), datetime.now(UTC)
+    judged, state = [verdict for _, verdict in about["verdicts"]], about["answer"].unfinished
+    task, left = results.manifest.sweep.task, state and state.seconds_left
     return _render(
         "report.html",
         **about,
-        main=main,
-        maps=[each for each in details if each.leads],
-        details=[each for each in details if not each.leads],
+        lead=lead,
+        first=first,
+        details=details,
+        validation=score_name(task, task.picking),
         columns=overview.run_columns(results),
         picked=overview.picked_runs(judged, about["cells"]) if about["searched"] else set(),
-        diverged=any(run.diverged for run in runs),
-        failures=[run.row for run in runs if run.row["status"] == Status.FAILED],
+        failures=[run.row for run in all_runs(results) if run.row["status"] == Status.FAILED],
         sequences=overview.sequences(results),
+        sampled_from=overview.sampled_from(results),
         settings=overview.settings_held(results),
         fingerprint=results.manifest.data_fingerprint,
         trained_with=overview.trained_with(results),
-        now=datetime.now(UTC),
+        now=now,
+        overdue=now + (_GRACE + 2 * timedelta(seconds=left) if left else _GRACE_IF_UNKNOWN),
+        carry_on=Commands(results).carry_on(),
     )
 
 
-def render_comparison(sweeps: Sequence[Results]) -> bytes:
-    overviews: list[dict[str, Any]] = [
-        _sweep_overview(each) | {"main": main_section(each, Split())[0]} for each in sweeps
+def _in_reading_order(results: Results) -> tuple[Section, list[Section], list[Section]]:
+    """The one figure of the opening, the sections before the summary, and those after it."""
+    main, *details = sections(results, Split())
+    lead, *first = [*(each for each in details if each.leads), main]
+    (name, plot), *others = lead.figures.items()
+    if others:
+        title = "In-weights learning" if lead is main else lead.title
+        first.insert(0, lead._replace(title=title, explanation="", figures=dict(others)))
+    return lead._replace(figures={name: plot}), first, [e for e in details if not e.leads]
+
+
+def render_comparison(sweeps: Sequence[Results], reports: Sequence[str] = ()) -> bytes:
+    """`reports` has where each one's report is: a path from this page's folder, or a URI."""
+    marks = zip(
+        sweep_names(sweeps), sweep_colours(sweeps), reports or [""] * len(sweeps), strict=True
+    )
+    overviews = [
+        _sweep_overview(each)
+        | {"name": name, "colour": colour, "report": report}
+        | {"link": "" if "://" in report else quote(report)}
+        for each, (name, colour, report) in zip(sweeps, marks, strict=True)
     ]
     claims: dict[str, dict[int, Any]] = {}
     for index, about in enumerate(overviews):
         for _, verdict in about["verdicts"]:
             claims.setdefault(verdict.says, {})[index] = verdict
+    shared = comparison_figures(sweeps)
+    apart = {
+        f"{number}-{about['stem']}": {
+            role: overlay(each, probe=score.probe, metric=score.metric, among=sweeps)
+            for role, score in each.manifest.sweep.task.learning.items()
+        }
+        for number, (each, about) in enumerate(zip(sweeps, overviews, strict=True), start=1)
+        if not shared
+    }
     return _render(
         "comparison.html",
         overviews=overviews,
         claims=claims,
         differences=overview.differences(sweeps),
-        together=comparison_figures(sweeps),
+        together=apart or {"": shared},
+        apart=bool(apart),
     )
 
 
@@ -109,11 +141,11 @@ def _sweep_overview(results: Results) -> dict[str, Any]:
         "stem": stem.strip("-."),
         "searched": sweep.picks_draws,
         "progress": progress(results),
-        "unfinished": not is_complete(sweep, cells_of(results)),
+        "answer": answer(results),
         "verdicts": list(zip(rules, verdicts(results), strict=True)),
         "thresholds": overview.threshold_table(results),
         "cells": overview.cell_rows(results),
-        "command": from_command(results.location or "STORE", "--out", "NEW"),
+        "command": Commands(results).repeat(),
     }
 
 
@@ -152,4 +184,5 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.filters |= {"for_page": _for_page, "with_code": _with_code}
 TEMPLATES.globals |= {"footnotes": overview.footnotes, "decimals": decimals, "POINTS": POINTS}
-TEMPLATES.globals["NO_IWL"] = NO_IWL
+TEMPLATES.globals |= {"NO_IWL": NO_IWL, "listed": listed}
+TEMPLATES.globals |= {"score_name": score_name, "summary_scores": summary_scores}

@@ -37,7 +37,7 @@ class View(Protocol):
     def hear(self, report: TrialReport) -> None: ...
     def run_ended(self, row: RunRow) -> None: ...
     def refresh(self) -> None: ...
-    def end(self, failures: Sequence[str], verdicts: Sequence[str]) -> None: ...
+    def end(self, failures: Sequence[str], findings: Sequence[str]) -> None: ...
 
 
 class Outcome(NamedTuple):
@@ -104,10 +104,10 @@ class _Driver:
         if agenda.to_train:
             self._train()
         self._publish("reporting")
-        verdicts = self._write_report()
+        findings = self._write_report()
         self._writer.delete(layout.LIVE)
         failures = [describe_failure(row) for row in agenda.rows if row["status"] == Status.FAILED]
-        self._view.end(failures, verdicts)
+        self._view.end(failures, findings)
         return Outcome(self._store.location, failures)
 
     def _open_store(self) -> None:
@@ -131,7 +131,8 @@ class _Driver:
                 self._ledger.save(self._writer)
                 self._writer.delete(layout.LIVE)
                 self._early.wait()
-                if isinstance(cause, KeyboardInterrupt) and not self._progress.starting:
+                was_stopped = isinstance(cause, KeyboardInterrupt) and not self._progress.starting
+                if was_stopped or self._early.has_written:  # which says that the sweep is running
                     self._report_so_far()
             raise
         self._ledger.save(self._writer)
@@ -227,6 +228,10 @@ class EarlyReports:
             self._shown = complete
             self._thread = threading.Thread(target=self._timed, name="report", daemon=True)
             self._thread.start()
+
+    @property
+    def has_written(self) -> bool:
+        return self._thread is not None
 
     def wait(self) -> None:
         if self._thread:

@@ -102,12 +102,12 @@ class Display:
         elif time.monotonic() - self._last_printed > _PLAIN_HEARTBEAT_SECONDS:
             self._note()
 
-    def end(self, failures: Sequence[str], verdicts: Sequence[str]) -> None:
+    def end(self, failures: Sequence[str], findings: Sequence[str]) -> None:
         self._console.print("", self._table(), "", sep="\n")
         for failure in failures:
             self.say("Failed", failure)
-        for verdict in verdicts:
-            self._console.print(verdict)
+        for line in findings:
+            self._console.print(line)
         self.say("Report", self._agenda.store.describe(REPORT))
 
     def _show_score(self, run_id: str, step: int, icl: float) -> None:

@@ -175,4 +175,5 @@ def test_beside_a_store_under_other_labels_each_shows_its_own_picks_on_a_shared_
         return {y for trace in traces for y in trace.y if y is not None}
 
     plot = getattr(analysis.figures, figure)(new, old)
-    assert (heights(plot, "sweep 1"), heights(plot, "sweep 2")) == ({0.75}, {0.625})
+    assert heights(plot, "mine") == {0.75}
+    assert heights(plot, "mine (eval_labels=commonest)") == {0.625}

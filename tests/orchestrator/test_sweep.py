@@ -164,7 +164,7 @@ def test_a_running_sweep_can_be_watched_and_leaves_a_report_when_stopped(tmp_pat
         assert (run.phase, run.step >= 500, run.loss > 0) == ("training", True, True)
         sweep.process.send_signal(signal.SIGINT)
         assert sweep.wait() == 130, sweep.output
-    assert "provisional" in (tmp_path / "out/report.html").read_text().lower()
+    assert "<b>Stopped.</b>" in (tmp_path / "out/report.html").read_text()
     assert read_live(store) is None
 
 

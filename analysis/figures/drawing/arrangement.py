@@ -13,7 +13,7 @@ from analysis.figures.drawing.theme import (
 from analysis.stats.confirmation import is_complete
 from analysis.stats.picking import budgets, equal_budget
 from analysis.stats.scored_runs import Cell, ScoredRun, all_runs, cells_of
-from analysis.stats.wording import cell_name, require_varied, setting_name, value_name
+from analysis.stats.wording import cell_name, require_varied, setting_name, sweep_names, value_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError
 from search_spaces.settings.interventions import INTERVENTIONS
@@ -58,9 +58,18 @@ def shared_task(sweeps: Sequence[Results]) -> TaskDescription:
 
 
 def captions_of(sweeps: Sequence[Results]) -> list[str]:
-    if len(sweeps) == 1:
-        return [caption(sweeps[0])]
-    return [f"Sweep {number}: {caption(each)}" for number, each in enumerate(sweeps, start=1)]
+    named = zip(sweep_names(sweeps), sweeps, strict=True)
+    return [
+        f"{name}: " * (name != each.manifest.sweep.name) + caption(each) for name, each in named
+    ]
+
+
+def sweep_colours(sweeps: Sequence[Results]) -> list[str]:
+    """None is a reference predictor's, so that a colour means one thing beside those too."""
+    counts = [len(each.manifest.sweep.task.predictors) for each in sweeps]
+    taken = {colour for n in counts if n > 1 for colour in distinct_colours(n + 1)[1:]}
+    spare = [each for each in distinct_colours(len(sweeps) + len(taken)) if each not in taken]
+    return spare[: len(sweeps)]
 
 
 def budget_notes(results: Results) -> str:

@@ -30,8 +30,9 @@ function sortBy(heading) {
   for (const other of heading.parentElement.cells) other.ariaSort = null;
   heading.ariaSort = sign > 0 ? "ascending" : "descending";
   const keyed = [...body.rows].map((row) => {
-    const text = row.cells[heading.cellIndex].textContent;
-    const number = text === "late" ? Number.MAX_VALUE : Number(text.replaceAll(",", ""));
+    const cell = row.cells[heading.cellIndex];
+    const text = cell.dataset.sort ?? cell.textContent;
+    const number = Number(text.replace(/,| \(\w+\)$/g, "")); // of "1,000 (late)" too
     return { row, text, number, empty: text === "–" };
   });
   keyed.sort((a, b) => {

@@ -162,9 +162,9 @@ def test_an_overlay_shows_each_sweeps_best_draw_in_shared_panels():
     assert panels(figure) == ["depth 1", "depth 2", "depth 3"]
     shown = {each.legendgroup: each.y[0] for each in lines(figure, panel=2)}
     assert shown == {
-        "sweep 1": 0.2,
-        "sweep 2, Transformer": 0.8,
-        "sweep 2, LSTM": 0.8,
+        "mine (1)": 0.2,
+        "mine (2), Transformer": 0.8,
+        "mine (2), LSTM": 0.8,
         "chance": 0.5,
     }
 

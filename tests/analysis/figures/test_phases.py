@@ -5,8 +5,9 @@ import pytest
 
 import analysis
 from analysis import figures
+from analysis.report.answer import findings
 from analysis.report.contents import Split, map_keys, report_plots
-from analysis.report.pages import findings, render_report
+from analysis.report.pages import render_report
 from analysis.report.tables import export_tables
 from search_spaces.errors import InputError
 from tests.analysis.figures.drawn import keys, panels, traces
@@ -173,7 +174,8 @@ def test_the_map_the_report_the_terminal_and_the_csv_show_the_same_threshold(tmp
     np.testing.assert_allclose(thresholds_of(turned, "y"), [[1, *interval]])
     assert "threshold, 95% interval" not in keys(figures.phase_map(results, X, Y, "iwl"))
 
-    text, (first, second) = text_of(render_report(results)), findings(results)
+    text = text_of(render_report(results))
+    first, second = (line for line in findings(results) if "Along " in line)
     low, middle, high = (f"{each:.0f}" for each in interval)
     assert f"p_bursty 1 classes above {middle} {low} to {high} 1,000 12 of 24" in text
     assert "p_bursty 0 no threshold of classes No crossing" in text

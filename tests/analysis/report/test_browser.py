@@ -54,7 +54,7 @@ def test_every_figure_draws_offline_with_its_caption_as_text(page):
 def test_so_does_a_comparison(folder, visit):
     write_store(folder / "b", "zipf", [f"name='{MARKUP}'"])
     assert run(folder / "a", folder / "b", "--to", folder).exit_code == 0
-    check_figures(visit(folder / "comparison.html", **DESK), 8)
+    check_figures(visit(folder / "comparison.html", **DESK), 4)
 
 
 @pytest.mark.slow
@@ -152,7 +152,7 @@ def test_all_of_it_is_printed_with_each_heading_above_its_figure(page, folder):
     assert len(re.findall(r"Transformer +LSTM +Vanilla RNN\n", text)) == 9
     assert text.count("answer 0") == 2
     for heading, title in [
-        ("In-context and in-weights learning", "ICL on held-out classes"),
+        ("In-weights learning\n", "IWL"),
         ("Where training ends", "Final scores"),
         ("The search", "What became of each run"),
         ("Training\n", "Training batches: loss"),

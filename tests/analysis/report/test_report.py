@@ -32,7 +32,8 @@ def report_of(*arguments, **named):
 def test_a_sweep_without_scores_gets_a_report(tmp_path, name, status, step):
     fate = {"status": status, "last_step": step, "n_params": None, "error": MARKUP}
     lines = write_report(write_store(tmp_path, name, fate=lambda row: fate))
-    assert not {line.split()[0].rstrip(":") for line in lines} & {"supported", "contradicted"}
+    assert "undecided" in lines[0]
+    assert not re.search("supported|contradicted", " ".join(lines))
     assert MARKUP not in (tmp_path / "report.html").read_text()
 
 
@@ -45,7 +46,9 @@ def test_an_unfinished_sweep_is_provisional_on_the_page_and_in_its_figures():
         return {"status": "running", "last_step": 500} if row["model.depth"] == 2 else {}
 
     going, ended = made_up(DEPTHS, lambda *_: 0.9, fate), made_up(DEPTHS, lambda *_: 0.9)
-    assert "Provisional." in text_of(render_report(going))
+    assert "Stopped. The sweep is not running. 1 of 2 runs had ended" in text_of(
+        render_report(going)
+    )
     assert "steps 1000 (1 unfinished at 500)" in text_of(render_report(going))
     assert all("provisional" in plot.captions[0] for plot in report_plots(going, Split()).values())
     assert "provisional" not in render_report(ended).decode().lower()
@@ -80,8 +83,8 @@ def test_the_run_behind_a_verdict_is_named_beside_the_score_that_picked_it():
     picked = results.runs["run_id"][1].as_py()
     text = text_of(render_report(results))
     assert f"run {picked[:8]} at 250" in text
-    assert "Best icl_train ICL there" in text
-    assert re.search(rf"{picked} ★ \S+ 0 finished 1,000 250 250 0.875 0.800", text)
+    assert "Best validation score Final validation score Best ICL Final ICL" in text
+    assert re.search(rf"{picked} ★ \S+ 0 finished 1,000 250 250 0.875 0.875 0.800", text)
 
 
 def test_captions_tell_only_of_what_happened():
@@ -106,7 +109,9 @@ def test_a_description_can_point_to_another_sweep():
 def test_a_task_of_a_users_own_is_reported_in_its_own_words():
     results = made_up(DEPTHS + SEARCH, lambda *_: [1.9, 1.5, 0.9, 0.8], task=BY_LOSS)
     page = re.sub(r"<script>/\*.*?</script>", "", render_report(results).decode(), flags=re.S)
-    assert "ICL is fresh loss and IWL is pool loss ; lower is better" in text_of(page.encode())
+    assert "ICL is “fresh”, and in-weights learning (IWL) is “pool”; lower is" in text_of(
+        page.encode()
+    )
     assert not re.search(r"icl_holdout|icl_train|accuracy|held-out|nearest n", page)
 
 
@@ -127,7 +132,7 @@ def test_a_comparison_lists_what_differs_and_nothing_else():
     first = made_up(DEPTHS, lambda *_: 0.9)
     second = made_up(DEPTHS + "steps: 500\nmodel: {width: 16}", lambda *_: 0.7)
     text = text_of(render_comparison([first, second]))
-    assert "Setting Sweep 1 Sweep 2 steps 1000 500 model.width 32 16 Together" in text
+    assert "Setting mine (1) mine (2) steps 1000 500 model.width 32 16 Together" in text
     assert "No setting differs" in text_of(render_comparison([first, first]))
 
 

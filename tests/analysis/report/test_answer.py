@@ -1,0 +1,125 @@
+"""What a report and the terminal say first, for every kind of store."""
+
+import dataclasses
+
+import pytest
+
+import analysis
+from analysis.report.answer import answer, findings
+from analysis.report.pages import render_report
+from analysis.stats.wording import sweep_names
+from tests.analysis.report.commands import text_of
+from tests.analysis.stats.made_up import BY_LOSS, DIVERGED, made_up
+
+DEPTHS = "grid: {model.depth: [1, 2]}\n"
+DEEPER = "claims: [{says: Depth helps, of: {model.depth: 2}, above: {model.depth: 1}}]\n"
+SEARCH = "search: {draws: 2, space: {optimizer.max_lr: {log_uniform: [0.001, 0.1]}}}\n"
+FROM = "python -m orchestrator.sweep --from STORE "
+
+
+def scores(icl, iwl=1 / 32):
+    """`icl(row)` is the score on every ICL probe."""
+    return lambda row, probe: iwl if probe.startswith("iwl") else icl(row)
+
+
+def only_deep(row):
+    return 0.9 if row["model.depth"] == 2 else 0.5
+
+
+def test_the_page_opens_with_what_the_terminal_says():
+    results = made_up("seeds: 3\n" + DEPTHS + DEEPER, scores(only_deep))
+    opening = text_of(render_report(results)).partition("Verdicts in detail")[0]
+    lines = [line[11:].strip() for line in findings(results)]
+    assert lines[:3] == [
+        "The claim is supported.",
+        "ICL emerged with “depth 2”.",
+        "It did not emerge with “depth 1”: the score stayed near chance, or worse.",
+    ]
+    assert "supported: Depth helps" in lines
+    assert any("0.900 against 0.500, a difference of +0.400 (95% interval" in x for x in lines)
+    assert all(line.removeprefix("supported: ") in opening for line in lines)
+    assert "Question How does in-context learning depend on depth?" in opening
+    assert "6 training runs of 1,000 steps" in opening
+    assert "higher is better, and chance is 0.5" in opening
+
+
+@pytest.mark.parametrize(
+    ("icl", "iwl", "why"),
+    [
+        (0.5, 0.03, "stayed near chance"),
+        (0.5, 0.9, "memorised instead"),
+        ([0.5, 0.5, 0.55, 0.7], 0.9, "still improving"),
+        (0.65, 0.03, "only part of the way"),
+    ],
+)
+def test_a_flat_curve_is_explained_and_can_be_trained_on(icl, iwl, why):
+    said = answer(made_up("seeds: 2", scores(lambda _: icl, iwl)))
+    assert said.found[0].startswith("ICL did not emerge")
+    assert why in said.found[0]
+    assert [step.command for step in said.steps] == [FROM + "--set steps=4000"]
+
+
+def test_a_sweep_that_diverged_is_sent_to_a_lower_rate():
+    said = answer(made_up("seeds: 2\n" + DEPTHS + DEEPER, lambda *_: 0.5, lambda _: DIVERGED))
+    assert "every run diverged" in said.found[1]
+    [step] = said.steps
+    assert step.command == FROM + "--set optimizer.max_lr=0.001 --out results/STORE-lower-rate"
+
+
+def test_without_claims_a_loss_is_best_where_it_is_lowest():
+    results = made_up(DEPTHS, lambda row, _: row["model.depth"] / 4, task=BY_LOSS)
+    said = answer(results)
+    assert "best with “depth 1” (0.250), and worst with “depth 2” (0.500)" in said.found[-1]
+    assert "lower is better" in " ".join(said.design)
+    assert "no difference has been tested" in said.sure[0]
+
+
+def spread(row):
+    return 0.8 + (row["model.depth"] - 1) * [0.19, 0.0, 0.1][row["seed"] % 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "icl", "why", "options"),
+    [
+        ("seeds: 3\n", spread, "seeds differ too much", "--set seeds=6"),
+        ("seeds: 3\n" + SEARCH, spread, "seeds differ too much", "--confirm 6"),
+        ("seeds: 1\n", spread, "One seed cannot show", "--set seeds=3"),
+        ("seeds: 3\n", lambda _: 0.5, "their being equal says nothing", "--set steps=4000"),
+        ("seeds: 3\n", lambda _: [0.5, 0.6, 0.8, 0.9], "still improving", "--set steps=4000"),
+        ("seeds: 3\n", lambda _: 0.8, "test set is too small", "--set eval_sequences=4096 --out"),
+        ("seeds: 3\n", lambda _: 1.0, "Make it harder", None),
+    ],
+)
+def test_an_open_claim_has_its_reason_and_the_command_for_that_reason(text, icl, why, options):
+    [step] = answer(made_up(text + DEPTHS + DEEPER, scores(icl))).steps
+    assert step.why.startswith("Claim 1 is un")
+    assert why in step.why
+    assert step.command.startswith(FROM + options) if options else step.command is None
+
+
+def test_a_published_store_is_never_the_one_that_a_command_changes():
+    results = made_up(DEPTHS + DEEPER, scores(only_deep))
+    results = dataclasses.replace(results, published=True, location="/a b/c")
+    commands = [step.command for step in answer(results).steps]
+    assert analysis.verdicts(results)[0].command == commands[0]
+    assert len(commands) == 2
+    assert all("--reuse '/a b/c' --out results/c-" in each for each in commands)
+
+
+def test_how_sure_names_the_claims_that_a_caveat_limits():
+    claims = "claims: [{of: {probe: iwl}, near: chance, margin: 0.1}, {above: chance}]"
+    said = answer(made_up("seeds: 2\n" + claims, scores(lambda _: [0.5, 0.6, 0.7, 0.9])))
+    assert "A score was still improving when training ended (claim 2)." in said.sure
+
+
+@pytest.mark.parametrize(
+    ("sets", "names"),
+    [
+        (["name=other"], ["mine", "other"]),
+        (["seeds=2"], ["mine", "mine (seeds=2)"]),
+        ([], ["mine (1)", "mine (2)"]),
+    ],
+)
+def test_compared_sweeps_are_named_by_what_tells_them_apart(sets, names):
+    sweeps = [made_up("seeds: 1", lambda *_: 0.5, sets=each) for each in ([], sets)]
+    assert sweep_names(sweeps) == names

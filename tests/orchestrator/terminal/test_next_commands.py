@@ -1,0 +1,118 @@
+"""The commands that a sweep ends by suggesting are typed as they stand, and do what they say."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+
+import analysis
+from analysis.report.answer import answer, findings
+from analysis.stats.commands import Commands
+from analysis.store.layout import PUBLISHED
+from orchestrator import evaluate, status, sweep
+from tests.orchestrator.terminal.calling import call, contents
+
+TINY = """
+steps: 4
+eval_every: 2
+eval_sequences: 16
+batch_size: 4
+data: {classes: 40}
+model: {arch: rnn, depth: 1, width: 8}
+"""
+RATES = "grid: {optimizer.max_lr: [0.001, 0.01]}\n"
+CONDITIONS = "conditions: {a: {optimizer.max_lr: 0.001}, b: {optimizer.max_lr: 0.01}}\n"
+SEARCH = "search: {draws: 2, space: {optimizer.max_lr: {log_uniform: [1e-3, 1e-2]}}}\n"
+OUT = "my results"
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def train(text, *options):
+    Path("mine.yaml").write_text(TINY + text)
+    printed = call(sweep.run, "mine.yaml", "--out", OUT, "--local", *options)
+    return analysis.load(OUT), printed
+
+
+def follow(command):
+    """The results that it writes."""
+    _, _, module, *words = shlex.split(command)
+    if module == "orchestrator.evaluate":
+        call(evaluate.evaluate, *words)
+    else:
+        call(sweep.run, *words, "--local")
+    return analysis.load(words[words.index("--out") + 1] if "--out" in words else OUT)
+
+
+def column(results, name):
+    return sorted(results.runs[name].to_pylist())
+
+
+@pytest.mark.parametrize("published", [False, True])
+def test_missing_runs_more_seeds_and_more_steps(published):
+    claims = "claims: [{says: A, of: {optimizer.max_lr: 0.01}, above: chance}, "
+    claims += "{says: B, of: {optimizer.max_lr: 0.001}, near: chance, margin: 0.1}]"
+    results, printed = train(RATES + claims, "--set", "optimizer.max_lr=0.001")
+    said = "\n".join(findings(results))
+    assert said in printed
+    assert said in call(status.status, OUT)
+    if published:
+        Path(OUT, PUBLISHED).touch()
+    before = contents(Path(OUT))
+    missing, seeds, longer = (step.command for step in answer(analysis.load(OUT)).steps)
+    assert column(follow(longer), "last_step") == [16]
+    assert column(follow(seeds), "seed") == [0, 1, 2]
+    whole = follow(missing)
+    assert all(each.weakest.effect is not None for each in analysis.verdicts(whole))
+    assert (contents(Path(OUT)) == before) == published
+
+
+def test_a_condition_that_was_left_out():
+    claims = "claims: [{says: A, of: {condition: a}, above: {condition: b}}]"
+    results, _ = train(CONDITIONS + claims, "--set", "condition=a", "--set", "seeds=2")
+    step = answer(results).steps[0]
+    assert "`--set condition=a` left it out" in step.why
+    assert column(follow(step.command), "condition") == ["a", "a", "b", "b"]
+
+
+def test_a_probe_that_was_not_scored():
+    results, _ = train("claims: [{says: A, of: {probe: flip}, above: chance}]")
+    for command in (
+        Commands(results).with_probes(["flip"], False),
+        answer(results).steps[0].command,
+    ):
+        assert analysis.verdicts(follow(command))[0].weakest.effect is not None
+
+
+def test_a_search_with_more_sequences_and_more_steps():
+    commands = Commands(train(SEARCH)[0])
+    assert set(follow(commands.more_sequences()).metrics["n"].to_pylist()) >= {64}
+    assert column(follow(commands.more_seeds()), "confirms").count(True) == 3
+    assert set(column(follow(commands.more_steps(8)), "last_step")) >= {8}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "optimizer: {max_lr: 1e30, warmup_steps: 1}",
+        "search: {draws: 2, space: {optimizer.max_lr: {log_uniform: [1e29, 1e30]}}}",
+    ],
+)
+def test_a_lower_rate_after_every_run_diverged(text):
+    results, _ = train(text)
+    assert set(column(results, "status")) == {"diverged"}
+    [step] = answer(results).steps
+    [rate] = column(follow(step.command), "optimizer.max_lr")
+    assert rate == pytest.approx(column(results, "optimizer.max_lr")[0] / 10, rel=0.05)
+
+
+def test_a_smoke_run_is_sent_to_laptop_scale():
+    results, _ = train("", "--scale", "smoke", "--set", "model.width=4")
+    [step] = answer(results).steps
+    again = follow(step.command)
+    assert (again.manifest.sweep.scale, column(again, "model.width")) == ("laptop", [4])
