@@ -180,8 +180,10 @@ def _check_model_options(keys: list[str], fields: set[str]) -> None:
 
 def _check_edit_keeps_sizes(plan: Plan, held: Mapping[str, RunRow], store: Store) -> None:
     """An edit is accepted on the user's word that it changes no result. Another count of
-    parameters disproves that, and would mix two models in one cell."""
-    if plan.stored is None or not own_code.has_changed(plan.stored.sources, plan.code):
+    parameters disproves that, and would mix two models in one cell. An earlier command may have
+    accepted the edit without running this module."""
+    stored = plan.stored
+    if not (stored and (stored.replaced or own_code.has_changed(stored.sources, plan.code))):
         return
     architectures = plan.sweep.values_of("model.arch")
     with own_code.running(plan.code, plan.sweep.file):

@@ -220,6 +220,21 @@ def test_nor_does_a_file_that_appears_beside_a_module(file):
 
 
 @pytest.mark.slow
+def test_nor_does_an_edit_that_was_accepted_for_another_module(file):
+    out, width = file.parent / "out", "model.width=48"
+    for name in "ab":
+        (file.parent / f"{name}.py").write_text("from sized import Sixteens")
+    file.write_text(SWEEP + "grid: {model.arch: ['a:Sixteens', 'b:Sixteens']}")
+    work(file, out, width, "model.arch=a:Sixteens")
+    enlarge(file.parent / "sized.py")
+    draft, store = read_sweep(str(file), sets=[width, "model.arch=b:Sixteens"]), Store.at(out)
+    check_plan(plan := make_plan(draft, store, accept_code=True), store, Execution())
+    carry_out(Agenda(plan, store), packs=0, heard=False)
+    with pytest.raises(InputError, match="a:Sixteens from 3,418 parameters to 4,994"):
+        agenda_for(file, out, width, "seeds=2")
+
+
+@pytest.mark.slow
 def test_an_adaptive_search_has_its_own_draws_for_each_count(file):
     search = "search={sampler: tpe, draws: 2, startup_draws: 1, draws_at_once: 1, confirm: 1}"
     space = "search.space.optimizer.max_lr={log_uniform: [1e-4, 1e-2]}"
