@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from analysis.figures import heads
-from analysis.figures.captions import listed, marks
+from analysis.figures.captions import marks
 from analysis.figures.drawing.arrangement import caption
 from analysis.figures.drawing.axes import padded, value_range
 from analysis.figures.drawing.canvas import Canvas
@@ -13,7 +13,7 @@ from analysis.figures.drawing.lines import hover, points
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import INK, MUTED, RED
 from analysis.stats.ablations import Ablation, Effect, last_ablation
-from analysis.stats.wording import counted, metric_name
+from analysis.stats.wording import counted, listed, metric_name
 from analysis.store.results import Results
 from search_spaces.settings.task_description import ABLATIONS, Metric, TaskDescription
 
@@ -80,7 +80,7 @@ def _draw_effects(canvas: Canvas, panel: int, effects: Sequence[Effect]) -> None
 
 
 def _effect_in_words(each: Effect) -> str:
-    effect, low, high = (f"{value:+.3f}" for value in each.change)
+    effect, low, high = (f"{value:+.3f}".replace("-", "−") for value in each.change)
     return f"layer {each.layer} head {each.head}: {effect} ({low} to {high})"
 
 

@@ -19,6 +19,7 @@ from analysis.store.results import Results
 THRESHOLD = "threshold, 95% interval"
 _BESIDE = 0.3  # of a row: how far a bar lies from the row's draws
 _LANE = 0.1  # of a map over steps, whose rows may be too thin for that
+_ARROW = 0.02  # of the axis: the room for an arrow at its end
 _ARROWS = {"x": ("triangle-left", "triangle-right"), "y": ("triangle-down", "triangle-up")}
 
 
@@ -38,7 +39,7 @@ class Shades(NamedTuple):
 
     @property
     def explanation(self) -> str:
-        return f"Each line is one run, darker for a larger value of {self.name} among those tried."
+        return f"Each line is one run, coloured by its value of {self.name} as in the colour bar."
 
     def key(self, canvas: Canvas) -> dict[str, Any]:
         """The layout of the colour bar, which Plotly draws only if a trace refers to it."""
@@ -82,7 +83,9 @@ def mark_thresholds(canvas: Canvas, results: Results, across: MapAxis, up: MapAx
         if along.searched and by_step:
             lane = _LANE * np.ptp(edges)
             places[:] = edges[-1] + lane / 2
-            up = up._replace(axis=up.axis | {"range": [edges[0], edges[-1] + lane]})
+            # Only steps that were scored get a tick, so that the lane has none.
+            ticks = up.scale.axis(sweep.task) | {"title": up.axis["title"]}
+            up = up._replace(axis=ticks | {"range": [edges[0], edges[-1] + lane]})
         elif along.searched:
             places -= _BESIDE * np.diff(edges).min()
         for row, place in zip(rows, other.scale.coordinates(places), strict=True):
@@ -102,7 +105,8 @@ def _draw_threshold(
     letters: str,
 ) -> None:
     """An interval that is open on one side runs to the map's edge, and ends in an arrow."""
-    ends = {-math.inf: along.edges[0], math.inf: along.edges[-1]}
+    inset = _ARROW * np.ptp(along.edges)
+    ends = {-math.inf: along.edges[0] + inset, math.inf: along.edges[-1] - inset}
     values = [row[name] for name in ("estimate", "low", "high")]
     places = [ends[value] if value in ends else along.place(value) for value in values]
     estimate, low, high = along.coordinates(np.clip(places, *ends.values()))
@@ -122,5 +126,5 @@ def _draw_threshold(
     for value, place, symbol in zip(values[1:], (low, high), _ARROWS[letters[0]], strict=True):
         if math.isinf(value):
             arrow = {"symbol": symbol, "size": 11, "color": INK}
-            canvas.add(panel, **at(place), marker=arrow, cliponaxis=False, **about)
+            canvas.add(panel, **at(place), marker=arrow, **about)
     canvas.legend_entry(THRESHOLD, rank=2, mode="markers", marker=marker)

@@ -1,12 +1,10 @@
 """Sentences that the captions of several figures share."""
 
-from collections.abc import Sequence
-
 from analysis.figures.drawing.canvas import CHANCE, CONSTANT, DIVERGED, INTERVENTION
 from analysis.figures.drawing.plot import Plot
 from analysis.stats.following import CLEARLY_FURTHER, no_predictor
 from analysis.stats.scored_runs import cells_of
-from analysis.stats.wording import metric_name, setting_name
+from analysis.stats.wording import listed, metric_name, setting_name
 from analysis.store.results import Results
 from search_spaces.settings.run import is_problem_setting
 from search_spaces.settings.task_description import Score, TaskDescription
@@ -50,11 +48,6 @@ def following(task: TaskDescription, probe: str) -> str:
 
 def keys_of(plot: Plot) -> set[str]:
     return {entry["legendgroup"] for entry in plot.legend_entries if "legendgroup" in entry}
-
-
-def listed(names: Sequence[str]) -> str:
-    """Such as `a, b and c`."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def marks(results: Results, plot: Plot) -> str:

@@ -143,7 +143,7 @@ def _colours_in_words(results: Results, score: Score, view: str, when: str) -> s
     task = results.manifest.sweep.task
     if view == "score":
         name, better = metric_name(task, score.metric), task.metrics[score.metric].better
-        return f"The colour is the {name} {when}; darker is {better}, which is better."
+        return f"The colour is the {name} {when}, as in the colour bar; {better} is better."
     if view == "predictors":
         rule = captions.following(task, score.probe)
         return f"The colour is the predictor that the model follows {when}. {rule}"

@@ -31,7 +31,7 @@ from analysis.stats.following import followed_by_most
 from analysis.stats.phases import SPLIT
 from analysis.stats.picking import picks_by_cell
 from analysis.stats.scored_runs import ScoredRun, all_runs
-from analysis.stats.wording import cell_name, metric_name
+from analysis.stats.wording import cell_name, listed, metric_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError
 from search_spaces.settings.run import is_problem_setting
@@ -105,7 +105,7 @@ def what_is_followed(results: Results) -> str:
             cells = [*cells[:_MOST_NAMED], f"{len(rest)} more"]
         where = f" ({'; '.join(cells)})" * bool(results.manifest.sweep.varied_keys)
         parts.append(("differs between seeds" if kind == SPLIT else f"follows {kind}") + where)
-    return f"At the last step scored, the model {captions.listed(parts)}." if parts else ""
+    return f"At the last step scored, the model {listed(parts)}." if parts else ""
 
 
 def has_positions(results: Results, score: Score) -> bool:

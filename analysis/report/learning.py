@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from analysis.stats.emergence import emergence, learned_in_weights
-from analysis.stats.evidence import NEAR_CHANCE, is_still_improving
+from analysis.stats.emergence import emergence, learned_in_weights, may_get_further
+from analysis.stats.evidence import NEAR_CHANCE
 from analysis.stats.picking import budgets, last_scored, peak_of, picks_by_cell
 from analysis.stats.scored_runs import Cell, ScoredRun, cells_of, finite, once_per_results
 from analysis.stats.wording import cell_name, counted, decimals, listed
@@ -45,7 +45,7 @@ def _fate(task: TaskDescription, runs: Sequence[ScoredRun], until: int) -> Fate:
     shares = finite(p.run.levels(task.icl).normalised_score(p.value(task.icl)) for p in peaks)
     if not shares:
         return "unknown"
-    if any(is_still_improving(task, run, task.icl, until) for run in runs):
+    if any(may_get_further(task, run, task.icl, until) for run in runs):
         return "improving"
     # A seed is represented by its best draw.
     memorised = {run.row["seed"] for run in runs if learned_in_weights(task, run, until)}

@@ -16,6 +16,7 @@ from analysis.figures.drawing.canvas import CHANCE, CONSTANT, Canvas
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import DASHES, MUTED, distinct_colours, escaped, nth
 from analysis.stats.evidence import how_to_score
+from analysis.stats.following import predictors_of
 from analysis.stats.pairs import values_stood_for
 from analysis.stats.picking import Pick, picks_by_cell
 from analysis.stats.scored_runs import Cell, ScoredRun, all_runs, cells_of, finite
@@ -237,8 +238,7 @@ def predictor_reference(task: TaskDescription, name: str) -> Reference:
 
 
 def distance_scores(task: TaskDescription, probe: str) -> dict[Score, Reference]:
-    targets = {metric: task.metrics[metric].distance_to for metric in task.probes[probe].metrics}
-    return {Score(probe, name): predictor_reference(task, to) for name, to in targets.items() if to}
+    return {each: predictor_reference(task, to) for each, to in predictors_of(task, probe).items()}
 
 
 def distances_of(task: TaskDescription, probe: str | None) -> tuple[Score, dict[Score, Reference]]:

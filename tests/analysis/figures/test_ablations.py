@@ -35,7 +35,8 @@ def test_heads_may_stand_in_for_one_another_only_in_a_model_that_has_learned():
 def test_heads_are_ranked_with_errors_and_only_their_layers_are_followed_through_training():
     results = with_heads(0.95, CIRCUIT)
     plot = ablations.head_effects(results)
-    ranked = re.findall(r"layer (\d+) head (\d+): (\S+) \((\S+) to (\S+)\)", plot.reading)
+    reading = plot.reading.replace("−", "-")
+    ranked = re.findall(r"layer (\d+) head (\d+): (\S+) \((\S+) to (\S+)\)", reading)
     assert [(int(each[0]), int(each[1])) for each in ranked] == [(7, 1), (2, 3), (7, 0)]
     for layer, head, effect, low, high in ranked:
         assert float(effect) == pytest.approx(-CIRCUIT[int(layer), int(head)])

@@ -62,6 +62,8 @@ def test_a_boundary_search_colours_runs_by_value_and_its_bar_covers_no_draw(tmp_
     bars += drawn.locator(".trace:has(.errorbar) .point").evaluate_all(BOXES)
     dots = [box for box in drawn.locator(".point").evaluate_all(BOXES) if box[2] - box[0] < 5]
     assert bars
+    symbols = "(all) => all.map((point) => point.parentNode.__data__[0].trace.marker.symbol)"
+    assert "triangle-left" in drawn.locator(".point").evaluate_all(symbols)  # the open end
     assert len(dots) >= 16
     assert [
         dot for dot in dots for bar in bars if bar[1] - 2 < dot[3] and dot[1] < bar[3] + 2
