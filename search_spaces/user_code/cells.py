@@ -75,6 +75,13 @@ def changed_names() -> set[str]:
     return set(filter(None, map(_last_name, found)))
 
 
+def submodules_imported() -> set[str]:
+    """By `import package.module`, which leaves only the package's name among the globals."""
+    imports = (n for cell in _history() for n in ast.walk(cell) if isinstance(n, ast.Import))
+    names = (each.name for node in imports for each in node.names if not each.asname)
+    return {name for name in names if "." in name and name in sys.modules}
+
+
 def _last_name(node: ast.expr) -> str | None:
     if isinstance(node, ast.Subscript):
         return _last_name(node.value)

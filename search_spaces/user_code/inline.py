@@ -181,6 +181,12 @@ class _Text:
                 raise InputError(
                     f"it calls `{used}`, so we cannot tell what has to travel with it."
                 )
+        reached = {ast.unparse(each) for each in ast.walk(node) if isinstance(each, ast.Attribute)}
+        for name in sorted(reached & cells.submodules_imported()):
+            top = name.partition(".")[0]
+            is_package = self._values.get(top) is sys.modules[top]
+            if is_package and f"import {name}" not in self._statements:
+                self._statements.append(f"import {name}")
         return source
 
     def _expression(self, value: Any, name: str) -> str:

@@ -196,6 +196,15 @@ def test_any_history_arrives_or_is_refused(send, changes):
         assert arrived == given
 
 
+def test_a_submodule_that_a_cell_imported_is_imported_there_too(send, folder):
+    (folder / "notebook_package").mkdir()
+    (folder / "notebook_package/__init__.py").touch()
+    (folder / "notebook_package/parts.py").write_text("def double(x):\n    return 2 * x")
+    cell = "class Uses:\n    def of(x):\n        return notebook_package.parts.double(x)"
+    of_cell = {"pick": lambda cells: cells["Uses"], "observe": lambda own: own.of(3)}
+    assert send("import notebook_package.parts", cell, **of_cell) == (6, 6)
+
+
 def test_a_files_class_is_taken_as_the_file_now_is_unless_a_cell_changed_it(send, folder):
     of_file = {"pick": lambda cells: cells["helpers"].Block, "observe": lambda own: own()(1.0)}
     with pytest.raises(InputError, match=r"`notebook_helpers\.Block\.mix` was changed"):
