@@ -32,7 +32,8 @@ def _count_as_arrays(kind: type) -> None:
     """NNX takes an attribute for a constant if it is a traced array, as all are here. That of
     `rngs` would be the same for every seed, and one that `__call__` changes would be lost."""
     nnx.register_data_type(kind)
-    for subclass in kind.__subclasses__():
+    subclasses: list[type] = kind.__subclasses__()
+    for subclass in subclasses:
         _count_as_arrays(subclass)
 
 
