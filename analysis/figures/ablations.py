@@ -8,11 +8,12 @@ from analysis.figures import heads
 from analysis.figures.captions import marks
 from analysis.figures.drawing.arrangement import caption
 from analysis.figures.drawing.axes import padded, value_range
-from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.canvas import Canvas, run_ids
 from analysis.figures.drawing.lines import hover, points
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import INK, MUTED, RED
 from analysis.stats.ablations import Ablation, Effect, last_ablation
+from analysis.stats.scored_runs import ScoredRun
 from analysis.stats.wording import counted, listed, metric_name
 from analysis.store.results import Results
 from search_spaces.settings.task_description import ABLATIONS, Metric, TaskDescription
@@ -33,10 +34,10 @@ def head_effects(results: Results) -> Plot:
     panels = [(model, each, role) for model, each in found if each for role in task.learning]
     titles = [f"{role.upper()} at step {each.step:,}: {one.name}" for one, each, role in panels]
     canvas, ends = Canvas(titles, len(task.learning)), [0.0]
-    for panel, (_, ablation, role) in enumerate(panels):
+    for panel, (model, ablation, role) in enumerate(panels):
         effects = [each for each in ablation.effects if each.role == role]
         canvas.reference_line(panel, 0, name="no change")
-        _draw_effects(canvas, panel, effects)
+        _draw_effects(canvas, panel, model.run, effects)
         ends += [end for each in effects for end in each.change]
     depth = max(model.depth for model in shown)
     x = {"title": "layer, with its heads in order", "range": [-0.5, depth - 0.5], "thin": True}
@@ -54,7 +55,7 @@ def head_effects(results: Results) -> Plot:
     )
 
 
-def _draw_effects(canvas: Canvas, panel: int, effects: Sequence[Effect]) -> None:
+def _draw_effects(canvas: Canvas, panel: int, run: ScoredRun, effects: Sequence[Effect]) -> None:
     count = 1 + max((each.head for each in effects), default=0)
     for name, colour, size in ((_UNCLEAR, MUTED, 4), (_CLEAR, RED, 8)):
         if not (own := [each for each in effects if each.is_clear == (name == _CLEAR)]):
@@ -74,6 +75,7 @@ def _draw_effects(canvas: Canvas, panel: int, effects: Sequence[Effect]) -> None
             text=list(map(_effect_in_words, own)),
             hoverinfo="text",
             legendgroup=name,
+            meta=run_ids([run]),
             **style,
         )
         canvas.legend_entry(name, **style)
@@ -166,7 +168,13 @@ def over_training(results: Results, layers: Sequence[heads.Layer]) -> Plot:
         for panel, score in enumerate(scores, (index + 1) * len(columns) - len(scores)):
             curve, chance = layer.run.curve(score), layer.run.levels(score).chance
             about = hover(f"{_WHOLE}: %{{y:.3f}} at step %{{x:,}}") | {"legendgroup": _WHOLE}
-            canvas.add(panel, **points(curve.steps, curve.values), **about, **style)
+            canvas.add(
+                panel,
+                **points(curve.steps, curve.values),
+                **about,
+                **style,
+                meta=run_ids([layer.run]),
+            )
             canvas.reference_line(panel, chance)
             values += curve.values.tolist()
             levels.append(chance)

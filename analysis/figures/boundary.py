@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from analysis.figures.drawing.axes import Scale
-from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.canvas import Canvas, run_ids
 from analysis.figures.drawing.maps import MapAxis
 from analysis.figures.drawing.theme import INK, ordered_colours, wrapped
 from analysis.stats.phases import STEP, panel_title
-from analysis.stats.scored_runs import ScoredRun, all_runs
+from analysis.stats.scored_runs import ScoredRun, all_runs, cells_of
 from analysis.stats.thresholds import rounded, threshold_line, threshold_rows
 from analysis.stats.wording import setting_name
 from analysis.store.results import Results
@@ -44,7 +44,8 @@ class Shades(NamedTuple):
     def key(self, canvas: Canvas) -> dict[str, Any]:
         """The layout of the colour bar, which Plotly draws only if a trace refers to it."""
         marker = {"color": [0], "coloraxis": "coloraxis"}
-        canvas.add(0, x=[None], y=[None], mode="markers", marker=marker, hoverinfo="skip")
+        for panel in range(len(canvas.panels)):  # a page may draw them apart
+            canvas.add(panel, x=[None], y=[None], mode="markers", marker=marker, hoverinfo="skip")
         last = len(self.values) - 1
         ticks = np.unique(np.linspace(0, last, 6).round()).astype(int).tolist()
         bar = {"title": self.name, "thickness": 10, "outlinewidth": 0, "xpad": 8, "ypad": 0, "x": 1}
@@ -111,7 +112,13 @@ def _draw_threshold(
     places = [ends[value] if value in ends else along.place(value) for value in values]
     estimate, low, high = along.coordinates(np.clip(places, *ends.values()))
     text = "<br>".join(wrapped(threshold_line(results.manifest.sweep, row), 50))
-    about = {"mode": "markers", "legendgroup": THRESHOLD, "text": text, "hoverinfo": "text"}
+    about: dict[str, Any] = {"legendgroup": THRESHOLD, "text": text, "hoverinfo": "text"}
+    cells = [
+        cell
+        for cell in cells_of(results)
+        if all(row.get(key, value) == value for key, value in cell.settings.items())
+    ]
+    about |= {"mode": "markers", "meta": run_ids(run for cell in cells for run in cell.runs)}
 
     def at(place: float) -> dict[str, Sequence[float]]:
         return {letters[0]: [place], letters[1]: [beside]}

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from analysis.figures.captions import marks
 from analysis.figures.drawing.arrangement import caption
 from analysis.figures.drawing.axes import step_axis
-from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.canvas import Canvas, run_ids
 from analysis.figures.drawing.marks import Line, mark_interventions
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import INK, distinct_colours
@@ -173,6 +173,7 @@ def head_panels(layers: Sequence[Layer], columns: Mapping[str, str]) -> Canvas:
                     mode="lines" if len(stored) > 1 else "markers",
                     line=line,
                     legendgroup=name,
+                    meta=run_ids([layer.run]),
                     hovertemplate=f"{name}: %{{y:.3f}} at step %{{x:,}}<extra></extra>",
                 )
     return canvas

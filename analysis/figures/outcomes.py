@@ -65,6 +65,7 @@ def by_condition(results: Results, *others: Results) -> Plot:
         marker = {"color": colour, "size": 9, "symbol": nth(SYMBOLS, shape)}
         turn, turns = (number, len(lines)) if keys else (index, len(sweeps))
         offset = room * ((turn + 0.5) / turns - 0.5)
+        canvas.entry_hides(name, (run for cell in cells for run in cell.all_runs))
         for panel, score in enumerate(scores):
             picks = picked[index][panel]
             found = [p for cell in cells for p in Point.on(scale, sweeps[index], cell, picks[cell])]

@@ -16,6 +16,7 @@ from analysis.figures.drawing.maps import (
     mark_cells,
     mark_gaps,
     nearest_cells,
+    runs_behind,
     shading_of,
     write_numbers,
 )
@@ -81,6 +82,7 @@ def phase_map(
         edges = {"x": across.scale.coordinates(across.scale.edges)}
         edges["y"] = up.scale.coordinates(up.scale.edges)
         grid: dict[str, Any] = {"type": "heatmap", "hoverinfo": "skip", **edges}
+        grid["meta"] = runs_behind(cells, owners)
         for name, side in (("xgap", across), ("ygap", up)):
             grid[name] = int(len(side.scale.values) <= _MOST_GAPS)
         if colours:

@@ -125,7 +125,7 @@ def overlay(
             name = label + (f", {cell_name(task, own)}" if own else "")
             panel = panels.setdefault(title if common else "", len(panels))
             dash = nth(DASHES, names.setdefault(name, len(names)))
-            lines.append((Placed(cell, panel, colour, name), runs, dash))
+            lines.append((Placed(cell, panel, colour, name, sweeps[index]), runs, dash))
 
     canvas = Canvas(list(panels))
     y = score_axis(task, score, (run for each in sweeps for run in all_runs(each)))

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import plotly.graph_objects as go
 
-from analysis.figures.drawing.plot import Frame, Plot, frame_of
+from analysis.figures.drawing.fitting import Frame
+from analysis.figures.drawing.plot import Plot, frame_of
 from search_spaces.errors import InputError, SweepError, suggest
 
 _SECONDS = 600  # for one figure; a large one on a busy machine outlasts Kaleido's own limit

@@ -13,7 +13,8 @@ from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
 
 from analysis.figures.drawing.arrangement import shared_task, sweep_colours
-from analysis.figures.drawing.plot import Frame, Plot
+from analysis.figures.drawing.plot import Plot
+from analysis.figures.drawing.sheets import for_page
 from analysis.figures.outcomes import by_condition
 from analysis.figures.training import overlay
 from analysis.report import overview
@@ -36,8 +37,6 @@ from analysis.store.results import Results, load
 from analysis.store.status import Status
 from search_spaces.settings.task_description import NO_IWL, TRAIN_LOSS
 
-# Besides at its own width, a figure is laid out for a sheet of paper and for a phone.
-_NARROWER = (690, 320)
 # How long after it was due a running sweep's page may still be waiting to be rewritten.
 _GRACE, _GRACE_IF_UNKNOWN = timedelta(minutes=30), timedelta(days=1)
 
@@ -155,11 +154,8 @@ def _render(template: str, **values: Any) -> bytes:
 
 
 def _for_page(plot: Plot) -> Markup:
-    """The traces once, and a layout for each width."""
-    widths = [plot.width, *(width for width in _NARROWER if width < plot.width)]
-    figure = {"data": plot.data, "layouts": [plot.layout(Frame(width)) for width in widths]}
     # The page reads it as JavaScript, which has NaN. No text in it may close the element.
-    text = json.dumps(figure, separators=(",", ":"), default=_as_json)
+    text = json.dumps(for_page(plot), separators=(",", ":"), default=_as_json)
     return Markup(text.replace("<", "\\u003c"))
 
 

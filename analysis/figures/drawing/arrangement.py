@@ -1,14 +1,15 @@
 """Which panel and colour each cell of any grid gets."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from analysis.figures.drawing.canvas import CHANCE, CONSTANT, DIVERGED, INTERVENTION, Canvas
 from analysis.figures.drawing.theme import (
     architecture_colour,
     distinct_colours,
-    escaped,
     ordered_colours,
+    wrapped,
 )
 from analysis.stats.confirmation import is_complete
 from analysis.stats.picking import budgets, equal_budget
@@ -21,6 +22,7 @@ from search_spaces.settings.run import ARCH, is_problem_setting
 from search_spaces.settings.sweep import CONDITION, Sweep
 from search_spaces.settings.task_description import RAREST, Score, TaskDescription
 
+_HOVER_LETTERS = 32  # in a line, so that a label fits beside its point on a phone
 Keys = str | Sequence[str] | None  # of settings that the grid varies
 
 
@@ -29,6 +31,7 @@ class Placed(NamedTuple):
     panel: int
     colour: str
     name: str  # in the legend
+    results: Results  # that the cell is of
 
     @property
     def run_ids(self) -> list[str]:
@@ -123,8 +126,11 @@ def arrange(results: Results, coloured: Sequence[str]) -> Arrangement:
         name, colour = styles[tuple(rows[cell][key] for key in keys)]
         for settings in _panels_of(sweep, cell, cells, coloured):
             title = cell_name(task, settings) if settings else ""
-            placed.append(Placed(cell, panels.setdefault(title, len(panels)), colour, name))
+            panel = panels.setdefault(title, len(panels))
+            placed.append(Placed(cell, panel, colour, name, results))
     canvas = Canvas(list(panels), columns)
+    for each in placed:
+        canvas.entry_hides(each.name, each.cell.all_runs)
     for name, colour in styles.values():
         canvas.legend_entry(name, mode="lines", line={"color": colour, "width": 2.5})
     return Arrangement(canvas, placed, legend_title(task, keys))
@@ -207,14 +213,18 @@ def _panels_of(
     return list(map(dict, beside)) or [own]
 
 
-def hover_text(results: Results, run: ScoredRun) -> str:
+def hover_text(results: Results, *runs: ScoredRun) -> str:
+    """The settings of a run, or of those in a mean."""
     sweep = results.manifest.sweep
-    keys = ["optimizer.max_lr", "optimizer.warmup_steps", *sweep.searched_keys, "seed"]
-    lines = [
-        f"{setting_name(sweep.task, key)} {short(run.row[key])}" for key in dict.fromkeys(keys)
-    ]
-    lines.append(f"{run.row['status']} at step {run.row['last_step'] or 0:,}")
-    return "<br>".join(map(escaped, [*lines, f"run {run.row['run_id']}"]))
+    keys = [*sweep.varied_keys, "optimizer.max_lr", "optimizer.warmup_steps", *sweep.searched_keys]
+    lines = []
+    for key in dict.fromkeys([*keys, "seed"]):
+        name = partial(value_name, key) if key in sweep.varied_keys else short
+        values = dict.fromkeys(name(run.row.get(key)) for run in runs)
+        lines.append(f"{setting_name(sweep.task, key)} {', '.join(values)}")
+    for row in (run.row for run in runs if len(runs) == 1):
+        lines += [f"{row['status']} at step {row['last_step'] or 0:,}", f"run {row['run_id']}"]
+    return "<br>".join(part for line in lines for part in wrapped(line, _HOVER_LETTERS))
 
 
 def short(value: Any) -> str:

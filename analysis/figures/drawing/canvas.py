@@ -8,6 +8,7 @@ import numpy as np
 
 from analysis.figures.drawing.plot import Plot, axis_name
 from analysis.figures.drawing.theme import INK, MUTED, escaped
+from analysis.stats.scored_runs import ScoredRun
 
 CHANCE, CONSTANT, DIVERGED = "chance", "best constant answer", "diverged"
 INTERVENTION = "intervention"
@@ -18,7 +19,7 @@ class Canvas:
     """Traces are Plotly's, as plain dicts: validating them would take most of a report's time.
 
     The report can hide a run. So a trace names the runs that it stands for in `meta`, and one with
-    a point for each run names them in `ids`.
+    a point for each run names them in `ids`. Where a point stands for several, see `per_point`.
     """
 
     def __init__(self, panels: Sequence[str], columns: int | None = None) -> None:
@@ -28,6 +29,7 @@ class Canvas:
         self._references: list[tuple[str, dict[str, Any]]] = []
         self._entries: dict[str, dict[str, Any]] = {}
         self._styles: dict[str, dict[str, Any]] = {}
+        self._runs_named: dict[str, list[str]] = {}
 
     def add(self, panel: int, **trace: Any) -> None:
         self._traces.append(_in_panel(panel, trace))
@@ -38,6 +40,10 @@ class Canvas:
         self._entries.setdefault(
             name, {"type": "scatter", "x": [None], "y": [None], **entry, **style}
         )
+
+    def entry_hides(self, name: str, runs: Iterable[ScoredRun]) -> None:
+        """Clicking this legend entry hides these runs in the whole report, as their box does."""
+        self._runs_named.setdefault(name, []).extend(run_ids(runs))
 
     def explain(self, text: str, line: Mapping[str, Any]) -> None:
         """A legend entry for a style that lines of any colour may have. It hides nothing."""
@@ -54,13 +60,19 @@ class Canvas:
         dash: str = "dot",
         legend_colour: str = MUTED,
         width: float = 1.3,
+        runs: Iterable[ScoredRun] = (),
     ) -> None:
-        """A reference line across a panel."""
+        """A reference line across a panel. It is hidden with the `runs` that it applies to."""
         if not math.isfinite(level):
             return
         line = {"dash": dash, "width": width}
         trace = {"y" if along == "x" else "x": [level, level], "legendgroup": name}
-        style = {"mode": "lines", "line": line | {"color": colour}, "hoverinfo": "skip"}
+        style: dict[str, Any] = {
+            "mode": "lines",
+            "line": line | {"color": colour},
+            "hoverinfo": "skip",
+        }
+        style |= {"meta": ids} if (ids := run_ids(runs)) else {}
         self._references.append((along, _in_panel(panel, trace | style)))
         self.legend_entry(name, rank=3, mode="lines", line=line | {"color": legend_colour})
 
@@ -86,7 +98,11 @@ class Canvas:
         references = [trace | {along: spans[along]} for along, trace in self._references]
         traces = [*references, *self._traces]
         used = {trace.get("legendgroup") for trace in traces}
-        entries = [entry for name, entry in self._entries.items() if name in used]
+        entries = [
+            entry | ({"meta": self._runs_named[name]} if name in self._runs_named else {})
+            for name, entry in self._entries.items()
+            if name in used
+        ]
         entries += self._styles.values()
         # Plotly draws only the axes that a trace refers to.
         filled = {trace["xaxis"] for trace in traces}
@@ -103,6 +119,15 @@ class Canvas:
         values = np.concatenate([[], *(np.array(each[letter], float) for each in self._traces)])
         values = values[np.isfinite(values)]
         return [float(values.min()), float(values.max())] if len(values) else [0, 1]
+
+
+def run_ids(runs: Iterable[ScoredRun]) -> list[str]:
+    return [run.row["run_id"] for run in runs]
+
+
+def per_point(runs: Iterable[Iterable[ScoredRun]]) -> dict[str, Any]:
+    """The `meta` of a trace whose points each stand for some runs, and are hidden with them."""
+    return {"points": list(map(run_ids, runs))}
 
 
 def _in_panel(panel: int, trace: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from analysis.figures.drawing.arrangement import Placed, caption, hover_text
 from analysis.figures.drawing.axes import Scale, score_axis, step_axis, worst_end
-from analysis.figures.drawing.canvas import CHANCE, CONSTANT, Canvas
+from analysis.figures.drawing.canvas import CHANCE, CONSTANT, Canvas, per_point, run_ids
 from analysis.figures.drawing.plot import Plot
 from analysis.figures.drawing.theme import DASHES, MUTED, distinct_colours, escaped, nth
 from analysis.stats.evidence import how_to_score
@@ -101,7 +101,7 @@ def draw_mean(
     if not rows.size:
         return
     x, mean, sd, count = rows[:, np.isfinite(rows[1])]
-    owner = {"legendgroup": placed.name, "meta": [run.row["run_id"] for run in runs]}
+    owner = {"legendgroup": placed.name, "meta": run_ids(runs)}
     if sd.any():
         floor = 10 ** y_axis["range"][0] if y_axis.get("type") == "log" else -math.inf
         edge = np.r_[mean + sd, np.maximum(mean - sd, floor)[::-1]]
@@ -115,6 +115,7 @@ def draw_mean(
         **points(x, mean),
         **hover(
             f"<b>{escaped(placed.name)}</b><br>%{{y:.4~g}}{spread}<br>{escaped(unit)} %{{x:,}}"
+            f"<br>{hover_text(placed.results, *runs)}"
         ),
         **({"customdata": np.column_stack([sd, count])} if spread else {}),
         mode="lines" if len(x) > 1 else "markers",
@@ -139,7 +140,7 @@ def mark_diverged(
 ) -> None:
     if runs:
         text = [hover_text(results, run) for run in runs]
-        canvas.diverged(placed.panel, x, y, text, ids=[run.row["run_id"] for run in runs])
+        canvas.diverged(placed.panel, x, y, text, ids=run_ids(runs))
 
 
 class Point(NamedTuple):
@@ -165,11 +166,15 @@ def draw_points(
     offset: float = 0,
 ) -> list[float]:
     """Means over seeds with their spread, and a small dot for each seed. Returns those dots."""
-    dots = {point.place: finite(each.value(score) for each in point.picks) for point in points}
+    dots = {
+        point.place: [each for each in point.picks if math.isfinite(each.value(score))]
+        for point in points
+    }
     points = sorted((point for point in points if dots[point.place]), key=lambda p: p.place)
     if not points:
         return []
-    values = [dots[point.place] for point in points]
+    values = [[each.value(score) for each in dots[point.place]] for point in points]
+    runs = [[each.run for each in dots[point.place]] for point in points]
     means = list(map(statistics.fmean, values))
     sds = [statistics.stdev(each) if len(each) > 1 else 0.0 for each in values]
     x, colour = scale.coordinates([point.place + offset for point in points]), marker["color"]
@@ -181,6 +186,7 @@ def draw_points(
             mode="markers",
             marker={"color": colour, "size": 5, "opacity": 0.4},
             hoverinfo="y",
+            meta=per_point([run] for each in runs for run in each),
             legendgroup=name,
         )
     style: dict[str, Any] = {
@@ -194,14 +200,14 @@ def draw_points(
         for point, mean, sd in zip(points, means, sds, strict=True)
     ]
     spread = {"array": sds, "color": colour, "thickness": 1.5, "width": 0, "visible": any(sds)}
-    canvas.add(
-        panel, x=x, y=means, error_y=spread, text=texts, hoverinfo="text", legendgroup=name, **style
-    )
+    about = {"text": texts, "hoverinfo": "text", "legendgroup": name, "meta": per_point(runs)}
+    canvas.add(panel, x=x, y=means, error_y=spread, **about, **style)
     canvas.legend_entry(name, **style)
     for place, point in zip(x, points, strict=True):
         if diverged := finite(each.value(score) for each in point.picks if not each.measured):
             text = f"{len(diverged)} of {len(point.picks)} diverged, and count as chance"
-            canvas.diverged(panel, [place], diverged[:1], [text])
+            ids = run_ids(each.run for each in point.picks if not each.measured)
+            canvas.diverged(panel, [place], diverged[:1], [text], meta=ids)
     return [value for each in values for value in each]
 
 
@@ -272,12 +278,15 @@ def mark_references(
     excluding: Collection[Reference] = (),
 ) -> None:
     """One line in a panel whose cells share the level, else one in each one's colour."""
-    lines: dict[tuple[int, Reference], dict[float, str]] = defaultdict(dict)
+    lines: dict[tuple[int, Reference], dict[float, list[Placed]]] = defaultdict(dict)
     for each in placed:
         for line, level in references(task, score, each.cell.runs).items():
             if line not in excluding:
-                lines[each.panel, line][float(f"{level:.5g}")] = each.colour
-    for (panel, line), colours in lines.items():
-        for level, own in colours.items():
-            colour, in_legend = (own, MUTED) if len(colours) > 1 else (line.colour, line.colour)
-            canvas.reference_line(panel, level, colour, along, line.name, line.dash, in_legend)
+                lines[each.panel, line].setdefault(float(f"{level:.5g}"), []).append(each)
+    for (panel, line), levels in lines.items():
+        for level, own in levels.items():
+            colour, in_legend = (own[-1].colour, MUTED) if len(levels) > 1 else [line.colour] * 2
+            runs = [run for each in own for run in each.cell.all_runs if len(levels) > 1]
+            canvas.reference_line(
+                panel, level, colour, along, line.name, line.dash, in_legend, runs=runs
+            )

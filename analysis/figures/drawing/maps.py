@@ -1,6 +1,6 @@
 """The cells of a map: their places and shades, numbers, hover text, and marks for faults."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from analysis.figures.drawing.arrangement import short
 from analysis.figures.drawing.axes import Scale, log_range, searched_axis, value_range
-from analysis.figures.drawing.canvas import Canvas
+from analysis.figures.drawing.canvas import Canvas, per_point
 from analysis.figures.drawing.theme import INK, MUTED, escaped
 from analysis.stats.phases import STEP, MapCell
 from analysis.stats.picking import Pick
@@ -80,6 +80,12 @@ def nearest_cells(cells: Sequence[MapCell], across: MapAxis, up: MapAxis) -> NDA
     return np.asarray(found[1], np.intp)
 
 
+def runs_behind(cells: Iterable[MapCell], owners: NDArray[np.intp] | None = None) -> dict[str, Any]:
+    """The `meta` of a trace with a point for each cell, or of a heat map of `nearest_cells`."""
+    meta = per_point((each.run for each in cell.picks) for cell in cells)
+    return meta if owners is None else meta | {"owners": owners.tolist()}
+
+
 def shading_of(task: TaskDescription, score: Score, cells: Sequence[MapCell]) -> Shading:
     """Darker is better. Plotly has no logarithmic colours, so those shade the logarithm."""
     metric = task.metrics[score.metric]
@@ -119,6 +125,7 @@ def write_numbers(
         textposition="top center",
         cliponaxis=False,
         mode="text",
+        meta=runs_behind(cell for cell, _ in means),
         hoverinfo="skip",
     )
 
@@ -139,6 +146,7 @@ def mark_cells(
             "x": across.coordinates([cell.x for cell in chosen], shift),
             "y": up.coordinates([cell.y for cell in chosen], shift),
             "text": [_hover_text(cell, across, up, score, kind_of) for cell in chosen],
+            "meta": runs_behind(chosen),
         }
 
     scored = [cell for cell in cells if cell.values(score)]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from analysis.figures.drawing.arrangement import Placed
 from analysis.figures.drawing.axes import padded
-from analysis.figures.drawing.canvas import INTERVENTION, Canvas
+from analysis.figures.drawing.canvas import INTERVENTION, Canvas, run_ids
 from analysis.figures.drawing.lines import hover
 from analysis.figures.drawing.maps import MapAxis
 from analysis.figures.drawing.theme import INK, MUTED, escaped
@@ -56,6 +56,12 @@ class Line(NamedTuple):
         return cls(placed.panel, placed.colour, placed.cell.runs)
 
 
+class Lane(NamedTuple):
+    colour: str
+    marks: tuple[Marks, ...]
+    runs: list[ScoredRun]
+
+
 def marks_of(runs: Sequence[ScoredRun]) -> tuple[Marks, ...]:
     """The runs are of one cell, so they share their interventions."""
     if not runs:
@@ -86,16 +92,20 @@ def mark_interventions(
     height = (high - low) * min(_LANE, _ALL_LANES / most)
     for panel, lanes in panels.items():
         colours: dict[int, set[str]] = defaultdict(set)
-        for index, (colour, marks) in enumerate(lanes):
+        marked: dict[int, list[ScoredRun]] = defaultdict(list)
+        for index, (colour, marks, runs) in enumerate(lanes):
             level = high + (most - index - 0.5) * height
             level = 10**level if y.get("type") == "log" else level
             for each in marks:
-                _draw_lane(canvas, panel, each, colour, level, x["range"][1])
+                _draw_lane(canvas, panel, each, colour, level, x["range"][1], runs)
                 for step in () if each.repeat else each.steps:
                     colours[step].add(colour)
+                    marked[step] += runs
         for step, own in colours.items():
             colour = own.pop() if len(own) == 1 else MUTED
-            canvas.reference_line(panel, step, colour, "y", INTERVENTION, "solid", width=0.7)
+            canvas.reference_line(
+                panel, step, colour, "y", INTERVENTION, "solid", width=0.7, runs=marked[step]
+            )
     return {**y, "range": [low, high + most * height]}
 
 
@@ -122,25 +132,32 @@ def mark_map(
             line = {"color": INK, "width": 4 if each.repeat else 1.2}
             # White under black shows on pale cells and on dark ones.
             for drawn in ({"color": "white", "width": 6 if each.repeat else 3}, line):
-                canvas.add(panel, **where, **about, line=drawn)
+                canvas.add(panel, **where, **about, line=drawn, meta=run_ids(runs))
             canvas.legend_entry(name, rank=3, mode="lines", line=line)
 
 
-def _lanes(lines: Iterable[Line]) -> dict[int, list[tuple[str, tuple[Marks, ...]]]]:
+def _lanes(lines: Iterable[Line]) -> dict[int, list[Lane]]:
     """By panel. Marks that all its lines share have one lane, in no line's colour."""
-    panels: dict[int, dict[tuple[str, tuple[Marks, ...]], None]] = defaultdict(dict)
+    panels: dict[int, dict[tuple[str, tuple[Marks, ...]], list[ScoredRun]]] = defaultdict(dict)
     for panel, colour, runs in (line for line in lines if line.runs):
-        panels[panel][colour, marks_of(runs)] = None
+        panels[panel].setdefault((colour, marks_of(runs)), []).extend(runs)
     found = {}
     for panel, lanes in panels.items():
         distinct = {marks for _, marks in lanes}
-        shown = [(MUTED, distinct.pop())] if len(distinct) == 1 else list(lanes)
-        found[panel] = [(colour, marks) for colour, marks in shown if marks]
+        if len(distinct) == 1:
+            lanes = {(MUTED, distinct.pop()): [run for runs in lanes.values() for run in runs]}
+        found[panel] = [Lane(*key, runs) for key, runs in lanes.items() if key[1]]
     return {panel: lanes for panel, lanes in found.items() if lanes}
 
 
 def _draw_lane(
-    canvas: Canvas, panel: int, marks: Marks, colour: str, level: float, length: float
+    canvas: Canvas,
+    panel: int,
+    marks: Marks,
+    colour: str,
+    level: float,
+    length: float,
+    runs: Sequence[ScoredRun],
 ) -> None:
     is_bar = marks.repeat and marks.interval * _MOST_TICKS < length
 
@@ -152,6 +169,6 @@ def _draw_lane(
 
     steps = [marks.steps[0], marks.steps[-1]] if is_bar else list(marks.steps)
     about = hover(f"step %{{x:,}}: {escaped(marks.says)}") | {"legendgroup": marks.name}
-    canvas.add(panel, x=steps, y=[level] * len(steps), **about, **style(colour))
+    canvas.add(panel, x=steps, y=[level] * len(steps), **about, **style(colour), meta=run_ids(runs))
     if marks.repeat:
         canvas.legend_entry(marks.name, rank=3, **style(MUTED))

@@ -3,131 +3,26 @@
 from __future__ import annotations  # `go.Figure` is slow to import, and a report needs none
 
 import functools
-import html
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, ParamSpec
+from typing import Any, ParamSpec
 
 import plotly.graph_objects as go
 
-from analysis.figures.drawing.theme import GRID, INK, MUTED, RULE, escaped, wrapped
+from analysis.figures.drawing.fitting import Frame, fit_labels, fit_legend, fit_title, label_room
+from analysis.figures.drawing.theme import GRID, INK, MUTED, RULE, wrapped
 from search_spaces.errors import InputError
 
 WIDE, NARROW = 1120, 550  # pixels, for several panels and for one
 _LEAST_PANEL = 40  # pixels
 _P = ParamSpec("_P")
 
-_LETTER = 0.56  # of the font's size
-_KEY = 45  # pixels of a legend entry besides its name
-
 _PIXELS_PER_UNIT = {"in": 96, "cm": 96 / 2.54, "mm": 96 / 25.4, "pt": 96 / 72, "px": 1}
 _LENGTH = rf"(\d+\.?\d*|\.\d+)\s*({'|'.join(_PIXELS_PER_UNIT)})?"
 _PAPER_FONT = 11  # pixels, which is 8.25 points
 _LEAST_SIDE, _MOST_SIDE = 96, 9600
-
-
-class Frame(NamedTuple):
-    width: int
-    height: int | None = None  # by default, as much as the panels need
-    titles: bool = True
-    font: int = 12
-
-    @property
-    def line(self) -> int:
-        return round(1.3 * self.font)
-
-    def letters(self, pixels: float) -> float:
-        return pixels / (_LETTER * self.font)
-
-
-class Legend(NamedTuple):
-    options: dict[str, Any]  # Plotly's, but for its place
-    below: int = 0  # the pixels that it takes under the panels
-    beside: int = 0  # or to their right
-    at_edge: bool = False  # whether it begins at the figure's left edge, not at the panels'
-
-
-def fit_legend(
-    title: str,
-    legend_entries: Sequence[Mapping[str, Any]],
-    frame: Frame,
-    left: int,
-    may_be_beside: bool,
-) -> Legend:
-    """Under the panels, in as many rows as Plotly will need; beside them where height is dear."""
-    if not legend_entries:
-        return Legend({})
-    letter, row = 0.52 * frame.font, max(frame.line, 16) + 3
-    widths = [_KEY + letter * len(html.unescape(entry["name"])) for entry in legend_entries]
-    room = frame.width - left - 14
-    one_row = sum(widths) + letter * len(title) <= room
-    options: dict[str, Any] = {"traceorder": "normal", "tracegroupgap": 0, "yanchor": "top"}
-    heading = {"text": escaped(title), "side": "left" if one_row else "top"}
-    options["title"] = heading | {"font": {"size": frame.font}}
-    lines = wrapped(title, max(widths) / letter)
-    tall = row * len(legend_entries) + frame.line * len(lines) + 10
-    beside = may_be_beside and not one_row and not frame.titles and max(widths) < frame.width / 3
-    if beside and frame.height is not None and tall < frame.height:
-        options["title"]["text"] = "<br>".join(lines)
-        return Legend(options | {"maxheight": frame.height}, beside=round(max(widths)))
-
-    def rows_in(room: float) -> int:
-        return 1 if sum(widths) <= room else math.ceil(len(widths) / max(1, room // max(widths)))
-
-    # Where height is dear, it takes the room under the y axis too, if that saves a row.
-    at_edge = frame.height is not None and rows_in(room + left) < rows_in(room)
-    rows = rows_in(room + left * at_edge)
-    height = row * (rows + bool(title and not one_row)) + 10
-    options |= {"orientation": "h", "maxheight": height + 20}
-    return Legend(options, below=height, at_edge=at_edge)
-
-
-def fit_title(axis: Mapping[str, Any], frame: Frame, pixels: float) -> list[str]:
-    """The fullest of an axis's titles that takes two lines at most, or else the shortest."""
-    titles = [axis["title"]] if frame.titles else axis.get("standalone_titles", [axis["title"]])
-    versions = [wrapped(title, frame.letters(pixels)) for title in titles]
-    return next((lines for lines in versions if len(lines) <= 2), versions[-1])
-
-
-def fit_labels(
-    axis: Mapping[str, Any], frame: Frame, pixels: float, vertical: bool = False
-) -> tuple[dict[str, Any], int]:
-    """The axis with `labels` turned into Plotly's options, and how many lines they take."""
-    options = dict(axis)
-    labels, thin = options.pop("labels", None), options.pop("thin", False)
-    if not labels:
-        fitting = max(3, round(pixels / (30 if vertical else 50)))
-        return options | {"nticks": min(fitting, options.get("nticks", 9)), "tickangle": 0}, 1
-    places = options["tickvals"]
-    if thin:
-        low, high = options["range"]
-        spots = [math.log10(each) if options.get("type") == "log" else each for each in places]
-        need = frame.line if vertical else (1 + max(map(len, labels))) / frame.letters(1)
-        need *= (high - low) / pixels
-        shown = [0]
-        for index, spot in enumerate(spots):
-            if spot - spots[shown[-1]] >= need:
-                shown.append(index)
-        places, labels = [places[i] for i in shown], [labels[i] for i in shown]
-    room = frame.letters(pixels / len(labels))
-    options |= {"tickvals": places, "ticktext": list(map(escaped, labels)), "tickangle": 0}
-    if thin or vertical:
-        return options, 1
-    if max(len(word) for label in labels for word in label.split() or [""]) > room:
-        return options | {"tickangle": -45}, 1 + math.ceil(0.3 * max(map(len, labels)))
-    lines = [wrapped(label, room) for label in labels]
-    return options | {"ticktext": ["<br>".join(each) for each in lines]}, max(1, *map(len, lines))
-
-
-def label_room(axis: Mapping[str, Any], frame: Frame) -> int:
-    """What the longest label of a vertical axis needs beyond the usual margin."""
-    labels = axis.get("ticktext", [""])
-    if axis.get("type") == "log" and "range" in axis and "ticktext" not in axis:
-        labels = ["0" * min(7, max(2 - math.floor(axis["range"][0]), int(axis["range"][1]) + 1))]
-    longest = max(map(len, labels))
-    return round(max(0, longest - 4) / frame.letters(1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,10 +62,13 @@ class Plot:
         figure._plot = self  # so that `for_paper` can lay it out again
         return figure
 
+    def columns_in(self, frame: Frame) -> int:
+        fitting = max(1, frame.width // (170 if frame.height is None else 95))
+        return self.columns if self.columns <= fitting else 1 if frame.width < 400 else fitting
+
     def layout(self, frame: Frame) -> dict[str, Any]:
         line, count = frame.line, len(self.panels)
-        fitting = max(1, frame.width // (170 if frame.height is None else 95))
-        columns = self.columns if self.columns <= fitting else 1 if frame.width < 400 else fitting
+        columns = self.columns_in(frame)
         rows = math.ceil(count / columns)
         left, between = 4 * frame.font + 2 * line, 4 * frame.font
         shaded = "coloraxis" in self.more

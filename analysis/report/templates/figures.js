@@ -1,72 +1,22 @@
-// Draws FIGURES, each with the widest of its layouts that fits, and leaves out hidden runs.
+// Draws FIGURES, each at the widest of its widths that fits, and in as many sheets as that has.
 const MANY_TRACES = 300;
-const PAPER = { width: 690, height: 860, zoom: 0.85 }; // what fits A4 and US Letter, under a heading
-const hiddenRuns = new Set();
 
-const holders = [...document.querySelectorAll(".figure")];
-const figureOf = new Map(holders.map((holder, index) => [holder, FIGURES[index]]));
+// A saved copy of the page holds what was drawn then.
+for (const holder of all(".figure.continued")) holder.remove();
+const figures = all(".figure").map((holder, index) => {
+  holder.replaceChildren();
+  return { ...FIGURES[index], holders: [holder] };
+});
+const sheetOf = new Map(); // by the element that holds it
+const views = new Map(); // how often each was sent back to its first view
 
-function layoutFor({ layouts }, room) {
-  const fitting = layouts.find(({ width }) => width <= room) ?? layouts.at(-1);
-  return { ...structuredClone(fitting), width: Math.min(Math.floor(room), layouts[0].width) };
-}
-
-function withoutHiddenRuns(trace) {
-  if (trace.ids) {
-    return { ...trace, y: trace.y.map((y, index) => (hiddenRuns.has(trace.ids[index]) ? null : y)) };
-  }
-  const hidden = trace.meta?.length && trace.meta.every((run) => hiddenRuns.has(run));
-  return hidden ? { ...trace, x: [], y: [] } : { ...trace };
-}
-
-function saveButton(holder, format) {
-  const label = `<text x="0" y="12" font-size="12" font-family="sans-serif">${format.toUpperCase()}</text>`;
-  return {
-    name: `Save as ${format.toUpperCase()}`,
-    icon: { svg: `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 27 15" fill="#5b6573">${label}</svg>` },
-    click: () => {
-      const scale = format === "png" ? 2 : 1;
-      const { width, height } = holder.layout;
-      Plotly.downloadImage(holder, { format, scale, width, height, filename: holder.dataset.file });
-    },
-  };
-}
-
-function draw(holder, room = holder.parentElement.clientWidth) {
-  const figure = figureOf.get(holder);
-  const layout = layoutFor(figure, room);
-  // Keeps the reader's zoom and legend clicks.
-  layout.uirevision = true;
-  // A swipe has to scroll the page. The toolbar still turns zooming on.
-  if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false;
-  reserve(holder, layout);
-  figure.config ??= {
-    displaylogo: false,
-    modeBarButtons: [[saveButton(holder, "svg"), saveButton(holder, "png")], ["zoom2d", "pan2d", "resetScale2d"]],
-  };
-  const drawing = Plotly.react(holder, figure.data.map(withoutHiddenRuns), layout, figure.config);
-  if (!holder.classList.contains("drawn")) {
-    holder.classList.add("drawn");
-    holder.on("plotly_click", ({ points: [point], event }) => {
-      const runs = point.id ? [point.id] : point.data.meta;
-      const mouse = !event.changedTouches && !matchMedia("(pointer: coarse)").matches;
-      if (mouse && runs?.length === 1) showRuns(runs, false);
-    });
-  }
-  return drawing;
-}
-
-function reserve(holder, { width, height }) {
-  Object.assign(holder.style, { width: `${width}px`, height: `${height}px` });
-}
-
-// Drawing holds up the page, so figures out of view wait until they come near.
+// Drawing holds up the page, so sheets out of view wait until they come near.
 const stale = new Set();
 const inView = new Set();
 const watcher = new IntersectionObserver(
   (entries) => {
     for (const { target, isIntersecting } of entries) {
-      if (isIntersecting) inView.add(target);
+      if (isIntersecting && sheetOf.has(target)) inView.add(target);
       else inView.delete(target);
       if (isIntersecting && stale.delete(target)) draw(target);
     }
@@ -74,24 +24,98 @@ const watcher = new IntersectionObserver(
   { rootMargin: "300px" },
 );
 
-async function drawFigures() {
-  for (const holder of holders) {
-    reserve(holder, layoutFor(figureOf.get(holder), holder.parentElement.clientWidth));
-    stale.add(holder);
+function layOut({ data, widths, holders }, room = holders[0].closest(".figures").clientWidth) {
+  const sheets = widths.find(([{ layout }]) => layout.width <= room) ?? widths.at(-1);
+  const width = Math.min(Math.floor(room), widths[0][0].layout.width);
+  for (const holder of holders.splice(sheets.length)) {
+    for (const kept of [sheetOf, views, stale, inView]) kept.delete(holder);
+    watcher.unobserve(holder);
+    Plotly.purge(holder);
+    holder.remove();
   }
-  for (const holder of [...inView, ...holders]) {
-    const wanted = inView.has(holder) || figureOf.get(holder).data.length <= MANY_TRACES;
+  sheets.forEach(({ start, traces, layout }, index) => {
+    if (!holders[index]) {
+      holders[index] = Object.assign(holders[0].cloneNode(), { className: "figure continued" });
+      holders[index].dataset.file += `-${index + 1}`;
+      holders[index].removeAttribute("id");
+      holders[index - 1].after(holders[index]);
+    }
+    const holder = holders[index];
+    const renumbered = (axis) => axis[0] + String((axis.slice(1) || 1) - start).replace(/^1$/, "");
+    const placed = (trace) => (trace.xaxis ? { ...trace, xaxis: renumbered(trace.xaxis), yaxis: renumbered(trace.yaxis) } : trace);
+    sheetOf.set(holder, { start, traces: traces.map((at) => placed(data[at])), layout: { ...layout, width } });
+    Object.assign(holder.style, { width: `${width}px`, height: `${layout.height}px` });
+    watcher.observe(holder);
+    stale.add(holder);
+  });
+}
+
+// An image travels without the page, so it says that something is left out.
+function save(holder, format) {
+  const { traces } = sheetOf.get(holder);
+  const runs = [...new Set(traces.filter((trace) => !isEntry(trace)).flatMap(runsOf))];
+  const keys = [...hiddenKeys].filter((key) => traces.some(({ legendgroup }) => legendgroup === key));
+  const hidden = hiddenInWords(runs.filter((run) => hiddenRuns.has(run)), keys);
+  const data = asShown(traces).filter(({ visible }) => visible !== "legendonly");
+  const layout = structuredClone(holder.layout);
+  if (hidden) {
+    layout.height += 16;
+    layout.margin.b += 16;
+    const text = hidden.replace(/[&<>%$]/g, (letter) => `&#${letter.charCodeAt(0)};`);
+    const corner = { xref: "paper", yref: "paper", x: 1, y: 0, xanchor: "right", yanchor: "bottom" };
+    layout.annotations.push({ text, ...corner, yshift: 2 - layout.margin.b, showarrow: false, font: { size: 11 } });
+  }
+  const { width, height } = layout;
+  const scale = format === "png" ? 2 : 1;
+  Plotly.downloadImage({ data, layout }, { format, scale, width, height, filename: holder.dataset.file });
+}
+
+function saveButton(format) {
+  const label = `<text x="0" y="12" font-size="12" font-family="sans-serif">${format.toUpperCase()}</text>`;
+  return {
+    name: `Save as ${format.toUpperCase()}`,
+    icon: { svg: `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 27 15" fill="#5b6573">${label}</svg>` },
+    click: (holder) => save(holder, format),
+  };
+}
+
+// Plotly's own reset fits the axes to the data at every other call.
+function resetView(holder) {
+  views.set(holder, views.get(holder) + 1);
+  draw(holder);
+}
+
+const CONFIG = {
+  displaylogo: false,
+  doubleClick: false,
+  doubleClickDelay: DOUBLE_CLICK,
+  modeBarButtons: [
+    [saveButton("svg"), saveButton("png")],
+    ["zoom2d", "pan2d", { name: "Reset axes", icon: Plotly.Icons.home, click: resetView }],
+  ],
+};
+
+function draw(holder) {
+  const sheet = sheetOf.get(holder);
+  const first = !views.has(holder);
+  if (first) views.set(holder, 0);
+  const layout = structuredClone(sheet.layout);
+  // While this stays the same, Plotly keeps the reader's zoom.
+  layout.uirevision = `view ${views.get(holder)} from panel ${sheet.start}`;
+  // A swipe has to scroll the page. The toolbar still turns zooming on.
+  if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false;
+  const drawing = Plotly.react(holder, asShown(sheet.traces), layout, CONFIG);
+  if (first) listenTo(holder);
+  holder.classList.add("drawn");
+  return drawing;
+}
+
+async function drawFigures() {
+  for (const figure of figures) layOut(figure);
+  for (const holder of [...inView, ...sheetOf.keys()]) {
+    const wanted = inView.has(holder) || sheetOf.get(holder)?.traces.length <= MANY_TRACES;
     if (!wanted || !stale.delete(holder)) continue;
     await draw(holder);
     await new Promise((resume) => setTimeout(resume));
-  }
-}
-
-function drawForPaper() {
-  stale.clear();
-  for (const holder of holders) {
-    draw(holder, PAPER.width / PAPER.zoom);
-    const zoom = Math.min(PAPER.zoom, PAPER.height / holder.layout.height);
-    holder.style.setProperty("--on-paper", zoom);
   }
 }

@@ -1,28 +1,3 @@
-const all = (selector) => [...document.querySelectorAll(selector)];
-
-// Hiding runs.
-const boxes = all("input[type=checkbox]").map((box) => ({ box, runs: box.value.split(" ") }));
-const notice = document.getElementById("hidden-runs");
-
-function showRuns(runs, shown) {
-  for (const run of runs) shown ? hiddenRuns.delete(run) : hiddenRuns.add(run);
-  for (const { box, runs } of boxes) {
-    const hidden = runs.filter((run) => hiddenRuns.has(run)).length;
-    box.checked = hidden < runs.length;
-    box.indeterminate = hidden > 0 && box.checked;
-  }
-  notice.hidden = hiddenRuns.size === 0;
-  notice.firstChild.textContent = `${hiddenRuns.size} run${hiddenRuns.size === 1 ? "" : "s"} hidden`;
-  drawFigures();
-}
-
-for (const { box, runs } of boxes) box.addEventListener("change", () => showRuns(runs, box.checked));
-notice.lastChild.addEventListener("click", () => showRuns([...hiddenRuns], true));
-document.getElementById("only-picked")?.addEventListener("click", () => {
-  hiddenRuns.clear();
-  showRuns(all("#runs tbody tr:not(.picked) input").map((box) => box.value), false);
-});
-
 // Tables.
 function sortBy(heading) {
   const body = heading.closest("table").tBodies[0];
@@ -53,32 +28,9 @@ for (const link of all("a[href^='#run-']")) {
   link.addEventListener("click", () => (document.getElementById("runs").open = true));
 }
 for (const details of all("details")) details.addEventListener("toggle", markWideTables);
+for (const cell of all(".tall td:not(:first-child)")) cell.classList.toggle("long", cell.textContent.length > 20);
 
-// Light and dark.
-document.getElementById("theme").addEventListener("click", () => {
-  const root = document.documentElement;
-  root.dataset.theme = getComputedStyle(root).colorScheme === "dark" ? "light" : "dark";
-});
-
-// Paper has no scroll bars, so everything is opened, and shrunk if it has to be.
-let openedForPaper = null;
-
-addEventListener("beforeprint", () => {
-  openedForPaper ??= all("details:not([open])");
-  for (const details of openedForPaper) details.open = true;
-  for (const table of all(".scroll > table")) {
-    table.style.width = "min-content";
-    table.style.setProperty("--on-paper", Math.min(1, (0.98 * PAPER.width) / table.offsetWidth));
-    table.style.width = "";
-  }
-  drawForPaper();
-});
-addEventListener("afterprint", () => {
-  for (const details of openedForPaper ?? []) details.open = false;
-  openedForPaper = null;
-  drawFigures();
-});
-
+// The page as a whole.
 let pageWidth;
 
 function fitPage() {
@@ -86,9 +38,9 @@ function fitPage() {
   if (width === pageWidth || openedForPaper) return;
   pageWidth = width;
   markWideTables();
-  drawFigures();
+  showWhatIsLeft();
 }
 
 addEventListener("resize", fitPage);
+recallHidden();
 fitPage();
-for (const holder of holders) watcher.observe(holder);

@@ -110,7 +110,8 @@ def test_chance_an_architecture_or_a_run_can_be_hidden(page):
     figure(page, "icl")
     wait_for_lines(page, "icl", 29)  # what the legend hid stays hidden
     page.click("#hidden-runs button")
-    wait_for_lines(page, "icl", 30)
+    figure(page, "icl")
+    wait_for_lines(page, "icl", 45 + 3)
     page.click("#runs summary")
 
 
@@ -121,7 +122,7 @@ def test_all_of_it_fits_a_phone(phone):
     boxes = phone.locator(parts).evaluate_all(edges)
     assert len(boxes) > 300
     assert [box for box in boxes if box[0] < 0 or box[1] > 390] == []
-    assert figure(phone, "icl").locator(".nsewdrag").count() == 3
+    assert phone.locator("[data-name=icl] .nsewdrag").count() == 3
     hint = "(frame) => getComputedStyle(frame, '::before').content"
     assert "Scroll sideways" in phone.locator(".scroll").first.evaluate(hint)
 
