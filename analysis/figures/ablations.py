@@ -60,7 +60,7 @@ def _draw_effects(canvas: Canvas, panel: int, run: ScoredRun, effects: Sequence[
     for name, colour, size in ((_UNCLEAR, MUTED, 4), (_CLEAR, RED, 8)):
         if not (own := [each for each in effects if each.is_clear == (name == _CLEAR)]):
             continue
-        style = {"mode": "markers", "marker": {"color": colour, "size": size}}
+        style: dict[str, Any] = {"mode": "markers", "marker": {"color": colour, "size": size}}
         canvas.add(
             panel,
             x=[each.layer + 0.7 * ((each.head + 0.5) / count - 0.5) for each in own],

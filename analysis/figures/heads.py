@@ -1,5 +1,6 @@
 """Attention heads in training: the run that shows them, and a row of panels for each layer."""
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -124,7 +125,7 @@ def _scored_layers(model: Model) -> list[Layer]:
         peaks: dict[tuple[int, int], float] = {}
         for row in (row for row in model.rows if row[column] is not None):
             head = row["layer"], row["head"]
-            peaks[head] = max(row[column], peaks.get(head, row[column]))
+            peaks[head] = max(float(row[column]), peaks.get(head, -math.inf))
         least = statistics.median(peaks.values()) + _STANDS_OUT
         leading = sorted((head for head in peaks if peaks[head] > least), key=lambda h: -peaks[h])
         kept += list(dict.fromkeys(layer for layer, _ in leading))[:LAYERS_PER_SCORE]

@@ -194,11 +194,11 @@ def icl_iwl_plane(results: Results, *, colour: Keys = None, panel: Keys = None) 
     x_axis, y_axis = (axis | {"title": axis["standalone_titles"][-1]} for axis in (x_axis, y_axis))
     title, key = "ICL against IWL during training", _key(canvas, shades)
     plot = canvas.plot(title, [caption(results)], x_axis, y_axis, legend, **key)
-    icl, iwl = (task.metrics[score.metric].better == "higher" for score in (task.icl, task.iwl))
+    up, right = (task.metrics[score.metric].better == "higher" for score in (task.icl, task.iwl))
     return plot.explained(
         shades.explanation if shades else "Each line is one run.",
-        f"It moves {'up' if icl else 'down'} as the model learns in context, and",
-        f"{'right' if iwl else 'left'} as it learns in its weights. The dot is its last step.",
+        f"It moves {'up' if up else 'down'} as the model learns in context, and",
+        f"{'right' if right else 'left'} as it learns in its weights. The dot is its last step.",
         captions.marks(results, plot),
     )
 
