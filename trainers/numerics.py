@@ -55,12 +55,14 @@ if jax.__version_info__ >= (0, 11):
 _AUTOTUNING = re.compile(r"deterministic_ops=(false|0)|xla_gpu_autotune_level=[1-9]", re.IGNORECASE)
 
 _debugging = contextvars.ContextVar("debugging", default=frozenset[str]())
+_overridden = contextvars.ContextVar("overridden", default=tuple[str, ...]())  # by an outer block
 
 
 @contextlib.contextmanager
 def pinned() -> Iterator[None]:
     """Only for the block, since a notebook that loads a model keeps its own settings."""
     with contextlib.ExitStack() as stack:
+        stack.callback(_overridden.reset, _overridden.set(tuple(unheeded_flags())))
         for name, value in (FLAGS | dict.fromkeys(_debugging.get(), True)).items():
             if (theirs := getattr(jax.config, name)) == value:
                 continue
@@ -82,7 +84,8 @@ def matmul_precision(setting: str) -> contextlib.AbstractContextManager[object]:
 
 def unheeded_flags() -> list[str]:
     """Those that would change a result, and that the caller has set otherwise than runs have."""
-    return [name for name, value in OF_RESULTS.items() if getattr(jax.config, name) != value]
+    now = (name for name, value in OF_RESULTS.items() if getattr(jax.config, name) != value)
+    return sorted({*now, *_overridden.get()})
 
 
 def as_in_a_run() -> contextlib.AbstractContextManager[None]:

@@ -1,5 +1,7 @@
 """What the check of an architecture makes of batch norm, other state, streams and NNX."""
 
+import contextlib
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -8,7 +10,7 @@ import pytest
 from flax import nnx
 
 from search_spaces.errors import InputError
-from trainers import check_architecture
+from trainers import check_architecture, numerics
 from trainers.models.nnx_module import FromNNX
 from trainers.models.streams import with_streams
 
@@ -159,9 +161,10 @@ def test_a_mode_under_a_name_that_we_do_not_fill_is_warned_of():
 
 
 @slow
-def test_a_notebooks_jax_settings_are_warned_of_and_do_not_reach_the_check():
+@pytest.mark.parametrize("around", [contextlib.nullcontext, numerics.pinned])  # as with --local
+def test_a_notebooks_jax_settings_are_warned_of_and_do_not_reach_the_check(around):
     seen, heard = set(), []
-    with jax.enable_x64():
+    with jax.enable_x64(), around():
         module = Doing(lambda _, x, __: seen.add(jnp.ones(1).dtype.name) or x)
         check_architecture(module, **SIZES, warn=heard.append)
     assert (seen, ["jax_enable_x64" in each for each in heard]) == ({"float32"}, [True])
