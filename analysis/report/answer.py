@@ -77,7 +77,8 @@ def findings(results: Results) -> list[str]:
     lines.append(("How sure", " ".join(said.sure)))
     steps = said.steps
     if now := said.unfinished:
-        steps = [Step(now.text, now.action, None if now.kind == "running" else now.command)]
+        wait = Step("Wait for the sweep to end. Until then, any number can change.")
+        steps = [wait if now.kind == "running" else Step(now.text, now.action, now.command)]
     for why, action, command in steps:
         lines.append(("Next", f"{why} {action}, run:" if command else why))
         lines += [("", f"  {command}")] if command else []

@@ -26,12 +26,12 @@ def unfinished(results: Results) -> Unfinished | None:
     if is_complete(sweep, cells):
         return None
     rows = [run.row for run in all_runs(results)]
-    done = f"{sum(map(has_ended, rows)):,} of {counted(len(rows), 'run')} had ended"
+    done = f"{sum(map(has_ended, rows)):,} of {counted(len(rows), 'run')}"
     # Not the lock, which a stopped sweep and `drop` still hold while they write the report.
     live = read_live(Store.at(results.location)) if results.location else None
     if live and live.phase != "reporting":
         action = "To see whether it is still running"
-        text = f"{done}, so any number can change."
+        text = f"{done} had ended, so any number can change."
         return Unfinished("running", "Running", text, action, commands.status(), live.seconds_left)
 
     failed = [row for row in rows if row["status"] == Status.FAILED]
@@ -46,5 +46,5 @@ def unfinished(results: Results) -> Unfinished | None:
         text = "The search has ended, but its best draws have yet to train on fresh seeds."
         return Unfinished("unconfirmed", "Not confirmed", text, "To train them", commands.confirm())
     more = ", and the search had more to add" * searching
-    text = f"The sweep is not running. {done}{more}, so any number can change."
+    text = f"The sweep is not running. {done} have ended{more}, so any number can change."
     return Unfinished("stopped", "Stopped", text, "To carry on", commands.carry_on())

@@ -120,8 +120,8 @@ def unfinished_store(folder, name, status):
 @pytest.mark.parametrize(
     ("status", "begins"),
     [
-        ("pending", "Stopped. The sweep is not running. 3 of 4 runs had ended"),
-        ("running", "Stopped. The sweep is not running. 3 of 4 runs had ended"),
+        ("pending", "Stopped. The sweep is not running. 3 of 4 runs have ended"),
+        ("running", "Stopped. The sweep is not running. 3 of 4 runs have ended"),
         ("failed", "Failed. 1 of 4 runs failed"),
     ],
 )

@@ -46,7 +46,7 @@ def test_an_unfinished_sweep_is_provisional_on_the_page_and_in_its_figures():
         return {"status": "running", "last_step": 500} if row["model.depth"] == 2 else {}
 
     going, ended = made_up(DEPTHS, lambda *_: 0.9, fate), made_up(DEPTHS, lambda *_: 0.9)
-    assert "Stopped. The sweep is not running. 1 of 2 runs had ended" in text_of(
+    assert "Stopped. The sweep is not running. 1 of 2 runs have ended" in text_of(
         render_report(going)
     )
     assert "steps 1000 (1 unfinished at 500)" in text_of(render_report(going))

@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -10,6 +11,9 @@ from analysis.report.answer import answer, findings
 from analysis.stats.commands import Commands
 from analysis.store.layout import PUBLISHED
 from orchestrator import evaluate, status, sweep
+from orchestrator.driver import main_loop
+from orchestrator.terminal.display import Display
+from search_spaces.errors import SweepError
 from tests.orchestrator.terminal.calling import call, contents
 
 TINY = """
@@ -70,6 +74,23 @@ def test_missing_runs_more_seeds_and_more_steps(published):
     whole = follow(missing)
     assert all(each.weakest.effect is not None for each in analysis.verdicts(whole))
     assert (contents(Path(OUT)) == before) == published
+
+
+@pytest.mark.parametrize(("cause", "code"), [(KeyboardInterrupt, 130), (SweepError("full"), 1)])
+def test_a_sweep_that_ends_early_leaves_a_page_that_says_so(cause, code, monkeypatch):
+    """By then a page has been written that says that it is running."""
+    Path("mine.yaml").write_text(TINY + "seeds: 3\n" + RATES)
+    with monkeypatch.context() as patch:
+        patch.setattr(main_loop, "REWRITE_SECONDS", 0)
+        patch.setattr(main_loop, "SHARE_OF_TIME", 1e9)
+        patch.setattr(Display, "run_ended", mock.Mock(side_effect=[*[None] * 4, cause]))
+        call(sweep.run, "mine.yaml", "--out", OUT, "--local", expect=code)
+    page = Path(OUT, "report.html").read_text()
+    assert "<b>Stopped.</b>" in page
+    assert "was running" not in page
+    command = answer(analysis.load(OUT)).unfinished.command
+    assert command in call(status.status, OUT)
+    assert column(follow(command), "status") == ["finished"] * 6
 
 
 def test_a_condition_that_was_left_out():
