@@ -27,11 +27,12 @@ _OUTCOMES = {
     "undecided": "undecided otherwise",
 }
 _LIMITS: dict[Limit, str] = {
-    "improving": "A score was still improving when training ended ({}).",
+    "improving": "A score was still improving at its last evaluation ({}).",
     "edge": "The best hyperparameters are at the edge of the range searched ({}).",
     "clamped": "A score is of a model with clamped activations, and so not the model's own ({}).",
     "inherited": "A best score may only show what the run had when it began ({}).",
     "origin": "The runs' devices or starting weights limit the result ({}).",
+    "not_following": "The model may be closer to one predictor, but it follows neither ({}).",
 }
 
 
@@ -50,9 +51,8 @@ class Answer(NamedTuple):
 
 def answer(results: Results) -> Answer:
     claims, judged, state = results.manifest.sweep.claims, verdicts(results), unfinished(results)
-    parts = [where_icl_emerged(results), _thresholds(results)]
-    first, second = parts[:: -1 if results.manifest.sweep.threshold_key else 1]
-    found = [*_tally(judged), *first, *second, *([] if judged else final_range(results))]
+    found = [*_tally(judged), *where_icl_emerged(results), *_thresholds(results)]
+    found += [] if judged else final_range(results)
     if state:
         found[0] = f"So far: {found[0]}"
     return Answer(
@@ -141,6 +141,8 @@ def _measure(results: Results) -> Iterator[str]:
         f"better{chance}. ICL has “emerged” once it is halfway from chance to the best possible "
         "score."
     )
+    if task.iwl:
+        yield "In-weights learning (IWL) is memorising the training data."
     if results.manifest.sweep.claims:
         yield "A claim is a prediction from the sweep's file, which the results test."
 

@@ -236,10 +236,11 @@ def _shots(results: Results, split: Split) -> list[Section]:
 
 def _training(results: Results, split: Split) -> list[Section]:
     task = results.manifest.sweep.task
+    draw = " and a search's best draw" * results.manifest.sweep.picks_draws
     text = (
         f"How training went. “{score_name(task, task.picking)}” is the validation score: it "
-        "chooses each run's best step and a search's best draw, so that the ICL score that is "
-        "reported has no part in that choice."
+        f"chooses each run's best step{draw}, so that the ICL score that is reported has no part "
+        "in that choice."
     )
     figures = _curves(results, split, {"loss": TRAIN_LOSS})
     if task.iwl:

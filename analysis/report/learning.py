@@ -9,7 +9,7 @@ from analysis.stats.emergence import emergence, learned_in_weights, may_get_furt
 from analysis.stats.evidence import NEAR_CHANCE
 from analysis.stats.picking import budgets, last_scored, peak_of, picks_by_cell
 from analysis.stats.scored_runs import Cell, ScoredRun, cells_of, finite, once_per_results
-from analysis.stats.wording import cell_name, counted, decimals, listed
+from analysis.stats.wording import cell_name, counted, decimals, listed, setting_name
 from analysis.store.results import Results
 from search_spaces.settings.task_description import TaskDescription
 
@@ -17,7 +17,7 @@ Fate = Literal["emerged", "diverged", "improving", "memorised", "partly", "flat"
 
 _WHY = {
     "diverged": "every run diverged, which means that its loss stopped being a finite number",
-    "improving": "the score was still improving when training ended",
+    "improving": "the score was still improving at its last evaluation",
     "memorised": "the training data was memorised instead (in-weights learning)",
     "partly": "the score got only part of the way, and had stopped improving",
     "flat": "the score stayed near chance, or worse",
@@ -67,7 +67,12 @@ def where_icl_emerged(results: Results) -> Iterator[str]:
             "range from chance to a best possible score."
         )
     if emerged := by_fate.pop("emerged", None):
-        yield f"ICL emerged{_among(results, emerged)}{_in_how_many(results, emerged)}."
+        sweep, how_many = results.manifest.sweep, _in_how_many(results, emerged)
+        if sweep.threshold_key and how_many:
+            name = setting_name(sweep.task, sweep.threshold_key)
+            yield f"Over the values of {name} that were tried, ICL emerged{how_many[1:]}."
+        else:
+            yield f"ICL emerged{_among(results, emerged)}{how_many}."
     for fate, cells in by_fate.items():
         lead = "It" if emerged else "ICL"
         yield f"{lead} did not emerge{_among(results, cells)}: {_WHY[fate]}."

@@ -21,7 +21,7 @@ from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.sweep import Sweep
 
 # The kinds of caveat.
-Limit = Literal["clamped", "improving", "inherited", "edge", "origin"]
+Limit = Literal["clamped", "improving", "inherited", "edge", "origin", "not_following"]
 
 
 class Arm(NamedTuple):

@@ -158,9 +158,10 @@ def compare(
             doubt = Doubt("The result does not hold without the runs that diverged.", "lower_rate")
             notes.append(doubt.reason)
 
-    notes += closer_is_not_following(task, claim, sides[0].picks)
     notes += earlier_stages(sweep) if unreplicated else ()
     caveats = caveats_of(claim, sweep, arms, sides, budget.steps)
+    for note in closer_is_not_following(task, claim, sides[0].picks):
+        caveats[note] = "not_following"
     if outcome != "undecided" or unreplicated:
         doubt = Doubt("")
     doubt = doubt or too_wide(claim, sides, finding.reference, "improving" in caveats.values())

@@ -109,7 +109,7 @@ def test_a_published_store_is_never_the_one_that_a_command_changes():
 def test_how_sure_names_the_claims_that_a_caveat_limits():
     claims = "claims: [{of: {probe: iwl}, near: chance, margin: 0.1}, {above: chance}]"
     said = answer(made_up("seeds: 2\n" + claims, scores(lambda _: [0.5, 0.6, 0.7, 0.9])))
-    assert "A score was still improving when training ended (claim 2)." in said.sure
+    assert "A score was still improving at its last evaluation (claim 2)." in said.sure
 
 
 @pytest.mark.parametrize(
