@@ -148,7 +148,7 @@ def _measure(results: Results) -> Iterator[str]:
 
 
 def _tally(judged: Sequence[Verdict]) -> Iterator[str]:
-    counts = Counter(each.outcome for each in judged)
+    counts = Counter[str](each.outcome for each in judged)
     if len(counts) == 1:
         whole = {1: "The claim is", 2: "Both claims are"}.get(len(judged))
         yield f"{whole or f'All {len(judged)} claims are'} {judged[0].outcome}."

@@ -90,7 +90,7 @@ def render_comparison(sweeps: Sequence[Results], reports: Sequence[str] = ()) ->
     marks = zip(
         sweep_names(sweeps), sweep_colours(sweeps), reports or [""] * len(sweeps), strict=True
     )
-    overviews = [
+    overviews: list[dict[str, Any]] = [
         _sweep_overview(each)
         | {"name": name, "colour": colour, "report": report}
         | {"link": "" if "://" in report else quote(report)}

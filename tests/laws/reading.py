@@ -59,6 +59,7 @@ class Reading:
 
     def _comparison(self, comparison):
         fields = dataclasses.asdict(comparison)
+        del fields["limits"]  # the kinds of the caveats, those that are expected too
         for key in ("notes", "caveats"):
             fields[key] = [note for note in fields[key] if note not in self._expected_notes]
         return fields
