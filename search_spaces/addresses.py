@@ -51,8 +51,8 @@ def refuse_keys(address: str, setting: str = "") -> None:
     """An address is printed, stored and exported. The error repeats no part of this one."""
     if re.match(_SCHEME, address, re.IGNORECASE) and without_keys(address) != address:
         raise InputError(
-            f"{setting and f'{setting}: '}The store's address holds keys, which would be written "
-            "into its results. Leave them out, and set AWS_ACCESS_KEY_ID and "
+            f"{setting and f'{setting}: '}The bucket's address holds access keys, which would be "
+            "written into the results. Leave them out, and set AWS_ACCESS_KEY_ID and "
             "AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, for s3://, or GOOGLE_APPLICATION_CREDENTIALS "
             "for gs://."
         )

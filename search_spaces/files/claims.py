@@ -41,15 +41,20 @@ def check_sides(sweep: Sweep, written: Mapping[str, Collection[Any]]) -> None:
         for side in claim.sides:
             if side.clamped is not None and not has_clamps:
                 raise InputError(
-                    f"claims, item {number}: clamped: no run has a clamp. Leave it out."
+                    f"claims, item {number}: clamped: no run has a clamp among its interventions, "
+                    "so there are no clamped scores. Leave `clamped` out."
                 )
             for key, values in side.where.items():
                 place = f"claims, item {number}: {key}"
                 if key in searched:
-                    raise InputError(f"{place}: is drawn by the search. Move it to the grid.")
+                    raise InputError(
+                        f"{place}: is drawn by the search, so a claim cannot choose runs by its "
+                        "value. Move it to the grid."
+                    )
                 if key in sweep.condition_keys:
                     raise InputError(
-                        f"{place}: is set by a condition. Name that, as {{{CONDITION}: NAME}}."
+                        f"{place}: is set by a condition. Name that condition in the claim, as "
+                        f"{{{CONDITION}: NAME}}."
                     )
                 for value in (each for each in values if each not in written.get(key, ())):
                     fix = "Add it to the grid."
@@ -70,7 +75,10 @@ def _read_claim(fields: object, task: TaskDescription, staged: bool) -> Claim:
         raise InputError("says: is missing. State the claim in a sentence.")
     relations = [name for name in RELATIONS if name in fields]
     if len(relations) != 1:
-        raise InputError("give exactly one of above, below and near.")
+        raise InputError(
+            "give exactly one of above, below and near, to say how the score in `of` should "
+            "compare, as in `above: chance`."
+        )
     relation = relations[0]
 
     score, where = _split("of", fields.get("of") or {})
@@ -81,26 +89,38 @@ def _read_claim(fields: object, task: TaskDescription, staged: bool) -> Claim:
         other = {} if with_chance else {"predictor": word}
     elif isinstance(other, str):
         hint = suggest(word, ["chance", *task.predictors])
-        raise InputError(f"{relation}: {other[:60]} is neither chance nor a predictor. {hint}")
+        raise InputError(
+            f"{relation}: {other[:60]} is neither chance nor a predictor that this task compares "
+            f"models with. {hint}"
+        )
     changes, other_where = _split(relation, other)
-    # Only the ICL probe has a twin probe on which a step can be picked without flattering it.
+    # Only the ICL probe has a validation probe, on which a step can be picked without bias.
     probes = {score["probe"], (score | changes)["probe"], task.icl.probe}
-    has_twin = len(set(map(task.sequences_of, probes))) == 1
+    has_validation = len(set(map(task.sequences_of, probes))) == 1
     # A stage's early scores are still mostly its parent's, so its peak says little about it.
-    at = "peak" if has_twin and not staged and fields.get("step") is None else "final"
+    at = "peak" if has_validation and not staged and fields.get("step") is None else "final"
     of = _side({"at": at} | score, where, task)
     against = None if with_chance else _side({"at": at} | score | changes, other_where, task)
     if against and against.model_copy(update={"where": where | other_where}) == of:
-        raise InputError(f"{relation}: is the same as `of`. Name what differs, or write chance.")
+        raise InputError(
+            f"{relation}: is the same as `of`, so the claim compares a score with itself. Name "
+            "what differs, or write chance."
+        )
 
     claim = Claim.model_validate(
         {"says": fields["says"], "of": of, "relation": relation, "against": against}
         | {"margin": fields.get("margin", 0), "step": fields.get("step")}
     )
     if relation == "near" and claim.margin <= 0:
-        raise InputError("margin: `near` needs one above 0, such as `margin: 0.05`.")
+        raise InputError(
+            "margin: `near` needs one above 0, such as `margin: 0.05`. It says how far apart two "
+            "scores may be and still count as near."
+        )
     if abs(claim.margin) >= (span := task.metrics[of.metric].span):
-        raise InputError(f"margin: {claim.margin:g} should be less than {span:g} in size.")
+        raise InputError(
+            f"margin: {claim.margin:g} should be less than {span:g} in size, which is the whole "
+            "range of this metric."
+        )
     return claim
 
 
@@ -138,7 +158,8 @@ def _side(written: dict[str, str], where: dict[str, list[Any]], task: TaskDescri
     clamped = None if written.get("clamped", "none") == "none" else written["clamped"]
     if clamped is not None and score.probe == TRAIN:
         raise InputError(
-            f"clamped: {TRAIN} is only scored as the model trains. Name another probe."
+            f"clamped: {TRAIN} is only scored as the model trains, so its clamps cannot be "
+            "switched on or off. Name another probe."
         )
     chosen = {"where": where, "predictor": None if name == "none" else name, "clamped": clamped}
     return Side.model_validate(written | score._asdict() | chosen)

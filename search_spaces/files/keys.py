@@ -243,7 +243,10 @@ def _check_grid_values(setting: str, values: object) -> list[Any]:
     if is_option(setting) and len(types_of(checked)) > 1:
         raise InputError(f"{GRID}{setting}: give only numbers, only words, or true and false.")
     if is_option(setting) and len(set(map(repr, checked))) > len(set(checked)):
-        raise InputError(f"{GRID}{setting}: a run's id does not tell 1 from 1.0. Keep one of them.")
+        raise InputError(
+            f"{GRID}{setting}: values such as 1 and 1.0 count as equal, so they would be the same "
+            "run. Keep one of them."
+        )
     return list(dict.fromkeys(checked))
 
 

@@ -238,22 +238,29 @@ def _search(
         raise InputError(f"{key} is in both grid and search.space. Keep it in one.")
     for key in space.keys() & _SEEDS:  # a search would pick the luckiest
         fix = "Set `seeds` instead." if key == "seed" else "Put it in the grid instead."
-        raise InputError(f"{SPACE}{key}: seeds are not drawn. {fix}")
+        raise InputError(
+            f"{SPACE}{key}: seeds are not drawn, since a search would just pick the luckiest one. "
+            f"{fix}"
+        )
     options = {key.removeprefix("search."): values[key] for key in SEARCH_TYPES if key in values}
     sampler = SAMPLERS.get(options.get("sampler", ""), Sampler())
     for name in options:
         if name in SAMPLERS["tpe"].reads and name not in sampler.reads:
-            problem = "only an adaptive search reads it. Set sampler: tpe."
+            problem = (
+                "only an adaptive search reads it. Set search.sampler to tpe, or remove this key."
+            )
             if sampler.adaptive:
                 problem = "only tpe reads it, not a boundary search. Remove it."
             raise InputError(f"search.{name}: {problem}")
     if "confirm" in options and not space:
         raise InputError(
-            "search.confirm: there is no search, so no draw is picked. "
-            "Repeat every run with --set seeds=3 instead."
+            "search.confirm: there is no search, so there are no best hyperparameters to confirm "
+            "on fresh seeds. Repeat every run with --set seeds=3 instead."
         )
     if options and not space:
-        raise InputError("search.space: is empty. Give a range to draw from, or no search.")
+        raise InputError(
+            "search.space: is empty. Give a range to draw hyperparameters from, or remove `search`."
+        )
     options.setdefault("probe", task.picking.probe)
     pinned = {key: value for key, value in given.items() if key in space}
     return Search(space=space, pinned=pinned, **options) if space else None
@@ -300,7 +307,10 @@ def _start(layer: Layer, folder: Path) -> Start | None:
     given = {key: entry for key, entry in layer.items() if key in START_TYPES}
     if _START not in given:
         for key, entry in given.items():
-            raise InputError(f"{entry.origin}: {key}: needs {_START}, the results to start from.")
+            raise InputError(
+                f"{entry.origin}: {key}: needs {_START}, the results folder whose weights the "
+                "runs start from."
+            )
         return None
     values = {key.removeprefix("start."): entry.value for key, entry in given.items()}
     refuse_keys(values["store"], _START)

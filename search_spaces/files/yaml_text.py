@@ -72,7 +72,7 @@ def parse_yaml(text: bytes | str, origin: str, key: str = "") -> Any:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = ", ".join(filter(None, [error.context, error.problem]))
         fix = next(
-            (fix for found, fix in _FIXES.items() if found in problem), "Mend the YAML there."
+            (fix for found, fix in _FIXES.items() if found in problem), "Fix the YAML there."
         )
         raise InputError(f"{origin}{line}: {problem}. {fix}") from None
     except yaml.reader.ReaderError as error:

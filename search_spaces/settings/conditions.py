@@ -44,8 +44,9 @@ def check_conditions(sweep: Sweep) -> None:
     if pair := equal_conditions(sweep):
         given = "".join(f" and --set {flag}" for flag in sweep.override_flags())
         raise InputError(
-            f"{CONDITIONS}: {' and '.join(pair)} come to the same settings with the "
-            f"{sweep.scale} scale{given}. Change one, or choose one with --set condition=NAME."
+            f"{CONDITIONS}: {' and '.join(pair)} have the same settings with the {sweep.scale} "
+            f"scale{given}, so they would train the same runs. Change one, or choose one with "
+            "--set condition=NAME."
         )
 
 
@@ -112,7 +113,10 @@ def changed_conditions(stored: Sweep, asked: Sweep, whole: Sweep) -> list[str]:
             old, new = (_values(each.under(name), keys) for each in (stored, asked))
             changed = [key for key in keys if old[key] != new[key]]
             was, now = (as_typed({key: each[key] for key in changed}) for each in (old, new))
-            lines.append(f"{CONDITIONS}.{name}: stored {was}, now {now}. Another name adds it")
+            lines.append(
+                f"{CONDITIONS}.{name}: stored {was}, now {now}. To add this as a new condition, "
+                "give it another name"
+            )
     if not asked.conditions and not successors:
         lines.append(f"{CONDITIONS}: stored {', '.join(stored.conditions)}, now none of them")
     return list(dict.fromkeys(lines))

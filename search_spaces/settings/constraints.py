@@ -52,35 +52,43 @@ def check_sweep(sweep: Sweep) -> None:
         _check_objective(sweep)
         if sweep.start and not sweep.start.run:
             raise InputError(
-                "start.store: the runs of an adaptive search are not known in "
-                "advance, so they have no counterparts. Name one parent for all in start.run."
+                "start.store: the runs of an adaptive search are not known in advance, so they "
+                "cannot each start from a matching run of the earlier sweep. Name one run for all "
+                "of them to start from, in start.run."
             )
 
 
 def _check_sampler(sweep: Sweep, search: Search) -> None:
     if sweep.sampler.finds_threshold and len(search.space) > 1:
         raise InputError(
-            "search.space: a boundary search follows one setting, not "
+            "search.space: a boundary search looks for the threshold of one setting, not "
             f"{' and '.join(search.space)}. Put the others in the grid."
         )
     if sweep.sampler.seed_per_draw and (sweep.seeds > 1 or len(sweep.values_of("seed")) > 1):
         raise InputError(
-            "seeds: a boundary search gives each draw a seed of its own. "
-            "Raise search.draws instead."
+            "seeds: a boundary search gives each value that it tries a seed of its own. For more "
+            "runs, raise search.draws instead."
         )
 
 
 def _check_confirmation(sweep: Sweep, search: Search) -> None:
     problem, fresh = None, sweep.confirming_seeds
     if sweep.sampler.seed_per_draw:
-        problem = "a boundary search picks no draw. Raise search.draws instead."
+        problem = (
+            "a boundary search looks for a threshold, so it has no best run to confirm. For a "
+            "more precise threshold, raise search.draws instead."
+        )
     elif sweep.start and not sweep.start.run:
         problem = (
-            "a fresh seed has no counterpart in start.store. Name one parent for all in "
-            "start.run, or raise seeds in both stores instead."
+            "a run on a fresh seed has no run with that seed in start.store to start from. Name "
+            "one run for all of them to start from, in start.run, or raise seeds in both sweeps "
+            "instead."
         )
     elif fresh[-1] > INT32_MAX or max(sweep.values_of("seed")) + sweep.seeds > fresh[0]:
-        problem = f"needs the seeds from {fresh[0]:,} on to be free and below {INT32_MAX:,}."
+        problem = (
+            f"the confirming runs use the seeds from {fresh[0]:,} on. Keep the sweep's own seeds "
+            f"below that, and all seeds below {INT32_MAX:,}."
+        )
     if problem:
         raise InputError(f"search.confirm: {problem}")
 
@@ -122,9 +130,13 @@ def run_conflicts(sweep: Sweep, run: Mapping[str, Any]) -> Conflicts:
     """Those of the model and of the optimizer, which hold for every task."""
     has_heads, positions = sweep.is_transformer(run["model.arch"]), run["model.positions"]
     if _is_split_into_heads(sweep, run["model.arch"]) and run[WIDTH] % run[HEADS]:
-        yield [WIDTH, HEADS], "the heads must divide the width. Change either."
+        yield [WIDTH, HEADS], "the number of heads must divide the width. Change either."
     if has_heads and positions == "rotary" and run[WIDTH] % width_unit(sweep, run):
-        yield [WIDTH, HEADS], "rotary positions need heads of an even size."
+        yield (
+            [WIDTH, HEADS],
+            "rotary positions need heads of an even size (the width divided by the number of "
+            "heads). Change either.",
+        )
     for key, value in (("model.positions", "rotary"), ("model.attention_only", True)):
         if run[key] == value and has_heads is False:
             problem = "only the transformer and its subclasses have it."
@@ -133,6 +145,9 @@ def run_conflicts(sweep: Sweep, run: Mapping[str, Any]) -> Conflicts:
     if run["optimizer.schedule"] != "cosine":
         return
     if run[DECAY] is None:
-        yield ["optimizer.schedule"], f"set {DECAY} to the step at which the rate reaches zero."
+        yield (
+            ["optimizer.schedule"],
+            f"set {DECAY} to the step at which the learning rate reaches zero.",
+        )
     elif run[DECAY] <= run[WARMUP]:
         yield [DECAY, WARMUP], "the decay has to end after the warmup. Change either."

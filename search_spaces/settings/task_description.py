@@ -137,7 +137,10 @@ class TaskDescription(Frozen):
             if scored is None or scored.optional or score.metric not in scored.metrics:
                 raise ValueError(f"{role} is {score}, which is not scored in every run")
         if self.picking.probe == self.icl.probe:
-            raise ValueError("picking should be on another probe than icl, which it would flatter")
+            raise ValueError(
+                "picking should be on another probe than icl. It is the validation score, and "
+                "choosing runs on the reported score would inflate that score"
+            )
         if self.levels_from not in (None, DEFAULT_TASK):
             raise ValueError(f"levels_from is {self.levels_from}, which has no such levels")
         for kind in ("memoryless", "shortcuts"):

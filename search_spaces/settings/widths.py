@@ -55,5 +55,5 @@ def check_parameters(sweep: Sweep) -> None:
 def searched_size(key: str) -> str:
     return (
         f"search.space.{key}: changes the model's size, and {PARAMETERS} picks one width for all "
-        "the draws of a search. Put it in the grid instead."
+        "the runs that a search compares. Put it in the grid instead."
     )

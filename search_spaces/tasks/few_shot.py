@@ -207,8 +207,9 @@ def _spelling_conflicts(data: DataSettings) -> Conflicts:
     if trained < (vocabulary := Spelling.of(data).vocabulary):
         yield (
             ["data.novel_labels", "data.label_tokens"],
-            f"{trained:,} training labels cannot show all {vocabulary:,} tokens that spell the "
-            "novel ones. Lower data.novel_labels, or raise data.label_tokens.",
+            f"{trained:,} training labels cannot show all {vocabulary:,} tokens that novel labels "
+            "are made of, so some tokens would never be trained. Lower data.novel_labels, or "
+            "raise data.label_tokens.",
         )
 
 
@@ -221,15 +222,21 @@ def _probe_conflicts(run: Mapping[str, Any], schedule: Schedule) -> Conflicts:
     ):
         yield (
             ["eval_shots", "eval_ways", "data.context"],
-            "learned positions end where the training context does. Lower eval_shots.",
+            "learned positions end where the training context does, and the probes' context would "
+            "be longer. Lower eval_shots.",
         )
     if schedule.eval_sequences % ways:
         yield (
             ["eval_sequences", "eval_ways"],
-            f"each answer comes equally often, so eval_sequences should be a multiple of {ways}.",
+            "each of a probe's classes is the answer equally often, so eval_sequences should be a "
+            f"multiple of {ways}.",
         )
     if not schedule.shots(run["data.context"]):
-        yield ["eval_ways", "data.context"], "the context cannot show each way. Lower eval_ways."
+        yield (
+            ["eval_ways", "data.context"],
+            "the context is too short to hold one example of each of a probe's classes. Lower "
+            "eval_ways.",
+        )
     variants = VARIANTS if run["data.augment"] else 1
     counts = {key: run[key] for key in ("data.classes", "data.labels", "data.novel_labels")}
     counts["data.holdout_classes"] = run["data.holdout_classes"] * variants
@@ -237,12 +244,16 @@ def _probe_conflicts(run: Mapping[str, Any], schedule: Schedule) -> Conflicts:
         if count and count < ways:
             yield [key, "eval_ways"], f"the ICL probes need at least {ways}. Raise {key}."
     if CIWL in schedule.probes and run["data.classes"] < 3:
-        yield ["data.classes", "probes"], "ciwl needs at least 3 classes."
+        yield ["data.classes", "probes"], "the probe ciwl needs at least 3 classes."
 
 
 def _data_conflicts(run: Mapping[str, Any], kind: str) -> Conflicts:
     if run["data.burst"] > run["data.context"]:
-        yield ["data.burst", "data.context"], "a burst must fit in the context. Lower data.burst."
+        yield (
+            ["data.burst", "data.context"],
+            "a burst (the repeats of one class in a sequence) must fit in the context. Lower "
+            "data.burst.",
+        )
     labels, multiplicity = run["data.labels"], run["data.label_multiplicity"]
     if labels and multiplicity > labels:
         yield (
@@ -252,13 +263,14 @@ def _data_conflicts(run: Mapping[str, Any], kind: str) -> Conflicts:
     if not labels and run["data.classes"] * multiplicity > MAX_OUTPUTS:
         yield (
             ["data.classes", "data.label_multiplicity"],
-            f"more than the limit of {MAX_OUTPUTS:,} labels. Lower either.",
+            f"together these make more than the limit of {MAX_OUTPUTS:,} labels. Lower either.",
         )
     dealt_from = labels or run["data.classes"] * multiplicity
     if run["data.relabel"] and dealt_from <= run["data.context"]:
         yield (
             ["data.relabel", "data.labels" if labels else "data.classes", "data.context"],
-            "there must be a label to deal to each item and the query. Raise data.labels.",
+            "relabelling needs enough labels to give each item of the context, and the query, a "
+            "different one. Raise data.labels.",
         )
     features = run["data.features"]
     # Arrays may hold pictures, so their settings are checked once they are read.
@@ -268,7 +280,8 @@ def _data_conflicts(run: Mapping[str, Any], kind: str) -> Conflicts:
     if run["data.image_size"] != IMAGE_SIDE and (features or has_no_images):
         yield (
             ["data.image_size", *["data.features"] * (not has_no_images)],
-            "only whole images have a size. Give images, with data.features=null.",
+            "an image size only applies when the model sees whole images, and not feature "
+            "vectors. Give images, with data.features=null.",
         )
     if kind == GAUSSIAN and features is None:
         yield ["data.features"], "Gaussian classes need a number of features, such as 16."

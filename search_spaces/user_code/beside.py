@@ -180,7 +180,7 @@ def _refuse_outside(modules: Mapping[str, str], root: Path, inside: Collection[s
         if PurePosixPath(name).name not in taken and not name.startswith(f"{root.name}/"):
             raise InputError(
                 f"{root.parent / name}: your code names this file, and only those in {root} or "
-                "below it travel to the workers. Move it there."
+                "below it are copied to the processes that train. Move it there."
             )
 
 
@@ -189,9 +189,9 @@ def _check_size(paths: Iterable[Path]) -> None:
     if sum(sizes.values()) > MAX_BYTES:
         raise InputError(
             f"{max(sizes, key=sizes.__getitem__)}: the files that your code reads beside itself "
-            f"have {sum(sizes.values()) / 2**20:,.0f} MiB, and at most {MAX_BYTES // 2**20} MiB "
-            "travel to the workers. Move it to another folder, which every node has, and read it "
-            "by its full path."
+            f"have {sum(sizes.values()) / 2**20:,.0f} MiB, and at most {MAX_BYTES // 2**20} "
+            "MiB are copied to the processes that train. Move this file to another folder, which "
+            "every node has, and read it by its full path."
         )
 
 
@@ -212,8 +212,9 @@ def refusing_other_reads(arch: str, code: UserCode) -> Iterator[None]:
     for path in map(Path, opened):
         if not path.is_absolute() or path.parent in folders:
             raise InputError(
-                f"{arch}: reads {path}, which would neither travel to the workers nor count as "
-                f"its code. {HOW_TO_READ} A notebook's class has to move to a file for that."
+                f"{arch}: reads {path}, which would be neither copied to the processes that train "
+                f"nor saved with the results. {HOW_TO_READ} A notebook's class has to move to a "
+                "file for that."
             )
 
 

@@ -60,7 +60,10 @@ def find_modules(names: Mapping[str, Iterable[str]], beside: str | None, origin:
         module = name.partition(":")[0]
         file = f"{module.replace('.', '/')}.py"
         if module.partition(".")[0] in OWN_PACKAGES:
-            raise InputError(f"{origin}: {key}: {module} is a name of ours. Rename yours.")
+            raise InputError(
+                f"{origin}: {key}: {module} is the name of one of icl-sweep's own packages. "
+                "Rename your module."
+            )
         if module == "__main__":
             raise InputError(
                 f"{origin}: {key}: {name} is in a notebook or script that a sweep file cannot "

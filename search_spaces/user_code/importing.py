@@ -22,8 +22,8 @@ from search_spaces.settings.run import TASK
 
 COPIES = "icl-sweep-code-"  # begins the name of each folder that modules are imported from
 HOW_TO_READ = (
-    "A file travels with a module if it is in the module's folder or below it, and the text names "
-    'it, as in `Path(__file__).parent / "sizes.json"`.'
+    "A file is copied along with a module if it is in the module's folder or below it, and the "
+    'module\'s code names it, as in `Path(__file__).parent / "sizes.json"`.'
 )
 ENCODED = "base64,"  # begins the text that stands for a file which is not text
 
@@ -230,7 +230,10 @@ def content_of(name: str, text: str) -> bytes:
     try:
         return base64.b64decode(text.removeprefix(ENCODED), validate=True)
     except ValueError:
-        raise InputError(f"{name}: the store's copy is damaged. Restore its manifest.") from None
+        raise InputError(
+            f"{name}: the copy in the results folder is damaged. Restore the folder's "
+            "manifest.json from a backup."
+        ) from None
 
 
 def read_source(file: Path) -> str:

@@ -179,7 +179,8 @@ class _Text:
                 self.define(used, main_globals()[used])
             elif used in ("globals", "eval", "exec"):
                 raise InputError(
-                    f"it calls `{used}`, so we cannot tell what has to travel with it."
+                    f"it calls `{used}`, so we cannot tell which code the training processes need "
+                    "along with it."
                 )
         reached = {ast.unparse(each) for each in ast.walk(node) if isinstance(each, ast.Attribute)}
         for name in sorted(reached & cells.submodules_imported()):
@@ -229,10 +230,10 @@ class _Text:
                 self.define(own, value)
                 return own
         if is_from_main(value) and own == name:
-            raise InputError(f"Python has not kept the text of {name}.")
+            raise InputError(f"Python has not kept the source code of {name}.")
         raise InputError(
             f"it uses `{name}`, of the type {type(value).__name__}, and only imports, classes, "
-            "functions and plain constants can travel with it to the workers."
+            "functions and plain constants can be sent with it to the processes that train."
         )
 
 

@@ -131,7 +131,9 @@ def test_what_cannot_travel_is_refused(tmp_path, monkeypatch):
     project(tmp_path, WAYS[0][1])
     write(tmp_path, {"nets/sizes.json": "12345"})
     monkeypatch.setattr(beside, "MAX_BYTES", 4)
-    with pytest.raises(InputError, match=r"sizes\.json: the files .* travel to the workers"):
+    with pytest.raises(
+        InputError, match=r"sizes\.json: the files .* are copied to the processes that train"
+    ):
         found(tmp_path)
 
 
@@ -161,10 +163,13 @@ def run(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (NET.format(path='Path("size.json")'), r"reads size\.json, which would neither travel"),
-        (NET.format(path='Path("size.json").absolute()'), r"size\.json, which would neither"),
-        (NET.format(path=BESIDE) + 'open("size.json").close()', "which would neither travel"),
-        (NET.format(path='Path(__file__).with_name("nosj.ezis"[::-1])'), "and the text names it"),
+        (NET.format(path='Path("size.json")'), r"reads size\.json, which would be neither copied"),
+        (NET.format(path='Path("size.json").absolute()'), r"size\.json, which would be neither"),
+        (NET.format(path=BESIDE) + 'open("size.json").close()', "which would be neither copied"),
+        (
+            NET.format(path='Path(__file__).with_name("nosj.ezis"[::-1])'),
+            "and the module's code names it",
+        ),
     ],
 )
 def test_a_read_that_passes_by_the_copy_is_refused_before_anything_starts(text, message, run):

@@ -70,7 +70,7 @@ def plan(sweep, *sets):
     [
         (["model.arch=mine:Other", "model.positions=rotary"], "only the transformer"),
         (["model.arch=mine:Layer", "model.heads=3"], "must divide the width"),
-        (["task.name=mine:Same", "data.burst=9"], "a burst must fit"),
+        (["task.name=mine:Same", "data.burst=9"], "must fit in the context"),
     ],
 )
 def test_the_built_ins_rules_hold(sweep, sets, message):

@@ -133,7 +133,7 @@ def test_a_search_whose_driver_keeps_dying_equals_an_unbroken_one(tmp_path):
     [
         ("seeds=3", "a seed of its own"),
         ("seed=[0, 100]", "a seed of its own"),
-        ("search.space.data.zipf={uniform: [0, 1]}", "follows one setting"),
+        ("search.space.data.zipf={uniform: [0, 1]}", "the threshold of one setting"),
         ("search.pruner=asha", "only tpe reads it"),
         ("seed=2147483645", "the last seed exceeds"),
     ],

@@ -215,9 +215,9 @@ def test_the_command_of_a_stage_decides_it_though_its_parent_has_trained_on(tmp_
     ("name", "more", "cause"),
     [
         ("burstiness", [], "there is no search"),
-        ("phase_diagram", [], "picks no draw"),
-        ("arch_compare", ["start.store=first"], "no counterpart"),
-        ("arch_compare", ["seed=[0, 100001]"], "to be free"),
+        ("phase_diagram", [], "no best run to confirm"),
+        ("arch_compare", ["start.store=first"], "no run with that seed"),
+        ("arch_compare", ["seed=[0, 100001]"], "Keep the sweep's own seeds below"),
     ],
 )
 def test_what_cannot_be_confirmed_is_refused(name, more, cause):

@@ -105,7 +105,7 @@ def test_an_option_may_be_called_condition():
         ("conditions: {a: {model.depth: [1, 2]}}", "Put a list in the grid"),
         ("conditions: {a: {grid: {model.depth: [1, 2]}}}", "share the grid"),
         ("conditions: {a: {model.heads: 5}}", r"model.heads=5 \(from the condition a\)"),
-        ("conditions: {a: , b: {model.depth: 2}}", "a and b come to the same settings"),
+        ("conditions: {a: , b: {model.depth: 2}}", "a and b have the same settings"),
         (
             "conditions: {a: , b: {optimizer: {name: sgd, b2: 0.9}}}",
             "b: optimizer.b2: has no effect",

@@ -167,9 +167,12 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
         ("data: {variation: some}", "should be single, all, or a noise level"),
         ("data: 3", "data: should hold `key: value` pairs"),
         ("model: {arch: lsmt}", "Did you mean lstm?"),
-        ("model: {arch: gla, width: 30, heads: 4}", "the heads must divide the width"),
+        ("model: {arch: gla, width: 30, heads: 4}", "the number of heads must divide the width"),
         ("model: {arch: deltanet, positions: rotary}", "only the transformer and its subclasses"),
-        ("model: {width: 30, heads: 4}", "model.width=30 with model.heads=4: the heads must"),
+        (
+            "model: {width: 30, heads: 4}",
+            "model.width=30 with model.heads=4: the number of heads must",
+        ),
         (
             "grid: {model.heads: [2, 3]}",
             "model.width=32 (from the laptop scale) with model.heads=3",
@@ -251,7 +254,7 @@ def test_a_start_is_found_beside_the_file_and_holds_no_secret(load):
     sweep = load("start: {store: first}")
     assert sweep.start.store == sweep.file.replace("sweep.yaml", "first")
     assert load("start: {store: 'gs://bucket/first'}").start.store == "gs://bucket/first"
-    with pytest.raises(InputError, match="store: The store's address holds keys"):
+    with pytest.raises(InputError, match="store: The bucket's address holds access keys"):
         load("start: {store: 's3://key:secret@bucket/first'}")
 
 

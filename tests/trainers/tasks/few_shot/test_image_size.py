@@ -24,5 +24,5 @@ def test_the_model_gets_images_of_that_size(images):
 
 @pytest.mark.parametrize("data", ["gaussian", "omniglot"])
 def test_a_size_is_refused_where_there_are_no_whole_images(data):
-    with pytest.raises(InputError, match="only whole images have a size"):
+    with pytest.raises(InputError, match="only applies when the model sees whole images"):
         load_sweep("burstiness", "laptop", data, ["data.image_size=29"])
