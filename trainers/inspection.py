@@ -111,7 +111,7 @@ def ablations(heads: Any, mlps: Any, layers: Any, shapes: Shapes) -> list[Change
     fix = f"Give {' or '.join(has)}." if has else "Change its params, or patch it."
     given = [kind for kind, (chosen, _) in asked.items() if chosen is not None]
     for kind in (kind for kind in given if kind not in has):
-        raise InputError(f"{kind}: this model has none that we can remove. {fix}")
+        raise InputError(f"{kind}: this model has none that can be removed. {fix}")
     if not given:
         raise InputError(f"ablate: nothing is named to remove. {fix}")
     zero, changes = np.float32(0), []

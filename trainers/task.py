@@ -168,7 +168,8 @@ class Task(ABC):
         """The sequences that `render` turns into these inputs, which a user made."""
         if type(self).render is not Task.render:
             raise InputError(
-                f"{type(self).__name__} has a render of its own, so it needs a probe_of to undo it."
+                f"{type(self).__name__} overrides render, so it needs a probe_of method too, "
+                "which turns the model's inputs back into sequences."
             )
         like = jax.eval_shape(lambda given: self.sample(jax.random.key(0), given, 1), arrays)
         return Probe(jax.tree.unflatten(jax.tree.structure(like), inputs))

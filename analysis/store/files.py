@@ -143,7 +143,10 @@ class Store:
     def require_manifest(self) -> Manifest:
         manifest = self.read_manifest()
         if manifest is None:
-            raise InputError(f"{self.location}: no {MANIFEST} here. Give the --out of a sweep.")
+            raise InputError(
+                f"{self.location}: no {MANIFEST} here, so this is not a results folder. Give the "
+                "folder that a sweep wrote to (its --out)."
+            )
         return manifest
 
     def has_lost_runs(self) -> bool:

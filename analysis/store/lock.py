@@ -110,7 +110,7 @@ def refuse_if_published(store: Store, advice: str = "") -> None:
     if store.read(PUBLISHED) is not None:
         repeat = f"{store.carry_on_command} --out NEW"
         raise InputError(
-            f"{store.location}: is published, and stays as it is. "
+            f"{store.location}: is published, so its results are read-only. "
             + (advice or f"Train it again with `{repeat}`, or delete {PUBLISHED} in a copy.")
         )
 
@@ -125,8 +125,8 @@ def refuse_if_held(store: Store, say: Callable[[str], None]) -> None:
     holder, deadline = live_holder(store), time.monotonic() + _PREDECESSOR_SECONDS
     if holder and "KUBERNETES_SERVICE_HOST" in os.environ:
         say(
-            f"{holder} holds the lock. If that was this job before a restart, the lock ends "
-            f"within {_PREDECESSOR_SECONDS} s."
+            f"{holder} holds the lock on the results folder. If that was this job before a "
+            f"restart, the lock ends within {_PREDECESSOR_SECONDS} s."
         )
         while holder and time.monotonic() < deadline:
             time.sleep(_LOOK_SECONDS)
@@ -142,14 +142,18 @@ def check_token(store: Store, token: str) -> None:
         return
     if holder:
         raise SweepError(
-            f"{store.location}: {holder} took over the lock, so this sweep stopped writing."
+            f"{store.location}: {holder} took over the lock on this results folder, so this sweep "
+            "stopped writing."
         )
     if not store.names():
         raise SweepError(
             f"{store.location}: the results folder was moved or deleted while the sweep ran. "
             "Put it back, or give its new place as --out, and run the command again."
         )
-    raise SweepError(f"{store.location}: the lock was removed, so this sweep stopped writing.")
+    raise SweepError(
+        f"{store.location}: the lock was removed, so this sweep stopped writing. The lock keeps "
+        "two sweeps from writing to one folder. Run the same command to carry on."
+    )
 
 
 @contextlib.contextmanager
@@ -176,7 +180,11 @@ def hold(store: Store) -> Iterator[str]:
 
 def _in_use(store: Store, holder: Holder | None) -> InputError:
     leased = holder.leased if holder else False
-    expiry = f" If it died, its lease ends within {LEASE_SECONDS} s." if leased else ""
+    expiry = (
+        f" If that process has died, the folder is free again within {LEASE_SECONDS} s."
+        if leased
+        else ""
+    )
     return InputError(
         f"{store.location}: in use by {holder or 'a sweep that is just starting'}. "
         f"Wait for it, stop it, or choose another --out.{expiry}"

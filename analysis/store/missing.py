@@ -39,7 +39,8 @@ def require_baselines(store: Store, manifest: Manifest, runs: Iterable[RunRow]) 
         if any(map(has_trained, members)):
             raise InputError(
                 f"{store.describe(BASELINES)}: has lost the reference predictors' scores for run "
-                f"{members[0]['run_id']}, which results are read against. {store.how_to_restore}"
+                f"{members[0]['run_id']}, which the model's scores are compared with. "
+                f"{store.how_to_restore}"
             )
 
 

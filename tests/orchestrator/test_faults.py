@@ -114,7 +114,7 @@ def test_a_folder_without_flock_is_locked_and_one_that_moves_is_named(tmp_path):
     no_flock += ["-e", "trace=flock", "-e", "inject=flock:error=ENOSYS"]
     with Command(file, "--out", out, *ONE_WORKER, *ENDLESS, prefix=no_flock) as sweep:
         sweep.until(lambda: saved_steps(out))
-        assert "its lease ends within" in run(file, "--out", out, *ENDLESS, expect=2)
+        assert "the folder is free again within" in run(file, "--out", out, *ENDLESS, expect=2)
         out.rename(moved)
         assert sweep.wait() == 1
         assert "was moved or deleted" in sweep.output.splitlines()[-1]

@@ -167,7 +167,7 @@ def test_a_later_probe_outlasts_growth_and_edits_and_is_replaced_only_if_asked(f
         ("mine:iwl", "the name iwl is taken"),
         ("mine:forgets", r"returned None.*\(batch, 5, 3\), \(batch, 5\)"),
         ("mine:misspells", "Did you mean icl_holdout"),
-        ("mine:unseeded", "other sequences at each call"),
+        ("mine:unseeded", "new sequences at each call"),
         ("mine:narrow", r"Give \(batch, pairs, 3\)"),
         ("mine:raises", r"ZeroDivisionError.*mine\.py, line"),
         pytest.param("mine:longer", "mine:longer: .* positions end at 9", marks=pytest.mark.slow),

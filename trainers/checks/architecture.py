@@ -55,7 +55,8 @@ def check_architecture(
     for argument in custom.unfilled_modes(module):
         warn(
             f"{custom.class_of(module).__name__}: its argument `{argument}` is never set, so it "
-            "keeps its default in training and in scoring. To be told which it is, call it `train`."
+            "keeps its default in training and in scoring. If it should say whether the model is "
+            "training, rename it to `train`."
         )
     with numerics.as_in_a_run():
         _check(module, width, time, precision, warn)
@@ -83,8 +84,8 @@ def _check(
             expected = _output(label, model, x)
         if training and dropped and not any(dropped):
             warn(
-                f"{name}: its dropout is off in training too. To be told when it trains, take an "
-                "argument `train` by that name, and give deterministic=not train."
+                f"{name}: its dropout is off in training too. Give __call__ an argument named "
+                "`train`, and give the dropout deterministic=not train."
             )
         if training and custom.class_of(module) is not type(module):
             _check_weights_stay(label, module, variables, x)
@@ -199,7 +200,10 @@ def _initial_variables(name: str, module: nn.Module, x: np.ndarray) -> Variables
                 )
         for place, leaf in by_place(drawn.batch_stats).items():
             if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
-                raise InputError(f"keeps a key in {place}. Call self.make_rng for each new one.")
+                raise InputError(
+                    f"keeps a key in {place}, but random keys cannot be stored as state. Call "
+                    "self.make_rng whenever you need one."
+                )
         return drawn
 
     with _calling(name, x):

@@ -38,7 +38,10 @@ def check_clamps(run: RunSettings, task: Task, clamps: Sequence[ReadyClamp]) -> 
 
     jax.eval_shape(in_training, state_shapes(program, run))
     for clamp in (clamp for clamp in clamps if clamp.name not in taps.seen):
-        raise InputError(f"{clamp.name}: the model names it in scoring, but not in training.")
+        raise InputError(
+            f"{clamp.name}: the model exposes this activation in scoring, but not in training, so "
+            "it cannot be clamped there. Call trainers.tap on it in both."
+        )
     # An own module may give its attention another name, under which nothing masks it.
     for clamp in clamps:
         if callable(clamp.to) or (is_custom(run.model.arch) and clamp.to != INDUCTION):

@@ -155,7 +155,9 @@ def callee(function: Any, place: str) -> Any:
     elif function is os.getpid:
         return noting("reads the process's id", lambda number: number + 1, _always)
     elif function is hash:
-        return noting("takes a hash, which Python seeds anew", lambda x: ~x // 3, _has_words)
+        return noting(
+            "takes a hash, which differs in each Python process", lambda x: ~x // 3, _has_words
+        )
     return function
 
 
@@ -189,7 +191,9 @@ def reordered(value: Any, place: str) -> Any:
     def rotated(self: Any) -> Iterator[Any]:
         members = list(kind.__iter__(self))
         if members[1:] and any(map(_has_words, members)):
-            _findings[-1].suspects.append(f"{place} makes a set, whose order Python seeds anew")
+            _findings[-1].suspects.append(
+                f"{place} makes a set, whose order differs in each Python process"
+            )
             members.append(members.pop(0))
         return iter(members)
 

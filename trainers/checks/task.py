@@ -56,7 +56,7 @@ def check_task(task: Task) -> None:
     its target away."""
     with errors_from(getattr(task, "__name__", type(task).__name__)):
         if not isinstance(task, Task):
-            raise InputError("is no instance of trainers.Task. Give one, such as MyTask().")
+            raise InputError("is not an instance of trainers.Task. Give one, such as MyTask().")
         if not isinstance(getattr(task, "description", None), TaskDescription):
             raise InputError("has no description. Give it a trainers.TaskDescription.")
         _check(task)
@@ -76,8 +76,9 @@ def check_training(task: Task, run: RunSettings) -> None:
         scores = jax.eval_shape(update, state_shapes(program, run), task.arrays())[0]
         if run.data.loss == "all" and scores[LOSS].ndim < 2:
             raise InputError(
-                "under data.loss=all it trains on one loss for each sequence. In training, have "
-                "predict give every item's logits, and score a loss of (batch, items)."
+                "under data.loss=all there should be a loss for every item, but it trains on one "
+                "loss for each sequence. In training, predict() should return every item's "
+                "logits, and score() a loss of the shape (batch, items)."
             )
 
 
@@ -89,7 +90,7 @@ def check_own_probe(task: Task, name: str, run: RunSettings, schedule: Schedule)
     assert probe is not None
     assert again is not None
     if not same(probe.sequences, again.sequences):
-        raise InputError(f"{code}: gives other sequences at each call. Draw from `random` alone.")
+        raise InputError(f"{code}: gives new sequences at each call. Only use `random` to sample.")
     program = Program.of(run, task)
     with errors_from(code), _blame("scoring its sequences"):
         score = functools.partial(score_batch, program)
@@ -100,12 +101,15 @@ def _check(task: Task) -> None:
     with _blame("arrays"):
         arrays = jax.device_get(task.arrays())
         if not same(arrays, task.arrays()):
-            raise InputError("arrays gives others at each call, and so to each worker. Fix a seed.")
+            raise InputError(
+                "arrays() returns different values at each call, so each training process would "
+                "get different data. Give its random generator a fixed seed."
+            )
     sequences = _check_sampler(task, arrays)
     with _blame("render"):
         inputs = _rendered(task, arrays, sequences)
     if not isinstance(inputs, tuple):
-        raise InputError("render should return a tuple, of the arguments of predict.")
+        raise InputError("render should return a tuple, which holds the arguments of predict.")
     _check_rows("render", inputs, _BATCH)
 
     model = _random_model(task, inputs)
@@ -129,7 +133,10 @@ def _check(task: Task) -> None:
     scored, other = probes[icl], probes.get(picking)
     assert scored is not None
     if other and same(scored.sequences, other.sequences):
-        raise InputError(f"the probes {icl} and {picking} are the same. Draw each from its key.")
+        raise InputError(
+            f"the probes {icl} and {picking} are the same, so the validation score would not be "
+            "independent. Sample each from the random key that it is given."
+        )
     with _blame("score"):
         leak = _find_leak(task, arrays, scored.sequences, model)
     if leak and not task.copies:
@@ -149,7 +156,7 @@ def _check_sampler(task: Task, arrays: Arrays) -> Sequences:
         first, second, repeated = once(0, arrays), once(1, arrays), again(0, arrays)
     _check_rows("sample", first, _BATCH)
     if same(first, second):
-        raise InputError("sample ignores its key, so every step would get the same batch.")
+        raise InputError("sample ignores its random key, so every step would get the same batch.")
     if not same(first, repeated):
         raise InputError(
             "sample takes randomness from elsewhere than its key, such as NumPy. That part "
@@ -197,7 +204,10 @@ def _checked_probe(task: Task, name: str, arrays: Arrays, model: Any) -> Probe |
         if name == task.description.icl.probe:
             again = _new_probe(task, name, arrays)
             if not (again and same(probe.sequences, again.sequences)):
-                raise InputError(f"{method} is another at each call. Draw it from its key alone.")
+                raise InputError(
+                    f"{method} returns different sequences at each call. Take all randomness from "
+                    "the key that it is given."
+                )
 
     def scored(arrays: Arrays, sequences: Sequences) -> Any:
         inputs = task.render(jax.random.key(0), arrays, sequences)

@@ -70,8 +70,9 @@ def _value(clamp: ReadyClamp, repeats: Repeats, x: Array, seen: Seen | None) -> 
     if callable(clamp.to):
         if seen is None:
             raise InputError(
-                f"{clamp}: that is carried from one position to the next, and can only be clamped "
-                "to a number. Give a function the layer's output."
+                f"{clamp}: that activation is a state which is carried from one position to the "
+                "next, and can only be clamped to a number. To use a function, clamp the layer's "
+                "output instead."
             )
         with blame(f"{clamp}: calling it"):
             value = clamp.to(*jax.lax.stop_gradient((x, dict(seen))))

@@ -72,7 +72,9 @@ def as_linen(module: Any) -> nn.Module:
 
         return FromNNX.of_instance(module)
     if not isinstance(module, nn.Module):
-        raise InputError(f"{module!r} is no Flax module. Give an instance, such as Mine(depth=2).")
+        raise InputError(
+            f"{module!r} is not a Flax module. Give an instance, such as Mine(depth=2)."
+        )
     return module
 
 

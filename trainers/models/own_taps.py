@@ -36,7 +36,10 @@ def tap(name: str, x: Array) -> Array:
     if (now := _running.get()) is None:
         return x
     if not (isinstance(name, str) and name.isidentifier()):
-        raise InputError(f"tap: {name!r} should be one word, such as pattern. We number its layer.")
+        raise InputError(
+            f"tap: {name!r} should be one word, such as pattern. The layer's number is added for "
+            "you."
+        )
     # Also where nothing is replaced: JAX would remember that pass, and then skip a clamp.
     if current_trace() != now.trace:
         raise InputError(

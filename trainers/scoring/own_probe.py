@@ -66,7 +66,7 @@ def call_own_probe(
 
     def inputs_of(name: str = icl) -> HostInputs:
         if name not in known:
-            raise InputError(f"asks for {name}, which is no probe. {suggest(str(name), known)}")
+            raise InputError(f"asks for {name}, which is not a probe. {suggest(str(name), known)}")
         if (found := used.get(name) or built_in(name)) is None:
             raise InputError(f"asks for {name}, which these settings do not have.")
         used[name] = found
@@ -99,7 +99,10 @@ def _like_blank(task: Task, returned: Any) -> HostInputs:
         got = ", ".join(str(each.shape) for each in inputs) if returned is not None else None
         raise InputError(f"returned {got}. Return arrays like those that it is given: {wanted}.")
     if len(sizes := sorted({len(each) for each in inputs})) > 1 or sizes[0] < 2:
-        raise InputError(f"returned {sizes} sequences. Give each array as many, and at least 2.")
+        raise InputError(
+            f"returned {sizes} sequences. Every array should hold the same number of sequences, "
+            "and at least 2."
+        )
     for number, (each, like) in enumerate(zip(inputs, blank, strict=True), start=1):
         if not np.can_cast(each.dtype, like.dtype, "same_kind") or not np.isfinite(each).all():
             raise InputError(f"array {number} should hold finite values of the type {like.dtype}.")

@@ -94,7 +94,7 @@ def test_a_batch_norm_passes_with_a_warning(module):
         (InNNX(lambda self, x, _: setattr(self, "begun", True) or x), "sets begun, which would"),
         (InNNX(lambda self, x, _: self.dropout(x, deterministic=False)), "dropout is on while"),
         (Doing(lambda _, x, __: nn.Dropout(0.5, (), False, "drop_path")(x)), "dropout is on while"),
-        (Doing, "is no Flax module. Give an instance"),
+        (Doing, "is not a Flax module. Give an instance"),
     ],
 )
 def test_what_would_not_train_as_written_is_refused(module, message):

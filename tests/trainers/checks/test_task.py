@@ -36,7 +36,7 @@ def whole_batch_of(draw):
 
 
 SLIPS = {
-    "sample ignores its key": {
+    "sample ignores its random key": {
         "sample": whole_batch_of(lambda key, shape: jax.random.normal(jax.random.key(0), shape))
     },
     "randomness from elsewhere": {
@@ -45,7 +45,7 @@ SLIPS = {
     r"sample gave an array of the shape \(6, 37\)": {
         "sample": whole_batch_of(lambda key, shape: jax.random.normal(key, shape[::-1]))
     },
-    "arrays gives others at each call": {"arrays": lambda self: np.random.rand(4)},
+    "returns different values at each call": {"arrays": lambda self: np.random.rand(4)},
     "render should return a tuple": {"render": lambda self, key, arrays, readings: readings},
     "token_count is 6, but net.backbone got 5": {"token_count": 6},
     r"net.backbone got \(37, 5, 1\)": {"predict": lambda self, net, x: net.backbone(x[..., None])},
@@ -58,7 +58,7 @@ SLIPS = {
     "a loss of NaN": {"score": lambda self, a, s, out: {"loss": jnp.log(-1 - out**2)}},
     "chance gives los, which": {"chance": lambda self, probe, means: {"los": 1}},
     "baselines gives zero": {"baselines": lambda self, a, s, x: {"zero": {"loss": x}}},
-    "the probe fresh is another at each call": {
+    "the probe fresh returns different sequences at each call": {
         "sample_probe": lambda self, name, key, a, n: self.sample(key, a, n) + np.random.rand()
     },
     "fresh and other_fresh are the same": {
@@ -83,7 +83,7 @@ def test_a_slip_is_named(message):
 
 
 def test_a_class_in_the_place_of_an_instance_is_refused():
-    with pytest.raises(InputError, match=r"Level: is no instance"):
+    with pytest.raises(InputError, match=r"Level: is not an instance"):
         check_task(Level)
 
 

@@ -62,8 +62,9 @@ class FewShotData(TaskData):
     @property
     def outdated(self) -> str | None:
         return self.if_read_anew and (
-            f"{self.place}: is read by the rules of earlier releases, since that gives the data "
-            f"that the stored runs trained on. Their scores may mislead. {self.if_read_anew}"
+            f"{self.place}: is read by the rules of earlier releases of icl-sweep, so that it is "
+            "the same data that the stored runs trained on. Their scores may mislead. "
+            f"{self.if_read_anew}"
         )
 
     @property
@@ -139,8 +140,8 @@ class FewShotData(TaskData):
             if found is None or found.fingerprint != stage.fingerprint:
                 raise InputError(
                     f"{stage.source} no longer holds the data that the stored weights first "
-                    "trained on, which says what they have seen and how their inputs were "
-                    "prepared. Put it back there."
+                    "trained on. That data is needed to know which classes they have seen, and "
+                    "how their inputs were prepared. Put it back there."
                 )
             self.earlier[stage.fingerprint] = found
         return self.earlier[stage.fingerprint]

@@ -103,9 +103,9 @@ def inherit(
 
 def _unknown_past() -> InputError:
     return InputError(
-        "it is not known which classes the stored weights have seen: they began from a store "
-        "that is gone, and format 2 kept no record of it. Put that store back, or keep "
-        "data.source, data.seed and data.holdout_classes as they were."
+        "it is not known which classes the stored weights have seen: they began from a results "
+        "folder that is gone, and the release that trained them kept no record of its data. Put "
+        "that folder back, or keep data.source, data.seed and data.holdout_classes as they were."
     )
 
 

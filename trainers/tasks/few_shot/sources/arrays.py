@@ -177,7 +177,10 @@ def _by_label(arrays: Arrays, notes: Notes) -> Exemplars:
         notes.add(f"not used: {listed(unused)}")
     for name in pairs.values():
         if _words(name) & PATH_WORDS and len(np.unique(labels)) == len(labels):
-            raise InputError(f"{name} names each row, and not its class. {_FIX}")
+            raise InputError(
+                f"{name} is different in every row, so it looks like ids and not class labels. "
+                f"{_FIX}"
+            )
     of_rows = ((n, arrays[n]) for n in unused if arrays[n].shape == labels.shape)
     found = by_label(items, labels, splits, groupings_of(of_rows), notes)
     return found._replace(items=_rows_or_pictures(found.items))

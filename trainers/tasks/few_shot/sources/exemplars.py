@@ -191,8 +191,9 @@ def _refuse_reused_numbers(
             raise InputError(
                 f"{splits.names[a]} and {splits.names[b]} each number their classes from "
                 f"{firsts[a]}, so both have {listed(names[index] for index in shared)}. Their "
-                "exemplars do not show that they are the same, so pooling them could mix classes. "
-                f"{splits.how_to_part}. If they are the same classes, save them as one split."
+                "exemplars do not show that equal numbers mean the same class, so pooling them "
+                f"could mix classes. {splits.how_to_part}. If they are the same classes, save "
+                "them as one split."
             )
 
 

@@ -133,8 +133,8 @@ def _class_depth(folders: Collection[Parts], depth: int = 1) -> int:
         are_episodes = all(words(top[-1]) and words(top[-1]) <= _EPISODES for top in tops)
         if are_episodes or any(each[-1] not in {*names, *_HOLDERS} for each in folders):
             raise InputError(
-                f"{'/'.join(inner[0])} and its like are parts of episodes or folds, and not "
-                f"classes. {_LAYOUT}"
+                f"{'/'.join(inner[0])} and similar folders are parts of episodes or folds, and "
+                f"not classes. {_LAYOUT}"
             )
         return depth
     if all(words(name) and words(name) <= _PARTS | _HOLDERS for name in names):

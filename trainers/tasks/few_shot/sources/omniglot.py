@@ -98,7 +98,8 @@ def _find_drawings(path: Path, notes: Notes, open_files: contextlib.ExitStack) -
         raise InputError(f"--data {path}: {missing} is missing. {_LAYOUT}")
     if not all(any(map(is_drawing, half)) for half in halves):
         raise InputError(
-            f"--data {path}: a half holds no ALPHABET/CHARACTER/DRAWING.png. {_LAYOUT}"
+            f"--data {path}: images_background or images_evaluation holds no "
+            f"ALPHABET/CHARACTER/DRAWING.png. {_LAYOUT}"
         )
     notes.skip(sum(map(len, halves)) - len(drawings), "file", "beside the drawings")
     return drawings

@@ -89,7 +89,7 @@ def read_table(path: Path, notes: Notes) -> Exemplars:
     notes.add(f"features are {listed(column.name for column in odd_first)}")
     whole = [column.name for column in features if column.is_whole and column.distinct > 1]
     if whole and not all(column.is_whole for column in features):
-        notes.add(f"features of whole numbers, which should be no ids: {listed(whole)}")
+        notes.add(f"features of whole numbers (check that they are not ids): {listed(whole)}")
     if unused := [c.name for c in columns if not _among(c, [split, label, *features])]:
         notes.add(f"not used: {listed(name or 'a column with no name' for name in unused)}")
 
@@ -195,8 +195,8 @@ def _may_be_labels(column: _Column) -> bool:
 
 def _refuse_label(column: _Column) -> None:
     raise InputError(
-        f"{column.name} holds {column.values.drop_null()[0].as_py()!r:.40} and its like, which "
-        "name no class. Give each row one whole number or one name."
+        f"{column.name} holds values such as {column.values.drop_null()[0].as_py()!r:.40}, which "
+        "cannot be class labels. Give each row one whole number or one name."
     )
 
 
@@ -291,7 +291,7 @@ def _refuse_spoilt_numbers(column: _Column) -> None:
     if not are_numbers.all():
         cell = cells[int(are_numbers.argmin())].as_py()
         raise InputError(
-            f"{column.name} holds {cell!r} among its numbers. Mend or remove that row. {HEADER}"
+            f"{column.name} holds {cell!r} among its numbers. Fix or remove that row. {HEADER}"
         )
     with_comma = cells.filter(pc.match_substring(cells, ","))
     raise InputError(

@@ -67,7 +67,7 @@ def test_splits_are_pooled_only_if_their_numbers_mean_the_same(classes, each, se
 @pytest.mark.parametrize("classes", [20, 9])
 def test_splits_whose_exemplars_show_nothing_are_not_pooled(classes, tmp_path):
     train, test = np.random.RandomState(0).normal(size=(2, 20, 4, 12))
-    with pytest.raises(InputError, match="do not show that they are the same"):
+    with pytest.raises(InputError, match="do not show that equal numbers mean the same"):
         read(in_splits(tmp_path, train, test[:classes]))
 
 
@@ -184,7 +184,7 @@ STACK = rows(PICTURES)[0]
         ({"x": PICTURES / 128 - 1}, "not clear what is black"),
         ({"X_train": STACK, "X_test": STACK[:3]}, "are splits, and have no labels"),
         ({"x": np.ones((4, 2, 3))}, "all 8 exemplars are alike"),
-        ({"X": X, "paths": [f"{n}.png" for n in range(24)]}, "paths names each row"),
+        ({"X": X, "paths": [f"{n}.png" for n in range(24)]}, "paths is different in every row"),
         ({"X": X, "y": np.full(24, -1)}, "no row with both a label and features"),
     ],
 )

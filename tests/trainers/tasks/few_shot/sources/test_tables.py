@@ -131,7 +131,7 @@ def test_measurements_are_features_whatever_their_names(tmp_path):
     assert_clean(read_text(tmp_path, text(columns | {"species": NAMES})))
     source = read_text(tmp_path, text(columns | {"legs": COUNT % 5, "label": Y}))
     np.testing.assert_array_equal(source.features[:, 3], COUNT % 5)
-    assert "should be no ids: legs" in source.notes
+    assert "they are not ids): legs" in source.notes
     corners = dict(zip(["x1", "y1", "x2"], np.int32(100 * X.T), strict=True))
     source = read_text(tmp_path, text(corners | {"label": Y}))
     np.testing.assert_array_equal(source.features, np.int32(100 * X))
