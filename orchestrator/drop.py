@@ -41,8 +41,8 @@ def drop(
         with storage_errors(store):
             if read_card(store):
                 raise InputError(
-                    f"{store.location}: is a scorecard, with a store for each test. "
-                    f"Give one of those, such as {each_test(store)[0].store.location}."
+                    f"{store.location}: is a scorecard, with a results folder for each test. Give "
+                    f"one of those, such as {each_test(store)[0].store.location}."
                 )
             lock.refuse_if_held(store, lambda why: say(field("Waiting", why)))
             planned = plan_drop(store, runs or (), checkpoints)

@@ -56,5 +56,5 @@ def storage_errors(store: "Store") -> Iterator[None]:
         cause = os.strerror(error.errno) if error.errno else str(error)
         raise SweepError(
             f"{store.location}: cannot use the results folder: {cause}. What is stored is intact; "
-            "mend the cause and run the same command again."
+            "fix the cause and run the same command again."
         ) from None

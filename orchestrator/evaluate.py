@@ -68,7 +68,14 @@ def evaluate(
                 added = add_probes(store, names, data, warn, replace)
             write_report(store)
         new = f"{added:,} new pairs of a checkpoint and a probe"
-        say(field("Scored", new if added else "nothing new: what can be scored has its scores"))
+        say(
+            field(
+                "Scored",
+                new
+                if added
+                else "nothing new: everything that can be scored already has its scores",
+            )
+        )
         say(field("Report", store.describe(REPORT)))
 
 

@@ -186,8 +186,9 @@ def _plain(value: Any, code: InlineCode) -> Any:
         return _plain(value.tolist(), code)
     kind = type(value).__name__
     raise InputError(
-        f"A {kind} is no value for a setting. Give a number, a word or a list. For a model or a "
-        f"task, give the class {kind} itself, and its fields under model.options or task.options."
+        f"A {kind} cannot be the value of a setting. Give a number, a word or a list. For a model "
+        f"or a task, give the class {kind} itself, and its fields under model.options or "
+        "task.options."
     )
 
 

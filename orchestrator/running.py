@@ -125,7 +125,10 @@ def _read(request: Request) -> tuple[Original | None, Draft]:
     data, sets, usual_scale = request.data, request.sets, os.environ.get(_SCALE)
     if request.from_store is not None:
         if request.sweep is not None or request.scale not in (None, usual_scale):
-            raise InputError("--from: the store has its own sweep and scale. Name neither.")
+            raise InputError(
+                "--from: the results folder has its own sweep and scale. Leave out the sweep's "
+                "name and --scale."
+            )
         return Original.open(request.from_store, data, sets, request.accept_code)
     if request.sweep is None:
         raise InputError("Name a sweep, such as arch_compare, or a file. --list shows them all.")

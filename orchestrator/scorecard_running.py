@@ -196,7 +196,7 @@ class _Tests:
                 "Smoke scale does not compile the baselines, and so cannot time them."
             )
         elif test is None or test.results is None:
-            card.why_untimed = "The newcomer has no score on any test."
+            card.why_untimed = "Your model has no score on any test."
         else:
             self._console.print("", field("Timing", "a step of each architecture"), sep="\n")
             try:

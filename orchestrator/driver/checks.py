@@ -220,9 +220,10 @@ def _check_rates(plan: Plan, held: Mapping[str, RunRow]) -> None:
         if end is not None and _rate_is_zero(end := min(end, lowest or end), run.first_step):
             key = f"search.space.{DECAY}" if search and DECAY in search.space else DECAY
             raise InputError(
-                f"{sweep.file}: {key}: the rate is zero from step {end:,}, and this run's first "
-                f"update is step {run.first_step + 1:,}, so no weight would move. Raise it: like "
-                "steps, it counts from the start of the first stage."
+                f"{sweep.file}: {key}: the learning rate is zero from step {end:,}, and this "
+                f"run's first update is step {run.first_step + 1:,}, so no weight would move. "
+                "Raise it: like `steps`, it includes the steps of the earlier sweep in "
+                "start.store."
             )
     if not plan.stored or sweep.schedule.steps <= plan.stored.sweep.schedule.steps:
         return
@@ -235,9 +236,9 @@ def _check_rates(plan: Plan, held: Mapping[str, RunRow]) -> None:
     if extended and all(end is not None and _rate_is_zero(end, at) for end, at in extended):
         end = max(end or 0 for end, _ in extended)
         raise InputError(
-            f"{sweep.file}: steps: the rate is zero from step {end:,} ({DECAY}), so further steps "
-            "would move no weight. To go on with another schedule, name this folder in "
-            "start.store and give a new one with --out."
+            f"{sweep.file}: steps: the learning rate is zero from step {end:,} ({DECAY}), so "
+            "further steps would move no weight. To go on with another schedule, name this folder "
+            "in start.store and give a new one with --out."
         )
 
 

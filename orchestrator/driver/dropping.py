@@ -82,15 +82,18 @@ def consequences(drop: Drop, store: Store) -> Iterator[str]:
     for stage, parents in stages_beside(store):
         if lost := parents & drop.checkpoints:
             yield (
-                f"The stage {stage.location} began from {len(lost):,} of these checkpoints. Its "
-                "runs go on from its own copies, but a run that is added to it may need them."
+                f"The sweep in {stage.location} began from {len(lost):,} of these checkpoints. "
+                "Its runs go on from its own copies, but a run that is added to it may need them."
             )
     if drop.forgets:
         yield from _of_searches(drop)
         yield from _of_packs(drop, store)
         later = later_files(store, drop.sweep.schedule, drop.files)
         if any(name in names for names in drop.files.values() for name in later):
-            yield "The scores that `evaluate` added go too. Run it again after the training."
+            yield (
+                "The scores that `evaluate` added are deleted too. Run `evaluate` again after the "
+                "training."
+            )
     elif asked := [step for _, step in drop.checkpoints if step in drop.sweep.schedule.kept_steps]:
         yield (
             f"keep_checkpoints asked for {len(asked):,} of these. Scores made from them stay, but "
@@ -106,8 +109,8 @@ def _run_named(store: Store, name: str, rows: Mapping[str, RunRow]) -> str:
         )
     if len(found) != 1:
         raise InputError(
-            f"{name}: {len(found) or 'no'} runs of {store.location} have an id that begins so. "
-            f"Take a run_id from its {layout.RUNS}."
+            f"{name}: {len(found) or 'no'} runs of {store.location} have an id that begins like "
+            f"this. Take a run_id from its {layout.RUNS}."
         )
     return found[0]
 
@@ -150,13 +153,15 @@ def _of_searches(drop: Drop) -> Iterator[str]:
             later += not row["confirms"] and row["draw"] >= wave_of(search, draw).stop
     if later and search.adaptive:
         yield (
-            f"The search chose {counted(later, 'later run')} by these runs' scores. It keeps those "
-            "draws and prunings, even if the new scores differ. To search anew, give a new --out."
+            f"The search chose {counted(later, 'later run')} by these runs' scores. Their "
+            "hyperparameters, and its decisions to stop runs early, stay as they are even if the "
+            "new scores differ. To search anew, give a new --out."
         )
     if confirming:
         yield (
-            f"These runs helped to pick the draws of {counted(confirming, 'confirming run')}. "
-            "Those stay, and count again if the same draws are picked."
+            "These runs helped to pick the hyperparameters of "
+            f"{counted(confirming, 'confirming run')} on fresh seeds. Those are kept, and count "
+            "again if the same hyperparameters are picked."
         )
 
 
@@ -170,6 +175,7 @@ def _of_packs(drop: Drop, store: Store) -> Iterator[str]:
 
     if packed := sum(concurrently(was_packed, drop.files)):
         yield (
-            f"{packed:,} of these runs trained in a pack with others. The packs will now differ, "
-            "and so will the rounding: the new scores will not be exactly the old ones."
+            f"{packed:,} of these runs trained together with others, in one vectorised "
+            "computation. They will now be grouped differently, which changes the rounding, so "
+            "the new scores will not be exactly the old ones."
         )

@@ -83,6 +83,6 @@ def _namesakes(arch: str, runs: list[RunSettings]) -> Iterator[str]:
         unfilled = (run.model for run in runs if name not in dict(run.model.options))
         if any(getattr(model, name) != ours[name].default for model in unfilled):
             yield (
-                f"model.{name} does not reach the field `{name}` of {arch}, which keeps its "
+                f"model.{name} is not passed to the field `{name}` of {arch}, which keeps its "
                 f"default. To set that, give {MODEL_OPTIONS}{name}."
             )

@@ -231,8 +231,8 @@ def _takes_null(key: str, model: _Model, sweep: Sweep, earlier: Earlier | None) 
         return True
     raise InputError(
         f"{key}: in the stored runs of {model.arch}, null left the field at its default, "
-        f"{default!r}. Now it gives None. For that, give a new folder with --out. To carry on the "
-        "stored runs as they were, name their folder in --from."
+        f"{default!r}. Now null sets it to None. To train with None, give a new folder with "
+        "--out. To carry on the stored runs as they were, name their folder in --from."
     )
 
 

@@ -61,8 +61,9 @@ def check_is_fair(sweep: Sweep, sets: Sequence[str]) -> None:
         )
     if sweep.search and sweep.search.adaptive:
         raise InputError(
-            f"--set search.sampler: {sweep.search.sampler} gives each architecture draws of its "
-            "own, and a scorecard gives all the same. For a finer search, raise search.draws."
+            f"--set search.sampler: {sweep.search.sampler} would try different hyperparameters "
+            "for each architecture, but a scorecard tries the same ones for all. For a finer "
+            "search, raise search.draws."
         )
     if ARCH in given:
         raise InputError(
@@ -83,7 +84,8 @@ def check_newcomer(newcomer: Newcomer, sweep: Sweep, baselines: Sequence[str]) -
     options = list(filter(is_model_option, sweep.setting_keys()))
     if newcomer.arch in baselines:
         raise InputError(
-            f"{_ORIGIN}: {newcomer.arch} is one of the baselines. Name no model to score those."
+            f"{_ORIGIN}: {newcomer.arch} is one of the baselines. To score only the baselines, "
+            "leave out the model's name."
         )
     fields = set[str]()
     if is_custom(newcomer.arch):

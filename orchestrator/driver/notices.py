@@ -33,8 +33,9 @@ def _listed(items: list[str]) -> str:
 def _retraining_and_strays(agenda: Agenda) -> Iterator[str]:
     if lacking_scores := sorted(agenda.ledger.lacking_scores):
         yield (
-            f"Run {_listed(lacking_scores)} had ended, but lacks some of its scores, as in a store "
-            "that was copied mid-sweep. It trains again from where they stop."
+            f"Run {_listed(lacking_scores)} had ended, but lacks some of its scores, perhaps "
+            "because the folder was copied while the sweep ran. It trains again from where they "
+            "stop."
         )
     if lacking_checkpoint := sorted(agenda.ledger.lacking_checkpoint):
         yield (
@@ -43,20 +44,22 @@ def _retraining_and_strays(agenda: Agenda) -> Iterator[str]:
         )
     if restarted := agenda.ledger.restarted:
         yield (
-            f"Run {_listed(restarted)} had finished, but has no checkpoint, so more steps train it "
-            "from its start. Its stored scores are replaced as it goes."
+            f"Run {_listed(restarted)} had finished, but has no checkpoint, so it has to train "
+            "again from its start to reach the further steps. Its stored scores are replaced as "
+            "it goes."
         )
     again = {*lacking_scores, *lacking_checkpoint, *restarted}
     if again and (later := later_files(agenda.store, agenda.sweep.schedule, again)):
         yield (
-            f"{agenda.store.describe(_listed(later))}: stays as `evaluate` scored the earlier "
-            "weights. Another processor or packing trains other ones, so then delete it and "
-            "evaluate again."
+            f"{agenda.store.describe(_listed(later))}: still holds the scores that `evaluate` "
+            "gave the earlier weights. Training again gives different weights if the processor or "
+            "--runs-per-trial differs. In that case, delete it and run `evaluate` again."
         )
     if strays := stray_files(agenda.store, agenda.ledger.rows):
         yield (
-            f"{agenda.store.describe(_listed(strays))}: is none of the runs' own files, and is "
-            "ignored. Move it away, since another reader of the folder would take it for results."
+            f"{agenda.store.describe(_listed(strays))}: does not belong to any run of this sweep, "
+            "and is ignored. Move it away, since another reader of the folder would take it for "
+            "results."
         )
 
 
@@ -104,7 +107,8 @@ def _steps_missed(agenda: Agenda) -> Iterator[str]:
         steps = _listed([str(step) for step in sorted(set().union(*missing))])
         yield (
             f"keep_checkpoints: {len(missing):,} of the runs passed step {steps} before it was "
-            "asked for, or have lost what they kept there. Train them afresh with another --out."
+            "asked for, or have lost that checkpoint. To get it, train them afresh with another "
+            "--out."
         )
 
 
@@ -124,14 +128,16 @@ def _unequal_draws(agenda: Agenda) -> Iterator[str]:
     if uneven := [each for each in counts if min(each) < max(each) > search.draws]:
         most = max(map(max, uneven))
         yield (
-            f"search.draws: some seeds have {most} draws and others get {search.draws}. Scores are "
-            f"compared on the draws that all seeds have. Set search.draws={most} to even them out."
+            f"search.draws: some seeds have {most} draws of hyperparameters and others get "
+            f"{search.draws}. Scores are compared on the draws that all seeds have. Set "
+            f"search.draws={most} to even them out."
         )
 
 
 def _edits_between_stages(agenda: Agenda) -> Iterator[str]:
     if edited := list(agenda.plan.edited_since_parents):
         yield (
-            f"start.store: {_listed(edited)} has changed since it trained the parents. Their "
-            "weights go on under the new text, so the scores may jump at the first step."
+            f"start.store: {_listed(edited)} has changed since it trained the runs that this "
+            "sweep starts from. Their weights go on training with the new code, so the scores may "
+            "jump at the first step."
         )

@@ -180,9 +180,18 @@ def _edit_warnings(
     replaced = [name for name, text in manifest.own_files.items() if handed.get(name, text) != text]
     if accepted and not (edits or replaced or manifest.installed_sources):
         folders = " or ".join(filter(None, [manifest.sweep.folder, "the current folder"]))
-        return [f"--accept-code: no module of the sweep is edited in {folders}, so none is taken."]
+        return [
+            f"--accept-code: no module of the sweep is edited in {folders}, so there is no edit "
+            "to accept."
+        ]
     taken = "and is run and stored in its place."
-    left = "which is what runs. If the edit changes no result, add --accept-code to take it."
+    left = (
+        "and that copy is what runs. If the edit changes no result, add --accept-code to use the "
+        "edited file."
+    )
     fates = dict.fromkeys(map(str, edits.values()), taken if accepted else left)
     fates |= dict.fromkeys(replaced, taken)
-    return [f"{file} differs from the store's copy, {fate}" for file, fate in fates.items()]
+    return [
+        f"{file} differs from the copy in the results folder, {fate}"
+        for file, fate in fates.items()
+    ]

@@ -103,7 +103,8 @@ def _refusal(store: Store, replaced: Mapping[str, str], now: Mapping[str, str]) 
     return InputError(
         f"{', '.join(replaced)} has changed since it trained the runs in {store.location}:{diff}\n"
         "If that changes no result, add --accept-code. If it does, give a new folder with --out. "
-        f"For the old text, run with --from {shlex.quote(store.location)} --write-files FOLDER."
+        f"To get the old code back, run with --from {shlex.quote(store.location)} --write-files "
+        "FOLDER."
     )
 
 

@@ -49,8 +49,8 @@ def with_parents(
                 )
         if (step := parents[key].step) >= sweep.schedule.steps:
             raise InputError(
-                f"{sweep.file}: steps: is {sweep.schedule.steps:,}, and counts on from step "
-                f"{step:,} of start.store. Raise it."
+                f"{sweep.file}: steps: is {sweep.schedule.steps:,}, but the runs start from step "
+                f"{step:,} of start.store, and `steps` includes those. Raise it."
             )
     if len(parents) > count:
         finder.check_same_step(parents.values())
@@ -74,7 +74,7 @@ def _check_same_past(start: Start, pairs: Iterable[tuple[RunSettings, Parent]]) 
             raise InputError(
                 f"start.store: runs on the same data would begin from {other.run_id} and "
                 f"{parent.run_id} of {start.store}, which trained on different data. Train the "
-                "missing seeds there, or name one parent for all in start.run."
+                "missing seeds there, or name one run for all of them to start from, in start.run."
             )
 
 
@@ -116,8 +116,9 @@ def check_beside_format_2(
         if other and run_from(other, sweep, run.settings, None, fingerprint).run_id != run.run_id:
             raise InputError(
                 "start.store: the stored runs were started by an earlier release, which did not "
-                "keep a parent's whitening, seen classes or count of Adam's steps. New runs would "
-                "not be like them. Run the sweep in a new folder, without --from."
+                "carry over the input whitening, the seen classes or Adam's step count from the "
+                "run that they started from. New runs would not be comparable with them. Run the "
+                "sweep in a new folder, without --from."
             )
 
 
@@ -157,8 +158,8 @@ class _ParentFinder:
         elif shared := sorted(set.intersection(*kept)):
             fix += f", or give start.step one of the steps that all have kept: {shared}"
         raise InputError(
-            f"start.store: the parents in {self._start.store} are at different steps, from "
-            f"{steps[0]:,} to {steps[-1]:,}, so the runs could not be compared. {fix}."
+            f"start.store: the runs to start from in {self._start.store} are at different steps, "
+            f"from {steps[0]:,} to {steps[-1]:,}, so the new runs could not be compared. {fix}."
         )
 
     @functools.cached_property
@@ -212,8 +213,9 @@ class _ParentFinder:
         rows = [row for row, theirs in alike if varied.isdisjoint(_differences(theirs, ours))]
         if len(rows) != 1:
             raise InputError(
-                f"start.store: {len(alike)} runs of {self._start.store} have this model and seed. "
-                f"Give {', '.join(sorted(varied))} the values of one, or name it in start.run."
+                f"start.store: {len(alike)} runs of {self._start.store} have this model and seed, "
+                f"so it is not clear which to start from. Set {', '.join(sorted(varied))} as in "
+                "the one that you want, or give its id in start.run."
             )
         return rows[0]
 

@@ -97,8 +97,8 @@ def make_plan(
     if original and original.manifest.data_fingerprint != fingerprint and not original.other_data:
         raise InputError(
             f"{sweep.source}: is not the data that {original.store.location} trained on, or an "
-            "earlier release read it differently. Say where that is with --data, or name this "
-            "with --data to use it as it is read now."
+            "earlier release read it differently. Give the original data's path with --data. To "
+            "use this data as it is read now, give its own path with --data."
         )
     sweep = data.complete(sweep)
     if stored:

@@ -25,7 +25,9 @@ from trainers.tasks import task_of
 if TYPE_CHECKING:
     from trainers.task import Task
 
-_IN_A_STAGE = "Change it in a second stage, with start.store."
+_IN_A_STAGE = (
+    "To change it, run a second sweep that starts from this one's weights, with start.store."
+)
 # A run's probes, and what later stages know of its past, rest on these.
 _OF_THE_CLASSES = ("classes", "holdout_classes", "augment", "seed", "features", "image_size")
 _FIXED = {
@@ -62,10 +64,14 @@ def _check_keys(entry: Set, sweep: Sweep) -> None:
     allowed = [k for k in keys if k.startswith(("data.", "optimizer.")) or is_task_option(k)]
     for key, _ in entry.set:
         if key in _FIXED and key in allowed:
-            raise InputError(f"{key} {_FIXED[key]}, so a run keeps it. {_IN_A_STAGE}")
+            raise InputError(
+                f"{key} {_FIXED[key]}, so it cannot change during a run. {_IN_A_STAGE}"
+            )
         if key not in allowed:
             hint = suggest(key, set(allowed) - _FIXED.keys())
-            raise InputError(f"{key} is no value of this task's data or of the optimizer. {hint}")
+            raise InputError(
+                f"{key} is not a setting of this task's data or of the optimizer. {hint}"
+            )
 
 
 def check_segments(run: RunSettings, data: TaskData) -> None:
@@ -148,5 +154,7 @@ def _needs_a_plain_number(run: RunSettings, ramp: Ramp, task: "Task", at_end: "T
         try:
             jax.eval_shape(functools.partial(train_step, program), *given)
         except Exception as error:
-            return f"As a traced value it raised {describe_error(error)}."
+            return (
+                f"A ramp passes it as a traced JAX value, and that raised {describe_error(error)}."
+            )
     return None

@@ -142,7 +142,7 @@ def _nearest_width(run: RunSettings, unit: int, data: TaskData) -> int:
         fix = f" The width has to be a multiple of {unit}; fewer model.heads allow finer steps."
         raise InputError(
             f"{PARAMETERS}: no width gives {model.arch} within {TOLERANCE:.0%} of {target:,} "
-            f"parameters. The nearest it has: {counts}. Ask for such a count."
+            f"parameters. The nearest it has: {counts}. Set {PARAMETERS} to such a count."
             + fix * (unit > 2)
             + f" It raised an error at {len(refusals)} other widths." * bool(refusals)
         )

@@ -63,8 +63,8 @@ class Execution:
             )
         if local and max_concurrent not in (None, 1):
             raise InputError(
-                f"--max-concurrent {max_concurrent}: --local trains one trial after another, in "
-                "this process. Leave one out."
+                f"--max-concurrent {max_concurrent}: --local trains one group of runs after "
+                "another, in this process. Leave one out."
             )
         if address is None and not local:
             address = os.environ.get("RAY_ADDRESS") or None
@@ -158,7 +158,9 @@ class Placement:
             where = f" on {self.hosts} hosts" if self.hosts > 1 else ""
             parts.append(f"each run over {self.devices} {kind}{where}")
         trials = "one trial" if self.concurrent == 1 else f"up to {self.concurrent} trials"
-        pace = "on all workers that come" if self.open_ended else f"{trials} at a time"
+        pace = (
+            "on every worker that joins the cluster" if self.open_ended else f"{trials} at a time"
+        )
         text = ", ".join([*parts, "in this process" if self.local else pace])
         return f"{text}. {_unsupported(self.passed_over)}" if self.passed_over else text
 

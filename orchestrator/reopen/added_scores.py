@@ -108,10 +108,10 @@ def add_variations(
             file = _ShotsFile(writer, run_id, source, other.fingerprint if other else None)
             if file.is_outdated and not replace:
                 raise InputError(
-                    f"--other-data {source}: is not, or is not prepared, as it was for its scores "
-                    f"in {store.location}. "
-                    "To keep both, give it another name. To delete the earlier scores, add "
-                    "--replace: those of checkpoints that are gone cannot be made again."
+                    f"--other-data {source}: the data, or how it is prepared, has changed since "
+                    f"it was scored in {store.location}. To keep both, give it another name. To "
+                    "delete the earlier scores, add --replace: those of checkpoints that are gone "
+                    "cannot be made again."
                 )
             with file.rewrites:
                 for name, (shots, ways) in itertools.product(names, sizes):
@@ -294,7 +294,10 @@ def _check_probe(probe: str, sweep: Sweep, own: bool) -> None:
         hint = suggest(probe, optional)
         raise InputError(f"--probe: {probe} is unknown. {hint} Name your own as MODULE:NAME.")
     if not (own or probe in optional) or probe in (*listed, *by_name(listed)):
-        raise InputError(f"--probe {probe}: is scored in training, wherever it applies.")
+        raise InputError(
+            f"--probe {probe}: is scored in training, for every run that it applies to, so there "
+            "is nothing to add. Its scores are in the report."
+        )
 
 
 def _has_heads(stored: StoredRuns, run_id: str, probe: str) -> bool:
@@ -310,7 +313,10 @@ def _check_can_vary(sweep: Sweep, names: Sequence[str]) -> None:
         )
     for name in names:
         if sweep.task.probes[sweep.task.score(name).probe].code:
-            raise InputError(f"--probe {name}: is your own. Vary it in a further function.")
+            raise InputError(
+                f"--probe {name}: is your own probe, which --shots, --ways and --other-data "
+                "cannot change. Write another probe function for each variation."
+            )
 
 
 def _check_memory(stored: StoredRuns, names: Sequence[str], sizes: list[tuple[Any, Any]]) -> None:

@@ -131,7 +131,8 @@ class RunProbes:
         name = self.sweep.task.score(stored.get(name, name) or self.sweep.task.icl.probe).probe
         if name == TRAIN:
             raise InputError(
-                f"probe: {TRAIN} has no fixed sequences. Read it in the store's metrics."
+                f"probe: {TRAIN} has no fixed sequences. Its scores are in the metrics of the "
+                "results folder."
             )
         if data is not None and (original := self.sweep.task.sequences_of(name)) != name:
             # The rarest labels are the model's own, whatever classes the other data has.
@@ -141,8 +142,9 @@ class RunProbes:
             ready = self._for_this_model((other := self.on(data)).named(name, shots, ways))
             if other.task.misses_training(ready.probe.origin or name, self._stages):
                 raise TooLittleData(
-                    f"probe: {name} asks about what the weights were trained on, and with this "
-                    f"data it would not. Score {self.sweep.task.icl.probe} on it."
+                    f"probe: {name} asks about what the weights were trained on, and they were "
+                    f"not trained on this data. Score {self.sweep.task.icl.probe} on this data "
+                    "instead."
                 )
             return ready
         return self._shared.named(name, self.schedule(shots, ways))

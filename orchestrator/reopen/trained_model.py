@@ -198,7 +198,10 @@ class TrainedModel:
         removed = inspection.ablations(heads, mlps, layers, self._names()[0])
         if by == _MEAN:
             if any(change.name.endswith(".pattern") for change in removed):
-                raise InputError('by: a mean needs what a head adds. Name it: tap("heads", x).')
+                raise InputError(
+                    "by: a mean needs each head's output, which this model does not expose. "
+                    'Expose it with tap("heads", x).'
+                )
             ready, names = self._ready(probe), tuple(change.name for change in removed)
             batches = self._scorer(ready).on_batches(chosen_activations, ready.probe, names=names)
             seen = concatenate_batches(list(batches))

@@ -19,7 +19,10 @@ class Loss:
     def warning(self, run_ids: list[str]) -> str:
         why = f" ({self.said})" if self.said else ""
         after = "" if self.hung_for is None else f" after {self.hung_for:.0f} s without progress"
-        return f"Lost the worker of run {', '.join(run_ids)}{why}{after}; it resumes on another."
+        return (
+            f"Lost the worker of run {', '.join(run_ids)}{why}{after}; it resumes from its last "
+            "checkpoint in another process."
+        )
 
 
 @dataclass
@@ -37,7 +40,7 @@ class Losses:
     def error(self) -> str:
         last = self.each[-1]
         if last.said:
-            cause = f"The last: {last.said}"
+            cause = f"The last one said: {last.said}"
         elif last.hung_for is not None:
             cause = f"The last made no progress. If it was only slow, raise {HANG_SECONDS}."
         else:

@@ -88,7 +88,13 @@ class RayExecutor:
     def train(self, work: Work) -> None:
         self.has_started = True
         if flags := [name for name in _DEBUGGING_FLAGS if is_on(name)]:
-            work.on_event(("Warning", f"Only --local heeds {' and '.join(flags)}."))
+            work.on_event(
+                (
+                    "Warning",
+                    f"Without --local, training ignores {' and '.join(flags)}. Add --local to "
+                    "debug.",
+                )
+            )
         _supervise(self.execution, work)
 
 

@@ -14,7 +14,7 @@ def describe_drop(drop: Drop) -> Iterator[str]:
     if not drop.forgets:
         old = counted(len(drop.checkpoints), "old checkpoint")
         yield field("Deletes", f"{old} of {runs}: {size}")
-        yield field("Keeps", "every score, and the checkpoint that each run would go on from")
+        yield field("Keeps", "every score, and the checkpoint that each run would resume from")
         return
     for run_id, files in drop.files.items():
         row = drop.rows[run_id]

@@ -80,8 +80,8 @@ def _state(now: Snapshot) -> str:
     if now.awaits_confirming:
         seeds = len(now.manifest.sweep.confirming_seeds)
         return (
-            f"{state}: a picked draw has yet to train on fresh seeds, so the verdicts are "
-            f"provisional; run the sweep again with --confirm {seeds}"
+            f"{state}: the best hyperparameters have yet to train on fresh seeds, so the verdicts "
+            f"are provisional; run the sweep again with --confirm {seeds}"
         )
     return state
 

@@ -64,7 +64,7 @@ class GrowthWatch(tune.Callback):
             left = [pack for index, pack in enumerate(self._job.packs) if index not in ended]
             if slots >= len(left) and any(len(pack) > 1 for pack in left):
                 raise _Outgrown(
-                    f"has grown to fit {slots} trials, so the runs may go on in smaller packs"
+                    f"has grown to fit {slots} trials, so the runs may be spread over more workers"
                 )
 
 

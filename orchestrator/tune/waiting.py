@@ -88,8 +88,8 @@ class Wait:
         if len(troubles.failed_setups) >= FAILED_SETUPS:
             raise SweepError(
                 f"No {self._device} host has joined, and the set-up of {FAILED_SETUPS} has "
-                f"failed: {troubles.failed_setups[-1].reason.rstrip('.')}. Mend that, run "
-                f"`ray up`, and submit the same command. {logs}"
+                f"failed: {troubles.failed_setups[-1].reason.rstrip('.')}. Fix that, run `ray "
+                f"up`, and submit the same command. {logs}"
             )
         if time.time() - self.began > 60 * self._minutes:
             why = "".join(f"; {obstacle.rstrip('.')}" for obstacle in obstacles)

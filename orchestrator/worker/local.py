@@ -70,8 +70,9 @@ class LocalExecutor:
     def __init__(self, execution: Execution, debugging: set[str], owns_process: bool) -> None:
         if debugging and (size := execution.runs_per_trial or 1) > 1:
             raise InputError(
-                f"--runs-per-trial {size}: {min(debugging).upper()} follows one run, and the runs "
-                "of a pack have no values of their own to show. Leave one out."
+                f"--runs-per-trial {size}: {min(debugging).upper()} follows one run, and cannot "
+                "show the values of runs that train together. Unset it, or leave out "
+                "--runs-per-trial."
             )
         self.execution = replace(execution, runs_per_trial=1) if debugging else execution
         self._debugging = debugging
@@ -104,7 +105,10 @@ class LocalExecutor:
         work.on_event(("Device", placement))
         compiled = numerics.DISABLE_JIT not in self._debugging
         if not compiled:
-            rounding = "JAX_DISABLE_JIT is set: steps are slow, and are stored with other rounding."
+            rounding = (
+                "JAX_DISABLE_JIT is set: steps are slow, and the stored results are rounded "
+                "differently from a compiled run's."
+            )
             work.on_event(("Warning", rounding))
         kind: Callable[..., Pack] = Pack
         if self._debugging:

@@ -190,7 +190,9 @@ class Trainer:
         self._training = None
         self._failures += 1
         if size > 1:  # half may fit in memory, and one run's fault must spare the rest
-            report.warnings.append(f"A pack of {size} runs raised {cause}; halving it.")
+            report.warnings.append(
+                f"Training {size} runs together raised {cause}; trying again in two smaller groups."
+            )
             self._next_pack()
             self._halved.update(run.run_id for run, _ in pack)
             self._queue.extend(seating.halves(ended))

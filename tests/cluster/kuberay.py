@@ -92,7 +92,7 @@ def growth(folder):
 
     with Command(*command, *sets("steps=1e9")) as sweep:
         sweep.until(lambda: "for a gpu: no worker with 1 GPU is up" in sweep.output)
-        assert "gpu SIMULATED ON CPUS, on all workers that come" in sweep.output
+        assert "gpu SIMULATED ON CPUS, on every worker that joins the cluster" in sweep.output
         sweep.until(demand)
         assert (len(live_nodes()), saved_steps(out)) == (1, {})
 
@@ -100,7 +100,7 @@ def growth(folder):
         allow(1)
         sweep.until(lambda: len(saved_steps(out)) == 2)  # one pack, while the other waits
         allow(3)  # more than there are packs
-        sweep.until(lambda: "smaller packs" in sweep.output)
+        sweep.until(lambda: "spread over more workers" in sweep.output)
         before = saved_steps(out)
         sweep.until(lambda: sum(s > before.get(r, 0) for r, s in saved_steps(out).items()) >= 3)
         assert (pods("GPU"), pods("TPU")) == (3, 0)

@@ -43,7 +43,7 @@ def after_each_kill(lab, *words):
         (Experiment("regression", diverges=True), {"status": "diverged"}, ""),
         (Experiment("regression", parent_steps=1), {}, ""),
         (Experiment("regression", search="tpe"), {"draw": 0}, "The search chose 1 later run"),
-        (Experiment("regression", search="sobol"), {}, "draws of 2 confirming runs"),
+        (Experiment("regression", search="sobol"), {}, "hyperparameters of 2 confirming runs"),
         (Experiment("regression", search="sobol"), {"confirms": True}, ""),
     ],
     ids=["diverged", "stage", "adaptive", "picking", "confirming"],
@@ -91,7 +91,7 @@ def test_a_run_leaves_its_pack_and_is_packed_anew(tmp_path):
     lab.run({"task.options.pool": 8}, runs_per_trial=2)
     whole, store = lab.read(), Store.at(lab.out)
     dropped, other = whole.runs
-    assert "trained in a pack" in dropping(lab, dropped)
+    assert "trained together with others" in dropping(lab, dropped)
     assert [row["run_id"] for row in store.read_rows("trials.parquet")] == [other]
     lab.run({"task.options.pool": 8}, runs_per_trial=2)
     assert_same(lab.read().scores, whole.scores, ROUNDING)

@@ -89,5 +89,5 @@ def test_a_store_a_part_and_a_mixed_grid_get_a_warning(grid, sets, is_stored, ca
 
 def test_a_field_with_the_name_of_a_setting_that_does_not_fill_it_is_warned_of(cautions):
     document = SWEEP | {"grid": {"model.dropout": [0, 0.1]}}
-    assert "model.dropout does not reach the field `dropout`" in cautions("x", document)
+    assert "model.dropout is not passed to the field `dropout`" in cautions("x", document)
     assert cautions("x", document | {"model.options.dropout": 0.1}) == ""

@@ -124,7 +124,7 @@ def test_an_edit_stops_the_copies_of_the_runs_that_use_the_file(tmp_path):
 
     words, reading = said(lab, lab.out, both)
     assert "1 run copied" in words
-    assert f"1 run of {lab.out}: it has another text of my_code.py" in words
+    assert f"1 run of {lab.out}: it has a different version of my_code.py" in words
     [(run_id, _)] = trained_here(reading)
     assert reading.runs[run_id]["model.arch"] == "my_model:CopiedRNN"
 
@@ -153,7 +153,8 @@ def test_so_may_the_rest_of_an_installed_package(is_whole, tmp_path, monkeypatch
     one = {"task.options.pool": 8, "seeds": 1, "model.arch": f"{package.name}.nets:Net"}
     lab.run(one)
     append(package / "layers.py", "# edited\n")
-    assert ("1 run copied" if is_whole else "no store keeps") in said(lab, lab.out, one)[0]
+    expected = "1 run copied" if is_whole else "is not saved with the results"
+    assert expected in said(lab, lab.out, one)[0]
 
 
 def test_so_do_other_weights_of_the_parent(tmp_path):

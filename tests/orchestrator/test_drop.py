@@ -33,7 +33,7 @@ def test_only_the_runs_own_files_go_and_its_row_waits(out):
     said = call(drop, out, RUN[:6], answer="y\n")
 
     assert f"{RUN} (transformer, seed 0): finished at step 40; 4 files" in said
-    assert "`evaluate` added go too" in said
+    assert "`evaluate` added are deleted too" in said
     assert before.keys() - contents(out).keys() == {
         layout.REPORT,
         layout.metrics_file(RUN),
@@ -107,5 +107,5 @@ def test_a_stage_that_began_from_the_run_is_named(out):
     manifest["sweep"]["start"]["store"] = str(out)
     (stage / layout.MANIFEST).write_text(json.dumps(manifest))
 
-    assert f"The stage {stage} began from 1" in call(drop, out, RUN, answer="n\n", expect=1)
-    assert "The stage" not in call(drop, out, OTHER, answer="n\n", expect=1)
+    assert f"The sweep in {stage} began from 1" in call(drop, out, RUN, answer="n\n", expect=1)
+    assert "The sweep in" not in call(drop, out, OTHER, answer="n\n", expect=1)

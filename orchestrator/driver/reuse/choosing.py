@@ -57,7 +57,7 @@ class Reuse:
                 else:
                     offers.append(offer)
         if not offers:
-            self._refused.update(reasons or ["that no store of --reuse has"])
+            self._refused.update(reasons or ["that no folder given to --reuse has"])
             return None
         best = max(offers, key=lambda each: (each.is_whole, bool(each.checkpoints), each.last_step))
         if best.is_whole:
@@ -75,10 +75,15 @@ class Reuse:
             if ids:
                 fact = f"{counted(len(ids), 'run')} {copied} from {place}"
                 if bare := self._without_weights.pop(source, 0):
-                    fact += f"; {bare:,} without weights, so more steps would train from the start"
+                    fact += (
+                        f"; {bare:,} without weights, so raising `steps` would train those again "
+                        "from the start"
+                    )
                 with storage_errors(source.store):
                     if later_files(source.store, source.manifest.sweep.schedule, ids):
-                        fact += ". Scores that `evaluate` added are left there: evaluate again"
+                        fact += (
+                            ". Scores that `evaluate` added are not copied, so run `evaluate` again"
+                        )
                 lines.append(("Reused", fact))
                 ids.clear()
             if count := self._in_part.pop(source, 0):

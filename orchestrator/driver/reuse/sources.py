@@ -96,14 +96,17 @@ class Source:
             self._files(run, each) for each in (self._code.files, self.manifest.sources)
         )
         if edited := sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name)):
-            yield f"it has another text of {', '.join(edited)}"
+            yield f"it has a different version of {', '.join(edited)}"
         for name in ours.keys() & self._code.installed.keys():
             if rests_on_its_package(name, ours[name]):
-                yield f"the installed {name} imports more of its package, which no store keeps"
+                yield (
+                    f"the installed {name} imports more of its package, which is not saved with "
+                    "the results and so cannot be compared"
+                )
         if row.get(EXACT_OPTIONS) != run.settings.as_row()[EXACT_OPTIONS]:
             yield "an option was written as 1 in one sweep and as 1.0 in the other"
         if _inheritance(run) != _inheritance(self.manifest.run_of(row)):
-            yield "its parents had trained on other data"
+            yield "the runs that it started from had trained on other data"
         probes = by_name(self._asking.schedule.probes).values()
         for of in [*[ARRAYS] * is_custom(self._asking.task_name), *probes]:
             what = f"{self._asking.task_name}.arrays()" if of == ARRAYS else of

@@ -96,7 +96,7 @@ def test_stray_files_among_the_metrics_are_named_and_ignored(file, whole, copy):
 
     assert analysis.load(copy).metrics == analysis.load(whole).metrics
     [notice] = notices(agenda_for(file, copy))
-    assert "(1).parquet, metrics/notes.parquet: is none of the runs' own" in notice
+    assert "(1).parquet, metrics/notes.parquet: does not belong to any run" in notice
     (copy / "metrics/notes.parquet").replace(own)
     with pytest.raises(InputError, match=f"{own.name}: has other columns"):
         analysis.load(copy)
@@ -111,7 +111,7 @@ def test_checkpoints_that_cannot_be_kept_are_named(file, copy):
 
 def test_more_seeds_with_fewer_draws_are_pointed_out(file, copy):
     [notice] = notices(agenda_for(file, copy, "seeds=3", "search.draws=1"))
-    assert "some seeds have 2 draws and others get 1" in notice
+    assert "some seeds have 2 draws of hyperparameters and others get 1" in notice
     assert notices(agenda_for(file, copy, "search.draws=1")) == []
     assert notices(agenda_for(file, copy, "seeds=3")) == []
 

@@ -196,7 +196,7 @@ def test_more_steps_without_checkpoints_say_what_is_trained_again(file, out, run
     lose(out / "checkpoints")
     assert notices(agenda_for(file, out, "seeds=2", "keep_checkpoints=[30]")) == []
     again, later = notices(agenda_for(file, out, "steps=60"))
-    assert re.search(f"{run_id}.* no checkpoint, so more steps train it from its start", again)
+    assert re.search(f"{run_id}.* no checkpoint, so it has to train again from its start", again)
     assert re.search(r"metrics/\w+\.flip\.parquet.* earlier weights", later)
 
 
@@ -314,7 +314,7 @@ def test_a_copy_of_a_runs_file_never_counts(suffix, with_heads):
 def test_a_copy_is_not_taken_for_what_evaluate_or_another_run_wrote(file, whole, out, run_id):
     own, other = (out / f"metrics/{row['run_id']}.parquet" for row in runs(out)[:2])
     shutil.copy(own, own.with_stem(f"{run_id}.flip"))
-    assert f"{run_id}.flip.parquet: is none of" in notices(agenda_for(file, out))[0]
+    assert f"{run_id}.flip.parquet: does not belong to" in notices(agenda_for(file, out))[0]
     assert evaluate(out) == 8
     scored = tables(out)
     assert scored != tables(whole)

@@ -110,7 +110,7 @@ def test_a_repeat_takes_an_edit_only_when_it_is_accepted_and_says_which_text_run
         return plan.code.local, " ".join(original.warnings)
 
     assert repeat(False) == ({"repeated_net.py": MODULE}, "")
-    assert "none is taken" in repeat(True)[1]
+    assert "no edit to accept" in repeat(True)[1]
     (file.parent / "repeated_net.py").write_text(edited)
     (file.parent / "repeated_part.py").write_text("")
     sources, warning = repeat(False)
@@ -140,7 +140,7 @@ def test_a_class_that_is_handed_to_a_repeat_runs_as_it_is_now(own, tmp_path):
         with pytest.raises(InputError, match="has changed since it trained the runs"):
             make_plan(draft, Store.at(out), original=original)
     [warning] = original.warnings
-    assert "repeated_net.py differs from the store's copy, and is run" in warning
+    assert "repeated_net.py differs from the copy in the results folder, and is run" in warning
 
 
 def test_written_files_overwrite_nothing_and_stay_in_their_folder(own, tmp_path):
@@ -163,7 +163,7 @@ def test_the_command_repeats_a_store_with_the_module_that_it_carries(own, tmp_pa
     run("--from", out, "--max-concurrent", 1)
     assert "Wrote" in run("--from", out, "--write-files", tmp_path / "files")
     assert "2, of which 0 to train" in run(tmp_path / "files/sweep.yaml", "--out", out, "--dry-run")
-    assert "Name neither" in run("--from", out, "--scale", "paper", expect=2)
+    assert "has its own sweep and scale" in run("--from", out, "--scale", "paper", expect=2)
 
     run("--from", out.rename(tmp_path / "moved"), "--out", out, "--max-concurrent", 1)
 

@@ -69,7 +69,7 @@ def test_a_stage_says_if_its_code_is_not_its_parents(edited, parent, tmp_path):
     store = Store.at(tmp_path / "out")
     plan = make_plan(read_sweep(str(write_tiny(tmp_path)), sets=sets), store)
     said = " ".join(notices(Agenda(plan, store)))
-    assert ("staged.py has changed since it trained the parents" in said) == edited
+    assert ("staged.py has changed since it trained the runs that this sweep" in said) == edited
 
 
 def test_the_new_store_stands_alone(file, parent, tmp_path, monkeypatch):
@@ -102,17 +102,17 @@ def test_the_parents_content_is_part_of_the_id(file, parent, tmp_path):
 @pytest.mark.parametrize(
     ("sets", "message"),
     [
-        (["steps=80"], "steps: is 80, and counts on from step 80"),
+        (["steps=80"], "steps: is 80, but the runs start from step 80"),
         (
             ["start.step=7"],
             "one of the steps that it has kept: [30, 40, 60, 80]",
         ),
         (["seeds=3"], "has no run of this model with seed=2"),
-        (["optimizer.max_lr=0.5"], "Give optimizer.max_lr the values of one"),
+        (["optimizer.max_lr=0.5"], "Set optimizer.max_lr as in the one"),
         (["start.run=zz"], "no runs of"),
         (["data.labels=16"], "does not fit: params/"),
         (["start.store=nowhere"], "holds no sweep's results"),
-        (["search.sampler=tpe"], "Name one parent for all in start.run"),
+        (["search.sampler=tpe"], "Name one run for all of them to start from"),
     ],
 )
 def test_what_cannot_start_is_refused_before_anything_is_written(

@@ -58,7 +58,7 @@ def test_published_runs_need_no_worker_and_no_model(capsys, monkeypatch):
     [
         ({}, "3 runs would be copied from"),
         ({"steps": 2000}, "3, of which 0 to train"),
-        ({"search.draws": 4}, "1 run that no store of --reuse has"),
+        ({"search.draws": 4}, "1 run that no folder given to --reuse has"),
         ({"steps": 2001}, "lacks scores at or before step 2,001"),
         ({"steps": 5000}, "has not trained as far as step 5,000"),
         ({"eval_sequences": 64}, "and this sweep has 64"),

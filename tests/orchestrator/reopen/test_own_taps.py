@@ -34,7 +34,7 @@ def test_a_pattern_alone_gives_attention_ablation_and_patching():
     previous = np.eye(9, k=-1)[None, None]
     scores = model.patch({"layer1.pattern": previous}, heads=[2]).score("heads")["previous_token"]
     assert (scores == 1).tolist() == [[False] * 3, [False, False, True]]
-    with pytest.raises(InputError, match="mean needs what a head adds"):
+    with pytest.raises(InputError, match="mean needs each head's output"):
         model.ablate([(1, 2)], by="mean")
     with pytest.raises(InputError, match=r"no attention that we can read. Name it"):
         by_output.attention(*inputs)

@@ -74,7 +74,7 @@ def test_ray_is_started_again_when_a_daemon_dies_or_freezes(tmp_path):
             next_checkpoint(sweep, out)
         sweep.process.terminate()
         assert sweep.wait() == 143
-        for misleading in ("resumes on another", ".cc:", "Traceback"):
+        for misleading in ("resumes from its last checkpoint", ".cc:", "Traceback"):
             assert misleading not in sweep.output
     for run_id, reached in saved_steps(out).items():
         scored = {step for each, step, _, _ in metrics(out) if each == run_id}

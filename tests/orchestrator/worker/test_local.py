@@ -214,7 +214,7 @@ def test_without_jit_a_breakpoint_has_values_and_the_store_says_so(monkeypatch, 
     with jax.disable_jit():
         train("training and breakpoint(x)", "eager")
     assert [x.shape for x in stopped_at] == [(8, 17, 8)] * 4
-    assert "other rounding" in capsys.readouterr().out
+    assert "rounded differently" in capsys.readouterr().out
     assert pq.read_table("eager/stretches")["device"][0].as_py().endswith(" without jit")
     assert not jax.config.jax_disable_jit
 
@@ -293,7 +293,10 @@ def test_an_estimate_is_timed_here_for_one_trial_at_a_time(monkeypatch, capsys):
     ("options", "cause"),
     [
         ({"address": "auto"}, "--address: --local trains in this process and joins no cluster"),
-        ({"max_concurrent": 2}, "--max-concurrent 2: --local trains one trial after another"),
+        (
+            {"max_concurrent": 2},
+            "--max-concurrent 2: --local trains one group of runs after another",
+        ),
         ({"runs_per_trial": 2}, "--runs-per-trial 2: JAX_DEBUG_NANS follows one run"),
         ({"devices_per_run": 0}, "--devices-per-run 0: should be a whole number from 1 up"),
     ],
