@@ -16,7 +16,7 @@ def near_copies(ours: np.ndarray, theirs: np.ndarray) -> tuple[Rows, Rows]:
         return np.zeros(0, int), np.zeros(0, int)
     some = theirs[:: 1 + len(theirs) // 4096].astype(np.float64)
     centre, scale = some.mean(axis=0), scale_of(some)
-    reach = _NEAR * np.sqrt((some / scale).var(axis=0).sum())
+    radius = _NEAR * np.sqrt((some / scale).var(axis=0).sum())
     directions = np.random.RandomState(0).normal(size=(ours.shape[1], _DIRECTIONS))
     directions /= scale[:, None] * np.sqrt(_DIRECTIONS)  # which keeps distances, roughly
 
@@ -24,11 +24,11 @@ def near_copies(ours: np.ndarray, theirs: np.ndarray) -> tuple[Rows, Rows]:
         return np.concatenate([(part - centre) @ directions for part in _in_parts(rows)])
 
     tree = KDTree(projected(theirs))
-    distances, nearest = tree.query(projected(ours), 2, distance_upper_bound=2 * reach)
+    distances, nearest = tree.query(projected(ours), 2, distance_upper_bound=2 * radius)
     # Where the rows lie that close together anyway, nearness shows nothing.
     found = np.flatnonzero(4 * distances[:, 0] < distances[:, 1])
     gaps = ((ours[part] - theirs[nearest[part, 0]]) / scale for part in _in_parts(found))
-    found = found[np.concatenate([np.linalg.norm(each, axis=1) for each in gaps]) < reach]
+    found = found[np.concatenate([np.linalg.norm(each, axis=1) for each in gaps]) < radius]
     return found, nearest[found, 0]
 
 
