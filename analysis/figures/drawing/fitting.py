@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from analysis.figures.drawing.theme import escaped, wrapped
 
 _LETTER = 0.56  # of the font's size
+_KEY_LETTER = 0.52  # the same, in a legend
 _KEY = 45  # pixels of a legend entry besides its name
 _FEW_DECADES = 2.1  # over more, with three ticks or one a decade, Plotly labels only powers of ten
 
@@ -43,8 +44,9 @@ def fit_legend(
     """Under the panels, in as many rows as Plotly will need; beside them where height is dear."""
     if not legend_entries:
         return Legend({})
-    letter, row = 0.52 * frame.font, max(frame.line, 16) + 3
-    widths = [_KEY + letter * len(html.unescape(entry["name"])) for entry in legend_entries]
+    letter, row = _KEY_LETTER * frame.font, max(frame.line, 16) + 3
+    names = [[*map(html.unescape, entry["name"].split("<br>"))] for entry in legend_entries]
+    widths = [_KEY + letter * max(map(len, name)) for name in names]
     room = frame.width - left - 14
     one_row = sum(widths) + letter * len(title) <= room
     options: dict[str, Any] = {"traceorder": "normal", "tracegroupgap": 0, "yanchor": "top"}
@@ -60,12 +62,23 @@ def fit_legend(
     def rows_in(room: float) -> int:
         return 1 if sum(widths) <= room else math.ceil(len(widths) / max(1, room // max(widths)))
 
-    # Where height is dear, it takes the room under the y axis too, if that saves a row.
+    # It takes the room under the y axis too for a long name, or to save a row where height is dear.
     at_edge = frame.height is not None and rows_in(room + left) < rows_in(room)
+    at_edge |= max(widths) > room
     rows = rows_in(room + left * at_edge)
     height = row * (rows + bool(title and not one_row)) + 10
+    height += frame.line * sum(len(name) - 1 for name in names)
     options |= {"orientation": "h", "maxheight": height + 20}
     return Legend(options, below=height, at_edge=at_edge)
+
+
+def fit_entry(entry: Mapping[str, Any], frame: Frame) -> dict[str, Any]:
+    """With its name on several lines, if it is wider than the figure."""
+    name, letters = (
+        html.unescape(entry["name"]),
+        (frame.width - _KEY - 14) / _KEY_LETTER / frame.font,
+    )
+    return {**entry, "name": "<br>".join(wrapped(name, letters))}
 
 
 def fit_title(axis: Mapping[str, Any], frame: Frame, pixels: float) -> list[str]:

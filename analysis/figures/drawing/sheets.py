@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from analysis.figures.drawing.fitting import Frame
+from analysis.figures.drawing.fitting import Frame, fit_entry
 from analysis.figures.drawing.plot import Plot, axis_name
 
 _NARROWER = (690, 320)  # pixels, for paper and for a phone
@@ -28,7 +28,7 @@ def _sheets(plot: Plot, frame: Frame) -> list[dict[str, Any]]:
         starts = [columns * math.ceil(rows * index / count) for index in range(count + 1)]
         sheets = [
             _sheet(
-                replace(plot, title=f"{plot.title} ({n} of {count})"), frame, *starts[n - 1 : n + 1]
+                replace(plot, title=f"{plot.title} ({n}/{count})"), frame, *starts[n - 1 : n + 1]
             )
             for n in range(1, count + 1)
         ]
@@ -36,14 +36,15 @@ def _sheets(plot: Plot, frame: Frame) -> list[dict[str, Any]]:
 
 
 def _sheet(plot: Plot, frame: Frame, start: int = 0, stop: int | None = None) -> dict[str, Any]:
-    """`traces` are indices into the data. In `layout`, the panel `start` is the first."""
+    """`traces` and its legend's `names` go by index into the data. It begins at panel `start`."""
     axes = {axis_name("x", panel) for panel in range(len(plot.panels))[start:stop]}
     traces = [index for index, trace in enumerate(plot.traces) if trace["xaxis"] in axes]
     groups = {None, *(plot.traces[index].get("legendgroup") for index in traces)}
     entries = {
-        index: entry
+        index: fit_entry(entry, frame)
         for index, entry in enumerate(plot.legend_entries, start=len(plot.traces))
         if entry.get("legendgroup") in groups
     }
     part = replace(plot, panels=plot.panels[start:stop], legend_entries=list(entries.values()))
-    return {"start": start, "traces": [*traces, *entries], "layout": part.layout(frame)}
+    names = {index: entry["name"] for index, entry in entries.items()}
+    return {"start": start, "traces": traces, "names": names, "layout": part.layout(frame)}

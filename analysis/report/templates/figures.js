@@ -33,7 +33,7 @@ function layOut({ data, widths, holders }, room = holders[0].closest(".figures")
     Plotly.purge(holder);
     holder.remove();
   }
-  sheets.forEach(({ start, traces, layout }, index) => {
+  sheets.forEach(({ start, traces, names, layout }, index) => {
     if (!holders[index]) {
       holders[index] = Object.assign(holders[0].cloneNode(), { className: "figure continued" });
       holders[index].dataset.file += `-${index + 1}`;
@@ -42,8 +42,9 @@ function layOut({ data, widths, holders }, room = holders[0].closest(".figures")
     }
     const holder = holders[index];
     const renumbered = (axis) => axis[0] + String((axis.slice(1) || 1) - start).replace(/^1$/, "");
-    const placed = (trace) => (trace.xaxis ? { ...trace, xaxis: renumbered(trace.xaxis), yaxis: renumbered(trace.yaxis) } : trace);
-    sheetOf.set(holder, { start, traces: traces.map((at) => placed(data[at])), layout: { ...layout, width } });
+    const placed = traces.map((at) => ({ ...data[at], xaxis: renumbered(data[at].xaxis), yaxis: renumbered(data[at].yaxis) }));
+    const entries = Object.entries(names).map(([at, name]) => ({ ...data[at], name }));
+    sheetOf.set(holder, { start, traces: [...placed, ...entries], layout: { ...layout, width } });
     Object.assign(holder.style, { width: `${width}px`, height: `${layout.height}px` });
     watcher.observe(holder);
     stale.add(holder);

@@ -17,6 +17,7 @@ from tests.analysis.simulated import write_store
 SCHEDULE = "seeds: 1\nsteps: 1000\neval_every: 250\n"
 MANY_PANELS = f"grid: {{data.classes: {list(range(100, 1600, 100))}}}"
 RATES = "search: {draws: 3, space: {optimizer.max_lr: {log_uniform: [0.0001, 0.008]}}}\n"
+LONG_NAME = "a condition whose name would need more room than a phone has"
 COLUMNS = [f"heading{number}" for number in range(24)]
 PAGE = """{% extends "page.html" %}{% import "parts.html" as parts %}{% block body %}
 <div style="height: 800px"></div>
@@ -42,6 +43,8 @@ def file(tmp_path_factory):
         "search": search.search_map(rates),
         "map": phases.phase_map(rates, "optimizer.max_lr", "data.p_bursty"),
     }
+    named = results_of(folder / "named", f"conditions: {{{LONG_NAME}: {{}}, b: {{data.zipf: 1}}}}")
+    others["named"] = training.curves(named)
     tall = {"tall": training.curves(many, panel="data.classes")}
     page = _render(TEMPLATES.from_string(PAGE), tall=tall, others=others, columns=COLUMNS)
     (folder / "page.html").write_bytes(page)
@@ -83,6 +86,15 @@ def test_a_tap_between_a_lines_points_shows_its_runs_settings(phone):
     [box] = boxes(drawn.locator(".hovertext"))
     assert 0 <= box["left"] < box["right"] <= 390
     assert not phone.is_visible("#hidden-runs")
+
+
+def test_a_long_name_in_a_legend_is_all_in_sight(phone):
+    [frame] = boxes(phone.locator(".figure[data-name=named]"))
+    names = phone.locator("[data-name=named] .legendtext")
+    assert names.first.text_content().replace(" ", "") == LONG_NAME.replace(" ", "")
+    assert all(
+        b["right"] <= frame["right"] and b["bottom"] <= frame["bottom"] for b in boxes(names)
+    )
 
 
 def test_no_cell_fills_a_phone(phone):
