@@ -3,10 +3,10 @@ const DOUBLE_CLICK = 500; // milliseconds, as most systems have it
 const FINGER = 22; // pixels
 
 let clicks = 0;
-let touched = false;
+let pressed; // the last pointerdown
 let pendingClick;
 
-addEventListener("pointerdown", ({ pointerType }) => (touched = pointerType !== "mouse"), true);
+addEventListener("pointerdown", (event) => (pressed = event), true);
 addEventListener(
   "mousedown",
   ({ detail }) => {
@@ -18,7 +18,7 @@ addEventListener(
 
 function listenTo(holder) {
   holder.on("plotly_click", ({ points: [{ data: trace, pointNumber }] }) => {
-    if (touched || clicks > 1 || holder.data.some(({ z }) => z)) return;
+    if (pressed?.pointerType !== "mouse" || clicks > 1 || holder.data.some(({ z }) => z)) return;
     // What comes last in a legend, such as the mark of an intervention, goes with runs but is none.
     const entry = holder.data.find((each) => isEntry(each) && each.legendgroup === trace.legendgroup);
     const runs = runsAt(trace, pointNumber);
@@ -40,7 +40,14 @@ function listenTo(holder) {
     showWhatIsLeft();
     return false;
   });
-  holder.addEventListener("click", (event) => touched && event.target.matches(".nsewdrag") && tap(holder, event));
+  holder.addEventListener("touchend", (event) => {
+    const [touch] = event.changedTouches;
+    const moved = Math.hypot(touch.clientX - pressed.clientX, touch.clientY - pressed.clientY);
+    if (!event.cancelable || moved > FINGER / 2 || !touch.target.matches(".nsewdrag")) return;
+    // The mouse events that a browser adds to a tap would make it a double click for Plotly.
+    event.preventDefault();
+    setTimeout(tap, 0, holder, touch);
+  });
 }
 
 // Plotly looks for the nearest point, which on a steep line is far away, or another line's.
@@ -51,7 +58,7 @@ function tap(holder, { target, clientX, clientY }) {
     const { type, range } = holder.layout[name.replace(/[xy]/, "$&axis")];
     return ((type === "log" ? Math.log10(value) : value) - range[0]) / (range[1] - range[0]);
   };
-  let nearest = { distance: FINGER };
+  let nearest = { distance: holder.layout.hoverdistance ?? FINGER };
   holder.data.forEach((trace, curveNumber) => {
     if (isEntry(trace) || trace.z || trace.hoverinfo === "skip" || trace.xaxis + trace.yaxis !== panel) return;
     const points = trace.y.map((y, index) => ({
@@ -68,5 +75,6 @@ function tap(holder, { target, clientX, clientY }) {
     });
   });
   const { curveNumber, pointNumber } = nearest;
-  if (curveNumber !== undefined) Plotly.Fx.hover(holder, [{ curveNumber, pointNumber }], panel);
+  if (curveNumber === undefined) Plotly.Fx.unhover(holder);
+  else Plotly.Fx.hover(holder, [{ curveNumber, pointNumber }], panel);
 }

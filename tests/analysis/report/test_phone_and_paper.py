@@ -79,6 +79,7 @@ def test_logarithmic_ticks_stand_apart(phone, name):
 
 def test_a_tap_between_a_lines_points_shows_its_runs_settings(phone):
     drawn = phone.locator(".figure[data-name=tall]").last
+    phone.clock.set_fixed_time(1e9)  # so that the tap is a quick one, however slow the machine
     phone.touchscreen.tap(*on_line(drawn, share=0.5))
     drawn.locator(".hovertext").wait_for(timeout=60e3)
     [label] = drawn.locator(".hovertext").all_text_contents()
