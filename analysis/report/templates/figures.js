@@ -44,7 +44,10 @@ function layOut({ data, widths, holders }, room = holders[0].closest(".figures")
     const renumbered = (axis) => axis[0] + String((axis.slice(1) || 1) - start).replace(/^1$/, "");
     const placed = traces.map((at) => ({ ...data[at], xaxis: renumbered(data[at].xaxis), yaxis: renumbered(data[at].yaxis) }));
     const entries = Object.entries(names).map(([at, name]) => ({ ...data[at], name }));
-    sheetOf.set(holder, { start, traces: [...placed, ...entries], layout: { ...layout, width } });
+    // A legend's place is a share of the panels' width, which is stretched to the room.
+    const margins = layout.margin.l + layout.margin.r;
+    const legend = { ...layout.legend, x: (layout.legend.x * (layout.width - margins)) / (width - margins) };
+    sheetOf.set(holder, { start, traces: [...placed, ...entries], layout: { ...layout, width, legend } });
     Object.assign(holder.style, { width: `${width}px`, height: `${layout.height}px` });
     watcher.observe(holder);
     stale.add(holder);

@@ -92,6 +92,7 @@ def test_a_tap_between_a_lines_points_shows_its_runs_settings(phone):
 def test_a_long_name_in_a_legend_is_all_in_sight(phone):
     [frame] = boxes(phone.locator(".figure[data-name=named]"))
     names = phone.locator("[data-name=named] .legendtext")
+    assert boxes(phone.locator("[data-name=named] .legend"))[0]["left"] >= frame["left"]
     assert names.first.text_content().replace(" ", "") == LONG_NAME.replace(" ", "")
     assert all(
         b["right"] <= frame["right"] and b["bottom"] <= frame["bottom"] for b in boxes(names)
