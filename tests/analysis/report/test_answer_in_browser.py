@@ -16,12 +16,13 @@ from tests.analysis.simulated_losses import write_loss_store
 
 SWEEP = """
 steps: 1000
-grid: {data.p_bursty: [0.5, 1, 0.1, 0]}
+grid: {data.p_bursty: [0.5, 1, 1e-05, 0]}
 claims:
   - {says: Bursts help, of: {data.p_bursty: 1}, above: {data.p_bursty: 0}}
   - {says: None fail, of: {data.p_bursty: 0}, near: chance, margin: 0.1}
 """
-SOME = "grid.data.p_bursty=[0.5, 1, 0.1]"
+CLIPBOARD = ["clipboard-read", "clipboard-write"]
+SOME = "grid.data.p_bursty=[0.5, 1, 1e-05]"  # the last would sort last as text
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +50,7 @@ def read(browser):
 @pytest.fixture(scope="module")
 def page(folder, visit):
     write_report(write_store(folder / "it's", folder / "mine.yaml", [SOME]))
-    return visit(folder / "it's/report.html", permissions=["clipboard-read"], **DESK)
+    return visit(folder / "it's/report.html", permissions=CLIPBOARD, **DESK)
 
 
 def test_the_answer_and_one_figure_come_before_any_table(page):
@@ -92,10 +93,10 @@ def test_the_summary_sorts_by_each_heading_and_shares_its_names_with_the_runs(pa
         summary.get_by_role("button", name=heading, exact=True).click()
         return [name.split()[1] for name in summary.locator("label").all_inner_texts()]
 
-    assert after_clicking("Final IWL") == ["0.1", "0.5", "1"]
-    assert after_clicking("Best ICL") == ["1", "0.5", "0.1"]
-    assert after_clicking("Best ICL") == ["0.1", "0.5", "1"]
-    assert after_clicking("Settings") == ["1", "0.5", "0.1"]
+    assert after_clicking("Final IWL") == ["1e-05", "0.5", "1"]
+    assert after_clicking("Best ICL") == ["1", "0.5", "1e-05"]
+    assert after_clicking("Best ICL") == ["1e-05", "0.5", "1"]
+    assert after_clicking("Settings") == ["1", "0.5", "1e-05"]
     names = [
         [name for name in table.locator("th").all_text_contents() if re.search(r"(ICL|IWL)$", name)]
         for table in (summary, page.locator("#runs"))
