@@ -1,5 +1,7 @@
 """The `icl-sweep` console script."""
 
+import typer
+
 from analysis.cli import report
 from orchestrator.drop import drop
 from orchestrator.evaluate import evaluate
@@ -9,8 +11,12 @@ from orchestrator.sweep import run
 from orchestrator.terminal.commands import make_app
 
 
-def main() -> None:
+def every_command() -> typer.Typer:
     app = make_app("Sweeps that compare in-context with in-weights learning.")
     for command in (run, scorecard, status, evaluate, drop, report):
         app.command()(command)
-    app()
+    return app
+
+
+def main() -> None:
+    every_command()()

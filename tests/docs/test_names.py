@@ -8,7 +8,7 @@ import typing
 import orchestrator
 from tests.shared_files import ROOT
 
-PAGES = ("README.md", "docs/*.md", "published/*.md", "analysis/*.ipynb", "examples/*/*.py")
+PAGES = ("README.md", "docs/**/*.md", "published/*.md", "analysis/*.ipynb", "examples/*/*.py")
 PACKAGE = "(?:analysis|benchmarks|orchestrator|published|search_spaces|trainers)"
 # The docs show these without their package.
 BARE = {
