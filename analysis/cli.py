@@ -52,6 +52,7 @@ def report(
     export: Annotated[
         list[Format] | None,
         typer.Option(
+            metavar="|".join(Format),
             help="Also write tables, TensorBoard's files, or the figures. Repeatable.",
             case_sensitive=False,
         ),
@@ -66,10 +67,11 @@ def report(
     ] = None,
     figure: Annotated[
         list[str] | None,
-        _for_images(metavar="NAME", help="Only this one, such as icl. Repeatable."),
+        _for_images(metavar="NAME", help="Export only this figure, such as icl. Repeatable."),
     ] = None,
     size: Annotated[
-        str | None, _for_images(metavar="WxH", help="Such as 5.5x2in; also cm, mm, pt and px.")
+        str | None,
+        _for_images(metavar="WxH", help="The size, such as 5.5x2in. Also takes cm, mm, pt and px."),
     ] = None,
     no_titles: Annotated[
         bool, _for_images("--no-titles", help="Leave out titles and captions.")
@@ -79,7 +81,8 @@ def report(
         _for_images("--colour", "--color", metavar="KEY", help="The setting that colours lines."),
     ] = None,
     panel: Annotated[
-        list[str] | None, _for_images(metavar="KEY", help="The setting that gets a panel a value.")
+        list[str] | None,
+        _for_images(metavar="KEY", help="The setting whose values each get a panel."),
     ] = None,
 ) -> None:
     """Rebuild report.html, set several sweeps side by side, or export tables and figures."""

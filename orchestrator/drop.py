@@ -18,8 +18,8 @@ def drop(
         bool,
         typer.Option(
             "--checkpoints",
-            help="Keep the runs, and delete all checkpoints but each run's last. With RUN, only "
-            "those runs'.",
+            help="Keep the runs, and delete all checkpoints but each run's last. With RUN, do "
+            "so only for those runs.",
         ),
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,

@@ -13,12 +13,13 @@ def evaluate(
         list[str] | None,
         typer.Option(
             metavar="flip|ciwl|heads|ablations|MODULE:NAME",
-            help="What to score. With any of the next three, what to vary. Repeatable.",
+            help="The probe to score. With --shots, --ways or --other-data, it is the probe "
+            "that they vary. Repeatable.",
         ),
     ] = None,
     shots: Annotated[
         list[str] | None,
-        typer.Option(metavar="N,N,...", help="Score ICL with this many shots of each class."),
+        typer.Option(metavar="N,N,...", help="Score ICL with this many examples of each class."),
     ] = None,
     ways: Annotated[
         list[str] | None,

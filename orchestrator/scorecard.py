@@ -29,7 +29,7 @@ def scorecard(
     ] = None,
     confirm: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Train each best learning rate on N fresh seeds."),
+        typer.Option(metavar="N", help="Train each model's best learning rate on N fresh seeds."),
     ] = None,
     out: Annotated[
         str | None,
@@ -50,7 +50,8 @@ def scorecard(
     train_baselines: Annotated[
         bool,
         typer.Option(
-            "--train-baselines", help="Train them here, and do not copy the published ones."
+            "--train-baselines",
+            help="Train the built-in architectures here, instead of copying their published runs.",
         ),
     ] = False,
     accept_code: options.AcceptCode = False,
@@ -65,7 +66,7 @@ def scorecard(
     no_dashboard: options.NoDashboard = False,
     plain_kernels: options.PlainKernels = False,
 ) -> None:
-    """Set one architecture beside the built-in ones on five tests. Exits with 1 if it fails one."""
+    """Compare one architecture with the built-in ones on five tests."""
     with exit_statuses():
         from orchestrator.running import Request
         from orchestrator.scorecard_running import ScorecardRequest, run_tests

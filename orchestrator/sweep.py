@@ -11,33 +11,40 @@ from orchestrator.terminal.commands import exit_statuses, run_alone
 def run(
     sweep: Annotated[
         str | None,
-        typer.Argument(metavar="NAME|FILE.yaml", help="A built-in sweep or a sweep file."),
+        typer.Argument(metavar="NAME|FILE.yaml", help="A built-in sweep's name, or a sweep file."),
     ] = None,
     from_store: Annotated[
         str | None,
         typer.Option(
             "--from",
             metavar="STORE",
-            help="Run the runs that a results folder or URI holds: in place, or afresh with --out. "
-            "This runs any code of its author's that it carries.",
+            help="Take the sweep from this results folder or URI. It carries on there, or trains "
+            "afresh with --out. This runs any Python code that is stored with the results.",
         ),
     ] = None,
     write_files: Annotated[
         str | None,
-        typer.Option(metavar="DIR", help="With --from: only write its sweep file and modules."),
+        typer.Option(
+            metavar="DIR",
+            help="With --from: write the stored sweep file and modules here, and train nothing.",
+        ),
     ] = None,
     scale: options.Scale = None,
     data: Annotated[
         str | None,
         typer.Option(
             metavar="gaussian|omniglot|PATH",
-            help="The classes to learn. Default: gaussian; omniglot at desk and paper scale.",
+            help="The classes of the few-shot task. omniglot is downloaded once. "
+            "Default: gaussian, or omniglot at desk and paper scale.",
         ),
     ] = None,
     sets: Annotated[
         list[str] | None,
         typer.Option(
-            "--set", metavar="KEY=VALUE", help="Override a setting or pin a swept one. Repeatable."
+            "--set",
+            metavar="KEY=VALUE",
+            help="Give a key this YAML value, even if the sweep varies it. "
+            "A list of values makes a grid. Repeatable.",
         ),
     ] = None,
     confirm: Annotated[
@@ -45,7 +52,8 @@ def run(
         typer.Option(
             min=0,
             metavar="N",
-            help="After a search, train each picked draw on N fresh seeds, and judge by those.",
+            help="After a search, train its best hyperparameters on N fresh seeds, "
+            "and rest the verdicts on those.",
         ),
     ] = None,
     out: Annotated[
@@ -60,7 +68,7 @@ def run(
         list[str] | None,
         typer.Option(
             metavar="STORE",
-            help="Copy the runs that this results folder or URI already has, in the place of "
+            help="Copy the runs that this results folder or URI already has, instead of "
             "training them. Repeatable.",
         ),
     ] = None,

@@ -7,6 +7,7 @@ Of a newcomer's scorecard, FIGURE is `scorecard`: the top of its page.
 
 import re
 import shutil
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from analysis.report.contents import Split, report_plots
@@ -25,9 +26,9 @@ _PIXELS_PER_POINT = 1.5
 _SCORECARD = "scorecard"
 
 
-def with_fresh_tables(text: str) -> str:
+def with_fresh_tables(text: str, tables: Mapping[str, Callable[..., str]] = TABLES) -> str:
     def rebuilt(block: re.Match[str]) -> str:
-        table = TABLES[block[1]](*block[2].split())
+        table = tables[block[1]](*block[2].split())
         return f"<!-- {block[1]} {block[2]} -->\n{table}\n<!-- end -->"
 
     return _BLOCK.sub(rebuilt, text)

@@ -36,7 +36,7 @@ def verdicts(name: str) -> str:
         ]
         interval = low and f"{low} to {high}"
         rows.append([verdict.says, _outcome(verdict), effect, interval, " ".join(notes)])
-    table = _table(["Claim", "Verdict", "Effect", "95% interval", "Notes"], rows)
+    table = markdown_table(["Claim", "Verdict", "Effect", "95% interval", "Notes"], rows)
     below = [f"Each verdict rests on {shared}."] if shared else []
     if lacking := len(analysis.verdicts(results_of(name))) - len(judged):
         below.append(f"The store has no runs for {counted(lacking, 'further claim')}.")
@@ -58,7 +58,7 @@ def scores(name: str) -> str:
             for score in shown
         )
         rows.append([row["name"], *means, emerged])
-    return _table(["Settings", *shown.values(), "ICL emerged"], rows)
+    return markdown_table(["Settings", *shown.values(), "ICL emerged"], rows)
 
 
 def thresholds(name: str) -> str:
@@ -71,7 +71,7 @@ def thresholds(name: str) -> str:
             else ["", ""]
         )
         rows.append([row["name"], *numbers, str(row["runs"]), row["notes"]])
-    return _table(["Settings", "Threshold", "95% interval", "Runs", "Notes"], rows)
+    return markdown_table(["Settings", "Threshold", "95% interval", "Runs", "Notes"], rows)
 
 
 def headline(*names: str) -> str:
@@ -88,7 +88,7 @@ def headline(*names: str) -> str:
                 "<br>".join(f"{each.says}: {_outcome(each)}" for each in others),
             ]
         )
-    return _table(["Sweep", "Scale", "Claims supported", "The others"], rows)
+    return markdown_table(["Sweep", "Scale", "Claims supported", "The others"], rows)
 
 
 def scorecard(name: str) -> str:
@@ -108,7 +108,7 @@ def scorecard(name: str) -> str:
         ["Best predictor", "", *(words.number(test.best) for test in card.tests)],
     ]
     headings = (f"{test.title} {'↑' if test.higher_is_better else '↓'}" for test in card.tests)
-    return _table(["Architecture", "Parameters", *headings], [*rows.values(), *levels])
+    return markdown_table(["Architecture", "Parameters", *headings], [*rows.values(), *levels])
 
 
 TABLES: dict[str, Callable[..., str]] = {
@@ -126,6 +126,6 @@ def _signed(value: float | None, places: int) -> str:
     return "" if value is None else f"{value:+.{places}f}".replace("-", "−")
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [f"| {' | '.join(cell.replace('|', r'&#124;') for cell in row)} |" for row in rows]
     return "\n".join([f"| {' | '.join(headings)} |", "|---" * len(headings) + "|", *lines])

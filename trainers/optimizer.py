@@ -10,7 +10,8 @@ import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike
 
-from search_spaces.settings.run import OptimizerSettings, RunSettings
+from search_spaces.settings.optimizer import OptimizerSettings
+from search_spaces.settings.run import RunSettings
 
 _PAPER = OptimizerSettings()
 _EPSILON = 1e-8  # of Adam

@@ -14,13 +14,16 @@ Scale = Annotated[
 AcceptCode = Annotated[
     bool,
     typer.Option(
-        "--accept-code", help="Carry on with your changed modules, which give the same results."
+        "--accept-code",
+        help="Carry on although your modules have changed. You vouch that no result changes.",
     ),
 ]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan; write no results.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan, and train nothing.")]
 Estimate = Annotated[
     bool,
-    typer.Option("--estimate", help="A dry run that also times real steps, to predict the cost."),
+    typer.Option(
+        "--estimate", help="Print the plan, and time a few real steps to predict its cost."
+    ),
 ]
 Local = Annotated[
     bool,
@@ -49,10 +52,13 @@ DevicesPerRun = Annotated[
 ]
 RunsPerTrial = Annotated[
     int | None,
-    typer.Option(min=1, metavar="N", help="Train this many runs of one shape together."),
+    typer.Option(
+        min=1, metavar="N", help="Train this many runs of the same shape together, as one pack."
+    ),
 ]
 MaxConcurrent = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Train at most this many trials at once.")
+    int | None,
+    typer.Option(min=1, metavar="N", help="Keep at most this many workers training at once."),
 ]
 NoDashboard = Annotated[
     bool,
@@ -65,7 +71,7 @@ PlainKernels = Annotated[
     bool,
     typer.Option(
         "--plain-kernels",
-        help="Train and score with the plain models, in case our kernels are slower on your "
+        help="Use the plain Flax models, in case our faster versions are slower on your "
         "device. Results change only by rounding.",
     ),
 ]

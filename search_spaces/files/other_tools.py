@@ -23,7 +23,7 @@ def refuse_other_syntax(document: Mapping[Any, Any], origin: str) -> None:
         return
     raise InputError(
         f"{origin}: is in {tool} syntax; ours has plain settings, lists under `grid` and ranges "
-        "under `search.space`, as docs/sweeps.md shows."
+        "under `search.space`, as docs/reference/sweep-files.md shows."
     )
 
 

@@ -1,4 +1,7 @@
-"""A setting's field: how its value is read, whether it may change, and how it is stored."""
+"""A setting's field: how its value is read, whether it may change, and how it is stored.
+
+The string under a field is its meaning in docs/reference/keys.md, which `make reference` rebuilds.
+"""
 
 import contextlib
 import enum
@@ -53,6 +56,19 @@ def _read_option(value: object) -> object:
     return value + 0.0 if isinstance(value, float) else value  # which is never -0.0
 
 
+def _read_variation(value: object) -> object:
+    word = str(value).strip().lower()
+    if word in ("single", "all"):
+        return word
+    try:
+        noise = float(word)
+    except ValueError:
+        noise = -1
+    if not 0 <= noise <= 1000:
+        raise ValueError("should be single, all, or a noise level from 0 to 1000")
+    return noise or "single"
+
+
 def whole(value: Any) -> Any:
     """16 and 1.6e1 are one value in ids and tables, though a module can tell them apart."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
@@ -75,6 +91,9 @@ _NUMBER, AS_COUNT = BeforeValidator(_read_number), BeforeValidator(_read_count)
 Real = Annotated[float, Field(allow_inf_nan=False), _NUMBER, AfterValidator(lambda x: x + 0.0)]
 Count = Annotated[int, Field(ge=1, le=INT32_MAX), AS_COUNT]
 Seed = Annotated[int, Field(ge=0, le=INT32_MAX), AS_COUNT]
+Fraction = Annotated[Real, Field(ge=0, le=0.9999999)]  # below 1 in float32 too
+ClassCount = Annotated[int, Field(ge=2, le=1_000_000), AS_COUNT]
+Variation = Annotated[Literal["single", "all"] | float, BeforeValidator(_read_variation)]
 Word = Annotated[str, BeforeValidator(lambda value: str(value).strip().lower())]
 WrittenOption = Annotated[Any, BeforeValidator(_read_option)]
 Option = Annotated[WrittenOption, AfterValidator(whole)]

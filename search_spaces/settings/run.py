@@ -7,25 +7,28 @@ default, so that a release can add a setting without renaming stored runs.
 import hashlib
 import json
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field
 
 from search_spaces.errors import suggest
 from search_spaces.settings.fields import (
     AS_COUNT,
-    INT32_MAX,
+    ClassCount,
     Count,
+    Fraction,
     Frozen,
     Real,
     Seed,
+    Variation,
     WrittenOption,
     one_of,
     stored_type,
     whole,
 )
 from search_spaces.settings.interventions import Interventions
+from search_spaces.settings.optimizer import OptimizerSettings
 
 IMAGE_SIDE = 105  # at which images are read: Omniglot's
 VARIANTS = 8  # of an augmented character: four rotations by two flips
@@ -50,19 +53,6 @@ _OPTIONS = (MODEL_OPTIONS, TASK_OPTIONS)
 # on, where an option that is not set is null too, and a whole number that was written as 1.0.
 EXACT_OPTIONS = "exact_options"
 NOT_SET: Any = ...  # among the values of an option for which null is a value of its own
-
-
-def _read_variation(value: object) -> object:
-    word = str(value).strip().lower()
-    if word in ("single", "all"):
-        return word
-    try:
-        noise = float(word)
-    except ValueError:
-        noise = -1
-    if not 0 <= noise <= 1000:
-        raise ValueError("should be single, all, or a noise level from 0 to 1000")
-    return noise or "single"
 
 
 def source_kind(source: str) -> str:
@@ -105,37 +95,56 @@ def read_probe(value: object) -> str:
     return name.replace(".py:", ":") if is_custom(name) else name.lower()
 
 
-Fraction = Annotated[Real, Field(ge=0, le=0.9999999)]  # below 1 in float32 too
 Size = Annotated[int, Field(ge=1, le=LARGEST_SIZE), AS_COUNT]
-ClassCount = Annotated[int, Field(ge=2, le=1_000_000), AS_COUNT]
 Arch = Annotated[str, _built_in_or_own(ARCHITECTURES, "my_models:Mixer")]
 TaskName = Annotated[str, _built_in_or_own(BUILT_IN_TASKS, "my_tasks:Recall")]
-Variation = Annotated[Literal["single", "all"] | float, BeforeValidator(_read_variation)]
 
 
 class TaskSettings(Frozen):
     name: TaskName = DEFAULT_TASK
+    """What is learned: `few_shot`, `regression`, `markov`, `recall` or your own `MODULE:CLASS`."""
     options: tuple[tuple[str, WrittenOption], ...] = ()  # sorted pairs, since a dict has no hash
+    """An option of the task. The built-in tasks' options are listed below."""
 
 
 class DataSettings(Frozen):
     classes: ClassCount = 1600
+    """Classes to train on. The default is 12,800 with `data.augment`, and for your own data it is
+    all that are not held out."""
     holdout_classes: ClassCount = 23
+    """Classes that are kept out of training, with their rotations and flips, to test ICL."""
     augment: bool = False
+    """Adds each image's rotations and flips as further classes. The plain images rank first."""
     zipf: Annotated[Real, Field(ge=0, le=10)] = 0.0
+    """The skew of the classes. A class's frequency is proportional to 1 / rank^`zipf`."""
     p_bursty: Annotated[Real, Field(ge=0, le=1)] = 0.9
+    """The share of training sequences that are bursty: their context repeats the query's class."""
     label_multiplicity: Annotated[Count, Field(le=1000)] = 1
+    """How many labels each class owns. Each sequence picks one of them."""
     labels: ClassCount | None = None
+    """If set, the classes share this many labels. A class's label is its rank modulo this."""
     variation: Variation = "all"
+    """How a class's items differ: `single` for one item, a number for that item plus noise of this
+    σ, or `all` for every item. For Gaussian classes, `all` means σ = 1."""
     features: Size | None = None
+    """The dimensions of Gaussian classes, or the whitened principal components that are kept of
+    other data. With `null`, whole images go through a ResNet."""
     image_size: Annotated[Count, Field(ge=8, le=IMAGE_SIDE)] = IMAGE_SIDE
+    """The side of whole images, from 8 to 105 pixels. Noise is added after they are shrunk."""
     context: Annotated[Count, Field(ge=2, le=512)] = 8
+    """The number of item and label pairs that come before the query."""
     burst: Count = 3
+    """How often each of the two repeated classes appears in a bursty context."""
     relabel: bool = False
+    """Gives the classes fresh labels in every sequence, so that only ICL can solve the task."""
     novel_labels: Annotated[Seed, Field(le=65_536)] = 0
+    """Labels that are kept out of training. They add the probe `icl_novel`."""
     label_tokens: Annotated[Count, Field(le=8)] = 1
+    """How many tokens spell each label, up to 8."""
     loss: Annotated[str, one_of("query", "all")] = "query"
+    """Where the loss is taken: at the `query` alone, or at `all` labels of the sequence."""
     seed: Seed = 0
+    """Seeds the Gaussian classes, the choice of held-out classes and the probes."""
 
     @property
     def variants(self) -> int:
@@ -153,39 +162,29 @@ class DataSettings(Frozen):
 
 class ModelSettings(Frozen):
     arch: Arch = "transformer"
+    """`transformer`, `lstm`, `rnn`, `gru`, `ssm`, `gla`, `deltanet` or your own `MODULE:CLASS`."""
     depth: Annotated[Count, Field(le=1000)] = 12
+    """The number of layers."""
     width: Annotated[Size, Field(ge=NARROWEST, multiple_of=2)] = 64
-    parameters: Count | None = None  # picks `width`, which then stands for it in the id
+    """The size of each token's vector. It is even, and a multiple of the number of heads."""
+    parameters: Count | None = None
+    """If set, picks the width that comes nearest to this many parameters."""
     heads: Size = 8
+    """The attention heads in each layer of `transformer`, `gla` and `deltanet`."""
     embedding_std: Annotated[Real, Field(gt=0)] = 0.02
+    """The initial standard deviation of label embeddings and learned position embeddings."""
     scale_residuals: bool = False
+    """Starts each residual branch scaled by 1 / √(2 × depth)."""
     attention_only: bool = False
+    """Leaves the MLPs out of a transformer."""
     positions: Annotated[str, one_of("sinusoidal", "learned", "rotary", "none")] = "sinusoidal"
+    """`sinusoidal`, `learned`, `none` or, for a transformer, `rotary`."""
     tie_labels: bool = False
+    """Uses the label embedding as the output layer too."""
     dropout: Fraction = 0.0
+    """The dropout rate on the layers' input and, in a built-in model, on each layer's output."""
     options: tuple[tuple[str, WrittenOption], ...] = ()
-
-
-class OptimizerSettings(Frozen):
-    name: Annotated[str, one_of("adam", "sgd")] = "adam"
-    b1: Fraction = 0.9
-    b2: Fraction = 0.999
-    schedule: Annotated[str, one_of("inverse_root", "constant", "cosine")] = "inverse_root"
-    decay_steps: Count | None = None
-    max_lr: Annotated[Real, Field(gt=0, le=1e38)] = 3e-4
-    warmup_steps: Annotated[Real, Field(ge=0, le=INT32_MAX), AS_COUNT] = 4000.0
-    weight_decay: Annotated[Real, Field(ge=0, le=1e38)] = 0.0
-    clip_norm: Annotated[Real, Field(gt=0, le=1e38)] | None = None
-
-    @property
-    def extras(self) -> frozenset[str]:
-        """The values that a compiled step has room for only if they differ from the default."""
-        return frozenset(self.model_dump(exclude_defaults=True)) - {"max_lr", "warmup_steps"}
-
-    @property
-    def shape(self) -> Hashable:
-        """Optimizers of one shape differ only in values that are traced."""
-        return self.name, self.schedule, self.extras
+    """A field of your own architecture."""
 
 
 class Stage(Frozen):
@@ -209,10 +208,15 @@ class RunSettings(Frozen):
     model: ModelSettings = ModelSettings()
     optimizer: OptimizerSettings = OptimizerSettings()
     batch_size: Size = 32
+    """The sequences in each training step."""
     precision: Annotated[str, one_of("float32", "bfloat16")] = "float32"
+    """`bfloat16` computes in that type, and keeps the weights in `float32`."""
     matmul_precision: Annotated[str, one_of("default", "highest")] = "default"
+    """`highest` gives true `float32` matrix products on a GPU or TPU, which otherwise rounds."""
     seed: Seed = 0
+    """Seeds the initial weights and the batches. The first seed also seeds a search's draws."""
     interventions: Interventions = ()
+    """What is set, frozen, reset or clamped during training. The whole list is one value."""
     # No setting: `make_run` gives it the earlier stages that change how its data is prepared.
     past: Past = Field(default=(), exclude=True)
 

@@ -76,17 +76,27 @@ _Steps = Annotated[
 
 class Schedule(Frozen):
     steps: Annotated[Count, Field(le=MAX_STEPS), Kind.EXTENT] = 500_000
+    """How many steps each run trains for."""
     eval_every: Annotated[Count, Kind.MEASUREMENT] = 2500
+    """Runs are scored at the multiples of this step, and at their last step."""
     eval_steps: Annotated[_Steps, Kind.MEASUREMENT] = ()
+    """Further steps to score at, such as `[0, log, 750]`. `log` stands for 1, 2, 5, 10, 20 and so
+    on, and `log:N` for N steps in each power of ten."""
     eval_sequences: Annotated[Count, Field(ge=2, le=1_000_000), Kind.MEASUREMENT] = 1024
+    """The sequences in each probe. In the few-shot task it is a multiple of `eval_ways`."""
     eval_ways: Annotated[Count, Field(ge=2, le=512), Kind.MEASUREMENT] = 2
-    # By default, enough to fill the context.
+    """The classes in the context of an ICL probe. Few-shot task only."""
     eval_shots: Annotated[Annotated[Count, Field(le=256)] | None, Kind.MEASUREMENT] = None
-    # Whose labels the ICL score asks for. Loading chooses the rarest where classes are skewed.
+    """The items of each class there. By default they fill the context. Few-shot task only."""
     eval_labels: Annotated[str, one_of(COMMONEST, RAREST), Kind.MEASUREMENT] = COMMONEST
+    """Whether the ICL score uses the labels of the `commonest` or the `rarest` classes. Where
+    `data.zipf` is above 0, the default is `rarest`. Few-shot task only."""
     probes: Annotated[tuple[_Probe, ...], *_SORTED_SET, Kind.MEASUREMENT] = ()
+    """Optional probes to score too, such as `flip`, `heads` or your own `MODULE:NAME`."""
     checkpoint_every: Annotated[Count, Kind.EXECUTION] = 2500
+    """The steps between checkpoints, which is the most that a crash can cost a run."""
     keep_checkpoints: Annotated[_Steps, Kind.EXECUTION] = ()
+    """Steps whose checkpoints are kept beside the latest two, written like `eval_steps`."""
 
     @property
     def kept_steps(self) -> frozenset[int]:

@@ -32,10 +32,14 @@ class Parent(Frozen):
 
 class Start(Frozen):
     store: Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$"), Kind.EXECUTION]
+    """The results folder or URI whose checkpoints the runs begin from."""
     run: Annotated[
         Annotated[str, Field(min_length=1), BeforeValidator(_read_run)] | None, Kind.IDENTITY
     ] = None
-    step: Annotated[Seed | None, Kind.IDENTITY] = None  # by default, where the parent finished
+    """One run's id, or its first characters, that all runs begin from. By default each begins from
+    the run with its own seed and model."""
+    step: Annotated[Seed | None, Kind.IDENTITY] = None
+    """The step of the checkpoint to begin from. By default it is the last."""
     # By `key_of`. The driver finds them, and a store keeps them.
     parents: Annotated[dict[str, Parent], Kind.EXTENT] = Field(default_factory=dict)
 

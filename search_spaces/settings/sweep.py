@@ -84,14 +84,23 @@ SAMPLERS = {
 
 class Search(Frozen):
     draws: Annotated[Count, Kind.EXTENT] = 15
-    confirm: Annotated[Seed, Field(le=1000), Kind.EXTENT] = 0  # fresh seeds for each picked draw
+    """How many sets of values are drawn for each cell."""
+    confirm: Annotated[Seed, Field(le=1000), Kind.EXTENT] = 0
+    """After the search, each cell's best draw trains on this many fresh seeds."""
     sampler: Annotated[str, one_of(*SAMPLERS), Kind.IDENTITY] = "sobol"
+    """How values are drawn: `sobol`, `random`, `tpe` or `boundary`."""
     startup_draws: Annotated[Count, Kind.IDENTITY] = 5
+    """With `tpe` or `boundary`: the first draws, which all cells share."""
     draws_at_once: Annotated[Count, Kind.IDENTITY] = 2
-    probe: Annotated[Word, Kind.IDENTITY]  # by default, the task's probe for picking
+    """With `tpe` or `boundary`: the draws in each later wave."""
+    probe: Annotated[Word, Kind.IDENTITY]
+    """With `tpe`: the probe to optimise. By default it is the task's validation probe."""
     metric: Annotated[Word | None, Kind.IDENTITY] = None
+    """With `tpe`: the metric to optimise. By default it is the probe's own."""
     pruner: Annotated[str, one_of("none", "asha"), Kind.IDENTITY] = "none"
-    grace_steps: Annotated[Count | None, Kind.IDENTITY] = None  # by default, a quarter of `steps`
+    """With `tpe`: `asha` stops runs early that are worse than the median."""
+    grace_steps: Annotated[Count | None, Kind.IDENTITY] = None
+    """With `asha`: the first step at which a run may stop. By default, a quarter of `steps`."""
     space: Annotated[dict[str, Range], Kind.IDENTITY]
     # Searched keys that --set fixed. They are still drawn, so that the others keep their values.
     pinned: Annotated[dict[str, Any], Kind.IDENTITY] = Field(default_factory=dict)
@@ -108,16 +117,20 @@ class Search(Frozen):
 
 class Sweep(Frozen):
     name: str
+    """Names the results folder and the report. By default it is the file's name."""
     description: str = ""
+    """Text for the top of the report."""
     scale: str
     task: TaskDescription
-    source: str  # gaussian, omniglot, generated or an absolute path
+    source: str  # once resolved, `generated` if the task reads none, and a path is absolute
+    """`gaussian`, `omniglot` or a path from the sweep file's folder. `--data` overrides it."""
     data_name: str  # the source, or else the task, as titles and folder names show it
     file: str  # the built-in name or the path that was given
     folder: str | None = None  # of a user's file, where their own modules are looked for
     overrides: dict[str, str] = Field(default_factory=dict)  # --set, as typed
     schedule: Schedule
     seeds: Annotated[Count, Kind.EXTENT] = 1
+    """How many seeds each cell and draw trains on, counting up from `seed`."""
     fixed: dict[str, Any]  # by dotted key; conditions, the grid and the search override these
     conditions: Conditions = Field(default_factory=dict)  # each is crossed with the grid
     grid: dict[str, list[Any]] = Field(default_factory=dict)

@@ -13,6 +13,13 @@ UNIGRAM_INFERENCE, BIGRAM_INFERENCE = "unigram_inference", "bigram_inference"
 TRUE_CHAIN, KL_TO_CHAIN = "true_chain", "kl_to_chain"
 TRUE_CHAIN_CONTEXT = 400  # states, as in Park et al. (2024)
 
+OPTION_MEANINGS = {
+    "states": "The states of each chain.",
+    "length": "The length of each sequence.",
+    "pool": "How many chains training draws from. A larger pool holds every smaller one.",
+    "seed": "Seeds the pool and the probes.",
+}
+
 DESCRIPTION = describe_pooled(
     options={"states": 10, "length": 512, "pool": 128, "seed": 0},
     counts=("states", "length", "pool", "seed"),

@@ -22,6 +22,12 @@ CONTEXT_GUESS, ELIMINATION, KEY_LOOKUP = "context_guess", "elimination", "key_lo
 _VOCABULARY, _LENGTH, _PAIRS = (TASK_OPTIONS + name for name in ("vocabulary", "length", "pairs"))
 _METRICS = (RECALL_ACCURACY, LOSS)
 
+OPTION_MEANINGS = {
+    "vocabulary": "How many different tokens there are. At least 2 × `pairs` + 2.",
+    "length": "The tokens in each sequence. At least 4 × `pairs`.",
+    "pairs": "The pairs of a key and a value in each sequence. At least 2.",
+}
+
 DESCRIPTION = TaskDescription(
     options={"vocabulary": 8192, "length": 64, "pairs": 4},
     counts=("length", "pairs", "vocabulary"),

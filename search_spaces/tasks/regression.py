@@ -9,6 +9,14 @@ from search_spaces.tasks.pooled import describe_pooled, pool_conflicts
 
 RIDGE, DMMSE = "ridge", "dmmse"
 
+OPTION_MEANINGS = {
+    "dimensions": "The size of each input x.",
+    "context": "The pairs of an input and its value in each sequence.",
+    "noise": "The standard deviation of the noise on each value.",
+    "pool": "How many functions training draws from. A larger pool holds every smaller one.",
+    "seed": "Seeds the pool and the probes.",
+}
+
 DESCRIPTION = describe_pooled(
     options={"dimensions": 8, "context": 16, "noise": 0.5, "pool": 1024, "seed": 0},
     counts=("dimensions", "context", "pool", "seed"),

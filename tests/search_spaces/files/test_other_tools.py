@@ -31,7 +31,7 @@ def load(folder, text):
 @pytest.mark.parametrize(("text", "tool"), [(WANDB, "Weights & Biases"), (HYDRA, "Hydra")])
 def test_a_whole_file_is_refused_in_one_sentence(tmp_path, text, tool):
     with pytest.raises(
-        InputError, match=f"is in {tool}'s? syntax; .*`grid`.*docs/sweeps.md shows.$"
+        InputError, match=f"is in {tool}'s? syntax; .*`grid`.*docs/reference/sweep-files.md shows.$"
     ):
         load(tmp_path, text)
 
