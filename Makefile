@@ -15,7 +15,7 @@ JAX11_TESTS ?= tests/trainers tests/cluster/test_lowering.py tests/orchestrator/
 # The example that loads a saved model runs where there is PyTorch, and nothing of ours.
 TORCH := build/torch
 
-.PHONY: sweep test test-slow test-jax11 bench results lint install
+.PHONY: sweep test test-slow test-jax11 bench results reference lint install
 
 sweep: .venv/installed
 	$(BIN)/python -m orchestrator.sweep arch_compare --confirm 3 $(ARGS)
@@ -52,6 +52,9 @@ endif
 results: install
 	$(BIN)/python -m published.pages
 
+reference: install
+	$(BIN)/python -m docs.tables
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -61,7 +64,7 @@ lint: install
 install: .venv/installed-dev
 
 .venv/pyvenv.cfg:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("icl-sweep needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("icl-sweep needs Python 3.11 to 3.14: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | .venv/pyvenv.cfg
