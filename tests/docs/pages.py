@@ -24,6 +24,7 @@ from tests.shared_files import ROOT
 DOCS = ROOT / "docs"
 EVERY_PAGE = sorted([*ROOT.glob("*.md"), *DOCS.rglob("*.md"), *ROOT.glob("published/*.md")])
 
+_STRICT_AND_PLAIN = "set -euo pipefail; unset FORCE_COLOR CLICOLOR_FORCE"  # a kernel sets these
 _NOT_RUN = re.compile(r"<!-- not run: \S.*-->\s*", re.DOTALL)
 
 
@@ -87,6 +88,6 @@ def _cells(page):
             yield f"%%bash\nmkdir -p '{Path(block.file).parent}'"
             yield f"%%writefile {block.file}\n{block.text}"
         elif block.runs and block.language == "sh":
-            yield f"%%bash\nset -euo pipefail\n{{\n{block.text}\n}} </dev/null"
+            yield f"%%bash\n{_STRICT_AND_PLAIN}\n{{\n{block.text}\n}} </dev/null"
         elif block.runs:
             yield block.text
