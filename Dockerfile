@@ -1,4 +1,4 @@
-# One image for every pod of cluster/kuberay.yaml. docs/kubernetes.md is the manual.
+# One image for every pod of cluster/kuberay.yaml. docs/how-to/run-on-kubernetes.md is the manual.
 #   docker build --tag YOUR_IMAGE .
 #   docker build --tag YOUR_IMAGE --build-arg EXTRAS=cuda12 .    # or cuda, or tpu, alone
 FROM python:3.11-slim

@@ -2,7 +2,7 @@
 
 python -m benchmarks.compiled_cost [CASE...]
 
-docs/accelerators.md says what to install.
+docs/reference/accelerators.md says what to install.
 """
 
 import argparse

@@ -1,5 +1,5 @@
 # A sweep as a KubeRay job: a CPU head, and GPU or TPU pods that come and go with the work.
-# docs/kubernetes.md is the manual.
+# docs/how-to/run-on-kubernetes.md is the manual.
 #
 # Set YOUR_IMAGE and YOUR_BUCKET, choose the --device, then:
 #   kubectl apply -f cluster/kuberay.yaml

@@ -1,4 +1,5 @@
-# A CPU head, and spot TPU hosts that come and go with the work. docs/cluster.md is the manual.
+# A CPU head, and spot TPU hosts that come and go with the work.
+# docs/how-to/run-on-tpus.md is the manual.
 #
 # Set YOUR_PROJECT (twice), YOUR_BUCKET and the zone, then, from the root of the checkout:
 #   ray up cluster/tpu.yaml

@@ -169,7 +169,7 @@ def import_class(key: str, name: str, fits: Callable[[type], bool], kind: str) -
         name: each for name, each in members.items() if isinstance(each, type) and fits(each)
     }
     if attribute not in classes:
-        page = "tasks" if key == TASK else "extending"
+        page = "how-to/add-a-task-or-probe" if key == TASK else "how-to/train-your-own-model"
         hint = suggest(attribute, classes) if classes else f"docs/{page}.md shows how to write one."
         raise InputError(f"{key}: {module} has no {kind} called {attribute}. {hint}")
     return classes[attribute]

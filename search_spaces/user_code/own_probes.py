@@ -20,7 +20,7 @@ def by_name(probes: Iterable[str]) -> dict[str, str]:
 
 
 def import_probe(probe: str) -> Callable[..., Any]:
-    return import_function(KEY, probe, "tasks")
+    return import_function(KEY, probe, "how-to/add-a-task-or-probe")
 
 
 def find_probe(probe: str, folder: str | None, origin: str) -> UserCode:

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.docs.pages import DOCS, blocks_of, follow, name_of
+from tests.docs.test_promises import PROMISING
 
 _TRAINS = re.compile(
     r"(icl-sweep (run|scorecard)|-m orchestrator\.(sweep|scorecard))"
@@ -22,6 +23,7 @@ def trains(page):
     [
         pytest.param(page, id=name_of(page), marks=[pytest.mark.slow] * trains(page))
         for page in sorted([*DOCS.glob("tutorial.md"), *DOCS.glob("how-to/*.md")])
+        if page not in PROMISING
     ],
 )
 def test_a_page_can_be_followed(page, tmp_path):

@@ -17,7 +17,7 @@ from search_spaces.files.loading import load_sweep
 from search_spaces.search.plan import plan_runs
 from search_spaces.settings.run import BUILT_IN_TASKS
 from search_spaces.tasks.lookup import describe_built_in
-from tests.commands import metrics, run, runs
+from tests.commands import metrics, runs
 from tests.orchestrator.in_process import work
 from tests.shared_files import ROOT
 
@@ -111,18 +111,3 @@ def test_only_the_tasks_folders_name_a_task_or_its_scores():
         "analysis/store/manifest_format.py": {"few_shot"},  # what format 1 left unsaid
         "search_spaces/settings/run.py": set(BUILT_IN_TASKS),  # the values of task.name
     }
-
-
-@pytest.mark.slow
-def test_the_how_to_leads_to_a_report(tmp_path):
-    how_to = (ROOT / "docs/tasks.md").read_text().partition("## Your own task")[2]
-    code, sweep = (
-        re.search(f"```{kind}\n(.*?)```", how_to, re.S)[1] for kind in ("python", "yaml")
-    )
-    (tmp_path / "levels.yaml").write_text(sweep)
-    (tmp_path / "my_tasks.py").write_text(code.replace("[:, :-1, None]", "[:, 1:, None]"))
-    assert "leaks the target" in run("levels.yaml", cwd=tmp_path, expect=2)
-    (tmp_path / "my_tasks.py").write_text(code)
-    output = run("levels.yaml", "--local", cwd=tmp_path)
-    assert "supported: A large pool" in output
-    assert (tmp_path / re.search(r"`(results/.*?)`", how_to)[1]).is_file()

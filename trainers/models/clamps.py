@@ -31,7 +31,7 @@ class ReadyClamp(NamedTuple):
 
     @classmethod
     def of(cls, entry: Clamp) -> "ReadyClamp":
-        own = entry.function and import_function("to", entry.function, "interventions")
+        own = entry.function and import_function("to", entry.function, "reference/interventions")
         return cls(entry.clamp, entry.heads, own or entry.to)
 
     def __str__(self) -> str:

@@ -72,7 +72,7 @@ def next_state(old: Any, collections: Mapping[str, Any]) -> Any:
         raise InputError(
             f"{place} is added in training, and state has to exist from the start. Make it whether "
             "or not `train` is set. If it is sown, sow into intermediates. A further loss goes "
-            "in a task's regulariser (docs/tasks.md)."
+            "in a task's regulariser (docs/reference/own-code.md)."
         )
     for place, value in after.items():
         if (now := _described(value)) != (first := _described(before[place])):
