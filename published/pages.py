@@ -17,7 +17,9 @@ from analysis.stats.scorecard import load_scorecard
 from published import FOLDER
 from published.tables import TABLES, results_of
 
-PAGES = [FOLDER.parent / name for name in ("README.md", "docs/results.md", "docs/scorecard.md")]
+PAGES = [
+    FOLDER.parent / name for name in ("README.md", "docs/results.md", "docs/reference/scorecard.md")
+]
 IMAGES = FOLDER.parent / "docs/images/published"
 
 _BLOCK = re.compile(r"<!-- (\w+) ([\w /-]+) -->\n.*?<!-- end -->", re.DOTALL)
