@@ -169,12 +169,29 @@ class Agenda:
         """What `--reuse` has of the runs that are ready. Each is recorded once it is taken."""
         if not self.plan.reuse:
             return
-        runs, thresholds = self._ready()
+        (runs, thresholds), copied = self._ready(), []
         for run in runs:
             row = self.ledger.rows[run.run_id]
             if offer := self.reuse.choose(run, row, thresholds.get(run.run_id, {})):
                 yield offer
                 self.ledger.record_copy(run.run_id, offer.status, offer.last_step, offer.scores)
+                copied.append(run)
+        self._expect_copies(copied)
+
+    def _expect_copies(self, copied: Sequence[Run]) -> None:
+        """Where these end a cell's search, fresh seeds that a source has are no work to come."""
+
+        def cell_of(run: Run) -> tuple[Any, ...] | None:
+            return None if run.confirms else cell_values(self.manifest.sweep, rows[run.run_id])
+
+        rows = self.ledger.rows
+        ended = set(map(cell_of, copied)) - set(map(cell_of, self.to_train)) - {None}
+        for cell in ended if self.to_confirm else ():
+            search = [self._assignment(run) for run in self.runs if cell_of(run) == cell]
+            copies = self.reuse.confirming(search) - rows.keys()
+            ours = [each for each in self.to_confirm if cell_of(each.run) == cell]
+            others = [each for each in self.to_confirm if cell_of(each.run) != cell]
+            self.to_confirm = others + ours[len(copies) :]
 
     def _copy(self, writer: Writer) -> bool:
         """Returns whether anything was copied."""
@@ -235,7 +252,9 @@ class Agenda:
 
         searching = (run for run in self.runs if cells[run] in going)
         return expected_confirming_runs(self.sweep, whole, searching, rows) + [
-            each for each in known if not is_done(rows.get(each.run.run_id), each.steps)
+            each
+            for each in known
+            if not (is_done(rows.get(each.run.run_id), each.steps) or self.reuse.has(each))
         ]
 
     def _results(self) -> Results:

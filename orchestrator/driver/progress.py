@@ -21,12 +21,15 @@ class Progress:
         self.running: dict[str, LiveRun] = {}
         self.share_done = 0.0
         self.worker_seconds = self.busy_seconds = 0.0
-        self._seconds_left: float | None = None
+        self._seconds_per_work: float | None = None
+        self._first_seen: dict[str, int] = {}  # each run's step, to which it may have been copied
         self._marks: collections.deque[tuple[float, float]] = collections.deque()
 
     @property
     def seconds_left(self) -> float | None:
-        return None if self.agenda.undrawn else self._seconds_left
+        if self.agenda.undrawn or self._seconds_per_work is None:
+            return None
+        return self._work()[0] * self._seconds_per_work
 
     @property
     def complete_cells(self) -> int:
@@ -54,6 +57,23 @@ class Progress:
     def measure(self) -> None:
         """Bring the share done and the time left up to date, from the recent rate of work."""
         agenda, now, done = self.agenda, time.monotonic(), 0.0
+        for row in agenda.rows:
+            before = self._first_seen.setdefault(row["run_id"], row["last_step"])
+            done += (row["last_step"] - before) * agenda.costs[row["run_id"]]
+        if len(self._marks) == 1 and done <= self._marks[0][1]:
+            self._marks.clear()  # starting up and compiling say nothing about the rate
+        self._marks.append((now, done))
+        while now - self._marks[0][0] > _RATE_WINDOW_SECONDS:
+            self._marks.popleft()
+        then, earlier = self._marks[0]
+        has_rate = done > earlier and now - then >= 10
+        left, total = self._work()
+        self.share_done = 1 - left / total
+        self._seconds_per_work = (now - then) / (done - earlier) if has_rate else None
+
+    def _work(self) -> tuple[float, float]:
+        """What is left at this moment, and what there is in all."""
+        agenda = self.agenda
         total = left = sum(
             step_cost(agenda.sweep, run.settings) * (steps - run.first_step)
             for run, steps in agenda.to_confirm
@@ -61,14 +81,5 @@ class Progress:
         for row in agenda.rows:
             cost = agenda.costs[row["run_id"]]
             total += row["steps"] * cost
-            done += row["last_step"] * cost
             left += (row["steps"] - row["last_step"]) * cost * awaits_training(row)
-        if len(self._marks) == 1 and done <= self._marks[0][1]:
-            self._marks.clear()  # starting up and compiling say nothing about the rate
-        self._marks.append((now, done))
-        while now - self._marks[0][0] > _RATE_WINDOW_SECONDS:
-            self._marks.popleft()
-        then, before = self._marks[0]
-        has_rate = done > before and now - then >= 10
-        self.share_done = 1 - left / total
-        self._seconds_left = left * (now - then) / (done - before) if has_rate else None
+        return left, total

@@ -1,17 +1,19 @@
 """Which source each run is copied from, and the account of it that the user gets."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 
 from analysis.stats.wording import counted
 from analysis.store.files import Store
-from analysis.store.layout import RunRow
+from analysis.store.layout import RunRow, cell_values
 from analysis.store.run_tables import later_files
-from analysis.store.status import StoredRun, has_trained
+from analysis.store.status import StoredRun, has_ended, has_trained
 from orchestrator.driver.reuse.copying import has_same_scores
 from orchestrator.driver.reuse.offers import Offer, offer_of
 from orchestrator.driver.reuse.sources import NotReusable, NotThere, Source
 from orchestrator.errors import storage_errors
+from orchestrator.worker.job import Assignment
 from search_spaces.errors import InputError
 from search_spaces.search.adaptive import PruningThresholds
 from search_spaces.search.plan import Run
@@ -35,6 +37,24 @@ class Reuse:
                 return source.rows[run.run_id]["n_params"]  # type: ignore[no-any-return]
         return None
 
+    def has(self, asked: Assignment) -> bool:
+        return any(source.has_trained(*asked) for source in self._sources)
+
+    def confirming(self, search: Sequence[Assignment]) -> set[str]:
+        """The ids of the runs on fresh seeds that sources have of one cell. Only the very same
+        search can be expected to have made the same picks."""
+        found, asked = set[str](), {run.run_id: steps for run, steps in search}
+        for source in self._sources:
+            if not all(source.has_trained(run, run.first_step) for run, _ in search):
+                continue
+            cell_of = functools.partial(cell_values, source.manifest.sweep)
+            cell = cell_of(source.rows[min(asked)])
+            rows = [row for row in source.rows.values() if cell_of(row) == cell and has_ended(row)]
+            if asked == {row["run_id"]: row["steps"] for row in rows if not row["confirms"]}:
+                seeds = self._sweep.confirming_seeds
+                found |= {row["run_id"] for row in rows if row["confirms"] and row["seed"] in seeds}
+        return found
+
     def choose(self, run: Run, row: RunRow, thresholds: PruningThresholds) -> Offer | None:
         """The offer that leaves least to train, with weights if it can. Each run gets one look."""
         if not self._sources or run.run_id in self._seen:
@@ -57,7 +77,8 @@ class Reuse:
                 else:
                     offers.append(offer)
         if not offers:
-            self._refused.update(reasons or ["that no folder given to --reuse has"])
+            places = " or ".join(source.store.location for source in self._sources)
+            self._refused.update(reasons or [f"not found in {places}"])
             return None
         best = max(offers, key=lambda each: (each.is_whole, bool(each.checkpoints), each.last_step))
         if best.is_whole:

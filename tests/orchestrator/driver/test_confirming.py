@@ -166,6 +166,22 @@ def test_the_time_left_and_the_runs_done_include_the_fresh_seeds(file, tmp_path)
         shown.run_ended(agenda.rows[0])
     assert progress.seconds_left == pytest.approx(90)
     assert "3/12 runs done" in screen.getvalue()
+    agenda.ledger.record(RunReport(agenda.runs[3].run_id, Status.FINISHED, step=20))
+    assert progress.seconds_left == pytest.approx(80)  # at once, since a line is printed now
+
+
+def test_runs_that_come_already_trained_do_not_count_towards_the_rate(file, tmp_path):
+    agenda = agenda_for(file, tmp_path)
+    progress, (first, second, *later) = Progress(agenda), agenda.runs
+    with mock.patch("time.monotonic", return_value=0) as clock:
+        agenda.runs = [first, second]
+        progress.measure()
+        agenda.runs += later
+        for run in (first, *later):
+            agenda.ledger.record(RunReport(run.run_id, Status.FINISHED, step=20))
+        clock.return_value = 30
+        progress.measure()
+    assert progress.seconds_left == pytest.approx(30)
 
 
 def test_the_estimate_includes_the_fresh_seeds(file, tmp_path):

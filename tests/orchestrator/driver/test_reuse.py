@@ -14,6 +14,7 @@ from tests.orchestrator.terminal.calling import contents
 from tests.shared_files import ROOT
 
 PUBLISHED = ROOT / "published/arch_tasks-laptop"
+BASELINES = ROOT / "published/scorecard/laptop/markov"
 ONE_CELL = {"model.arch": "lstm"}
 
 
@@ -58,7 +59,7 @@ def test_published_runs_need_no_worker_and_no_model(capsys, monkeypatch):
     [
         ({}, "3 runs would be copied from"),
         ({"steps": 2000}, "3, of which 0 to train"),
-        ({"search.draws": 4}, "1 run that no folder given to --reuse has"),
+        ({"search.draws": 4}, f"1 run not found in {PUBLISHED}"),
         ({"steps": 2001}, "lacks scores at or before step 2,001"),
         ({"steps": 5000}, "has not trained as far as step 5,000"),
         ({"eval_sequences": 64}, "and this sweep has 64"),
@@ -70,6 +71,16 @@ def test_published_runs_need_no_worker_and_no_model(capsys, monkeypatch):
 def test_a_dry_run_says_what_would_be_copied_and_why_not(overrides, said, plan, tmp_path):
     assert said in plan(ONE_CELL | overrides, PUBLISHED)
     assert not contents(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "to_confirm"),
+    [({}, 4), ({"search.confirm": 6}, 6 + 2), ({"search.draws": 3}, 4 + 4)],
+)
+def test_fresh_seeds_that_will_be_copied_are_not_counted_as_work(overrides, to_confirm, plan):
+    overrides = overrides | {"model.arch": ["lstm", "gru"]}
+    said = plan(overrides, BASELINES, sweep="scorecard_markov")
+    assert f"up to {to_confirm} more runs" in said
 
 
 def test_a_damaged_run_is_taken_from_the_next_store(plan, tmp_path):
