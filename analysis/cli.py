@@ -105,7 +105,7 @@ def _report(outs: list[str], formats: list[Format], to: Path | None, options: Im
     from analysis.store.layout import REPORT
     from analysis.store.lock import refuse_if_published
     from analysis.store.results import load
-    from analysis.store.scorecard import read_card
+    from analysis.store.scorecard import each_test, read_card
 
     stores = list(dict.fromkeys(map(Store.at, outs)))
     kinds = [kind for kind in formats if kind in _IMAGES]
@@ -122,7 +122,7 @@ def _report(outs: list[str], formats: list[Format], to: Path | None, options: Im
             raise InputError(
                 f"{folder.location}: is a scorecard, which is reported by itself. To set one of "
                 f"its tests beside another sweep, give that test's folder, such as "
-                f"{folder.describe('recall')}."
+                f"{each_test(folder)[0].store.location}."
             )
         return _report_scorecard(folder, formats, to, options)
     sweeps = [load(store.location) for store in stores]

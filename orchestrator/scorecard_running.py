@@ -14,7 +14,7 @@ from analysis.stats.scorecard import load_scorecard
 from analysis.store import lock
 from analysis.store.files import Store
 from analysis.store.layout import REPORT
-from analysis.store.scorecard import CARD, TESTS, Card, Test, each_test, read_card, write_card
+from analysis.store.scorecard import CARD, Card, Test, each_test, read_card, write_card
 from orchestrator.driver.main_loop import Outcome
 from orchestrator.driver.newcomer import (
     Newcomer,
@@ -34,6 +34,7 @@ from search_spaces.errors import InputError, SweepError, describe_error
 from search_spaces.files.loading import load_sweep
 from search_spaces.settings.run import ARCH
 from search_spaces.settings.sweep import as_typed
+from search_spaces.tasks.scorecard import TESTS
 
 SMOKE = "smoke"
 # A wheel has published/scorecard in the first place. A folder in it is named after its scale.

@@ -18,10 +18,11 @@ from analysis.store import layout
 from analysis.store.files import Store
 from analysis.store.manifest import Manifest
 from analysis.store.results import load
-from analysis.store.scorecard import TESTS, each_test, read_card
+from analysis.store.scorecard import each_test, read_card
 from analysis.store.status import has_ended
 from published import BASELINES, FOLDER
 from search_spaces.errors import InputError
+from search_spaces.tasks.scorecard import TESTS
 
 # The samples are left out because they hold the data's own images.
 _LEFT_OUT = (layout.CHECKPOINTS, layout.STARTS, layout.SAMPLES, layout.REPORT, "export", ".*")

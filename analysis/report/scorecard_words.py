@@ -14,7 +14,7 @@ from analysis.stats.standings import (
     UNFINISHED,
 )
 from analysis.stats.wording import counted
-from analysis.store.scorecard import TESTS
+from search_spaces.tasks.scorecard import TESTS
 
 NOT_KNOWN = "not known"
 _AGAINST = {

@@ -16,12 +16,13 @@ from analysis.stats.standings import LEVEL_WITHIN, SIZES_WITHIN, Standing, sizes
 from analysis.stats.wording import cell_name, counted, metric_name, predictor_name, value_name
 from analysis.store.files import Store
 from analysis.store.results import Results, load
-from analysis.store.scorecard import CARD, TESTS, Card, each_test, read_card
+from analysis.store.scorecard import CARD, Card, each_test, read_card
 from analysis.store.status import Status, has_ended
 from search_spaces.errors import InputError
 from search_spaces.settings.claims import Claim
 from search_spaces.settings.run import ARCH
 from search_spaces.settings.sweep import Sweep
+from search_spaces.tasks.scorecard import TESTS
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from analysis.stats.comparisons import Comparison, compare
 from analysis.stats.confirmation import is_complete
 from analysis.stats.evidence import NEAR_CHANCE
 from analysis.stats.scored_runs import Cell
-from analysis.store.scorecard import TESTS
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.sweep import Sweep
+from search_spaces.tasks.scorecard import TESTS
 
 Rank = Literal["ahead", "level", "behind", "undecided"]
 LEVEL_WITHIN = 0.1  # of the way from chance to the best predictor

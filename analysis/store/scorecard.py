@@ -7,16 +7,9 @@ from pydantic import BaseModel, ValidationError
 from analysis.store.files import Store
 from search_spaces.addresses import within, without_options
 from search_spaces.errors import InputError
+from search_spaces.tasks.scorecard import TESTS
 
 CARD = "scorecard.json"
-# By the name of each one's store. Its built-in sweep is scorecard_NAME.
-TESTS = {
-    "few_shot": "Few-shot ICL",
-    "memorising": "Memorising in weights",
-    "regression": "Regression",
-    "markov": "Markov chains",
-    "recall": "Associative recall",
-}
 
 
 class StepTimes(BaseModel):

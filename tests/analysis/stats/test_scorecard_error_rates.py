@@ -11,8 +11,8 @@ import pytest
 from analysis.stats.levels import Levels
 from analysis.stats.scored_runs import Cell, Curve, ScoredRun
 from analysis.stats.standings import LEVEL_WITHIN, standing
-from analysis.store.scorecard import TESTS
 from search_spaces.files.loading import load_sweep
+from search_spaces.tasks.scorecard import TESTS
 from tests.analysis.made_up_scorecards import ENDS, LEVELS
 
 pytestmark = pytest.mark.slow
