@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rich.console import Console
 
-from analysis.stats.scorecard import load_scorecard
+from analysis.stats.scorecard import load_scorecard, not_taken_warnings
 from analysis.store import lock
 from analysis.store.files import Store
 from analysis.store.layout import REPORT
@@ -22,6 +22,7 @@ from orchestrator.driver.newcomer import (
     check_newcomer,
     check_stores,
     find_newcomer,
+    settings_not_taken,
     with_named_files,
 )
 from orchestrator.driver.planning import check_location, out_named, refuse_clutter
@@ -101,14 +102,18 @@ class _Tests:
         self._console, self._owns_process = console, owns_process
         self._writes = not (shared.dry_run or shared.estimate)
         self._tests, self._scale = each_test(folder), scale_of(shared)
-        self._baselines = load_sweep(self._tests[0].sweep, self._scale).values_of(ARCH)
+        self._usual = load_sweep(self._tests[0].sweep, self._scale)
+        self._baselines = self._usual.values_of(ARCH)
 
     def run(self) -> Outcome | None:
-        self._check()
+        not_taken = self._check()
         arch = self._newcomer.arch if self._newcomer else None
         card = read_card(self._folder) or Card()
         if card.newcomer != arch:
             card = Card(newcomer=arch)
+        card.not_taken = not_taken
+        for warning in not_taken_warnings(card):
+            self._console.print(field("Warning", warning))
         if self._shared.accept_code:  # an edit that changes no result may well change the speed
             card.times = None
         with self._page_at_the_end():
@@ -128,7 +133,8 @@ class _Tests:
                 self._save(card)
         return self._conclude()
 
-    def _check(self) -> None:
+    def _check(self) -> list[str]:
+        """Returns the settings that would reach only the baselines."""
         check_location(self._folder)
         lock.refuse_if_published(self._folder, "Give a new folder with --out.")
         sweeps = {}
@@ -138,10 +144,12 @@ class _Tests:
         check_stores(self._folder, sweeps, self._newcomer, self._shared.accept_code)
         if CARD not in (names := self._folder.names()):
             refuse_clutter(self._folder, [name for name in names if name not in (*TESTS, REPORT)])
-        if newcomer := self._newcomer:
-            sweep = sweeps[self._tests[0]]
-            with executor_for(self._shared, self._console, self._owns_process) as executor:
-                executor.check(lambda: check_newcomer(newcomer, sweep, self._baselines))
+        if not (newcomer := self._newcomer):
+            return []
+        sweep = sweeps[self._tests[0]]
+        with executor_for(self._shared, self._console, self._owns_process) as executor:
+            executor.check(lambda: check_newcomer(newcomer, sweep, self._baselines))
+            return executor.check(lambda: settings_not_taken(newcomer, sweep, self._usual))
 
     def _sets(self, newcomer: Newcomer | None) -> list[str]:
         if self._newcomer is None:

@@ -104,7 +104,7 @@ class Scorecard:
 
     @property
     def warnings(self) -> list[str]:
-        """What keeps the tests from being about one model."""
+        """What keeps the tests from being about one model, on equal terms."""
         texts: dict[str, set[str]] = {}
         accepted = set[str]()
         for results in filter(None, (test.results for test in self.tests)):
@@ -112,7 +112,8 @@ class Scorecard:
             for name, text in results.manifest.sources.items():
                 texts.setdefault(name, set()).add(text)
         edited = [name for name, found in texts.items() if len(found) > 1]
-        return [f"The tests trained different versions of {name}." for name in edited] + [
+        versions = [f"The tests trained different versions of {name}." for name in edited]
+        return [*not_taken_warnings(self.card), *versions] + [
             f"{name} was edited after runs had begun (--accept-code). If that changed a result, "
             "these scores are not of one model."
             for name in sorted(accepted.difference(edited))
@@ -126,6 +127,13 @@ class Scorecard:
 
     def __repr__(self) -> str:
         return f"<Scorecard of {self.card.newcomer or 'the baselines'} in {self.location}>"
+
+
+def not_taken_warnings(card: Card) -> list[str]:
+    return [
+        f"{key} was set for the baselines' layers only. Those of {card.newcomer} do not take it."
+        for key in card.not_taken
+    ]
 
 
 def load_scorecard(out: str | os.PathLike[str]) -> Scorecard:

@@ -24,6 +24,7 @@ class StepTimes(BaseModel):
 class Card(BaseModel):
     newcomer: str | None = None  # None while there are only the baselines
     failures: dict[str, str] = {}  # by test: what stopped the newcomer there, the last time
+    not_taken: list[str] = []  # settings of `--set` that reach only the baselines' layers
     times: StepTimes | None = None
     why_untimed: str = ""
 

@@ -19,6 +19,7 @@ from search_spaces.errors import InputError, errors_from, suggest
 from search_spaces.files.keys import check_value
 from search_spaces.files.loading import load_sweep
 from search_spaces.settings.growth import forbidden_changes
+from search_spaces.settings.model_use import OF_LAYERS
 from search_spaces.settings.run import ARCH, MODEL_OPTIONS, TASK, is_custom, is_model_option
 from search_spaces.settings.sweep import GRID, Sweep, as_typed
 from search_spaces.user_code.finding import find_code, find_modules
@@ -98,6 +99,25 @@ def check_newcomer(newcomer: Newcomer, sweep: Sweep, baselines: Sequence[str]) -
         if (name := key.removeprefix(MODEL_OPTIONS)) not in fields:
             hint = suggest(name, fields) if fields else "It takes no options."
             raise InputError(f"--set {key}: {newcomer.arch} has no such field. {hint}")
+
+
+def settings_not_taken(newcomer: Newcomer, sweep: Sweep, usual: Sweep) -> list[str]:
+    """Those that `sweep` changes in the baselines' layers, and that its own layers never get."""
+    changed = [
+        key
+        for key in (*OF_LAYERS, "model.dropout")
+        if key in sweep.searched_keys or sweep.values_of(key) != usual.values_of(key)
+    ]
+    if not (changed and is_custom(newcomer.arch)):
+        return []
+    with own_code.running(newcomer.code, _ORIGIN):
+        from trainers.models import custom
+        from trainers.models.transformer import Transformer
+
+        if issubclass(own := custom.resolve(newcomer.arch), Transformer):
+            return []
+        filled = custom.fields_of(own).intersection(custom.SHARED_FIELDS)
+    return [key for key in changed if key.removeprefix("model.") not in filled]
 
 
 def check_stores(

@@ -35,6 +35,9 @@ class Mixer(nn.Module):
 
 class Copy(Transformer):
     pass
+
+class Deep(Mixer):
+    depth: int = 1
 """
 MIXER = "mine:Mixer"
 
@@ -139,6 +142,16 @@ def test_a_test_that_has_not_begun_takes_nothing_that_a_later_one_would_refuse(s
     with pytest.raises(InputError, match=r"mine\.py has changed"):
         run(overrides={"eval_every": 250})
     assert sweeps == []
+
+
+@pytest.mark.parametrize(
+    ("model", "keys"),
+    [(MIXER, ["depth", "dropout"]), ("mine:Deep", ["dropout"]), ("mine:Copy", []), ("gru", [])],
+)
+def test_a_setting_that_reaches_only_the_baselines_is_said(sweeps, folder, model, keys):
+    scorecard = run(model, overrides={"model.depth": 4, "model.dropout": 0.1, "model.heads": 2})
+    assert [each.split()[0] for each in scorecard.warnings] == [f"model.{key}" for key in keys]
+    assert ("layers only" in (folder / "out/report.html").read_text()) == bool(keys)
 
 
 def test_the_page_keeps_no_rank_that_rested_on_a_dropped_run(folder, monkeypatch):
