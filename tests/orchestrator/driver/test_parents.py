@@ -160,7 +160,7 @@ def test_a_seed_does_not_begin_from_another_condition(file, tmp_path):
     work(file, tmp_path / "first", "steps=1", "grid.data.p_bursty=[0, 1]")
     work(file, tmp_path / "first", "steps=1", "grid.data.p_bursty=[0]", "seeds=2")
     sets = [f"start.store={tmp_path / 'first'}", "data.p_bursty=1", "seeds=2"]
-    with pytest.raises(InputError, match=r"Give data\.p_bursty, optimizer\.max_lr the values"):
+    with pytest.raises(InputError, match=r"Set data\.p_bursty, optimizer\.max_lr as in the one"):
         agenda_for(file, tmp_path / "out", *sets)
 
 
