@@ -10,6 +10,7 @@ from rich.live import Live as Screen
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from analysis.stats.wording import counted
 from analysis.store.layout import REPORT, RunRow
 from analysis.store.status import Status, awaits_training
 from orchestrator.driver.agenda import Agenda
@@ -63,7 +64,7 @@ class Display:
         for warning in warnings:
             self.say("Warning", warning)
         if agenda.to_train:
-            self.say("Report", f"{agenda.store.describe(REPORT)} (as cells complete)")
+            self.say("Report", f"{agenda.store.describe(REPORT)} (updated while the sweep runs)")
 
     @contextlib.contextmanager
     def training(self) -> Iterator[None]:
@@ -90,7 +91,9 @@ class Display:
 
     def run_ended(self, row: RunRow) -> None:
         icl = self._agenda.ledger.icl.get(row["run_id"])
-        score = f", ICL {icl:.3f}" if icl is not None and row["status"] == Status.FINISHED else ""
+        score = (
+            f", ICL score {icl:.3f}" if icl is not None and row["status"] == Status.FINISHED else ""
+        )
         name = run_label(self._agenda.sweep, row)
         self._note(f" | {name}: {row['status']} at step {row['last_step']:,}{score}")
 
@@ -117,7 +120,7 @@ class Display:
         if shown is None or (is_due and icl != shown):
             self._shown_scores[run_id] = icl
             name = run_label(self._agenda.sweep, self._agenda.ledger.rows[run_id])
-            self._note(f" | {name}: at step {step:,}, latest ICL {icl:.3f}")
+            self._note(f" | {name}: at step {step:,}, latest ICL score {icl:.3f}")
 
     def _table(self) -> Table:
         agenda = self._agenda
@@ -163,9 +166,13 @@ def print_plan(agenda: Agenda, warnings: Sequence[str], console: Console) -> Non
     for heading, fact in agenda.reuse.news(dry_run=True):
         say(heading, fact)
     if plan.reuse and (agenda.undrawn or agenda.to_confirm):
-        say("Reused", "the runs that follow are looked for once they are known")
-    say("Steps", f"{schedule.steps:,} a run; {steps_left:,} to train in all")
-    say("Probes", f"{schedule.eval_sequences:,} sequences every {schedule.eval_every:,} steps")
+        say("Reused", "runs that the search adds later are also reused, where they exist")
+    say("Steps", f"{schedule.steps:,} for each run; {steps_left:,} left to train in all")
+    say(
+        "Probes",
+        f"runs are scored every {schedule.eval_every:,} steps, on fixed sets of "
+        f"{schedule.eval_sequences:,} sequences",
+    )
     say("Results", store.location)
     if data := plan.data.summary(sweep):
         say("Data", data)
@@ -173,7 +180,11 @@ def print_plan(agenda: Agenda, warnings: Sequence[str], console: Console) -> Non
         steps = ", ".join(f"{step:,}" for step in sorted({run.first_step for run in plan.runs}))
         say("Start", f"from step {steps} of {sweep.start.store}")
     if agenda.undrawn:
-        say("Search", f"adaptive; it will add up to {agenda.undrawn:,} runs as it goes")
+        say(
+            "Search",
+            f"adaptive: it will add up to {agenda.undrawn:,} runs, chosen from the scores of "
+            "earlier ones",
+        )
     if agenda.to_confirm:
         say("Then", confirmation_plan(sweep, agenda.to_confirm))
     say("Settings", " ".join(fixed))
@@ -208,12 +219,15 @@ def print_plan(agenda: Agenda, warnings: Sequence[str], console: Console) -> Non
 def print_estimate(agenda: Agenda, estimate: Estimate | None, console: Console) -> None:
     console.print()
     if estimate is None:
-        unknown = "not known until the search has drawn its next runs"
+        unknown = "not known until the search has chosen its next runs"
         console.print(field("Estimate", unknown if agenda.undrawn else "nothing is left to train"))
         return
     seconds, slots, device, hours = estimate
-    console.print(field("Estimate", f"{duration(seconds)} with {slots} trial(s) at a time"))
-    cost = f"{hours:,.2f} {device} hours, timed on this machine; no run ending early"
+    pace = f"{counted(slots, 'trial')} at a time (a trial trains one run, or several together)"
+    console.print(field("Estimate", f"{duration(seconds)} with {pace}"))
+    cost = f"{hours:,.2f} {device} hours, timed on this machine, if no run ends early"
     console.print(field("", cost))
     if agenda.to_confirm:
-        console.print(field("", "That includes the fresh seeds."))
+        console.print(
+            field("", "That includes training the best hyperparameters again on fresh seeds.")
+        )

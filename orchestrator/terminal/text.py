@@ -67,8 +67,8 @@ def confirmation_plan(sweep: Sweep, to_confirm: Sequence[Assignment]) -> str:
     seeds = counted(len(sweep.confirming_seeds), "fresh seed")
     steps = sum(steps - run.first_step for run, steps in to_confirm)
     return (
-        f"each picked draw trains again on {seeds}: "
-        f"up to {counted(len(to_confirm), 'more run')}, of {steps:,} steps in all"
+        f"the best hyperparameters train again on {seeds}: up to "
+        f"{counted(len(to_confirm), 'more run')}, of {steps:,} steps in all"
     )
 
 

@@ -158,7 +158,7 @@ def test_on_a_screen_nothing_is_redrawn_and_the_first_score_is_shown(monkeypatch
     monkeypatch.setattr(launch, "make_console", lambda **_: console)
     train_tiny("out")
     assert "\x1b" not in console.file.getvalue()
-    assert console.file.getvalue().count("at step 20, latest ICL 0.") == 1
+    assert console.file.getvalue().count("at step 20, latest ICL score 0.") == 1
 
 
 def interrupt_after(step, monkeypatch, times=1):
