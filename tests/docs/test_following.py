@@ -1,4 +1,4 @@
-"""The tutorial and each how-to work as they are written."""
+"""Each how-to works as it is written. `test_promises.py` follows the tutorial."""
 
 import re
 
@@ -7,22 +7,23 @@ import pytest
 from tests.docs.pages import DOCS, blocks_of, follow, name_of
 from tests.docs.test_promises import PROMISING
 
-_TRAINS = re.compile(
+_IS_SLOW = re.compile(
     r"(icl-sweep (run|scorecard)|-m orchestrator\.(sweep|scorecard))"
-    r"(?!.*--(dry-run|list|write-files))|run_sweep\("
+    r"(?!.*--(dry-run|list|write-files))|run_sweep\(|--export pdf"
 )
 
 
-def trains(page):
-    return any(_TRAINS.search(block.text) for block in blocks_of(page) if block.runs)
+def is_slow(page):
+    """Whether it trains, or starts a browser."""
+    return any(_IS_SLOW.search(block.text) for block in blocks_of(page) if block.runs)
 
 
 @pytest.mark.usefixtures("optimised")
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=name_of(page), marks=[pytest.mark.slow] * trains(page))
-        for page in sorted([*DOCS.glob("tutorial.md"), *DOCS.glob("how-to/*.md")])
+        pytest.param(page, id=name_of(page), marks=[pytest.mark.slow] * is_slow(page))
+        for page in sorted(DOCS.glob("how-to/*.md"))
         if page not in PROMISING
     ],
 )

@@ -1,4 +1,4 @@
-"""The how-tos that promise a result lead to it. `test_following.py` follows the others."""
+"""The pages that promise a result lead to it. `test_following.py` follows the others."""
 
 import re
 
@@ -6,7 +6,7 @@ import pytest
 
 import analysis
 from tests.commands import run
-from tests.docs.pages import DOCS, follow
+from tests.docs.pages import DOCS, blocks_of, follow
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("optimised")]
 
@@ -19,6 +19,21 @@ CLAMP, TASK, INSIDE, DEBUG = PROMISING = [
         "debug-a-model",
     )
 ]
+
+
+def test_the_tutorial_prints_what_it_shows(tmp_path):
+    def without_numbers(line):
+        """Another processor rounds differently."""
+        return re.sub(r"\d+", "0", " ".join(line.split()))
+
+    tutorial = DOCS / "tutorial.md"
+    print(printed := follow(tutorial, tmp_path))
+    outcomes = re.findall(r"(?m)^Claim \d +(\w+):", printed)
+    assert outcomes == ["supported", "unreplicated", "supported", "supported"]
+    shown = [block.text for block in blocks_of(tutorial) if block.language == "text"]
+    assert len(shown) == 2
+    for part in (part for text in shown for part in text.split("...")):
+        assert without_numbers(part) in without_numbers(printed)
 
 
 def test_a_clamp_leads_to_its_verdict_and_only_new_conditions_train(tmp_path):
