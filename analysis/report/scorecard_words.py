@@ -50,7 +50,7 @@ def caption(scorecard: Scorecard) -> str:
     scales = [f"{sweep.scale} scale" for sweep in scorecard.sweeps]
     having: dict[str, list[str]] = {}
     for test in scorecard.tests:
-        for flag in test.results.manifest.sweep.override_flags() if test.results else ():
+        for flag in _flags(test):
             having.setdefault(flag, []).append(test.title)
     # A command that was stopped, or a test that has grown by itself, leaves the tests unlike.
     flags = [
@@ -59,6 +59,15 @@ def caption(scorecard: Scorecard) -> str:
         if not flag.startswith(("model.arch=", "grid.model.arch="))
     ]
     return " · ".join(dict.fromkeys(filter(None, [scorecard.card.newcomer, *scales, *flags])))
+
+
+def _flags(test: TestScores) -> list[str]:
+    """A store keeps the most that any command asked for, but its scores may rest on less."""
+    given = dict(test.results.manifest.sweep.overrides) if test.results else {}
+    for entry in _scored(test)[-1:]:
+        used = {"steps": entry.steps, "search.draws": entry.draws, "search.confirm": entry.seeds}
+        given |= {key: str(value) for key, value in used.items() if key in given}
+    return [f"{key}={value}" for key, value in given.items()]
 
 
 def notices(scorecard: Scorecard) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 import os
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from analysis.stats.comparisons import compare
@@ -177,8 +177,9 @@ def _test_scores(name: str, card: Card, results: Results | None) -> TestScores:
         results=results,
     )
     entries = {arch: _entry(sweep, claim, cell) for arch, cell in cells.items()}
+    unused = _unused_steps(sweep, entries.values())
     if card.newcomer is None:
-        return replace(scores, baselines=list(entries.values()))
+        return replace(scores, baselines=list(entries.values()), warnings=unused)
 
     ours = entries.pop(card.newcomer, absent)
     if failure and ours.score is None:
@@ -190,7 +191,7 @@ def _test_scores(name: str, card: Card, results: Results | None) -> TestScores:
         entries[arch] = replace(entries[arch], standing=found)
     baselines = list(entries.values())
     warnings = _unfair(ours, baselines, [run for cell in cells.values() for run in cell.all_runs])
-    return replace(scores, newcomer=ours, baselines=baselines, warnings=warnings)
+    return replace(scores, newcomer=ours, baselines=baselines, warnings=unused + warnings)
 
 
 def _best_predictor(levels: Levels) -> str:
@@ -249,6 +250,17 @@ def _why_unscored(cell: Cell, notes: Sequence[str]) -> str:
 def _lost_draws(cell: Cell) -> list[str]:
     count = sum(run.diverged for run in cell.runs)
     return [f"{count} of the search's {counted(len(cell.runs), 'run')} diverged."] * bool(count)
+
+
+def _unused_steps(sweep: Sweep, entries: Iterable[Entry]) -> list[str]:
+    """As after one command that raised the steps and another that raised only the draws."""
+    steps = sweep.schedule.steps
+    if (most := max((each.steps for each in entries if each.steps), default=steps)) >= steps:
+        return []
+    return [
+        f"Not every run has trained to step {steps:,}, so the scores are of step {most:,}. For the "
+        f"later ones, give steps={steps} and the other raised settings in one command."
+    ]
 
 
 def _unfair(ours: Entry, baselines: Sequence[Entry], runs: Sequence[ScoredRun]) -> list[str]:

@@ -104,6 +104,19 @@ def test_every_form_says_which_seeds_diverged_and_which_tests_have_grown(tmp_pat
         assert "steps=1000 (only" not in text
 
 
+def test_no_form_claims_more_steps_than_its_scores_rest_on(tmp_path):
+    def fate(row):  # a draw that a later command added, without the raised steps
+        return {"steps": 500, "last_step": 500} if row["draw"] else {}
+
+    tests = {"markov": results_of("markov", lambda row: 0.9, fate, archs=("lstm", NEWCOMER))}
+    card = scorecard_of(Card(newcomer=NEWCOMER), tests, Store.at("out"))
+    texts = [file.read_text() for file in scorecard_tables.export_latex(card, tmp_path)]
+    texts += [" ".join(scorecard_tables.terminal_lines(card)), render_scorecard(card).decode()]
+    for text in texts:
+        assert "steps=500" in text
+        assert "the scores are of step 500" in text
+
+
 @needs_latex
 def test_the_latex_compiles_with_the_names_as_they_are(scorecard, tmp_path):
     text = squeezed(" ".join(typeset(*scorecard_tables.export_latex(scorecard, tmp_path))))
