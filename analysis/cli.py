@@ -103,7 +103,14 @@ def _say(text: str, *, err: bool = False) -> None:
     typer.echo(printable(text), err=err)
 
 
-def _report(outs: list[str], formats: list[Format], to: Path | None, options: ImageOptions) -> None:
+def _report(
+    outs: list[str],
+    formats: list[Format],
+    to: Path | None,
+    options: ImageOptions,
+    *,
+    answers: bool = True,
+) -> None:
     from analysis.store.files import Store
     from analysis.store.layout import REPORT
     from analysis.store.lock import refuse_if_published
@@ -153,7 +160,8 @@ def _report(outs: list[str], formats: list[Format], to: Path | None, options: Im
 
     for store, results in zip(stores, sweeps, strict=True):
         store.write(REPORT, pages.render_report(results))
-        _say("\n".join([results.manifest.sweep.caption(), *findings(results)]))
+        if answers:
+            _say("\n".join([results.manifest.sweep.caption(), *findings(results)]))
         _say(f"Wrote {store.describe(REPORT)}")
         _export_data(results, formats, Path(store.location, "export"))
     if len(sweeps) > 1:
@@ -173,7 +181,7 @@ def _report(outs: list[str], formats: list[Format], to: Path | None, options: Im
 def _report_scorecard(
     folder: "Store", formats: list[Format], to: Path | None, options: ImageOptions
 ) -> None:
-    """With each test's own report, to which its page links."""
+    """With each test's own report, to which its page links. Its table answers for them all."""
     from analysis.report import scorecard_tables
     from analysis.report.scorecard_page import render_scorecard
     from analysis.stats.scorecard import load_scorecard
@@ -186,7 +194,7 @@ def _report_scorecard(
     scorecard = load_scorecard(folder.location)
     for test in scorecard.tests:
         if test.results:
-            _report([test.results.location], formats, to and to / test.name, options)
+            _report([test.results.location], formats, to and to / test.name, options, answers=False)
     target.write(REPORT, render_scorecard(scorecard))
     _say("\n".join(["", *scorecard_tables.terminal_lines(scorecard)]))
     _say(f"Wrote {target.describe(REPORT)}")

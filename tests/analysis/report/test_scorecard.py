@@ -128,6 +128,7 @@ def test_the_latex_compiles_with_the_names_as_they_are(scorecard, tmp_path):
 def test_report_writes_the_page_with_the_reports_that_it_links(scorecard, tmp_path):
     done = commands.run(scorecard.location, "--to", tmp_path, "--export=csv", "--export=latex")
     assert (done.exit_code, "Behind every baseline" in done.output) == (0, True)
+    assert "How sure" not in done.output
     links = re.findall(r'href="(\w+/report.html)"', (tmp_path / "report.html").read_text())
     for name in (*links, "export/scorecard.csv", "export/scorecard.tex", "markov/export/runs.csv"):
         assert (tmp_path / name).exists()
