@@ -115,9 +115,9 @@ def _finding(task: TaskDescription, ablation: Ablation | None) -> str:
         elif any(ranked.values()):
             parts.append(f"No head matters to {role.upper()} by itself.")
     if not parts:
-        reach = max(abs(end) for each in ablation.effects for end in each.change)
+        largest = max(abs(end) for each in ablation.effects for end in each.change)
         parts.append("No head matters by itself, as far as these sequences can tell: every change")
-        parts.append(f"is within its error, and none can be larger than {reach:.2g}.")
+        parts.append(f"is within its error, and none can be larger than {largest:.2g}.")
     if ablation.at_chance:
         parts.append("With all its heads the model does not beat chance at ICL, so train it longer")
         parts.append("before looking for a circuit.")

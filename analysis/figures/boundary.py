@@ -39,7 +39,7 @@ class Shades(NamedTuple):
 
     @property
     def explanation(self) -> str:
-        return f"Each line is one run, coloured by its value of {self.name} as in the colour bar."
+        return f"Each line is one run, coloured by its value of {self.name}. The bar goes by rank."
 
     def key(self, canvas: Canvas) -> dict[str, Any]:
         """The layout of the colour bar, which Plotly draws only if a trace refers to it."""
@@ -80,8 +80,8 @@ def mark_thresholds(canvas: Canvas, results: Results, across: MapAxis, up: MapAx
         places = np.array(
             [other.scale.place(row["steps" if by_step else other.scale.key]) for row in rows]
         )
-        # The draws nearest to a threshold are those that its bar would cover.
-        if along.searched and by_step:
+        # Its bar would cover the numbers, or the draws nearest to it.
+        if by_step:
             lane = _LANE * np.ptp(edges)
             places[:] = edges[-1] + lane / 2
             # Only steps that were scored get a tick, so that the lane has none.

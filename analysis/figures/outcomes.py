@@ -79,8 +79,8 @@ def by_condition(results: Results, *others: Results) -> Plot:
     notes = [*captions_of(sweeps), *dict.fromkeys(map(budget_notes, sweeps))]
     legend = legend_title(task, keys)
     plot = canvas.plot("Final scores", notes, scale.axis(task), y, legend)
-    ways = {metric.better for metric in metrics}
-    better = f"; {ways.pop()} is better" if len(ways) == 1 else ""
+    directions = {metric.better for metric in metrics}
+    better = f"; {directions.pop()} is better" if len(directions) == 1 else ""
     return plot.explained(
         f"Each setting's scores at the last training step{better}.",
         captions.stands_for("large point", captions.BAR, *sweeps),

@@ -36,8 +36,8 @@ from analysis.stats.phases import (
     phase,
 )
 from analysis.stats.picking import equal_budget
-from analysis.stats.scored_runs import cells_of
-from analysis.stats.wording import metric_name, score_name
+from analysis.stats.scored_runs import all_runs, cells_of
+from analysis.stats.wording import listed, metric_name, predictor_name, score_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest
 from search_spaces.settings.task_description import Score
@@ -96,7 +96,8 @@ def phase_map(
             means = np.array([*(cell.mean(score) for cell in cells), None], float)[owners]
             canvas.add(panel, z=shading.of(means).tolist(), coloraxis="coloraxis", **grid)
             if max(owners.shape) <= _MOST_NUMBERS:
-                write_numbers(canvas, panel, cells, across, up, score, shading)
+                raised = score == task.icl and y != STEP
+                write_numbers(canvas, panel, cells, across, up, score, shading, raised)
         mark_cells(canvas, panel, cells, across, up, score, kind_of)
         mark_gaps(canvas, panel, owners == len(cells), across, up)
         if y == STEP:
@@ -151,14 +152,19 @@ def _colours_in_words(results: Results, score: Score, view: str, when: str) -> s
         return f"The colour is the predictor that the model follows {when}. {rule}"
     text = f"The colour is what the model has learned {when}. ICL counts where its score is"
     text += f" at least {captions.HALFWAY}, for two evaluations in a row or at the last."
-    return text + " IWL counts where its own score is halfway." * bool(task.iwl)
+    if not task.iwl:
+        return text
+    rivals = {run.levels(task.iwl).set_by for run in all_runs(results)}
+    names = sorted(predictor_name(task, name) for name in rivals if name)
+    start = f", measured from {listed(names)} in place of chance" * bool(names)
+    return f"{text} IWL counts where its own score is halfway{start}."
 
 
 def _marks_in_words(results: Results, plot: Plot, view: str, x: str, y: str) -> list[str]:
     sweep, keys = results.manifest.sweep, captions.keys_of(plot)
     drawn = bool({x, y} & set(sweep.searched_keys))
     seeds = captions.has_seeds(results) and not sweep.threshold_key
-    above = "above the map" if drawn and y == STEP else "on the map"
+    above = "above the map" if y == STEP else "on the map"
     sentences = {
         "Each cell is a mean over seeds.": seeds and view == "score",
         "Each cell shows what most seeds did.": seeds and view != "score",

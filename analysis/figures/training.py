@@ -83,12 +83,13 @@ def curves(
     y = mark_interventions(canvas, map(Line.of, placed), x, y)
     plot = canvas.plot(title, [caption(results)], x, y, legend, **_key(canvas, shades))
     lines = captions.stands_for("line", captions.BAND, results)
+    of_each = " of each seed" * captions.has_seeds(results)
     if sweep.searched_keys:
         lines = shades.explanation if shades else "Each line is one run."
     return plot.explained(
         captions.plotted(sweep.task, score),
         lines,
-        thick and "A draw is one sampled set of hyperparameters, and each seed's best is thick.",
+        thick and f"The best draw of hyperparameters{of_each} is thick.",
         captions.marks(results, plot),
     )
 
@@ -115,9 +116,9 @@ def overlay(
     panels: dict[str, int] = {}
     lines = []
     everyone = list(among or sweeps)
-    looks = list(zip(sweep_names(everyone), sweep_colours(everyone), strict=True))
+    styles = list(zip(sweep_names(everyone), sweep_colours(everyone), strict=True))
     for index, each in enumerate(sweeps):
-        label, colour = looks[everyone.index(each) if among else index]
+        label, colour = styles[everyone.index(each) if among else index]
         names: dict[str, int] = {}
         for cell, runs in best_runs(each, score).items():
             title = cell_name(task, {key: cell.settings[key] for key in common})

@@ -9,7 +9,8 @@ from analysis.report.learning import final_range, where_icl_emerged
 from analysis.report.next_steps import Step, has_one_seed, next_steps
 from analysis.report.state import Unfinished, unfinished
 from analysis.stats.arms import Limit
-from analysis.stats.outcomes import needed_in_words
+from analysis.stats.comparisons import BOTH_AT
+from analysis.stats.outcomes import needed_in_words, needed_range
 from analysis.stats.scored_runs import all_runs, finite
 from analysis.stats.thresholds import threshold_line, threshold_rows
 from analysis.stats.verdicts import POINTS, Verdict, verdicts
@@ -22,7 +23,7 @@ from search_spaces.settings.sweep import CONDITION
 _MOST_THRESHOLDS = 6
 _HEADING = 10  # letters, as the terminal's other lines have
 _OUTCOMES = {
-    "supported": "A claim is supported if the whole interval agrees with it",
+    "supported": "As a rule, a claim is supported if the whole interval agrees with it",
     "contradicted": "contradicted if none of it does",
     "undecided": "undecided otherwise",
 }
@@ -32,7 +33,7 @@ _LIMITS: dict[Limit, str] = {
     "clamped": "A score is of a model with clamped activations, and so not the model's own ({}).",
     "inherited": "A best score may only show what the run had when it began ({}).",
     "origin": "The runs' devices or starting weights limit the result ({}).",
-    "not_following": "The model may be closer to one predictor, but it follows neither ({}).",
+    "not_following": "The model is not clearly like any one reference predictor ({}).",
 }
 
 
@@ -116,12 +117,12 @@ def _design(results: Results) -> Iterator[str]:
         yield (
             f"{'For each setting it' if names else 'It'} tries "
             f"{counted(sweep.search.draws, 'draw')} (sampled values of "
-            f"{listed(drawn)}) and picks the best."
+            f"{listed(drawn)}){' and picks the best' * (not sweep.confirming_seeds)}."
         )
     if fresh := len(sweep.confirming_seeds):
         yield (
-            f"That draw then trains on {counted(fresh, 'fresh seed')} (new random initialisations "
-            "and batches), so that a lucky pick does not decide."
+            f"The best draw for each score then trains on {counted(fresh, 'fresh seed')} (new "
+            "random initialisations and batches), so that a lucky pick does not decide."
         )
     elif not sweep.threshold_key:
         seeds = len({row["seed"] for row in rows}) or sweep.seeds
@@ -180,10 +181,14 @@ def _numbers(claim: Claim, verdict: Verdict) -> str:
         ends = f"{shown.low:+.{places}f} to {shown.high:+.{places}f}"
         text += f", a difference of {shown.effect:+.{places}f} (95% interval {ends})"
     text += f", in the weakest of {total} comparisons." if total > 1 else "."
-    if claim.margin:  # which its own words may not give
+    if claim.margin or shown.outcome == "undecided":  # its own words may not say
         text += f" It needs a difference {needed_in_words(claim)}."
     if shown.both_at == "chance":
-        text += " Neither side beats chance."
+        text += f" {BOTH_AT['chance']}"
+    least, most = needed_range(claim)
+    leaves_room = shown.low is not None and least < (shown.high or 0) and shown.low < most
+    if shown.outcome == "contradicted" and leaves_room:  # so single seeds decided it
+        text += "".join(f" {note}" for note in shown.notes if note not in shown.caveats)
     return text + (f" Its one seed {POINTS[verdict.direction]}." if verdict.direction else "")
 
 

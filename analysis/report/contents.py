@@ -79,10 +79,7 @@ def _picked_draws(results: Results, split: Split) -> list[Section]:
         name = score.probe if score == task.score(score.probe) else "_".join(score)
         name = f"picked_{names.get(score) or f'on_{name}'}"
         figures[name] = picked.picked_draws(results, *score, **split._asdict())
-    text = (
-        "A draw is one sampled set of hyperparameters. The search picked the best draw for each "
-        "setting, to be trained again on fresh seeds. The verdicts rest on these runs."
-    )
+    text = "Each setting's best draw was trained again on fresh seeds. Verdicts rest on these runs."
     return [Section("The picked draws", text, figures, leads=True)]
 
 
@@ -181,7 +178,7 @@ def _search(results: Results, split: Split) -> list[Section]:
     figures = {"search_map": search.search_map(results)}
     if not sweep.sampler.adaptive:
         figures["expected_best"] = search.expected_best(results, **split._asdict())
-    text = "A search tries many draws. A draw is one sampled value for each searched setting."
+    text = "A draw is one sampled value for each searched setting." * (not sweep.threshold_key)
     return [Section("The search", text, figures)]
 
 
@@ -238,7 +235,7 @@ def _training(results: Results, split: Split) -> list[Section]:
     task = results.manifest.sweep.task
     draw = " and a search's best draw" * results.manifest.sweep.picks_draws
     text = (
-        f"How training went. “{score_name(task, task.picking)}” is the validation score: it "
+        f"“{score_name(task, task.picking)}” is the validation score: it "
         f"chooses each run's best step{draw}, so that the ICL score that is reported has no part "
         "in that choice."
     )

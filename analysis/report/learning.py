@@ -75,7 +75,10 @@ def where_icl_emerged(results: Results) -> Iterator[str]:
             yield f"ICL emerged{_among(results, emerged)}{how_many}."
     for fate, cells in by_fate.items():
         lead = "It" if emerged else "ICL"
-        yield f"{lead} did not emerge{_among(results, cells)}: {_WHY[fate]}."
+        among = _among(results, cells)
+        if emerged and _MOST_NAMED < len(cells) == len(cells_of(results)) - len(emerged):
+            among = f" with the other {len(cells)} settings"
+        yield f"{lead} did not emerge{among}: {_WHY[fate]}."
 
 
 def _among(results: Results, cells: Sequence[Cell]) -> str:
@@ -100,7 +103,7 @@ def _in_how_many(results: Results, cells: Sequence[Cell]) -> str:
     if not any(found):
         return ", though only on fresh seeds"
     runs = counted(len(found), "search run" if sweep.confirming_seeds else "run")
-    whose = "those" if len(cells) < len(given) else "the"
+    whose = "the" if len(cells) == len(given) else "their" if cells[1:] else "its"
     return f", in {sum(found):,} of {whose} {runs}" * (not all(found))
 
 

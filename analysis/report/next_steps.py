@@ -18,6 +18,7 @@ _ONE_SEED = (
     "One seed cannot show that two settings differ, that they are alike, or that something is "
     "not learned."
 )
+_MAY_EMERGE = "Where ICL has not emerged, it still may: it often appears suddenly, after a plateau."
 _SMOKE_STEPS = 100  # a sweep that sets more is no mere check
 _SEEDS = "To train more seeds"
 _LOWER_RATE = "To train again with a lower learning rate, in a new folder"
@@ -37,7 +38,11 @@ class _Open(NamedTuple):
 
 def next_steps(results: Results) -> list[Step]:
     """Of a finished sweep. Each command stands once, with all the reasons for it."""
-    found = [*_open_claims(results), *(_Open(None, "", each) for each in _other_steps(results))]
+    found = list(_open_claims(results))
+    # A claim may need longer training for a reason that has nothing to do with ICL emerging.
+    given = {each.step.command for each in found}
+    others = (s for s in _other_steps(results) if s.why != _MAY_EMERGE or s.command not in given)
+    found += [_Open(None, "", each) for each in others]
     if short := _beyond_smoke(results, [each.step for each in found]):
         found = [_Open(None, "", short)]
     claims: dict[tuple[str, Step], list[str]] = {}
@@ -115,8 +120,7 @@ def _other_steps(results: Results) -> Iterator[Step]:
         command = commands.lower_rate()
         yield Step(why, _LOWER_RATE if command else "", command)
     if seen & {"improving", "memorised", "partly", "flat"}:
-        why = "Where ICL has not emerged, it still may: it often appears suddenly, after a plateau."
-        yield Step(why, *_longer(results))
+        yield Step(_MAY_EMERGE, *_longer(results))
     if sweep.search and sweep.threshold_key:
         ends = (row[end] for row in threshold_rows(results) for end in ("low", "high"))
         if any(end is not None and math.isinf(end) for end in ends):

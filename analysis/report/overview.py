@@ -18,6 +18,7 @@ from analysis.stats.wording import (
     cell_name,
     decimals,
     predictor_name,
+    progress,
     score_name,
     setting_name,
     summary_scores,
@@ -30,10 +31,27 @@ from search_spaces.settings.run import is_problem_setting
 from search_spaces.settings.sweep import CONDITIONS, as_typed
 from search_spaces.settings.task_description import TaskDescription
 
+_CONFIRM = "search.confirm="
+
 
 class Column(NamedTuple):
     heading: str
     cells: list[str]
+
+
+def subtitle(results: Results) -> str:
+    """The sweep's caption for under its name. The opening tells of the fresh seeds."""
+    sweep = results.manifest.sweep
+    bare = sweep.model_copy(update={"overrides": {}}).caption().removeprefix(f"{sweep.name} · ")
+    flags = [f"`{each}`" for each in sweep.override_flags() if not each.startswith(_CONFIRM)]
+    changed = [f"changed from its file: {', '.join(flags)}"] * bool(flags)
+    return " · ".join([bare, *changed, progress(results)])
+
+
+def names_a_predictor(task: TaskDescription, verdicts: Iterable[Verdict]) -> bool:
+    """Whether the claims name a reference predictor, which the reader then has to know."""
+    text = " ".join(f"{each.says} {each.weakest.label}" for each in verdicts)
+    return any(name in text for name in task.predictors.values())
 
 
 def rule(task: TaskDescription, claim: Claim) -> str:
@@ -180,6 +198,8 @@ def differences(sweeps: Sequence[Results]) -> dict[str, list[str]]:
     ]
     keys = dict.fromkeys(key for each in held for key in each)
     rows = {key: [each.get(key, "–") for each in held] for key in keys}
+    if len(set(rows["data"])) == len(sweeps):  # then their names tell the data apart
+        del rows["data fingerprint"]
     return {key: values for key, values in rows.items() if len(set(values)) > 1}
 
 

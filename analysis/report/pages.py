@@ -26,7 +26,6 @@ from analysis.stats.verdicts import POINTS, verdicts
 from analysis.stats.wording import (
     decimals,
     listed,
-    progress,
     score_name,
     summary_scores,
     sweep_names,
@@ -57,6 +56,7 @@ def render_report(results: Results) -> bytes:
         "report.html",
         **about,
         lead=lead,
+        predictors=task.explanation * overview.names_a_predictor(task, judged),
         first=first,
         details=details,
         validation=score_name(task, task.picking),
@@ -139,7 +139,7 @@ def _sweep_overview(results: Results) -> dict[str, Any]:
         "sweep": sweep,
         "stem": stem.strip("-."),
         "searched": sweep.picks_draws,
-        "progress": progress(results),
+        "subtitle": overview.subtitle(results),
         "answer": answer(results),
         "verdicts": list(zip(rules, verdicts(results), strict=True)),
         "thresholds": overview.threshold_table(results),
@@ -171,6 +171,11 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
+def _with_minus(text: str) -> str:
+    """A line may break after a hyphen. What is in backticks stays as it would be typed."""
+    return re.sub(r"(`[^`]*`)|(?<![^\s(])-(?=\d)", lambda found: found[1] or "\N{MINUS SIGN}", text)
+
+
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("analysis.report"),
     autoescape=True,
@@ -178,7 +183,7 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters |= {"for_page": _for_page, "with_code": _with_code}
+TEMPLATES.filters |= {"for_page": _for_page, "with_code": _with_code, "with_minus": _with_minus}
 TEMPLATES.globals |= {"footnotes": overview.footnotes, "decimals": decimals, "POINTS": POINTS}
 TEMPLATES.globals |= {"NO_IWL": NO_IWL, "listed": listed}
 TEMPLATES.globals |= {"score_name": score_name, "summary_scores": summary_scores}

@@ -41,11 +41,11 @@ from search_spaces.settings.task_description import TaskDescription
 from search_spaces.tasks.lookup import sampled_units
 
 BOTH_AT = {
-    "chance": "Both sides are at chance.",
-    "ceiling": "Both sides are at the ceiling, the best score that can be had.",
+    "chance": "Both scores are near chance.",
+    "ceiling": "Both scores are near the best possible.",
 }
 _LEVEL_SAYS_NOTHING = {
-    "chance": Doubt("Neither has learned this, so their being equal says nothing.", "steps"),
+    "chance": Doubt("Neither side has learned this, so comparing them says nothing.", "steps"),
     "ceiling": Doubt(
         "A task that both solve cannot tell them apart. Make it harder, or give the claim an "
         "earlier `step`."
@@ -88,8 +88,8 @@ class Comparison:
         if self.steps is None or self.seeds is None:
             return ""
         seeds = counted(self.seeds, "fresh seed" if self.confirmed else "seed")
-        draws = "a single draw" if self.draws == 1 else f"best of {self.draws:,} draws"
-        return f"{counted(self.steps, 'step')}, {seeds}, {draws}"
+        draws = "" if self.draws == 1 else f", best of {self.draws:,} draws"
+        return f"{counted(self.steps, 'step')}, {seeds}{draws}"
 
 
 class _Finding(NamedTuple):

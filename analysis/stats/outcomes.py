@@ -120,7 +120,7 @@ def seed_by_seed(
         if learned and found != outcome:
             return outcome, [_left_chance(learned)]
         return found, notes
-    outcome, notes = _stays_at_chance(claim, outcome, [*evidence.by_seed, *searched], comparisons)
+    outcome, notes = _stays_at_chance(claim, outcome, evidence.by_seed, searched, comparisons)
     if not learned or outcome == "contradicted":
         return outcome, notes
     is_beyond = any(_lead(each, alpha).low > _allowed(claim, each) for each in learned)
@@ -190,8 +190,15 @@ def _beats_chance(
 
 
 def _stays_at_chance(
-    claim: Claim, outcome: Outcome, seeds: Sequence[Evidence], comparisons: int
+    claim: Claim,
+    outcome: Outcome,
+    own: Sequence[Evidence],
+    searched: Sequence[Evidence],
+    comparisons: int,
 ) -> tuple[Outcome, list[str]]:
+    seeds = [*own, *searched]
+    total = counted(len(seeds), "seed")
+    total += f" ({len(own)} fresh, {len(searched)} from the search)" * bool(searched)
     allowed = _allowed(claim, seeds[0])
     left = [
         seed
@@ -202,12 +209,11 @@ def _stays_at_chance(
     if not left:
         missed = 1 - ALPHA ** (1 / len(seeds))
         note = (
-            f"None of the {len(seeds)} seeds beat chance. So few cannot rule out that up to "
-            f"{missed:.0%} of all seeds would."
+            f"None of the {total} beat chance, but up to {missed:.0%} of other seeds still might."
         )
         return outcome, [note] * (outcome == "supported" and len(seeds) > 1)
     if any(_lead(seed, ALPHA / comparisons / len(seeds)).low > allowed for seed in left):
         outcome = "contradicted"
     elif outcome == "supported":
         outcome = "undecided"
-    return outcome, [f"{len(left)} of {counted(len(seeds), 'seed')} did not stay at chance."]
+    return outcome, [f"{len(left)} of {total} did not stay at chance."]

@@ -34,9 +34,9 @@ class Picked(NamedTuple):
         return picking_score(task, self.side.score, self.side.at)
 
     def criterion(self, task: TaskDescription, with_score: bool = True) -> str:
-        """Such as `picked at the end on “IWL”`."""
+        """Such as `picked by their last score on “IWL”`."""
         by = f" on “{score_name(task, self.picked_on(task))}”" * with_score
-        parts = [f"picked at the {'peak' if self.side.at == 'peak' else 'end'}{by}"]
+        parts = [f"picked by their {'best' if self.side.at == 'peak' else 'last'} score{by}"]
         parts += [f"up to step {self.until:,}"] if self.until else []
         parts += [f"scored {CLAMPED[self.side.clamped]}"] * (self.side.clamped is not None)
         return ", ".join(parts)

@@ -65,16 +65,16 @@ class ScoredRun:
     _levels: Mapping[Score, Levels] = field(repr=False)
     devices: frozenset[str | None] = frozenset()  # the kinds that trained it; None if not known
     clamped: bool | None = None  # how its curves were scored, as in `Results`
-    _ways: Mapping[bool, dict[Score, Curve]] = field(default_factory=dict, repr=False)
+    _curves_by_clamped: Mapping[bool, dict[Score, Curve]] = field(default_factory=dict, repr=False)
 
     @functools.cached_property
     def clamps(self) -> list[Clamp]:
         return clamps_of(self.row.get(INTERVENTIONS))
 
     def with_clamps(self, clamped: bool | None) -> "ScoredRun":
-        if clamped is None or not self._ways:
+        if clamped is None or not self._curves_by_clamped:
             return self
-        return replace(self, curves=self._ways[clamped], clamped=clamped)
+        return replace(self, curves=self._curves_by_clamped[clamped], clamped=clamped)
 
     @property
     def diverged(self) -> bool:
@@ -234,8 +234,16 @@ def scored_runs(
     runs = [ScoredRun(row, curves[row["run_id"]], levels[row["run_id"]]) for row in filled]
     if not any(run.clamps for run in runs):
         return runs
-    ways = {way: _split_curves(with_clamps(metrics, way))[0] for way in (False, True)}
-    return [replace(run, _ways={way: ways[way][run.row["run_id"]] for way in ways}) for run in runs]
+    scored = {clamped: _split_curves(with_clamps(metrics, clamped))[0] for clamped in (False, True)}
+    return [
+        replace(
+            run,
+            _curves_by_clamped={
+                clamped: each[run.row["run_id"]] for clamped, each in scored.items()
+            },
+        )
+        for run in runs
+    ]
 
 
 def _split_curves(

@@ -151,13 +151,13 @@ def threshold_line(sweep: Sweep, row: Mapping[str, Any]) -> str:
     """A row of `thresholds` in a sentence or two."""
     name = setting_name(sweep.task, row["key"])
     others = {key: value for key, value in row.items() if key not in _COLUMNS}
-    finding = "no threshold"
+    finding = f"ICL has no threshold of {name}"
     if row["estimate"] is not None:
         middle, interval = rounded(row["estimate"]), interval_in_words(row)
-        finding = f"ICL emerges {row['emerges']} {middle} (95% interval {interval})"
-    place = f", {cell_name(sweep.task, others)}" if others else ""
+        finding = f"ICL emerges with {name} {row['emerges']} {middle} (95% interval {interval})"
+    place = f"For {cell_name(sweep.task, others)}, " if others else ""
     basis = f"within {row['steps']:,} steps, from {counted(row['runs'], 'run')}"
-    line = f"Along {name}{place}: {finding} {basis}. {row['notes']}".strip()
+    line = f"{place}{finding} {basis}. {row['notes']}".strip()
     return one_line(line)
 
 
@@ -232,8 +232,8 @@ def _range_note(found: Estimate, values: Sequence[float], succeeded: Sequence[bo
     if found.low == -math.inf or found.high == math.inf:
         sides = ["below"] * (found.low == -math.inf) + ["above"] * (found.high == math.inf)
         return (
-            f"The threshold may lie {' or '.join(sides)} the values tried, {tried}. "
-            "Widen that range, or add runs."
+            f"These runs cannot rule out a threshold {' or '.join(sides)} the values tried, "
+            f"{tried}. Add runs, or widen that range."
         )
     return ""
 

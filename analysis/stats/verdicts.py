@@ -36,7 +36,7 @@ class Verdict:
         notes = list(self.weakest.notes)
         empty = sum(each.both_at is not None for each in self.comparisons)
         if empty and not self.weakest.both_at:
-            notes.append(f"(In {empty} of them, both sides are at chance or at the ceiling.)")
+            notes.append(f"(In {empty} of them, both scores are near chance or the best.)")
         elsewhere = (note for each in self.comparisons for note in each.caveats)
         return list(dict.fromkeys([*notes, *elsewhere]))
 

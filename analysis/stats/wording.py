@@ -124,6 +124,8 @@ def sweep_names(sweeps: Sequence[Results]) -> list[str]:
 def progress(results: Results) -> str:
     """Such as `90 runs: 84 finished, 6 diverged`."""
     statuses = Counter(results.runs["status"].to_pylist()).most_common()
+    if len(statuses) == 1 and results.runs.num_rows > 1:
+        return f"{counted(results.runs.num_rows, 'run')}, all {statuses[0][0]}"
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses)
     return f"{counted(results.runs.num_rows, 'run')}: {counts}".removesuffix(": ")
 

@@ -113,8 +113,9 @@ def write_numbers(
     up: MapAxis,
     score: Score,
     shading: Shading,
+    raised: bool,
 ) -> None:
-    """Above each cell's middle, where a threshold may be drawn."""
+    """They are `raised` above each cell's middle if a threshold may be drawn there."""
     means = [(cell, mean) for cell in cells if (mean := cell.mean(score)) is not None]
     canvas.add(
         panel,
@@ -122,7 +123,7 @@ def write_numbers(
         y=up.coordinates([cell.y for cell, _ in means]),
         text=[f"{mean:.2g}" if shading.log else f"{mean:.2f}" for _, mean in means],
         textfont={"size": 10, "color": ["white" if shading.is_dark(m) else INK for _, m in means]},
-        textposition="top center",
+        textposition="top center" if raised else "middle center",
         cliponaxis=False,
         mode="text",
         meta=runs_behind(cell for cell, _ in means),

@@ -29,6 +29,17 @@ for (const link of all("a[href^='#run-']")) {
 }
 for (const details of all("details")) details.addEventListener("toggle", markWideTables);
 for (const cell of all(".tall td:not(:first-child)")) cell.classList.toggle("long", cell.textContent.length > 20);
+// On a phone a row is a card, in which each value needs its heading.
+for (const table of all(".cards > table")) {
+  const headings = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
+  for (const row of table.tBodies[0].rows) {
+    let column = 0;
+    for (const cell of row.cells) {
+      if (column) cell.dataset.name = headings[column];
+      column += cell.colSpan;
+    }
+  }
+}
 
 // The page as a whole.
 let pageWidth;

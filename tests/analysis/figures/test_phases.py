@@ -175,11 +175,11 @@ def test_the_map_the_report_the_terminal_and_the_csv_show_the_same_threshold(tmp
     assert "threshold, 95% interval" not in keys(figures.phase_map(results, X, Y, "iwl"))
 
     text = text_of(render_report(results))
-    first, second = (line for line in findings(results) if "Along " in line)
+    first, second = (line for line in findings(results) if "For p_bursty" in line)
     low, middle, high = (f"{each:.0f}" for each in interval)
     assert f"p_bursty 1 classes above {middle} {low} to {high} 1,000 12 of 24" in text
     assert "p_bursty 0 no threshold of classes No crossing" in text
-    assert f"ICL emerges above {middle}" in first
+    assert f"ICL emerges with classes above {middle}" in first
     assert "no threshold" in second
     export_tables(results, tmp_path)
     with (tmp_path / "thresholds.csv").open() as file:

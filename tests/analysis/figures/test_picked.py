@@ -57,7 +57,7 @@ def test_each_score_shows_its_own_picks_and_tells_several_apart():
     assert (drawn_runs(icl), drawn_runs(iwl)) == (behind(peak, final), behind(weights))
     assert len(behind(peak, final, weights)) == 18
     assert [each.line.dash for each in lines(icl, "LSTM")] == ["solid", "dash"]
-    assert keys(icl)[-2:] == ["picked at the peak", "picked at the end"]
+    assert keys(icl)[-2:] == ["picked by their best score", "picked by their last score"]
 
 
 def test_what_limits_a_line_is_said_without_titles_too():

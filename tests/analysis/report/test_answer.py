@@ -84,7 +84,7 @@ def spread(row):
         ("seeds: 3\n", spread, "seeds differ too much", "--set seeds=6"),
         ("seeds: 3\n" + SEARCH, spread, "seeds differ too much", "--confirm 6"),
         ("seeds: 1\n", spread, "One seed cannot show", "--set seeds=3"),
-        ("seeds: 3\n", lambda _: 0.5, "their being equal says nothing", "--set steps=4000"),
+        ("seeds: 3\n", lambda _: 0.5, "comparing them says nothing", "--set steps=4000"),
         ("seeds: 3\n", lambda _: [0.5, 0.6, 0.8, 0.9], "still improving", "--set steps=4000"),
         ("seeds: 3\n", lambda _: 0.8, "test set is too small", "--set eval_sequences=4096 --out"),
         ("seeds: 3\n", lambda _: 1.0, "Make it harder", None),
@@ -95,6 +95,30 @@ def test_an_open_claim_has_its_reason_and_the_command_for_that_reason(text, icl,
     assert step.why.startswith("Claim 1 is un")
     assert why in step.why
     assert step.command.startswith(FROM + options) if options else step.command is None
+
+
+def test_a_claim_about_iwl_gets_no_advice_about_icl():
+    claim = "claims: [{of: {model.depth: 2, probe: iwl}, above: {model.depth: 1, probe: iwl}}]"
+    [step] = answer(made_up("seeds: 3\n" + DEPTHS + claim, scores(only_deep))).steps
+    assert step.command == FROM + "--set steps=4000"
+    assert "ICL" not in step.why
+
+
+def test_a_contradiction_that_the_interval_does_not_show_has_its_reason():
+    results = made_up("seeds: 3\nclaims: [{above: chance}]", scores(lambda _: 0.5))
+    [(verdict, numbers)] = answer(results).claims
+    assert (verdict.outcome, verdict.weakest.high > 0) == ("contradicted", True)
+    assert "No seed beat chance within these steps." in numbers
+
+
+def test_the_opening_is_set_for_a_reader():
+    text = "description: Depth and ICL\n" + SEARCH + DEPTHS
+    claim = "claims: [{of: {model.depth: 1}, near: {model.depth: 2}, margin: 0.1}]"
+    results = made_up(text + claim, scores(only_deep), sets=["search.confirm=3", "seeds=1"])
+    page = text_of(render_report(results))
+    assert "changed from its file: seeds=1 · 16 runs, all finished Topic Depth and ICL." in page
+    assert "a difference of \N{MINUS SIGN}0.400" in page
+    assert " -0." not in page
 
 
 def test_a_published_store_is_never_the_one_that_a_command_changes():

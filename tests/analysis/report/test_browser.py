@@ -123,8 +123,17 @@ def test_all_of_it_fits_a_phone(phone):
     assert len(boxes) > 300
     assert [box for box in boxes if box[0] < 0 or box[1] > 390] == []
     assert phone.locator("[data-name=icl] .nsewdrag").count() == 3
-    hint = "(frame) => getComputedStyle(frame, '::before').content"
-    assert "Scroll sideways" in phone.locator(".scroll").first.evaluate(hint)
+
+
+def test_a_phone_shows_every_column_under_its_heading(phone):
+    phone.click("#runs summary")
+    seen = """(all) => all.map((cell) => [
+      getComputedStyle(cell, '::before').content, cell.getBoundingClientRect().right])"""
+    for table in (".summary", "#runs"):
+        names, edges = zip(*phone.locator(f"{table} td + td").evaluate_all(seen), strict=True)
+        assert '"Final IWL"' in names
+        assert 0 < min(edges) < max(edges) <= 390
+    phone.click("#runs summary")
 
 
 def test_a_swipe_over_a_figure_scrolls_the_page(phone):

@@ -32,7 +32,7 @@ def test_an_open_interval_is_said_in_words():
     [words] = re.findall(r"95% interval (\d+ or less)", line)
     for text in (line, page):
         assert words in text
-        assert "may lie below the values tried" in text
+        assert "a threshold below the values tried" in text
         assert not re.search(r"∞|\binf\b", text)
 
 

@@ -66,11 +66,13 @@ def test_the_settings_are_those_of_the_runs_and_the_command_repeats_the_store(tm
     assert f"python -m orchestrator.sweep --from '{tmp_path}/a b' --out NEW" in text_of(page)
 
 
-@pytest.mark.parametrize(("level", "said"), [(0.5, "both at chance"), (1, "both at the ceiling")])
+@pytest.mark.parametrize(("level", "said"), [(0.5, "near chance"), (1, "near the best possible")])
 def test_an_empty_verdict_says_so(level, said):
     claim = "claims: [{of: {model.depth: 1}, near: {model.depth: 2}, margin: 0.1}]"
-    assert f"? undecided {said}" in report_of("seeds: 2\n" + DEPTHS + claim, lambda *_: level)
-    assert "both at" not in report_of(DEPTHS + claim, lambda *_: 0.75)
+    assert f"? undecided both scores are {said}" in report_of(
+        "seeds: 2\n" + DEPTHS + claim, lambda *_: level
+    )
+    assert "both scores are" not in report_of(DEPTHS + claim, lambda *_: 0.75)
 
 
 def test_the_run_behind_a_verdict_is_named_beside_the_score_that_picked_it():
@@ -109,9 +111,7 @@ def test_a_description_can_point_to_another_sweep():
 def test_a_task_of_a_users_own_is_reported_in_its_own_words():
     results = made_up(DEPTHS + SEARCH, lambda *_: [1.9, 1.5, 0.9, 0.8], task=BY_LOSS)
     page = re.sub(r"<script>/\*.*?</script>", "", render_report(results).decode(), flags=re.S)
-    assert "ICL is “fresh”, and in-weights learning (IWL) is “pool”; lower is" in text_of(
-        page.encode()
-    )
+    assert "The scores are “fresh” and “pool”; lower is" in text_of(page.encode())
     assert not re.search(r"icl_holdout|icl_train|accuracy|held-out|nearest n", page)
 
 

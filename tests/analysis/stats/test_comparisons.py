@@ -119,8 +119,8 @@ def test_a_score_that_a_constant_answer_fills_is_not_always_at_chance(score, bot
 
 def test_an_empty_verdict_says_so_in_the_terminal_the_report_and_the_table(tmp_path):
     results = made_up(TWO + LEVEL, lambda *_: 0.04)
-    assert "Both sides are at chance." in str(analysis.verdicts(results)[0])
-    assert b"Both sides are at chance." in render_report(results)
+    assert "Both scores are near chance." in str(analysis.verdicts(results)[0])
+    assert b"Both scores are near chance." in render_report(results)
     export_tables(results, tmp_path)
     with (tmp_path / "verdicts.csv").open() as file:
         assert [row["both_at"] for row in csv.DictReader(file)] == ["chance"] * 3
@@ -133,7 +133,7 @@ def test_the_line_counts_empty_comparisons_that_it_does_not_show():
     text = "seeds: 2\ngrid: {model.arch: [transformer, lstm], model.depth: [1, 2]}\n" + LEVEL
     line = str(analysis.verdicts(made_up(text, truth))[0])
     assert line.startswith("contradicted")
-    assert "In 1 of them, both sides are at chance" in line
+    assert "In 1 of them, both scores are near chance" in line
     for score in (0.04, 0.5):
         assert "of them" not in str(analysis.verdicts(made_up(text, lambda *_, x=score: x))[0])
 

@@ -26,8 +26,9 @@ def test_one_seed_gives_its_direction_its_effect_and_the_command(deeper, directi
     command = "python -m orchestrator.sweep --from STORE --set seeds=3"
     assert (verdict.outcome, verdict.direction) == ("unreplicated", direction)
     for shown in (str(verdict), render_report(results).decode()):
-        assert all(each in shown for each in ("unreplicated", f"{deeper - 0.7:+.3f}", command))
-        assert "1,000 steps, 1 seed, a single draw" in shown
+        assert all(each in shown for each in ("unreplicated", command))
+        assert f"{deeper - 0.7:+.3f}" in shown.replace("\N{MINUS SIGN}", "-")
+        assert "1,000 steps, 1 seed" in shown
     export_tables(results, tmp_path)
     with (tmp_path / "verdicts.csv").open() as file:
         [row] = csv.DictReader(file)
@@ -100,9 +101,7 @@ def test_a_seed_of_the_search_that_left_chance_counts_though_no_fresh_one_does()
     assert (found.outcome, found.value, found.confirmed) == ("contradicted", 0.5, True)
     [found] = comparisons(made_up(SEARCH + AT_CHANCE, lambda *_: 0.5))
     assert found.outcome == "supported"
-    assert (
-        "None of the 4 seeds beat chance. So few cannot rule out that up to 53%" in found.notes[0]
-    )
+    assert "4 seeds (3 fresh, 1 from the search) beat chance, but up to 53%" in found.notes[0]
 
 
 BOTH_WAYS = "claims: [{near: chance, margin: 0.1}, {above: chance}]"
@@ -175,7 +174,7 @@ def test_the_draws_of_a_verdict_are_the_most_that_any_seed_was_the_best_of():
         assert comparisons(results)[0].draws == 3
     boundary = "search: {sampler: boundary, space: {data.classes: {log_uniform: [50, 400]}}}\n"
     pinned = made_up(boundary + AT_CHANCE, lambda *_: 0.5, sets=["data.classes=100"])
-    assert comparisons(pinned)[0].basis == "1,000 steps, 5 seeds, a single draw"
+    assert comparisons(pinned)[0].basis == "1,000 steps, 5 seeds"
 
 
 @pytest.mark.parametrize(

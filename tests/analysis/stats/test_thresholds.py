@@ -30,10 +30,10 @@ def test_each_other_condition_gets_a_row_and_the_whole_gap_as_its_interval():
     assert threshold_keys(results) == ["data.p_bursty", KEY]
     lines = [threshold_line(results.manifest.sweep, row) for row in (never, sooner)]
     assert lines[0] == (
-        "Along classes, p_bursty 0: no threshold within 1,000 steps, from 15 runs. "
+        "For p_bursty 0, ICL has no threshold of classes within 1,000 steps, from 15 runs. "
         "No crossing from 100 to 1,600: ICL emerged in 0 of 15."
     )
-    assert lines[1].startswith("Along classes, p_bursty 1: ICL emerges above 283 (95% interval ")
+    assert lines[1].startswith("For p_bursty 1, ICL emerges with classes above 283 (95% interval ")
 
 
 def test_icl_may_emerge_below_the_threshold_of_an_evenly_spaced_setting():
@@ -62,7 +62,7 @@ def test_without_exactly_one_crossing_there_is_no_number(by_value, note):
 def test_an_interval_that_leaves_the_range_is_open():
     [row] = rows(GRID, lambda row: row[KEY] == 1600 and row["seed"] > 0)
     assert 400 < row["low"] < row["estimate"] < 1600 < row["high"] == math.inf
-    assert "may lie above the values tried, from 100 to 1,600" in row["notes"]
+    assert "a threshold above the values tried, from 100 to 1,600" in row["notes"]
     [row] = rows(GRID, lambda row: row[KEY] == 100 and row["seed"] > 0)
     assert (row["low"], row["emerges"]) == (-math.inf, "below")
 
