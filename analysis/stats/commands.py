@@ -27,7 +27,7 @@ class Commands:
         self._store = results.location or "STORE"
 
     def status(self) -> str:
-        return shlex.join(["python", "-m", "orchestrator.status", self._store])
+        return shlex.join(["icl-sweep", "status", self._store])
 
     def carry_on(self) -> str:
         return self._extend("finished")
@@ -92,7 +92,7 @@ class Commands:
         """Only the last weights are sure to be kept, and a published store has none."""
         if at_the_end and not self._results.published:
             options = (word for probe in probes for word in ("--probe", probe))
-            return shlex.join(["python", "-m", "orchestrator.evaluate", self._store, *options])
+            return shlex.join(["icl-sweep", "evaluate", self._store, *options])
         return self._afresh("probed", *_set("probes", [*self._sweep.schedule.probes, *probes]))
 
     def at_scale(self, scale: str) -> str | None:

@@ -137,7 +137,7 @@ def how_to_score(task: TaskDescription, probe: str, at: str = "final") -> str:
         return f"It is scored only where {description.needs} is set."
     if probe not in task.optional_probes:
         return ""
-    command = f"Score it with `python -m orchestrator.evaluate OUT --probe {probe}`"
+    command = f"Score it with `icl-sweep evaluate OUT --probe {probe}`"
     if at == "final":
         return f"{command}."
     return f"{command} if that step's checkpoint was kept, or sweep with `probes: [{probe}]`."

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 _Item = TypeVar("_Item")
 _Answer = TypeVar("_Answer")
 
-SWEEP_COMMAND = ("python", "-m", "orchestrator.sweep")
+SWEEP_COMMAND = ("icl-sweep", "run")
 _ABANDONED_SECONDS = 60
 
 

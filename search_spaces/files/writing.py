@@ -66,7 +66,7 @@ def as_file(sweep: Sweep, name: str) -> str:
     for key, values in sweep.grid.items():  # or without the architecture that reads it
         if GRID + key in document and all(sweep.trains_once(arch, key) for arch in architectures):
             document[GRID + key] = sweep.use_by(architectures[0]).unread.get(key, values)[:1]
-    command = ["python", "-m", "orchestrator.sweep", name, "--scale", sweep.scale]
+    command = ["icl-sweep", "run", name, "--scale", sweep.scale]
     command += [word for pin in pins(sweep) for word in ("--set", pin)]
     lines = [f"# {shlex.join(command)}"]
     lines += [
@@ -78,7 +78,7 @@ def as_file(sweep: Sweep, name: str) -> str:
     ]
     own = (probe.code for probe in sweep.task.own_probes.values())
     lines += [
-        f"# python -m orchestrator.evaluate OUT --probe {_as_yaml(code)[1:-1]}"
+        f"# icl-sweep evaluate OUT --probe {_as_yaml(code)[1:-1]}"
         for code in own
         if code not in sweep.schedule.probes
     ]

@@ -1,6 +1,6 @@
 # Chan et al. (2022), Figures 7 and 8.
 #
-# Command:  python -m orchestrator.sweep arch_compare
+# Command:  icl-sweep run arch_compare
 # Cost:     90 runs; 225,000 steps at laptop scale and 45 million at paper scale.
 #           At desk scale, 45 runs of 10,000 steps, and up to 18 that confirm the picked draws.
 # Expected: only transformers rise above chance in context; in weights they are level or ahead.

@@ -1,6 +1,6 @@
 # Beyond the paper: the gated and state-space models of later work, with a control.
 #
-# Command:  python -m orchestrator.sweep arch_extended
+# Command:  icl-sweep run arch_extended
 # Cost:     24 runs; 60,000 steps at laptop scale and 12 million at paper scale.
 #           At laptop scale, 18 more runs confirm the picked draws.
 # Expected: open. With data.relabel only ICL can solve the task, so a model that stays at chance

@@ -1,6 +1,6 @@
 # The question of arch_compare, asked of regression.
 #
-# Command:  python -m orchestrator.sweep arch_tasks
+# Command:  icl-sweep run arch_tasks
 # Cost:     9 runs of 4,000 steps at laptop scale, and 9 that confirm the picked draws;
 #           24 runs of 500,000 steps at paper scale.
 # Expected: open. The pool is too large to memorise, so only ICL lowers the loss.

@@ -1,6 +1,6 @@
 # Chan et al. (2022), Figure 8, on data that only in-weights learning can solve.
 #
-# Command:  python -m orchestrator.sweep arch_weights
+# Command:  icl-sweep run arch_weights
 # Cost:     90 runs; 225,000 steps at laptop scale and 45 million at paper scale.
 #           At desk scale, 15 runs of 10,000 steps, and up to 18 that confirm the picked draws.
 # Expected: every architecture learns in weights, and transformers are level or ahead.

@@ -1,6 +1,6 @@
 # Chan et al. (2022), Figure 2.
 #
-# Command:  python -m orchestrator.sweep burstiness
+# Command:  icl-sweep run burstiness
 # Cost:     20 runs; 50,000 steps at laptop scale and 10 million at paper scale.
 #           At desk scale, 12 runs and 120,000 steps.
 # Expected: with more bursty sequences, ICL rises and IWL falls.

@@ -1,7 +1,7 @@
 # After Singh et al. (2024), "What needs to go right for an induction head?". The model, the
 # sequences and the optimizer are theirs. Gaussian classes stand in for their features of Omniglot.
 #
-# Command:  python -m orchestrator.sweep clamping
+# Command:  icl-sweep run clamping
 # Cost:     12 runs; 192,000 steps, at every scale but smoke.
 # Expected: the loss rests at ln 2 and then falls; clamping the first layer brings the fall forward.
 name: clamping

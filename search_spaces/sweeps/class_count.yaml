@@ -1,6 +1,6 @@
 # Chan et al. (2022), Figure 3.
 #
-# Command:  python -m orchestrator.sweep class_count
+# Command:  icl-sweep run class_count
 # Cost:     15 runs; 37,500 steps at laptop scale and 7.5 million at paper scale.
 #           At desk scale, 9 runs and 90,000 steps.
 # Expected: with more classes, ICL rises and IWL falls.

@@ -1,6 +1,6 @@
 # Chan et al. (2022), Figure 5.
 #
-# Command:  python -m orchestrator.sweep class_variation
+# Command:  icl-sweep run class_variation
 # Cost:     12 runs; 30,000 steps at laptop scale and 6 million at paper scale.
 #           At desk scale, 12 runs and 120,000 steps.
 # Expected: with more variation within a class, ICL rises and IWL falls.

@@ -1,7 +1,7 @@
 # After Anand et al. (2024), "Dual Process Learning: Controlling Use of In-Context vs. In-Weights
 # Strategies with Weight Forgetting". The data is that of `transience`, on which ICL fades.
 #
-# Command:  python -m orchestrator.sweep forgetting
+# Command:  icl-sweep run forgetting
 # Cost:     6 runs; 72,000 steps at laptop scale.
 # Expected: with embeddings drawn afresh every 1,000 steps, ICL persists and little is memorised.
 name: forgetting

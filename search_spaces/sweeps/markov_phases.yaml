@@ -1,6 +1,6 @@
 # Park et al. (2024), arXiv 2412.01003.
 #
-# Command:  python -m orchestrator.sweep markov_phases
+# Command:  icl-sweep run markov_phases
 # Cost:     12 runs of 3,000 steps at laptop scale; 10 of 100,000 at paper scale.
 # Expected: the model first follows a unigram predictor, then a bigram one. A small pool ends in
 #           retrieval and a large one in inference; in between, inference comes and then fades.

@@ -1,7 +1,7 @@
 # Two ways to answer with labels that training never used, which Chan et al. (2022) propose and do
 # not try: a head tied to the label embedding, and labels spelled from shared tokens.
 #
-# Command:  python -m orchestrator.sweep novel_labels
+# Command:  icl-sweep run novel_labels
 # Cost:     12 runs; 30,000 steps at laptop scale and 6 million at paper scale.
 # Expected: plain labels stay at chance on icl_novel. The rest is open.
 name: novel_labels

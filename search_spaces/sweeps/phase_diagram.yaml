@@ -1,6 +1,6 @@
 # After Reddy (2023), arXiv 2312.03002, who maps what is learned over classes and burstiness.
 #
-# Command:  python -m orchestrator.sweep phase_diagram
+# Command:  icl-sweep run phase_diagram
 # Cost:     63 runs; 94,500 steps at laptop scale and 31.5 million at paper scale.
 # Expected: the burstier the data, the fewer classes it takes for ICL to appear.
 name: phase_diagram

@@ -1,6 +1,6 @@
 # Arora et al. (2023), arXiv 2312.04927, Figure 2: attention at length 64 and width 64.
 #
-# Command:  python -m orchestrator.sweep recall
+# Command:  icl-sweep run recall
 # Cost:     3 runs of 3,000 steps at laptop scale; 12 of 12,500 at paper scale.
 # Expected: about 99% of the keys are recalled. At laptop scale our transformer stays at guessing;
 #           examples/small_weights gets there, with the authors' first weights.

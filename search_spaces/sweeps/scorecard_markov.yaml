@@ -1,6 +1,6 @@
 # One of the five tests of `icl-sweep scorecard`, which adds a user's model to the grid.
 #
-# Command:  python -m orchestrator.sweep scorecard_markov
+# Command:  icl-sweep run scorecard_markov
 # Cost:     20 runs of 1,000 steps at laptop scale, and 20 that confirm the picked draws.
 # Expected: open. No setting was chosen for the order of the architectures.
 name: scorecard_markov

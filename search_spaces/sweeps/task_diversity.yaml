@@ -1,6 +1,6 @@
 # Raventós et al. (2023), arXiv 2306.15063.
 #
-# Command:  python -m orchestrator.sweep task_diversity
+# Command:  icl-sweep run task_diversity
 # Cost:     15 runs of 4,000 steps at laptop scale; 11 of 500,000 at paper scale.
 # Expected: with a small pool the model is dMMSE, the best predictor for its training data. Past a
 #           threshold it is ridge regression instead, and so does better on fresh functions.

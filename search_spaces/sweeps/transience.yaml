@@ -1,6 +1,6 @@
 # After Singh et al. (2023), "The Transient Nature of Emergent In-Context Learning in Transformers".
 #
-# Command:  python -m orchestrator.sweep transience
+# Command:  icl-sweep run transience
 # Cost:     6 runs; 72,000 steps at laptop scale and 30 million at paper scale.
 # Expected: ICL rises, then fades as IWL takes over; weight decay slows the fading.
 name: transience

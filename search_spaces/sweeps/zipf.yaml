@@ -1,6 +1,6 @@
 # Chan et al. (2022), Figures 6 and 11.
 #
-# Command:  python -m orchestrator.sweep zipf
+# Command:  icl-sweep run zipf
 # Cost:     18 runs; 45,000 steps at laptop scale and 9 million at paper scale.
 #           At desk scale, 18 runs and 180,000 steps.
 # Expected: exponent 0 gives ICL alone, a high one IWL of the common classes alone, and 1 both;

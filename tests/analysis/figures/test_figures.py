@@ -85,7 +85,7 @@ def test_a_setting_gets_the_scale_that_parts_its_values(values, log, ranked):
 
 @pytest.mark.parametrize(
     ("probe", "advice"),
-    [("flip", "orchestrator.evaluate OUT --probe flip"), ("icl_novel", "data.novel_labels is set")],
+    [("flip", "icl-sweep evaluate OUT --probe flip"), ("icl_novel", "data.novel_labels is set")],
 )
 def test_a_probe_that_was_never_scored_says_how_to_score_it(probe, advice):
     results = made_up(GRID, lambda *_: 0.5)

@@ -14,7 +14,7 @@ from tests.analysis.stats.made_up import BY_LOSS, DIVERGED, made_up
 DEPTHS = "grid: {model.depth: [1, 2]}\n"
 DEEPER = "claims: [{says: Depth helps, of: {model.depth: 2}, above: {model.depth: 1}}]\n"
 SEARCH = "search: {draws: 2, space: {optimizer.max_lr: {log_uniform: [0.001, 0.1]}}}\n"
-FROM = "python -m orchestrator.sweep --from STORE "
+FROM = "icl-sweep run --from STORE "
 
 
 def scores(icl, iwl=1 / 32):

@@ -63,7 +63,7 @@ def test_the_settings_are_those_of_the_runs_and_the_command_repeats_the_store(tm
     assert " model.depth 1 " in text
     assert " 600" not in text
     page = render_report(analysis.load(write_store(tmp_path / "a b", "zipf", ["seeds=1"]).location))
-    assert f"python -m orchestrator.sweep --from '{tmp_path}/a b' --out NEW" in text_of(page)
+    assert f"icl-sweep run --from '{tmp_path}/a b' --out NEW" in text_of(page)
 
 
 @pytest.mark.parametrize(("level", "said"), [(0.5, "near chance"), (1, "near the best possible")])

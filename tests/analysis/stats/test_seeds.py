@@ -23,7 +23,7 @@ SEARCH = "search: {draws: 3, confirm: 3, space: {optimizer.max_lr: {log_uniform:
 def test_one_seed_gives_its_direction_its_effect_and_the_command(deeper, direction, tmp_path):
     results = made_up(TWO + DEEPER, lambda row, _: deeper if row["model.depth"] == 2 else 0.7)
     [verdict] = analysis.verdicts(results)
-    command = "python -m orchestrator.sweep --from STORE --set seeds=3"
+    command = "icl-sweep run --from STORE --set seeds=3"
     assert (verdict.outcome, verdict.direction) == ("unreplicated", direction)
     for shown in (str(verdict), render_report(results).decode()):
         assert all(each in shown for each in ("unreplicated", command))

@@ -102,7 +102,7 @@ def test_the_command_that_an_unreplicated_verdict_gives_decides_it(file, confirm
     work(file, out)
     [verdict] = analysis.verdicts(analysis.load(out))
     assert (verdict.outcome, verdict.provisional) == ("unreplicated", False)
-    assert verdict.command == f"python -m orchestrator.sweep --from {out} --confirm 3"
+    assert verdict.command == f"icl-sweep run --from {out} --confirm 3"
     carry_out(agenda_from(out, out, "search.confirm=3"))
     [verdict] = analysis.verdicts(analysis.load(out))
     assert (verdict.command, verdict.comparisons[0].seeds) == (None, 3)
@@ -222,7 +222,7 @@ def test_the_command_of_a_stage_decides_it_though_its_parent_has_trained_on(tmp_
     assert needs_earlier in str(analysis.verdicts(analysis.load(third))[0])
     assert needs_earlier not in str(verdict)
     for command in verdict.command.split(" && "):
-        store, *sets = shlex.split(command)[4::2]
+        store, *sets = shlex.split(command)[3::2]
         carry_out(agenda_from(store, store, *sets))
     assert judged(child)[1][0].seeds == 3
 

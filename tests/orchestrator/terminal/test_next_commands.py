@@ -45,8 +45,8 @@ def train(text, *options):
 
 def follow(command):
     """The results that it writes."""
-    _, _, module, *words = shlex.split(command)
-    if module == "orchestrator.evaluate":
+    _, name, *words = shlex.split(command)
+    if name == "evaluate":
         call(evaluate.evaluate, *words)
     else:
         call(sweep.run, *words, "--local")
