@@ -141,5 +141,5 @@ def _chosen(
     out, has = shlex.quote(results.location or "OUT"), [f"{v.probe}, {v}" for v in stored]
     raise InputError(
         f"No such scores by shots are stored{''.join(f'; there is {each}' for each in has)}. Score "
-        f"them with `python -m orchestrator.evaluate {out} --shots 1,2,4,8{flags}`."
+        f"them with `icl-sweep evaluate {out} --shots 1,2,4,8{flags}`."
     )
