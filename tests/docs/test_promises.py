@@ -47,7 +47,9 @@ def test_a_clamp_leads_to_its_verdict_and_only_new_conditions_train(tmp_path):
     more = "".join(f"  next {n}: {{interventions: [{each}]}}\n" for n, each in enumerate(further))
     sweep = tmp_path / "first_layer.yaml"
     sweep.write_text(sweep.read_text().replace("claims:", f"{more}claims:"))
-    assert "9,000 to train" in run(sweep, "--out", "results/first_layer", "--dry-run", cwd=tmp_path)
+    assert "9,000 left to train" in run(
+        sweep, "--out", "results/first_layer", "--dry-run", cwd=tmp_path
+    )
 
 
 def test_a_new_task_leads_to_its_verdict_and_its_leak_is_found(tmp_path):
