@@ -52,7 +52,10 @@ class Answer(NamedTuple):
 
 def answer(results: Results) -> Answer:
     claims, judged, state = results.manifest.sweep.claims, verdicts(results), unfinished(results)
-    found = [*_tally(judged), *where_icl_emerged(results), *_thresholds(results)]
+    parts = [where_icl_emerged(results), _thresholds(results)]
+    if results.manifest.sweep.threshold_key:  # which is what such a sweep asks for
+        parts.reverse()
+    found = [*_tally(judged), *parts[0], *parts[1]]
     found += [] if judged else final_range(results)
     if state:
         found[0] = f"So far: {found[0]}"

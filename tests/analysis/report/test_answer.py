@@ -8,6 +8,7 @@ import analysis
 from analysis.report.answer import answer, findings
 from analysis.report.pages import render_report
 from analysis.stats.wording import sweep_names
+from published import FOLDER
 from tests.analysis.report.commands import text_of
 from tests.analysis.stats.made_up import BY_LOSS, DIVERGED, made_up
 
@@ -147,3 +148,8 @@ def test_how_sure_names_the_claims_that_a_caveat_limits():
 def test_compared_sweeps_are_named_by_what_tells_them_apart(sets, names):
     sweeps = [made_up("seeds: 1", lambda *_: 0.5, sets=each) for each in ([], sets)]
     assert sweep_names(sweeps) == names
+
+
+def test_a_boundary_search_answers_with_its_thresholds():
+    found = answer(analysis.load(FOLDER / "phase_diagram-laptop")).found
+    assert ("1,362" in found[0], "25 of the 63 runs" in found[-1]) == (True, True)
