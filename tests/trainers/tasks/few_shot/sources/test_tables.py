@@ -84,7 +84,7 @@ SPOILT = {
     "a place": (text({"x": X[:, 0], "y": COUNT % 2, "kind": NAMES}), "y and kind could each"),
     "a size": (text(FEATURES | {"y_max": COUNT % 2, "kind": NAMES}), "y_max and kind could each"),
     "none": (text(FEATURES | {"id": COUNT}), "no column of labels among f0, f1, f2 and id"),
-    "fractions": (text(FEATURES | {"label": Y + 0.5}), "label holds 0.5"),
+    "fractions": (text(FEATURES | {"label": Y + 0.5}), "label holds values such as 0.5"),
     "no labels yet": (text(FEATURES | {"label": [""] * 24, "site": Y}), "label is empty"),
     "printed lists": (
         text({"e": [f'"{row.tolist()}"' for row in X], "score": X[:, 0], "label": Y}),
