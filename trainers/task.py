@@ -41,7 +41,8 @@ def cross_entropy(logits: Float[Array, "*rows outputs"], right: Int[Array, "*row
     outputs, right = logits.shape[-1], right.astype(jnp.int32)
     picked = jnp.where(right[..., None] == np.arange(outputs), logits, 0).sum(axis=-1)
     loss = jax.nn.logsumexp(logits, axis=-1) - picked
-    return jnp.where((right >= 0) & (right < outputs), loss, jnp.nan)
+    # A NaN is made only where one is meant, since JAX_DEBUG_NANS stops at the constant too.
+    return loss + jnp.log(jnp.where((right >= 0) & (right < outputs), 1.0, -1.0))
 
 
 class Probe(NamedTuple):
