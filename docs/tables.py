@@ -3,13 +3,9 @@
 A key's meaning is the string under its field, and an option's is its `--help`.
 """
 
-import ast
 import functools
-import inspect
-import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping
-from importlib import import_module
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,11 +19,12 @@ from search_spaces.errors import InputError
 from search_spaces.files.keys import SEARCH_TYPES, START_TYPES, read_layer
 from search_spaces.files.loading import load_sweep
 from search_spaces.settings.fields import Kind
+from search_spaces.settings.meanings import strings_under_fields
 from search_spaces.settings.run import RUN_DEFAULTS, TASK_OPTIONS, RunSettings
 from search_spaces.settings.schedule import Schedule
 from search_spaces.settings.start import Start
 from search_spaces.settings.sweep import GRID, Search, Sweep, as_typed
-from search_spaces.tasks.lookup import describe_built_in
+from search_spaces.tasks.lookup import describe_built_in, option_meanings
 
 PAGES = [
     Path(__file__).parent / f"reference/{name}.md" for name in ("commands", "keys", "sweep-files")
@@ -57,7 +54,7 @@ def every_key() -> list[Key]:
 
 
 def _keys_of(model: type[BaseModel], prefix: str = "") -> Iterator[Key]:
-    meanings = _strings_under_fields(model)
+    meanings = strings_under_fields(model)
     for name, field in model.model_fields.items():
         kind = next((note for note in field.metadata if isinstance(note, Kind)), Kind.IDENTITY)
         if isinstance(field.default, BaseModel):
@@ -67,17 +64,6 @@ def _keys_of(model: type[BaseModel], prefix: str = "") -> Iterator[Key]:
         elif name in meanings:
             default = "" if field.is_required() else _value(field.default)
             yield Key(prefix + name, meanings[name], default, kind)
-
-
-def _strings_under_fields(model: type) -> dict[str, str]:
-    """Pydantic can read them too, but would do so at each command's start."""
-    found = {}
-    [definition] = ast.parse(inspect.getsource(model)).body
-    for pair in itertools.pairwise(ast.iter_child_nodes(definition)):
-        match pair:
-            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(meaning))):
-                found[name] = " ".join(meaning.split())
-    return found
 
 
 def _may_vary(key: str) -> bool:
@@ -111,16 +97,11 @@ def keys(section: str) -> str:
 
 def options(*tasks: str) -> str:
     rows = (
-        [f"`{task}`", f"`{TASK_OPTIONS}{name}`", _meanings(task)[name], _value(default)]
+        [f"`{task}`", f"`{TASK_OPTIONS}{name}`", option_meanings(task)[name], _value(default)]
         for task in tasks
         for name, default in describe_built_in(task).options.items()
     )
     return markdown_table(["Task", "Key", "Meaning", "Default"], rows)
-
-
-def _meanings(task: str) -> Mapping[str, str]:
-    """Not in the task's description, of which every manifest has a copy."""
-    return dict(import_module(f"search_spaces.tasks.{task}").OPTION_MEANINGS)
 
 
 def scales(*names: str) -> str:

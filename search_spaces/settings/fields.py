@@ -1,6 +1,7 @@
 """A setting's field: how its value is read, whether it may change, and how it is stored.
 
-The string under a field is its meaning in docs/reference/keys.md, which `make reference` rebuilds.
+The string under a field is its meaning in reports, and in docs/reference/keys.md, which
+`make reference` rebuilds.
 """
 
 import contextlib

@@ -22,6 +22,11 @@ def describe_built_in(name: str) -> TaskDescription:
     return description
 
 
+def option_meanings(task: str) -> Mapping[str, str]:
+    """Not in the task's description, of which every manifest has a copy. A user's has none."""
+    return getattr(_BUILT_IN.get(task), "OPTION_MEANINGS", {})
+
+
 def describe_own(name: str, folder: str | None, origin: str) -> TaskDescription:
     """Imports the user's module."""
     code = find_modules({TASK: [name]}, folder, origin)
