@@ -72,7 +72,9 @@ def run_request(request: Request, console: Console, *, owns_process: bool) -> Ou
         return carry_out(request, executor, console)
 
 
-def carry_out(request: Request, executor: Executor, console: Console) -> Outcome | None:
+def carry_out(
+    request: Request, executor: Executor, console: Console, *, answers: bool = True
+) -> Outcome | None:
     """A request to train, or a dry run of one. Its `confirm` has to be among its `sets`."""
     original, draft = _read(request)
     place = request.from_store or default_out(draft)
@@ -87,7 +89,7 @@ def carry_out(request: Request, executor: Executor, console: Console) -> Outcome
     for warning in original.warnings if original else ():
         console.print(field("Warning", warning))
     if not (request.dry_run or request.estimate):
-        display = functools.partial(Display, console, local=request.local)
+        display = functools.partial(Display, console, local=request.local, answers=answers)
         return drive(
             planner, store, executor, display, lambda why: console.print(field("Waiting", why))
         )

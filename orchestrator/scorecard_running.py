@@ -175,7 +175,7 @@ class _Tests:
         request, executor = self._request(test, self._newcomer), None
         try:
             with executor_for(request, self._console, self._owns_process) as executor:
-                carry_out(request, executor, self._console)
+                carry_out(request, executor, self._console, answers=False)
             return ""
         except (SweepError, bdb.BdbQuit):
             raise
@@ -189,7 +189,7 @@ class _Tests:
         # If the baselines fail by themselves too, the fault is not the newcomer's, and ends it all.
         request = self._request(test, None)
         with executor_for(request, self._console, self._owns_process) as executor:
-            carry_out(request, executor, self._console)
+            carry_out(request, executor, self._console, answers=False)
         return cause
 
     def _time(self, card: Card, newcomer: Newcomer) -> None:

@@ -36,11 +36,13 @@ _SCORE_SECONDS = 10  # between the scores of a run that trains in this process
 
 class Display:
     """The main loop's `View`. A `local` sweep has plain lines, since a table that is redrawn would
-    write over the user's prints and debugger."""
+    write over the user's prints and debugger. A scorecard's test has no `answers` of its own."""
 
-    def __init__(self, console: Console, progress: Progress, *, local: bool = False) -> None:
+    def __init__(
+        self, console: Console, progress: Progress, *, local: bool = False, answers: bool = True
+    ) -> None:
         self._console, self._progress, self._agenda = console, progress, progress.agenda
-        self._local = local
+        self._local, self._answers = local, answers
         self._screen: Screen | None = None
         if console.is_interactive and not local:
             self._screen = Screen(
@@ -109,7 +111,7 @@ class Display:
         self._console.print("", self._table(), "", sep="\n")
         for failure in failures:
             self.say("Failed", failure)
-        for line in findings:
+        for line in findings if self._answers else ():
             self._console.print(line)
         self.say("Report", self._agenda.store.describe(REPORT))
 

@@ -57,7 +57,8 @@ def folder(tmp_path, monkeypatch):
 class Sweeps(list):
     """In the place of training: notes each request, and calls `then` with its test."""
 
-    def __call__(self, request, executor, console):
+    def __call__(self, request, executor, console, *, answers):
+        assert not answers
         test, has_newcomer = request.sweep.removeprefix("scorecard_"), MIXER in str(request.sets)
         self.append((test, has_newcomer))
         self.last = request
@@ -254,8 +255,12 @@ def trained_in(out, test):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("two_tiny_tests")
-def test_published_baselines_are_copied_and_a_newcomer_trains_fails_resumes_and_grows(folder):
+def test_published_baselines_are_copied_and_a_newcomer_trains_fails_resumes_and_grows(
+    folder, capsys
+):
     baselines = run(None, out="baselines")
+    printed = capsys.readouterr().out
+    assert ("Test 2 of 2" in printed, "\nNext " in printed) == (True, False)
     with pytest.raises(InputError, match="these baselines go to scorecard/laptop"):
         publish(Store.at("baselines"), folder / "scorecard/smoke")
     publish(Store.at("baselines"), folder / "scorecard/laptop")
