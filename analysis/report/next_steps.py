@@ -19,6 +19,7 @@ _ONE_SEED = (
     "not learned."
 )
 _MAY_EMERGE = "Where ICL has not emerged, it still may: it often appears suddenly, after a plateau."
+_NOT_YET = ("improving", "memorised", "partly", "flat")
 _SMOKE_STEPS = 100  # a sweep that sets more is no mere check
 _SEEDS = "To train more seeds"
 _LOWER_RATE = "To train again with a lower learning rate, in a new folder"
@@ -62,7 +63,7 @@ def _beyond_smoke(results: Results, steps: Sequence[Step]) -> Step | None:
     seen = set(fates(results).values())
     sweep = results.manifest.sweep
     is_a_check = sweep.scale == "smoke" and sweep.schedule.steps <= _SMOKE_STEPS
-    if not (is_a_check and steps) or seen & {"emerged", "diverged"}:
+    if not (is_a_check and (steps or seen & {*_NOT_YET})) or seen & {"emerged", "diverged"}:
         return None
     why = "Smoke scale only checks that everything runs. It is too short to learn anything."
     command = Commands(results).at_scale("laptop")
@@ -119,7 +120,7 @@ def _other_steps(results: Results) -> Iterator[Step]:
         why = "Runs usually diverge because the learning rate is too high."
         command = commands.lower_rate()
         yield Step(why, _LOWER_RATE if command else "", command)
-    if seen & {"improving", "memorised", "partly", "flat"}:
+    if _waits_for_icl(results):
         yield Step(_MAY_EMERGE, *_longer(results))
     if sweep.search and sweep.threshold_key:
         ends = (row[end] for row in threshold_rows(results) for end in ("low", "high"))
@@ -130,6 +131,21 @@ def _other_steps(results: Results) -> Iterator[Step]:
             )
     elif not sweep.claims and "emerged" in seen and has_one_seed(results):
         yield Step("With one seed, this result may be luck.", _SEEDS, commands.more_seeds())
+
+
+def _waits_for_icl(results: Results) -> bool:
+    """Whether ICL has yet to emerge where that matters: a supported claim needs nothing more."""
+    cells = [cell for cell, fate in fates(results).items() if fate in _NOT_YET]
+    if not results.manifest.sweep.claims:
+        return bool(cells)
+    ids = {run.row["run_id"] for cell in cells for run in cell.all_runs}
+    return any(
+        run.partition("@")[0] in ids
+        for verdict in verdicts(results)
+        for each in verdict.comparisons
+        if each.outcome != "supported" and each.both_at != "ceiling"
+        for run in (*each.runs, *each.reference_runs)
+    )
 
 
 def has_one_seed(results: Results) -> bool:

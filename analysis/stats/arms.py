@@ -59,9 +59,14 @@ def runs_without_a_score(
 
 
 def caveats_of(
-    claim: Claim, sweep: Sweep, arms: Sequence[Arm], sides: Sequence[Evidence], until: int
+    claim: Claim,
+    sweep: Sweep,
+    arms: Sequence[Arm],
+    sides: Sequence[Evidence],
+    until: int,
+    harmless: float,
 ) -> dict[str, Limit]:
-    """Each note that limits any outcome, with its kind."""
+    """Each note that limits any outcome, with its kind. A `harmless` gain would not change it."""
     found: dict[str, Limit] = {}
     models = [each for each in zip(arms, sides, strict=True) if not each[0].side.predictor]
     for arm, evidence in models:
@@ -71,7 +76,7 @@ def caveats_of(
             "clamped": clamp_notes(itertools.chain(*behind), "the score is")
         }
         if claim.step is None:  # or more training would change nothing
-            notes["improving"] = still_improving(sweep.task, picks, score, until)
+            notes["improving"] = still_improving(sweep.task, picks, score, until, harmless)
         notes["inherited"] = peak_of_a_stage(picks, score, until)
         if evidence.extreme != "ceiling":  # where no other draw could do better
             notes["edge"] = at_the_edge(sweep, picks, arm.search)

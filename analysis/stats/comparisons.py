@@ -19,12 +19,14 @@ from analysis.stats.evidence import (
 from analysis.stats.following import closer_is_not_following
 from analysis.stats.intervals import ALPHA, Interval, difference
 from analysis.stats.outcomes import (
+    BOTH_SOLVE_IT,
     DIRECTIONS,
     Direction,
     Doubt,
     Outcome,
     decisive_sign,
     evidence_by_run,
+    harmless_gain,
     may_be_luck,
     needed_range,
     needs_seeds,
@@ -46,10 +48,7 @@ BOTH_AT = {
 }
 _LEVEL_SAYS_NOTHING = {
     "chance": Doubt("Neither side has learned this, so comparing them says nothing.", "steps"),
-    "ceiling": Doubt(
-        "A task that both solve cannot tell them apart. Make it harder, or give the claim an "
-        "earlier `step`."
-    ),
+    "ceiling": Doubt(BOTH_SOLVE_IT),
 }
 
 
@@ -159,7 +158,8 @@ def compare(
             notes.append(doubt.reason)
 
     notes += earlier_stages(sweep) if unreplicated else ()
-    caveats = caveats_of(claim, sweep, arms, sides, budget.steps)
+    harmless = harmless_gain(claim, outcome, interval)
+    caveats = caveats_of(claim, sweep, arms, sides, budget.steps, harmless)
     for note in closer_is_not_following(task, claim, sides[0].picks):
         caveats[note] = "not_following"
     if outcome != "undecided" or unreplicated:

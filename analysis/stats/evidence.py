@@ -159,9 +159,17 @@ def is_still_improving(task: TaskDescription, run: ScoredRun, score: Score, unti
 
 
 def still_improving(
-    task: TaskDescription, picks: Sequence[Pick], score: Score, until: int
+    task: TaskDescription, picks: Sequence[Pick], score: Score, until: int, harmless: float
 ) -> Iterator[str]:
-    if count := sum(is_still_improving(task, each.run, score, until) for each in picks):
+    """Not of a run at the ceiling, if what it has left to gain is less than `harmless`."""
+
+    def has_room(run: ScoredRun) -> bool:
+        last, levels = run.value(score, until), run.levels(score, until)
+        at_ceiling = abs(levels.normalised_score(last) - 1) <= NEAR_CEILING
+        return not (at_ceiling and abs(levels.goal - last) < harmless)
+
+    rising = (run for run, _ in picks if is_still_improving(task, run, score, until))
+    if count := sum(map(has_room, rising)):
         trend = "rising" if task.metrics[score.metric].better == "higher" else "falling"
         share = f" in {count} of {counted(len(picks), 'seed')}" if len(picks) > 1 else ""
         yield f"the score was still {trend} at the end{share}."

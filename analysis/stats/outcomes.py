@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from analysis.stats.evidence import (
+    NEAR_CEILING,
     NEAR_CHANCE,
     Evidence,
     NoEvidenceError,
@@ -26,6 +27,11 @@ DIRECTIONS: dict[Outcome, Direction] = {
     "contradicted": "against",
     "undecided": "neither",
 }
+BOTH_SOLVE_IT = (
+    "A task that both solve cannot tell them apart. Make it harder, or give the claim an earlier "
+    "`step`."
+)
+_NEARLY_SOLVED = 1 - 2 * NEAR_CEILING
 
 
 class Doubt(NamedTuple):
@@ -63,6 +69,11 @@ def needed_in_words(claim: Claim) -> str:
 def too_wide(claim: Claim, sides: Sequence[Evidence], reference: float, improving: bool) -> Doubt:
     """Of an interval that leaves room both for the claim and against it."""
     need = f"It needs a difference {needed_in_words(claim)}, and the interval leaves that open."
+    shares = (each.levels.normalised_score(each.sample.mean) for each in sides)
+    nearly_solved = all(share >= _NEARLY_SOLVED for share in shares)
+    rivals = claim.against and not any(side.predictor for side in claim.sides)
+    if improving and rivals and claim.relation != "near" and nearly_solved:
+        return Doubt(f"{need} Both sides have nearly solved the task. {BOTH_SOLVE_IT}")
     if improving:
         return Doubt(f"{need} A score was still improving when training ended.", "steps")
     # With seeds that all agree, the probe's error is left, which no further seed shrinks.
@@ -71,6 +82,15 @@ def too_wide(claim: Claim, sides: Sequence[Evidence], reference: float, improvin
     if outcome_of(claim, narrowest, narrowest) != "undecided":
         return Doubt(f"{need} The seeds differ too much from one another.", "seeds")
     return Doubt(f"{need} The test set is too small for so close a call.", "sequences")
+
+
+def harmless_gain(claim: Claim, outcome: Outcome, interval: Interval) -> float:
+    """How far a score can move before the interval crosses what the claim needs."""
+    if outcome == "undecided":
+        return math.inf
+    return min(
+        abs(end - need) for end in (interval.low, interval.high) for need in needed_range(claim)
+    )
 
 
 def decisive_sign(claim: Claim, outcome: Outcome, effect: float) -> int:

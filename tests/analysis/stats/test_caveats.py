@@ -20,11 +20,20 @@ ABOVE = "claims: [{above: chance}]"
         ([0.5, 0.5, 0.6, 0.7], True),
         ([0.5, 0.7, 0.7, 0.71], False),
         ([0.5, 0.8, 0.6, 0.7], False),
+        ([0.5, 0.6, 0.9, 0.99], False),
     ],
 )
 def test_a_curve_that_is_still_rising_at_the_end_is_said(curve, rising):
     [verdict] = analysis.verdicts(made_up(ABOVE, lambda *_: curve))
     assert ("All runs: the score was still rising at the end." in str(verdict)) == rising
+
+
+def test_a_rise_at_the_ceiling_is_said_if_the_rest_of_it_could_change_the_verdict():
+    text = "seeds: 3\ngrid: {model.depth: [1, 2]}\n"
+    text += "claims: [{of: {model.depth: 2}, above: {model.depth: 1}}]"
+    curves = {1: [0.5, 0.6, 0.9, 0.98], 2: 1.0}
+    [found] = comparisons(made_up(text, lambda row, _: curves[row["model.depth"]]))
+    assert (found.outcome, found.limits) == ("supported", ("improving",))
 
 
 def test_a_loss_that_is_still_falling_is_said_with_its_seeds():
