@@ -11,7 +11,7 @@ from analysis.report.state import Unfinished, unfinished
 from analysis.stats.arms import Limit
 from analysis.stats.comparisons import BOTH_AT
 from analysis.stats.outcomes import needed_in_words, needed_range
-from analysis.stats.scored_runs import all_runs, finite
+from analysis.stats.scored_runs import all_runs, finite, once_per_results
 from analysis.stats.thresholds import threshold_line, threshold_rows
 from analysis.stats.verdicts import POINTS, Verdict, verdicts
 from analysis.stats.wording import counted, decimals, listed, metric_name, setting_name
@@ -50,6 +50,7 @@ class Answer(NamedTuple):
     steps: list[Step]
 
 
+@once_per_results
 def answer(results: Results) -> Answer:
     claims, judged, state = results.manifest.sweep.claims, verdicts(results), unfinished(results)
     parts = [where_icl_emerged(results), _thresholds(results)]

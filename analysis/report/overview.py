@@ -26,12 +26,11 @@ from analysis.stats.wording import (
 )
 from analysis.store.results import Results
 from analysis.store.status import has_ended
+from search_spaces.printing import CONFIRM
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.run import is_problem_setting
 from search_spaces.settings.sweep import CONDITIONS, as_typed
 from search_spaces.settings.task_description import TaskDescription
-
-_CONFIRM = "search.confirm="
 
 
 class Column(NamedTuple):
@@ -43,7 +42,7 @@ def subtitle(results: Results) -> str:
     """The sweep's caption for under its name. The opening tells of the fresh seeds."""
     sweep = results.manifest.sweep
     bare = sweep.model_copy(update={"overrides": {}}).caption().removeprefix(f"{sweep.name} · ")
-    flags = [f"`{each}`" for each in sweep.override_flags() if not each.startswith(_CONFIRM)]
+    flags = [f"`{each}`" for each in sweep.override_flags() if not each.startswith(CONFIRM)]
     changed = [f"changed from its file: {', '.join(flags)}"] * bool(flags)
     return " · ".join([bare, *changed, progress(results)])
 

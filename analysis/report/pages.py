@@ -1,6 +1,7 @@
 """The report: one HTML file that needs no network."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -20,6 +21,7 @@ from analysis.figures.training import overlay
 from analysis.report import overview
 from analysis.report.answer import answer, findings
 from analysis.report.contents import Section, Split, sections
+from analysis.report.explained import explained_settings, meaning
 from analysis.stats.commands import Commands
 from analysis.stats.scored_runs import all_runs
 from analysis.stats.verdicts import POINTS, verdicts
@@ -38,6 +40,7 @@ from search_spaces.settings.task_description import NO_IWL, TRAIN_LOSS
 
 # How long after it was due a running sweep's page may still be waiting to be rewritten.
 _GRACE, _GRACE_IF_UNKNOWN = timedelta(minutes=30), timedelta(days=1)
+_LONG_FOLDER = 20  # letters
 
 
 def write_report(store: Store) -> list[str]:
@@ -70,6 +73,7 @@ def render_report(results: Results) -> bytes:
         trained_with=overview.trained_with(results),
         now=now,
         overdue=now + (_GRACE + 2 * timedelta(seconds=left) if left else _GRACE_IF_UNKNOWN),
+        folder=os.path.dirname(results.location) if os.path.isabs(results.location) else "",
         carry_on=Commands(results).carry_on(),
     )
 
@@ -100,7 +104,7 @@ def render_comparison(sweeps: Sequence[Results], reports: Sequence[str] = ()) ->
     for index, about in enumerate(overviews):
         for _, verdict in about["verdicts"]:
             claims.setdefault(verdict.says, {})[index] = verdict
-    shared = comparison_figures(sweeps)
+    shared, differences = comparison_figures(sweeps), overview.differences(sweeps)
     apart = {
         f"{number}-{about['stem']}": {
             role: overlay(each, probe=score.probe, metric=score.metric, among=sweeps)
@@ -113,7 +117,8 @@ def render_comparison(sweeps: Sequence[Results], reports: Sequence[str] = ()) ->
         "comparison.html",
         overviews=overviews,
         claims=claims,
-        differences=overview.differences(sweeps),
+        differences=differences,
+        meanings={key: meaning(sweeps[0].manifest.sweep, key) for key in differences},
         together=apart or {"": shared},
         apart=bool(apart),
     )
@@ -141,6 +146,7 @@ def _sweep_overview(results: Results) -> dict[str, Any]:
         "searched": sweep.picks_draws,
         "subtitle": overview.subtitle(results),
         "answer": answer(results),
+        "explained": explained_settings(results.manifest.sweep),
         "verdicts": list(zip(rules, verdicts(results), strict=True)),
         "thresholds": overview.threshold_table(results),
         "cells": overview.cell_rows(results),
@@ -171,6 +177,14 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
+def _folded(command: str, folder: str) -> Markup:
+    """A long folder takes one letter's room where a path begins with it, and is still copied."""
+    if len(folder) < _LONG_FOLDER:
+        return escape(command)
+    parts = re.split(rf"(?<=[ ']){re.escape(folder)}(?=/)", command)
+    return Markup('<span class="folded">{}</span>').format(folder).join(parts)
+
+
 def _with_minus(text: str) -> str:
     """A line may break after a hyphen. What is in backticks stays as it would be typed."""
     return re.sub(r"(`[^`]*`)|(?<![^\s(])-(?=\d)", lambda found: found[1] or "\N{MINUS SIGN}", text)
@@ -184,6 +198,7 @@ TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.filters |= {"for_page": _for_page, "with_code": _with_code, "with_minus": _with_minus}
+TEMPLATES.filters |= {"folded": _folded}
 TEMPLATES.globals |= {"footnotes": overview.footnotes, "decimals": decimals, "POINTS": POINTS}
 TEMPLATES.globals |= {"NO_IWL": NO_IWL, "listed": listed}
 TEMPLATES.globals |= {"score_name": score_name, "summary_scores": summary_scores}

@@ -14,6 +14,7 @@ from analysis.stats.standings import (
     UNFINISHED,
 )
 from analysis.stats.wording import counted
+from search_spaces.printing import flag_in_words
 from search_spaces.tasks.scorecard import TESTS
 
 NOT_KNOWN = "not known"
@@ -67,7 +68,7 @@ def _flags(test: TestScores) -> list[str]:
     for entry in _scored(test)[-1:]:
         used = {"steps": entry.steps, "search.draws": entry.draws, "search.confirm": entry.seeds}
         given |= {key: str(value) for key, value in used.items() if key in given}
-    return [f"{key}={value}" for key, value in given.items()]
+    return [flag_in_words(f"{key}={value}") for key, value in given.items()]
 
 
 def notices(scorecard: Scorecard) -> list[str]:

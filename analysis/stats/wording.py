@@ -10,6 +10,7 @@ from typing import Any
 from analysis.store.results import Results
 from search_spaces.addresses import without_options
 from search_spaces.errors import InputError, suggest
+from search_spaces.printing import flag_in_words
 from search_spaces.settings.interventions import INTERVENTIONS, Intervention, read_interventions
 from search_spaces.settings.model_use import OF_LAYERS
 from search_spaces.settings.run import is_model_option
@@ -106,7 +107,10 @@ def listed(words: Sequence[str]) -> str:
 def sweep_names(sweeps: Sequence[Results]) -> list[str]:
     """The shortest that tell them apart."""
     held = [each.manifest.sweep for each in sweeps]
-    facts = [[f"{each.scale} scale", each.data_name, *each.override_flags()] for each in held]
+    facts = [
+        [f"{each.scale} scale", each.data_name, *map(flag_in_words, each.override_flags())]
+        for each in held
+    ]
     names = []
     for sweep, own in zip(held, facts, strict=True):
         rivals = [its for other, its in zip(held, facts, strict=True) if other.name == sweep.name]

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from search_spaces.printing import flag_in_words
 from search_spaces.settings.claims import Claim
 from search_spaces.settings.fields import Count, Frozen, Kind, Real, Seed, Word, one_of
 from search_spaces.settings.interventions import INTERVENTIONS, clamps_of
@@ -310,7 +311,7 @@ class Sweep(Frozen):
         data = f"{self.data_name} {'data' if self.task.reads_data else 'task'}"
         parts = [self.name, f"{self.scale} scale", data]
         parts += [_HOW_SCORED[clamped]] * self.has_clamps
-        return " · ".join(parts + self.override_flags())
+        return " · ".join([*parts, *map(flag_in_words, self.override_flags())])
 
 
 def default_classes(augment: bool) -> int:

@@ -1,4 +1,4 @@
-// Paper has no scroll bars, so everything is opened, and what is too large for a sheet is parted.
+// Paper has no scroll bars, so all but a lengthy table is opened, and what is too large is parted.
 const PAPER = { width: 690, height: 860, zoom: 0.85 }; // what fits A4 and US Letter, under a heading
 const SMALLEST = 9; // pixels of a table's text, which is 6.75 points
 
@@ -57,9 +57,9 @@ function separateHeading(box) {
 
 addEventListener("beforeprint", () => {
   if (openedForPaper) return;
-  openedForPaper = all("details:not([open])");
+  openedForPaper = all("details:not([open], .lengthy)");
   for (const details of openedForPaper) details.open = true;
-  for (const table of all(".scroll > table")) fitTable(table);
+  for (const table of all(".scroll:not(details:not([open]) *) > table")) fitTable(table);
   for (const figure of figures) layOut(figure, PAPER.width / PAPER.zoom);
   stale.clear();
   for (const [holder, { layout }] of sheetOf) {

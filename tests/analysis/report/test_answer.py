@@ -1,14 +1,18 @@
 """What a report and the terminal say first, for every kind of store."""
 
 import dataclasses
+import re
 
 import pytest
 
 import analysis
 from analysis.report.answer import answer, findings
-from analysis.report.pages import render_report
+from analysis.report.explained import meaning
+from analysis.report.pages import render_comparison, render_report
 from analysis.stats.wording import sweep_names
 from published import FOLDER
+from search_spaces.files.loading import load_sweep
+from search_spaces.settings.run import ARCH, BUILT_IN_TASKS, TASK, TASK_OPTIONS
 from tests.analysis.report.commands import text_of
 from tests.analysis.stats.made_up import BY_LOSS, DIVERGED, made_up
 
@@ -89,6 +93,7 @@ def spread(row):
         ("seeds: 3\n", lambda _: [0.5, 0.6, 0.8, 0.9], "still improving", "--set steps=4000"),
         ("seeds: 3\n", lambda _: 0.8, "test set is too small", "--set eval_sequences=4096 --out"),
         ("seeds: 3\n", lambda _: 1.0, "Make it harder", None),
+        ("seeds: 3\n", lambda _: [0.5, 0.6, 0.8, 0.96], "earlier `step`", None),
     ],
 )
 def test_an_open_claim_has_its_reason_and_the_command_for_that_reason(text, icl, why, options):
@@ -96,6 +101,69 @@ def test_an_open_claim_has_its_reason_and_the_command_for_that_reason(text, icl,
     assert step.why.startswith("Claim 1 is un")
     assert why in step.why
     assert step.command.startswith(FROM + options) if options else step.command is None
+
+
+@pytest.mark.parametrize(
+    ("claim", "outcome", "advised"),
+    [
+        ("of: {model.depth: 2}, above: {model.depth: 1}", "supported", False),
+        ("of: {model.depth: 3}, above: {model.depth: 2}", "undecided", False),
+        ("of: {model.depth: 1}, above: chance", "contradicted", True),
+    ],
+)
+def test_longer_training_is_advised_only_where_a_claim_waits_for_it(claim, outcome, advised):
+    text = f"seeds: 3\ngrid: {{model.depth: [1, 2, 3]}}\nclaims: [{{{claim}}}]"
+    said = answer(made_up(text, scores(lambda row: 0.5 if row["model.depth"] == 1 else 0.99)))
+    assert said.claims[0][0].outcome == outcome
+    assert [s.command for s in said.steps if s.command] == [FROM + "--set steps=4000"] * advised
+
+
+@pytest.mark.parametrize(
+    ("text", "explained"),
+    [
+        (
+            "grid: {data.p_bursty: [0, 1]}",
+            "p_bursty ( data.p_bursty ): The share of training sequences that are bursty",
+        ),
+        (SEARCH, "learning rate ( optimizer.max_lr ): The learning rate at the end of the warmup"),
+        (
+            "conditions: {plain: {}, skewed: {data.zipf: 1}}",
+            "plain is the condition that changes nothing. skewed is the condition with Zipf "
+            "exponent 1. Zipf exponent ( data.zipf ): The skew of the classes.",
+        ),
+    ],
+)
+def test_what_is_varied_is_explained_before_the_answer(text, explained):
+    page = text_of(render_report(made_up(text, lambda *_: 0.5)))
+    assert explained in page.partition(" Answer ")[0]
+
+
+def test_a_comparison_explains_each_setting_once():
+    sweeps = [made_up(f"{DEPTHS}data.burst: {n}", lambda *_: 0.5) for n in (2, 3)]
+    page = text_of(render_comparison(sweeps))
+    assert page.count("The number of layers.") == page.count("appears in a bursty context.") == 1
+
+
+def test_every_setting_of_every_task_has_a_meaning():
+    for task in BUILT_IN_TASKS:
+        sweep = load_sweep(f"{{task.name: {task}}}")
+        options = [TASK_OPTIONS + name for name in sweep.task.options]
+        assert {key for key in sweep.setting_keys() if not meaning(sweep, key)} == {ARCH, TASK}
+        assert len({meaning(sweep, key) for key in options}) == len(options)
+
+
+def test_a_long_folder_is_named_once_in_what_to_do_next():
+    folder = "/a <folder>/with a very long name"
+    results = made_up(DEPTHS + DEEPER, scores(only_deep))
+    page = render_report(dataclasses.replace(results, published=True, location=f"{folder}/c"))
+    steps = page.partition(b'id="next"')[2].partition(b"<h2")[0]
+    shown, folds = re.subn(rb'<span class="folded">.*?</span>', b"", steps)
+    assert (folds, text_of(steps).count(folder), text_of(shown).count(folder)) == (4, 5, 1)
+
+
+def test_the_page_and_the_terminal_share_one_answer():
+    results = made_up(DEPTHS, lambda *_: 0.5)
+    assert answer(results) is answer(results)
 
 
 def test_a_claim_about_iwl_gets_no_advice_about_icl():
@@ -120,6 +188,8 @@ def test_the_opening_is_set_for_a_reader():
     assert "changed from its file: seeds=1 · 16 runs, all finished Topic Depth and ICL." in page
     assert "a difference of \N{MINUS SIGN}0.400" in page
     assert " -0." not in page
+    assert "data · 3 fresh seeds after the search · seeds=1" in results.manifest.sweep.caption()
+    assert "search.confirm=" not in page
 
 
 def test_a_published_store_is_never_the_one_that_a_command_changes():

@@ -11,6 +11,7 @@ from nbclient import NotebookClient
 import analysis
 from analysis.report.contents import Split, report_plots
 from analysis.report.pages import render_comparison, render_report, write_report
+from search_spaces.settings.meanings import meaning_of
 from search_spaces.settings.run import BUILT_IN_TASKS
 from search_spaces.settings.task_description import LOSS, TRAIN
 from search_spaces.tasks.lookup import describe_built_in
@@ -132,7 +133,8 @@ def test_a_comparison_lists_what_differs_and_nothing_else():
     first = made_up(DEPTHS, lambda *_: 0.9)
     second = made_up(DEPTHS + "steps: 500\nmodel: {width: 16}", lambda *_: 0.7)
     text = text_of(render_comparison([first, second]))
-    assert "Setting mine (1) mine (2) steps 1000 500 model.width 32 16 Together" in text
+    width = f"model.width {meaning_of('model.width')} 32 16"
+    assert f"Setting mine (1) mine (2) steps 1000 500 {width} Together" in text
     assert "No setting differs" in text_of(render_comparison([first, first]))
 
 

@@ -100,7 +100,7 @@ def test_every_form_says_which_seeds_diverged_and_which_tests_have_grown(tmp_pat
     for text in [*texts, table.read_text()]:
         assert "1 of 4 fresh seeds diverged" in text
     for text in texts:
-        assert "search.confirm=8 (only in Few-shot ICL)" in text
+        assert "8 fresh seeds after the search (only in Few-shot ICL)" in text
         assert "steps=1000 (only" not in text
 
 
