@@ -2,6 +2,7 @@
 
 import contextlib
 import html
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import timedelta
 from threading import Thread
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import parse_qsl
 
 from obstore.exceptions import AlreadyExistsError, PreconditionError
@@ -18,6 +19,9 @@ from obstore.store import GCSStore, S3Store
 from analysis.store.outages import Patience, Recheck, Throttled
 from search_spaces.addresses import BUCKET_OPTIONS
 from search_spaces.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from obstore import PutMode
 
 T = TypeVar("T")
 Client = GCSStore | S3Store
@@ -166,33 +170,40 @@ class Bucket:
         return self._request(get)
 
     def write(self, name: str, data: bytes, recheck: Recheck) -> None:
-        key = self._key(name)
+        key, refusals = self._key(name), itertools.count()
 
         def put(client: Client) -> None:
             try:
                 client.put(key, data, attributes=_attributes(name), use_multipart=False)
             except Exception as error:
                 # Workers that start together write the same samples, and need not take turns.
-                if not (_is_throttling(error) and _holds(client, key, data)):
+                # Looking after every refusal could use up the requests that the bucket lets by.
+                is_first_refusal = _is_throttling(error) and next(refusals) == 0
+                if not (is_first_refusal and _holds(client, key, data)):
                     raise
 
         self._request(put, recheck)
         self.patience.has_worked = True
 
     def swap(self, name: str, old: bytes | None, new: bytes) -> None:
+        """The read and the write are each retried alone, so that they need not pass in a row."""
         key = self._key(name)
 
-        def put(client: Client) -> None:
-            with contextlib.suppress(AlreadyExistsError, PreconditionError), _unless_missing():
-                if old is None:
-                    client.put(key, new, mode="create")
-                    return
+        def version_of_old(client: Client) -> "PutMode | None":
+            with _unless_missing():
                 found = client.get(key)
                 e_tag, version = found.meta["e_tag"], found.meta["version"] or ""  # S3 has none
                 if bytes(found.bytes()) == old:
-                    client.put(key, new, mode={"e_tag": e_tag, "version": version})
+                    return {"e_tag": e_tag, "version": version}
+            return None
 
-        self._request(put)
+        def put(client: Client) -> None:
+            with contextlib.suppress(AlreadyExistsError, PreconditionError), _unless_missing():
+                client.put(key, new, mode=condition)
+
+        condition: PutMode | None = "create" if old is None else self._request(version_of_old)
+        if condition:
+            self._request(put)
         self.patience.has_worked = True
 
     def delete(self, name: str, recheck: Recheck) -> None:

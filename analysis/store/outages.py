@@ -17,6 +17,7 @@ PATIENCE_SECONDS = 30 * 60
 _FIRST_CONTACT_SECONDS = 3
 _THROTTLED_STOP_SECONDS = 20  # a scheduler kills 30 s after it has asked
 _LONGEST_PAUSE_SECONDS = 10
+_RECHECK_HOLDS_SECONDS = 2
 _NOTICE_AFTER_SECONDS = 5
 _NOTICE_EVERY_SECONDS = 120
 
@@ -67,9 +68,7 @@ class Patience:
         try:
             for attempt in itertools.count():
                 try:
-                    if attempt and recheck:
-                        recheck()
-                    answer = request()
+                    answer = _rechecked(request, recheck) if attempt and recheck else request()
                     break
                 except OSError as error:
                     throttled |= isinstance(error, Throttled)
@@ -99,6 +98,19 @@ class Patience:
                 _say(f"{self._address}: {error}. Trying for {minutes:.0f} more minutes.")
         pause = min(0.2 * 2 ** min(attempt, 10), _LONGEST_PAUSE_SECONDS if patient else 1)
         (_stopping.wait if patient else time.sleep)(pause * random.uniform(0.5, 1))
+
+
+def _rechecked(request: Callable[[], T], recheck: Callable[[], None]) -> T:
+    """Tries twice, since a recheck is a request too. A bucket that fails every second one, as when
+    one of its two servers is down, would otherwise answer the rechecks and nothing else."""
+    recheck()
+    checked = time.monotonic()
+    try:
+        return request()
+    except OSError:
+        if time.monotonic() - checked > _RECHECK_HOLDS_SECONDS:
+            raise
+    return request()
 
 
 def _say(notice: str) -> None:

@@ -90,6 +90,45 @@ def test_any_error_passes_once_the_store_has_worked(store, buckets, clock, fault
     assert (in_a_worker.names(), in_a_worker.read("b")) == (["b"], b"2")
 
 
+@pytest.mark.parametrize("fault", [403, 429])
+@pytest.mark.parametrize("change", ["write", "delete", "swap"])
+def test_a_change_gets_through_if_every_second_request_fails(
+    limited, buckets, clock, fault, change
+):
+    """A check of the lock, or a swap's own read, must not take every request that passes."""
+    with lock.hold(limited) as token:
+        writer, faults = lock.Writer(limited, token), itertools.cycle([None, fault])
+        writer.write("a", b"old")
+        buckets.fault = lambda request: next(faults) if clock.now < 20 else None
+        clock.now += 1
+        {
+            "write": lambda: writer.write("a", b"new"),
+            "delete": lambda: writer.delete("a"),
+            "swap": lambda: limited.swap("a", b"old", b"new"),
+        }[change]()
+        buckets.fault = lambda request: None
+        assert clock.now < 20
+    assert limited.read("a") == (None if change == "delete" else b"new")
+
+
+def test_a_request_that_took_long_to_fail_is_not_made_again_without_a_recheck(
+    limited, buckets, clock
+):
+    seconds, seen = iter([0, lock.LEASE_SECONDS]), []
+
+    def fail_twice(request):
+        seen.append(request.method)
+        if (taken := next(seconds, None)) is not None:
+            clock.now += taken
+            return 503
+        return None
+
+    limited.write("a", b"1")
+    buckets.fault = fail_twice
+    limited.delete("a", lambda: seen.append("recheck"))
+    assert seen == ["DELETE", "recheck", "DELETE", "recheck", "DELETE"]
+
+
 def test_a_long_outage_is_told_and_ridden_out_but_not_an_endless_one(
     buckets, clock, capsys, monkeypatch
 ):
