@@ -17,7 +17,7 @@ from orchestrator.driver import own_code
 from orchestrator.driver.planning import refuse_changes
 from search_spaces.errors import InputError, errors_from, suggest
 from search_spaces.files.keys import check_value
-from search_spaces.files.loading import load_sweep
+from search_spaces.files.loading import load_sweep, read_assignments
 from search_spaces.settings.growth import forbidden_changes
 from search_spaces.settings.model_use import OF_LAYERS
 from search_spaces.settings.run import ARCH, MODEL_OPTIONS, TASK, is_custom, is_model_option
@@ -55,7 +55,7 @@ def with_named_files(newcomer: Newcomer, test: Test, scale: str, sets: Sequence[
 def check_is_fair(sweep: Sweep, sets: Sequence[str]) -> None:
     """`sets` is the user's own `--set`."""
     others = [key for key in sweep.varied_keys if key != ARCH]
-    given = {each.partition("=")[0].strip().removeprefix(GRID) for each in sets}
+    given = {key.removeprefix(GRID) for key in read_assignments(sets)}
     if TASK in given:
         raise InputError(
             f"--set {TASK}: a scorecard's tests are fixed. For another task, write a sweep file."

@@ -57,7 +57,7 @@ def read_sweep(
     return Draft(
         document,
         _read_mapping(_HERE / "scales.yaml", "the scales")[scale],
-        _with_data(_read_assignments(sets), data),
+        _with_data(read_assignments(sets), data),
         scale=scale,
         origin=origin,
         path=path,
@@ -69,7 +69,7 @@ class Repeat(Draft):
     """A store's sweep, with `--data` and `--set` applied."""
 
     def __init__(self, stored: Sweep, origin: str, data: str | None, sets: Sequence[str]) -> None:
-        given = _read_assignments(sets)
+        given = read_assignments(sets)
         self._stored, self.changed = stored, frozenset(given)  # the keys of --set
         settings = {key.removeprefix(GRID) for key in given}
         kept = {k: v for k, v in stored.overrides.items() if k.removeprefix(GRID) not in settings}
@@ -79,7 +79,7 @@ class Repeat(Draft):
         super().__init__(
             document,
             {},
-            _with_data(_read_assignments(pins(stored)) | given, data),
+            _with_data(read_assignments(pins(stored)) | given, data),
             scale=stored.scale,
             origin=origin,
             path=Path(stored.folder or "", "sweep"),
@@ -127,7 +127,8 @@ def _with_data(overrides: Layer, data: str | None) -> Layer:
     return overrides | {SOURCE: Entry(data, "--data")}
 
 
-def _read_assignments(sets: Sequence[str]) -> Layer:
+def read_assignments(sets: Sequence[str]) -> Layer:
+    """Those of `--set`, by their dotted keys."""
     return merged([_read_assignment(each) for each in sets])
 
 
