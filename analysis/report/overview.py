@@ -108,12 +108,7 @@ def threshold_table(results: Results) -> list[dict[str, Any]]:
 
 def picked_runs(verdicts: Iterable[Verdict], rows: Iterable[dict[str, Any]]) -> set[str]:
     """The ids of the runs that a verdict or a row of the summary rests on."""
-    named = (
-        run.partition("@")[0]
-        for verdict in verdicts
-        for each in verdict.comparisons
-        for run in (*each.runs, *each.reference_runs)
-    )
+    named = (run for verdict in verdicts for each in verdict.comparisons for run in each.run_ids)
     return {*named, *(run for row in rows for run in row["picked_runs"].split())}
 
 

@@ -67,6 +67,7 @@ class Comparison:
     both_at: Extreme | None = None
     runs: tuple[str, ...] = ()  # behind `value`, each as RUN_ID@STEP
     reference_runs: tuple[str, ...] = ()
+    run_ids: tuple[str, ...] = ()  # of both
     direction: Direction | None = None  # if it is unreplicated
     steps: int | None = None
     seeds: int | None = None  # of the side that has fewer
@@ -165,10 +166,11 @@ def compare(
     if outcome != "undecided" or unreplicated:
         doubt = Doubt("")
     doubt = doubt or too_wide(claim, sides, finding.reference, "improving" in caveats.values())
-    ids = [
-        tuple(f"{run.row['run_id']}@{step}" for run, step in each.picks if not side.predictor)
+    picks = [
+        [(run.row["run_id"], step) for run, step in each.picks if not side.predictor]
         for side, each in zip(claim.sides, sides, strict=True)
     ]
+    named = [tuple(f"{run_id}@{step}" for run_id, step in side) for side in picks]
     return Comparison(
         label,
         "unreplicated" if unreplicated else outcome,
@@ -179,8 +181,9 @@ def compare(
         low=interval.low if interval.has_width else None,
         high=interval.high if interval.has_width else None,
         both_at=finding.both_at,
-        runs=ids[0],
-        reference_runs=ids[1] if claim.against else (),
+        runs=named[0],
+        reference_runs=named[1] if claim.against else (),
+        run_ids=tuple(dict.fromkeys(run_id for side in picks for run_id, _ in side)),
         direction=DIRECTIONS[outcome] if unreplicated else None,
         steps=budget.steps,
         seeds=_seeds(claim, sides),

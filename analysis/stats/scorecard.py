@@ -213,8 +213,7 @@ def _entry(sweep: Sweep, claim: Claim, cell: Cell) -> Entry:
     found = compare(claim, sweep, [cell], "", 1)
     if found.value is None or found.reference is None or not found.confirmed:
         return replace(entry, cause=_why_unscored(cell, found.notes))
-    ids = {each.partition("@")[0] for each in found.runs}
-    fresh = [run for run in cell.confirming if run.row["run_id"] in ids]
+    fresh = [run for run in cell.confirming if run.row["run_id"] in found.run_ids]
     onsets = [
         emergence(sweep.task, run, until=found.steps or 0, score=claim.of.score).onset_step
         for run in fresh
@@ -277,6 +276,5 @@ def _unfair(ours: Entry, baselines: Sequence[Entry], runs: Sequence[ScoredRun]) 
             continue
         if (ours.steps, ours.draws) != (each.steps, each.draws):
             found.append(f"They trained unequally, so are compared on {compared.basis}.")
-        ids = {each.partition("@")[0] for each in compared.runs + compared.reference_runs}
-        found += shared_limits([run for run in runs if run.row["run_id"] in ids])
+        found += shared_limits([run for run in runs if run.row["run_id"] in compared.run_ids])
     return list(dict.fromkeys(found))

@@ -62,8 +62,7 @@ def _by_score(sweep: Sweep, side: Side, newcomer: Cell, baseline: Cell, margin: 
     near = judged("near", margin)
     if near.low is None or near.high is None or not near.confirmed:
         return Standing("undecided", NO_SCORE)
-    behind_it = {each.partition("@")[0] for each in near.runs + near.reference_runs}
-    runs = [run for cell in cells for run in cell.confirming if run.row["run_id"] in behind_it]
+    runs = [run for cell in cells for run in cell.confirming if run.row["run_id"] in near.run_ids]
     # To be less far short of chance than the other is no more of a finding than to be at it.
     shares = map(runs[0].levels(side.score).normalised_score, (near.value, near.reference))
     if both_at := near.both_at or ("chance" if max(shares) <= NEAR_CHANCE else None):
