@@ -1,7 +1,7 @@
 # The built-in sweep `recall`, with the authors' first weights and, like them, no warmup.
 #
 # Command:  icl-sweep run examples/small_weights/sweep.yaml
-# Cost:     2 runs of 3,000 steps at laptop scale.
+# Cost:     3 runs of 3,000 steps at laptop scale.
 # Expected: about 99% of the keys are recalled.
 name: recall_small_weights
 description: Associative recall among 8,192 tokens, by a transformer that starts with small weights
@@ -18,7 +18,7 @@ model:
   tie_labels: true
   embedding_std: 0.02
 optimizer: {max_lr: 2.15e-3, schedule: constant, warmup_steps: 0, weight_decay: 0.1}
-seeds: 2
+seeds: 3
 claims:
   - says: The transformer recalls more than guessing by elimination does
     of: {at: final}
