@@ -149,7 +149,7 @@ def ablated_layers(results: Results) -> list[heads.Layer]:
             for role in task.learning:
                 ranked = dict.fromkeys(each.layer for each in ablation.ranked(role))
                 kept += list(ranked)[: heads.LAYERS_PER_SCORE]
-            note = f"Of {model.depth} layers, it shows some with a head that matters in the end."
+            note = f"Of {model.depth} layers, only some with a head that matters are shown."
             found += model.layers(kept, note)
     return found
 
@@ -184,9 +184,9 @@ def over_training(results: Results, layers: Sequence[heads.Layer]) -> Plot:
     y = {"title": "score", **value_range(metric, values, levels)}
     plot = heads.layers_plot(results, canvas, layers, "Without each head", y)
     return plot.explained(
-        "Each row is one layer of one run, and each colour one head: the model's score when that",
+        "Each panel is one layer of one run, and each colour one head: the model's score when that",
         "head's output is set to zero. The dashed line is the score with all heads, so a head's",
         "distance from it is what that head adds by itself.",
-        task.scores_heads and "The first column is the same head's induction score.",
+        task.scores_heads and "Each layer's first panel has the same heads' induction scores.",
         marks(results, plot),
     )

@@ -39,7 +39,8 @@ class Shades(NamedTuple):
 
     @property
     def explanation(self) -> str:
-        return f"Each line is one run, coloured by its value of {self.name}. The bar goes by rank."
+        spacing = "the colours are spread evenly over the values tried"
+        return f"Each line is one run, coloured by its value of {self.name} ({spacing})."
 
     def key(self, canvas: Canvas) -> dict[str, Any]:
         """The layout of the colour bar, which Plotly draws only if a trace refers to it."""

@@ -71,7 +71,7 @@ def scores_plot(results: Results, layers: Sequence[Layer]) -> Plot:
     y = {"title": "share of attention"}
     plot = layers_plot(results, head_panels(layers, SCORES), layers, "Attention heads", y)
     return plot.explained(
-        "Each line is one attention head during training, and each row one layer of one run.",
+        "Each line is one attention head during training, and each panel one layer of one run.",
         "Near 1, the head puts all of its attention where that score looks for it.",
         marks(results, plot),
     )

@@ -30,6 +30,7 @@ from search_spaces.settings.task_description import (
     NO_IWL,
     TRAIN,
     TRAIN_LOSS,
+    ProbeDescription,
     Score,
 )
 
@@ -190,8 +191,14 @@ def _further_probes(results: Results, split: Split) -> list[Section]:
     shown = {TRAIN, *(score.probe for score in (*task.roles.values(), *viewed))}
     scores = {probe: task.score(probe) for probe in task.probes if probe not in shown}
     scores = {probe: score for probe, score in scores.items() if is_stored(results, score)}
-    text = _sentences(*(task.probes[probe].explanation for probe in scores))
+    text = _sentences(*(_by_title(probe, task.probes[probe]) for probe in scores))
     return [Section("Further probes", text, _curves(results, split, scores))] if scores else []
+
+
+def _by_title(name: str, probe: ProbeDescription) -> str:
+    """An explanation may begin with the probe's name, which its figure does not show."""
+    first, _, rest = probe.explanation.partition(" ")
+    return f"“{probe.title}” (`{name}`) {rest}" if first == name else probe.explanation
 
 
 def _heads(results: Results, split: Split) -> list[Section]:

@@ -1,5 +1,7 @@
 """What the settings that a sweep varies mean, for a reader who has not seen the manual."""
 
+import re
+
 from analysis.stats.wording import listed, setting_name, value_name
 from search_spaces.settings.interventions import INTERVENTIONS
 from search_spaces.settings.meanings import meaning_of
@@ -15,7 +17,15 @@ def meaning(sweep: Sweep, key: str) -> str:
         return known or f"An option of the task `{sweep.task_name}`."
     if is_model_option(key):
         return "A field of the architecture's own module."
-    return "" if key in (ARCH, TASK) else meaning_of(key)
+    # A page gives the values, so what they would be by default is of no interest.
+    sentences = [] if key in (ARCH, TASK) else re.split(r"(?<=\.) ", meaning_of(key))
+    return " ".join(each for each in sentences if " the default " not in each)
+
+
+def varied_settings(sweep: Sweep) -> list[str]:
+    """But for those whose values are put in words wherever they stand."""
+    keys = dict.fromkeys([*sweep.varied_keys, *sweep.condition_keys, *sweep.searched_keys])
+    return [key for key in keys if key not in (CONDITION, INTERVENTIONS)]
 
 
 def explained_settings(sweep: Sweep) -> list[tuple[str, str]]:
@@ -23,8 +33,8 @@ def explained_settings(sweep: Sweep) -> list[tuple[str, str]]:
     found = [
         (name, f" is the condition {_what_it_sets(sweep, name)}.") for name in sweep.conditions
     ]
-    for key in dict.fromkeys([*sweep.varied_keys, *sweep.condition_keys, *sweep.searched_keys]):
-        if key not in (CONDITION, INTERVENTIONS) and (text := meaning(sweep, key)):
+    for key in varied_settings(sweep):
+        if text := meaning(sweep, key):
             name = setting_name(sweep.task, key)
             found.append((name, f" (`{key}`)" * (name != key) + f": {text}"))
     return found

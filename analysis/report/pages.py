@@ -21,7 +21,7 @@ from analysis.figures.training import overlay
 from analysis.report import overview
 from analysis.report.answer import answer, findings
 from analysis.report.contents import Section, Split, sections
-from analysis.report.explained import explained_settings, meaning
+from analysis.report.explained import explained_settings, meaning, varied_settings
 from analysis.stats.commands import Commands
 from analysis.stats.scored_runs import all_runs
 from analysis.stats.verdicts import POINTS, verdicts
@@ -105,6 +105,8 @@ def render_comparison(sweeps: Sequence[Results], reports: Sequence[str] = ()) ->
         for _, verdict in about["verdicts"]:
             claims.setdefault(verdict.says, {})[index] = verdict
     shared, differences = comparison_figures(sweeps), overview.differences(sweeps)
+    held = [each.manifest.sweep for each in sweeps]
+    varied = {key for each in held for key in varied_settings(each)}  # and so already explained
     apart = {
         f"{number}-{about['stem']}": {
             role: overlay(each, probe=score.probe, metric=score.metric, among=sweeps)
@@ -118,7 +120,7 @@ def render_comparison(sweeps: Sequence[Results], reports: Sequence[str] = ()) ->
         overviews=overviews,
         claims=claims,
         differences=differences,
-        meanings={key: meaning(sweeps[0].manifest.sweep, key) for key in differences},
+        meanings={key: meaning(held[0], key) * (key not in varied) for key in differences},
         together=apart or {"": shared},
         apart=bool(apart),
     )

@@ -138,7 +138,7 @@ def levels(test: TestScores) -> str:
     return (
         f"Score: {test.metric}; {'higher' if test.higher_is_better else 'lower'} is better. "
         f"{chance} is {number(test.chance)}, and {best} scores {number(test.best)}. "
-        f"Level means within {number(test.margin)}."
+        f"Two scores are “level” if they differ by less than {number(test.margin)}."
     )
 
 

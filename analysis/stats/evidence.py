@@ -201,7 +201,8 @@ def at_the_edge(sweep: Sweep, picks: Sequence[Pick], rivals: Sequence[ScoredRun]
         }
         for end in filter(at_end.__getitem__, at_end):
             name = setting_name(sweep.task, key)
-            yield f"the best {name} is at the {end} edge of the range searched."
+            verb = "are" if name.endswith("s") else "is"
+            yield f"the best {name} {verb} at the {end} edge of the range searched."
 
 
 def earlier_stages(sweep: Sweep) -> Iterator[str]:

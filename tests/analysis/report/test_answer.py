@@ -7,6 +7,7 @@ import pytest
 
 import analysis
 from analysis.report.answer import answer, findings
+from analysis.report.contents import Split, sections
 from analysis.report.explained import meaning
 from analysis.report.pages import render_comparison, render_report
 from analysis.stats.wording import sweep_names
@@ -139,7 +140,8 @@ def test_what_is_varied_is_explained_before_the_answer(text, explained):
 
 
 def test_a_comparison_explains_each_setting_once():
-    sweeps = [made_up(f"{DEPTHS}data.burst: {n}", lambda *_: 0.5) for n in (2, 3)]
+    text = "grid: {{model.depth: [1, {0}]}}\ndata.burst: {0}"
+    sweeps = [made_up(text.format(n), lambda *_: 0.5) for n in (2, 3)]
     page = text_of(render_comparison(sweeps))
     assert page.count("The number of layers.") == page.count("appears in a bursty context.") == 1
 
@@ -150,6 +152,12 @@ def test_every_setting_of_every_task_has_a_meaning():
         options = [TASK_OPTIONS + name for name in sweep.task.options]
         assert {key for key in sweep.setting_keys() if not meaning(sweep, key)} == {ARCH, TASK}
         assert len({meaning(sweep, key) for key in options}) == len(options)
+
+
+def test_a_further_probe_is_explained_by_the_title_of_its_figure():
+    found = sections(analysis.load(FOLDER / "transience-laptop"), Split())
+    [further] = (each for each in found if each.title == "Further probes")
+    assert all(f"“{plot.title}”" in further.explanation for plot in further.figures.values())
 
 
 def test_a_long_folder_is_named_once_in_what_to_do_next():

@@ -10,9 +10,10 @@ import pytest
 
 import analysis
 from analysis.figures import phases, search, training
-from analysis.report.pages import TEMPLATES, _render, render_comparison
+from analysis.report.pages import TEMPLATES, _render, render_comparison, render_report
 from tests.analysis.report.browser import DESK, PHONE, on_line
 from tests.analysis.simulated import write_store
+from tests.analysis.stats.made_up import made_up
 
 SCHEDULE = "seeds: 1\nsteps: 1000\neval_every: 250\n"
 MANY_PANELS = f"grid: {{data.classes: {list(range(100, 1600, 100))}}}"
@@ -112,6 +113,35 @@ def test_a_long_value_leaves_both_compared_sweeps_in_sight(tmp_path, visit):
         "(value) => (value.textContent = '0123456789abcdef'.repeat(4))"
     )
     assert max(box["right"] for box in boxes(page.locator(".differences td"))) <= 390
+
+
+@pytest.mark.skipif(shutil.which("pdftotext") is None, reason="needs poppler-utils")
+def test_on_paper_no_claim_is_cut_and_many_runs_are_left_out_unless_opened(tmp_path, browser):
+    results = made_up("seeds: 51\nclaims: [{says: It learns, above: chance}]", lambda *_: 0.9)
+    html = render_report(results).decode()
+    page = browser.new_page(offline=True, **DESK)
+    # Without Plotly and the figures, which take most of a visit's time.
+    page.set_content(html[: html.index("</main>")])
+    page.evaluate("window.all = (which) => [...document.querySelectorAll(which)]")
+    page.evaluate("Object.assign(window, {figures: [], stale: new Set(), sheetOf: []})")
+    page.evaluate("window.drawFigures = () => {}")
+    page.add_script_tag(content=TEMPLATES.get_template("paper.js").render())
+    # Like a figure, it leaves no good place for a break, and room for only the claim's heading.
+    block = "height: 780px; break-before: page; break-after: avoid; contain: size; overflow: hidden"
+    page.add_style_tag(content=f"#answer {{ {block} }}")
+
+    def sheets():
+        page.pdf(path=tmp_path / "page.pdf", format="A4")
+        command = ["pdftotext", "-layout", tmp_path / "page.pdf", "-"]
+        return subprocess.check_output(command, text=True).split("\f")
+
+    run_id, closed = results.runs["run_id"][0].as_py(), sheets()
+    [sheet] = (each for each in closed if "1. It learns" in each)
+    assert all(each[:8] in sheet for each in results.runs["run_id"].to_pylist())
+    assert "These 51 rows are printed only if" in "".join(closed)
+    assert run_id not in "".join(closed)
+    page.click("#runs > summary")
+    assert run_id in "".join(sheets())
 
 
 @pytest.mark.skipif(shutil.which("pdftohtml") is None, reason="needs poppler-utils")
