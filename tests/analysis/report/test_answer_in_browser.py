@@ -76,7 +76,7 @@ def test_every_command_is_copied_exactly(page, has_clipboard):
     if not has_clipboard:  # as over plain HTTP
         page.evaluate("Object.defineProperty(navigator, 'clipboard', {value: undefined})")
     commands = page.locator(".command").all()
-    assert len(commands) == page.locator("pre").count() == 3
+    assert len(commands) == page.locator("pre").count() == 2
     for command in commands:
         command.locator("button").click()
         copied = (
