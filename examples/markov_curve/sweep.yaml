@@ -16,7 +16,7 @@ probes: [true_chain]
 claims:
   - says: The model learns fresh chains in context
     of: {at: peak}
-    above: chance
+    below: chance
   - says: Its loss on fresh chains rises again as training goes on
     of: {at: final}
     above: {at: peak}

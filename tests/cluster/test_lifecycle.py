@@ -14,6 +14,7 @@ def test_the_autoscaler_grows_replaces_and_shrinks(tmp_path, monkeypatch):
     confined("tests.cluster.autoscaling", tmp_path)
 
 
+@pytest.mark.skipif(not shutil.which("rsync"), reason="needs rsync")
 @pytest.mark.parametrize("scenario", ["preemptions", "failures"])
 def test_spot_hosts(scenario, tmp_path):
     confined("tests.cluster.spot_hosts", scenario, tmp_path)
