@@ -28,4 +28,7 @@ def meaning_of(key: str) -> str:
     """Of a run's setting, by its dotted key. Empty for an option of a task or a model."""
     section, _, name = key.rpartition(".")
     owner = getattr(RunSettings(), section, None) if section else RunSettings()
-    return strings_under_fields(type(owner)).get(name, "") if owner else ""
+    if not isinstance(owner, BaseModel):
+        return ""
+    model: type = type(owner)
+    return strings_under_fields(model).get(name, "")
