@@ -91,13 +91,16 @@ def test_the_smoke_sweep_from_a_bare_home_stays_on_loopback(tmp_path, proxy):
 
 @pytest.mark.slow
 def test_a_failure_and_a_divergence_each_end_alone(tmp_path):
-    # Attention over the second context takes 138 GB in training, though a probe fits. The second
-    # rate overflows at once.
+    # Attention in the second condition takes 138 GB in training, though a probe fits. Each
+    # attempt first scores a batch, which one shot keeps short. The second rate overflows at once.
     file = tmp_path / "trouble.yaml"
     file.write_text(
-        "steps: 4\neval_sequences: 16\nbatch_size: 8192\ndata: {classes: 8, holdout_classes: 2}\n"
+        "steps: 4\neval_sequences: 16\neval_shots: 1\ndata: {classes: 8, holdout_classes: 2}\n"
         "model: {heads: 4}\noptimizer: {warmup_steps: 1}\n"
-        "grid: {data.context: [4, 512], optimizer.max_lr: [1e-3, 1e38]}\n"
+        "conditions:\n"
+        "  small: {data.context: 4, batch_size: 8}\n"
+        "  huge: {data.context: 512, batch_size: 8192}\n"
+        "grid: {optimizer.max_lr: [1e-3, 1e38]}\n"
     )
     data = fake_omniglot.archives(tmp_path / "données", fake_omniglot.files())
     out = tmp_path / "mes résultats"
