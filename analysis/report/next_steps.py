@@ -140,11 +140,10 @@ def _waits_for_icl(results: Results) -> bool:
         return bool(cells)
     ids = {run.row["run_id"] for cell in cells for run in cell.all_runs}
     return any(
-        run.partition("@")[0] in ids
+        ids.intersection(each.run_ids)
         for verdict in verdicts(results)
         for each in verdict.comparisons
         if each.outcome != "supported" and each.both_at != "ceiling"
-        for run in (*each.runs, *each.reference_runs)
     )
 
 
