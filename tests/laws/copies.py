@@ -17,7 +17,9 @@ POOL_SEED = "pool_seed.txt"
 
 class CopiedRegression(Regression):
     def arrays(self):
-        return super().arrays()._replace(seed=np.int32(Path(POOL_SEED).read_text()))
+        """The file's number is added, since a `set` may change the seed too."""
+        pool = super().arrays()
+        return pool._replace(seed=pool.seed + np.int32(Path(POOL_SEED).read_text()))
 
 
 class CopiedRNN(RecurrentStack):
