@@ -30,6 +30,8 @@ def forward(model, items, labels, edit=lambda name, x, position=None: x):
         x = note(prefix + "input", x)
         if settings["model.arch"] == "transformer":
             y = transformer_layer(own, x, settings, lambda name, a, p=prefix: note(p + name, a))
+        elif settings["model.arch"] in ("gla", "deltanet"):
+            y = linear_attention_layer(own, x, settings)
         else:
             y, states = recur(*CELLS[settings["model.arch"]](own, x), x.shape[1], prefix, edit)
             seen |= states
@@ -84,10 +86,52 @@ def transformer_layer(weights, x, settings, note):
     x = x + note("attention", note("heads", written).sum(1) + weights["out"]["bias"])
     if settings["model.attention_only"]:
         return x
+    return with_mlp(weights, x, note)
+
+
+def with_mlp(weights, x, note=lambda name, x: x):
     x = note("middle", x)
     up = linear(weights["mlp_up"], norm(weights["mlp_norm"], x))
     neurons = note("neurons", up / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (up + 0.044715 * up**3))))
     return x + note("mlp", linear(weights["mlp_down"], neurons))
+
+
+def silu(x):
+    return x * expit(x)
+
+
+def linear_attention_layer(weights, x, settings):
+    """Its own activations are not noted."""
+    normed, is_gated = norm(weights["attention_norm"], x), settings["model.arch"] == "gla"
+
+    def by_head(a):
+        return a.reshape(*x.shape[:2], settings["model.heads"], -1)
+
+    def convolved(name):
+        signal, taps = linear(weights[name], normed), weights[f"{name}_convolution"][::-1]
+        mixed = np.zeros_like(signal)
+        for back, tap in enumerate(taps):
+            mixed[:, back:] += tap * signal[:, : x.shape[1] - back]
+        return by_head(silu(mixed))
+
+    q, k, v = map(convolved, ("query", "key", "value"))
+    if is_gated:
+        logit = linear(weights["forget_up"], linear(weights["forget_down"], normed))
+        gate = by_head(expit(logit)) ** (1 / 16)
+    else:
+        gate = by_head(expit(linear(weights["beta"], normed)))
+        q, k = (a / np.sqrt((a**2).sum(-1, keepdims=True) + 1e-6) for a in (q, k))
+    state, read = np.zeros((len(x), *k.shape[2:], v.shape[-1])), np.zeros_like(v)
+    for t in range(x.shape[1]):
+        key, value, g = k[:, t, :, :, None], v[:, t, :, None], gate[:, t, :, :, None]
+        if is_gated:
+            state = g * state + key @ value
+        else:
+            state = state - g * key @ key.mT @ state + g * key @ value
+        read[:, t] = np.einsum("bhk,bhkv->bhv", q[:, t], state) / np.sqrt(q.shape[-1])
+    read = read / np.sqrt((read**2).mean(-1, keepdims=True) + 1e-5) * weights["head_norm"]["scale"]
+    passed = silu(linear(weights["output_gate"], normed)) if is_gated else 1
+    return with_mlp(weights, x + linear(weights["out"], read.reshape(x.shape) * passed))
 
 
 def recur(step, first, time, prefix, edit):
