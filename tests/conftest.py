@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import os
 import platform
@@ -7,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from unittest import mock
 
+import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -79,6 +81,17 @@ def equal_programs_compile_once(pytestconfig):
 
     with mock.patch.object(cache, "use_compilation_cache", switch_if_moved):
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def memory_is_given_back():
+    """JAX keeps what it compiled, and glibc what was freed: about 19 GB over the slow tests."""
+    yield
+    if psutil.Process().memory_info().rss > 2e9 and (jax := sys.modules.get("jax")):
+        jax.clear_caches()
+        gc.collect()
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 @pytest.fixture(scope="module")
