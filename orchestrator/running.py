@@ -21,6 +21,7 @@ from orchestrator.worker.job import Executor
 from search_spaces.errors import InputError
 from search_spaces.files.loading import built_in_sweeps, load_sweep, read_sweep
 from search_spaces.files.precedence import Draft
+from search_spaces.printing import CONFIRM
 
 _SCALE = "ICL_SWEEP_SCALE"
 
@@ -55,7 +56,7 @@ def run_request(request: Request, console: Console, *, owns_process: bool) -> Ou
     """Returns None unless the request is to train. `owns_process` says that nothing else runs in
     this process, which may then be set up for training."""
     if request.confirm is not None:
-        request = request._replace(sets=[f"search.confirm={request.confirm}", *request.sets])
+        request = request._replace(sets=[f"{CONFIRM}{request.confirm}", *request.sets])
     if request.list_sweeps:
         for name in built_in_sweeps():
             console.print(f"{name:<20}{load_sweep(name).description}")

@@ -33,6 +33,7 @@ from orchestrator.supervision.restarts import RayExecutor
 from orchestrator.terminal.text import field
 from search_spaces.errors import InputError, SweepError, describe_error
 from search_spaces.files.loading import load_sweep
+from search_spaces.printing import CONFIRM
 from search_spaces.settings.run import ARCH
 from search_spaces.settings.sweep import as_typed
 from search_spaces.tasks.scorecard import TESTS
@@ -75,7 +76,7 @@ def _completed(shared: Request) -> Request:
     """At smoke scale, starting Ray for each test would take longer than all the rest."""
     scale = scale_of(shared).lower()
     wants_ray = shared.address or os.environ.get("RAY_ADDRESS") or shared.max_concurrent
-    confirm = [] if shared.confirm is None else [f"search.confirm={shared.confirm}"]
+    confirm = [] if shared.confirm is None else [f"{CONFIRM}{shared.confirm}"]
     local = shared.local or (scale == SMOKE and not wants_ray)
     return shared._replace(scale=scale, sets=[*confirm, *shared.sets], confirm=None, local=local)
 

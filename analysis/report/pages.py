@@ -148,7 +148,7 @@ def _sweep_overview(results: Results) -> dict[str, Any]:
         "searched": sweep.picks_draws,
         "subtitle": overview.subtitle(results),
         "answer": answer(results),
-        "explained": explained_settings(results.manifest.sweep),
+        "explained": explained_settings(sweep),
         "verdicts": list(zip(rules, verdicts(results), strict=True)),
         "thresholds": overview.threshold_table(results),
         "cells": overview.cell_rows(results),

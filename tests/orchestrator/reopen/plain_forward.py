@@ -180,12 +180,12 @@ def ssm(weights, x):
 
     def step(t, was, keep):
         u = sum(taps[back] * signal[:, t - back] for back in range(min(len(taps), t + 1)))
-        u = u * expit(u)
+        u = silu(u)
         timing, b, c = np.split(linear(weights["select"], u), [-2 * len(rates), -len(rates)], -1)
         dt = np.logaddexp(0, linear(weights["timing"], timing) + weights["step"])[:, None]
         state = keep("state", np.exp(-dt * rates) * was["state"] + dt * b[..., None] * u[:, None])
         y = np.einsum("bs,bsc->bc", c, state) + u * weights["skip"]
-        return x[:, t] + linear(weights["out"], y * gate[:, t] * expit(gate[:, t]))
+        return x[:, t] + linear(weights["out"], y * silu(gate[:, t]))
 
     return step, {"state": np.zeros((len(x), *rates.shape))}
 
