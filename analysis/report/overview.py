@@ -41,10 +41,9 @@ class Column(NamedTuple):
 def subtitle(results: Results) -> str:
     """The sweep's caption for under its name. The opening tells of the fresh seeds."""
     sweep = results.manifest.sweep
-    bare = sweep.model_copy(update={"overrides": {}}).caption().removeprefix(f"{sweep.name} · ")
     flags = [f"`{each}`" for each in sweep.override_flags() if not each.startswith(CONFIRM)]
     changed = [f"changed from its file: {', '.join(flags)}"] * bool(flags)
-    return " · ".join([bare, *changed, progress(results)])
+    return " · ".join([*sweep.scope(results.clamped), *changed, progress(results)])
 
 
 def names_a_predictor(task: TaskDescription, verdicts: Iterable[Verdict]) -> bool:

@@ -308,10 +308,13 @@ class Sweep(Frozen):
 
     def caption(self, clamped: bool | None = None) -> str:
         """What the terminal and every figure show, so a miniature is not taken for the paper."""
+        flags = map(flag_in_words, self.override_flags())
+        return " · ".join([self.name, *self.scope(clamped), *flags])
+
+    def scope(self, clamped: bool | None) -> list[str]:
+        """Its scale, its data, and how a model with clamps was scored."""
         data = f"{self.data_name} {'data' if self.task.reads_data else 'task'}"
-        parts = [self.name, f"{self.scale} scale", data]
-        parts += [_HOW_SCORED[clamped]] * self.has_clamps
-        return " · ".join([*parts, *map(flag_in_words, self.override_flags())])
+        return [f"{self.scale} scale", data, *[_HOW_SCORED[clamped]] * self.has_clamps]
 
 
 def default_classes(augment: bool) -> int:

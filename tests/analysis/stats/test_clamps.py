@@ -8,6 +8,7 @@ import pytest
 
 import analysis
 from analysis.report.contents import Split, report_plots
+from analysis.report.overview import subtitle
 from analysis.store.layout import METRICS_SCHEMA
 from search_spaces.errors import InputError
 from search_spaces.files.loading import load_sweep
@@ -68,6 +69,8 @@ def test_tables_and_figures_say_how_they_were_scored():
     for name, plot in report_plots(results, Split()).items():
         how = "without clamps" if name.endswith("unclamped") else "with clamps while"
         assert how in str(plot.captions), name
+    assert "with clamps while" in subtitle(results)
+    assert "without clamps" in subtitle(own)
 
 
 @pytest.mark.parametrize(
