@@ -54,7 +54,7 @@ def every_key() -> list[Key]:
 
 
 def _keys_of(model: type[BaseModel], prefix: str = "") -> Iterator[Key]:
-    meanings = strings_under_fields(model)
+    meanings = {name: " ".join(text) for name, text in strings_under_fields(model).items()}
     for name, field in model.model_fields.items():
         kind = next((note for note in field.metadata if isinstance(note, Kind)), Kind.IDENTITY)
         if isinstance(field.default, BaseModel):

@@ -1,7 +1,5 @@
 """What the settings that a sweep varies mean, for a reader who has not seen the manual."""
 
-import re
-
 from analysis.stats.wording import listed, setting_name, value_name
 from search_spaces.settings.interventions import INTERVENTIONS
 from search_spaces.settings.meanings import meaning_of
@@ -17,9 +15,7 @@ def meaning(sweep: Sweep, key: str) -> str:
         return known or f"An option of the task `{sweep.task_name}`."
     if is_model_option(key):
         return "A field of the architecture's own module."
-    # A page gives the values, so what they would be by default is of no interest.
-    sentences = [] if key in (ARCH, TASK) else re.split(r"(?<=\.) ", meaning_of(key))
-    return " ".join(each for each in sentences if " the default " not in each)
+    return "" if key in (ARCH, TASK) else meaning_of(key)
 
 
 def varied_settings(sweep: Sweep) -> list[str]:

@@ -109,8 +109,10 @@ class TaskSettings(Frozen):
 
 class DataSettings(Frozen):
     classes: ClassCount = 1600
-    """Classes to train on. With `data.augment` the default rises to 12,800, and for your own data
-    it is all that are not held out."""
+    """Classes to train on.
+
+    With `data.augment` the default rises to 12,800, and for your own data it is all that are not
+    held out."""
     holdout_classes: ClassCount = 23
     """Classes that are kept out of training, with their rotations and flips, to test ICL."""
     augment: bool = False

@@ -154,6 +154,10 @@ def test_every_setting_of_every_task_has_a_meaning():
         assert len({meaning(sweep, key) for key in options}) == len(options)
 
 
+def test_a_meaning_leaves_the_rule_for_its_default_to_the_manual():
+    assert meaning(load_sweep("{seeds: 1}"), "data.classes") == "Classes to train on."
+
+
 def test_a_further_probe_is_explained_by_the_title_of_its_figure():
     found = sections(analysis.load(FOLDER / "transience-laptop"), Split())
     [further] = (each for each in found if each.title == "Further probes")
