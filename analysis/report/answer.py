@@ -10,7 +10,7 @@ from analysis.report.next_steps import Step, has_one_seed, next_steps
 from analysis.report.state import Unfinished, unfinished
 from analysis.stats.arms import Limit
 from analysis.stats.comparisons import BOTH_AT
-from analysis.stats.outcomes import needed_in_words, needed_range
+from analysis.stats.outcomes import needed_in_words
 from analysis.stats.scored_runs import all_runs, finite, once_per_results
 from analysis.stats.thresholds import threshold_line, threshold_rows
 from analysis.stats.verdicts import POINTS, Verdict, verdicts
@@ -189,10 +189,8 @@ def _numbers(claim: Claim, verdict: Verdict) -> str:
         text += f" It needs a difference {needed_in_words(claim)}."
     if shown.both_at == "chance":
         text += f" {BOTH_AT['chance']}"
-    least, most = needed_range(claim)
-    leaves_room = shown.low is not None and least < (shown.high or 0) and shown.low < most
-    if shown.outcome == "contradicted" and leaves_room:  # so single seeds decided it
-        text += "".join(f" {note}" for note in shown.notes if note not in shown.caveats)
+    if shown.by_seed:
+        text += f" {shown.by_seed}"
     return text + (f" Its one seed {POINTS[verdict.direction]}." if verdict.direction else "")
 
 

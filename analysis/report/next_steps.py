@@ -40,10 +40,8 @@ class _Open(NamedTuple):
 def next_steps(results: Results) -> list[Step]:
     """Of a finished sweep. Each command stands once, with all the reasons for it."""
     found = list(_open_claims(results))
-    # A claim may need longer training for a reason that has nothing to do with ICL emerging.
-    given = {each.step.command for each in found}
-    others = (s for s in _other_steps(results) if s.why != _MAY_EMERGE or s.command not in given)
-    found += [_Open(None, "", each) for each in others]
+    advised = {each.step.command for each in found}
+    found += [_Open(None, "", each) for each in _other_steps(results, advised)]
     if short := _beyond_smoke(results, [each.step for each in found]):
         found = [_Open(None, "", short)]
     claims: dict[tuple[str, Step], list[str]] = {}
@@ -114,14 +112,17 @@ def _longer(results: Results) -> tuple[str, str]:
     return f"To train {LONGER} times as long", Commands(results).more_steps(steps)
 
 
-def _other_steps(results: Results) -> Iterator[Step]:
+def _other_steps(results: Results, advised: set[str | None]) -> Iterator[Step]:
+    """`advised` has the commands that the open claims ask for."""
     sweep, commands, seen = results.manifest.sweep, Commands(results), set(fates(results).values())
     if "diverged" in seen:
         why = "Runs usually diverge because the learning rate is too high."
         command = commands.lower_rate()
         yield Step(why, _LOWER_RATE if command else "", command)
     if _waits_for_icl(results):
-        yield Step(_MAY_EMERGE, *_longer(results))
+        action, command = _longer(results)
+        if command not in advised:  # else a claim has given its own reason, perhaps about IWL
+            yield Step(_MAY_EMERGE, action, command)
     if sweep.search and sweep.threshold_key:
         ends = (row[end] for row in threshold_rows(results) for end in ("low", "high"))
         if any(end is not None and math.isinf(end) for end in ends):

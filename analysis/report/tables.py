@@ -14,7 +14,7 @@ from analysis.store.results import Results
 from search_spaces.settings.sweep import CONDITION
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-_UNSAID = ("caveats", "limits", "remedy", "run_ids")  # which other columns already tell
+_UNSAID = ("by_seed", "caveats", "limits", "remedy", "run_ids")  # other columns tell these
 _Row = Mapping[str, Any]
 
 

@@ -75,6 +75,7 @@ class Comparison:
     confirmed: bool = False  # whether all those seeds are fresh ones, which the pick never saw
     caveats: tuple[str, ...] = ()  # those of the notes that limit any outcome
     limits: tuple[Limit, ...] = ()  # the kinds of those
+    by_seed: str = ""  # what single seeds showed, if they decided it and the interval did not
     reason: str = ""  # why it is undecided
     remedy: Remedy | None = None  # what may decide it
 
@@ -99,6 +100,7 @@ class _Finding(NamedTuple):
     both_at: Extreme | None
     notes: list[str]
     doubt: Doubt | None = None  # if more than the interval's width leaves it undecided
+    by_seed: str = ""  # what single seeds showed, if that overruled the interval
 
 
 def compare(
@@ -129,7 +131,8 @@ def compare(
             others = evidence_by_run(task, first.side, first.others, budget.steps)
             outcome, notes = seed_by_seed(claim, outcome, sides[0], search, others, comparisons)
             if outcome != found.outcome:
-                found = found._replace(doubt=Doubt(" ".join(notes), "seeds"))
+                by_seed = " ".join(notes)
+                found = found._replace(doubt=Doubt(by_seed, "seeds"), by_seed=by_seed)
         return sides, found._replace(outcome=outcome, notes=found.notes + notes + limits)
 
     def is_unreplicated(sides: Sequence[Evidence], outcome: Outcome, interval: Interval) -> bool:
@@ -191,6 +194,7 @@ def compare(
         confirmed=all(arm.confirmed for arm in arms),
         caveats=tuple(caveats),
         limits=tuple(dict.fromkeys(caveats.values())),
+        by_seed="" if outcome == "undecided" or unreplicated else finding.by_seed,
         **doubt._asdict(),
     )
 
