@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from analysis.report.learning import final_range, where_icl_emerged
@@ -11,7 +11,7 @@ from analysis.report.state import Unfinished, unfinished
 from analysis.stats.arms import Limit
 from analysis.stats.comparisons import BOTH_AT
 from analysis.stats.outcomes import needed_in_words
-from analysis.stats.scored_runs import all_runs, finite, once_per_results
+from analysis.stats.scored_runs import all_runs, cells_of, finite, once_per_results
 from analysis.stats.thresholds import threshold_line, threshold_rows
 from analysis.stats.verdicts import POINTS, Verdict, verdicts
 from analysis.stats.wording import counted, decimals, listed, metric_name, setting_name
@@ -107,6 +107,7 @@ def _varied(results: Results) -> list[str]:
 
 def _design(results: Results) -> Iterator[str]:
     sweep, rows = results.manifest.sweep, [run.row for run in all_runs(results)]
+    cells = cells_of(results)
     steps = {row["steps"] for row in rows} or {sweep.schedule.steps}
     length = "up to " * (len(steps) > 1 or bool(sweep.start)) + counted(max(steps), "step")
     varying = f", varying {listed(names)}" if (names := _varied(results)) else ""
@@ -118,9 +119,11 @@ def _design(results: Results) -> Iterator[str]:
         yield f"It chooses each value of {name} from the results so far, to find a threshold."
     elif sweep.search and sweep.picks_draws:
         drawn = [setting_name(sweep.task, key) for key in sweep.searched_keys]
+        given = [count for cell in cells for count in cell.draws.values()]
+        draws = [sweep.search.draws] if sweep.search.adaptive or not given else given
         yield (
             f"{'For each setting it' if names else 'It'} tries "
-            f"{counted(sweep.search.draws, 'draw')} (sampled values of "
+            f"{_from_to(draws, 'draw')} (sampled values of "
             f"{listed(drawn)}){' and picks the best' * (not sweep.confirming_seeds)}."
         )
     if fresh := len(sweep.confirming_seeds):
@@ -129,9 +132,15 @@ def _design(results: Results) -> Iterator[str]:
             "random initialisations and batches), so that a lucky pick does not decide."
         )
     elif not sweep.threshold_key:
-        seeds = len({row["seed"] for row in rows}) or sweep.seeds
-        what = "random initialisations and batches" if seeds > 1 else "one random initialisation"
-        yield f"{'Each setting' if names else 'It'} has {counted(seeds, 'seed')} ({what})."
+        seeds = [len({run.row["seed"] for run in cell.runs}) for cell in cells] or [sweep.seeds]
+        what = (
+            "random initialisations and batches" if max(seeds) > 1 else "one random initialisation"
+        )
+        yield f"{'Each setting' if names else 'It'} has {_from_to(seeds, 'seed')} ({what})."
+
+
+def _from_to(counts: Collection[int], noun: str) -> str:
+    return f"{min(counts):,} to " * (min(counts) < max(counts)) + counted(max(counts), noun)
 
 
 def _measure(results: Results) -> Iterator[str]:
@@ -196,10 +205,9 @@ def _numbers(claim: Claim, verdict: Verdict) -> str:
 
 def _how_sure(results: Results, judged: Sequence[Verdict]) -> Iterator[str]:
     sweep = results.manifest.sweep
-    if counts := sorted({each.weakest.seeds for each in judged if each.weakest.seeds}):
-        least = f"{counts[0]} to " * (len(counts) > 1)
+    if counts := {each.weakest.seeds for each in judged if each.weakest.seeds}:
         whose = "The verdicts rest" if len(judged) > 1 else "The verdict rests"
-        yield f"{whose} on {least}{counted(counts[-1], 'seed')}{' a setting' * bool(sweep.axes)}."
+        yield f"{whose} on {_from_to(counts, 'seed')}{' a setting' * bool(sweep.axes)}."
     elif not judged and not sweep.threshold_key:
         yield "The sweep's file states no `claims`, so no difference has been tested."
         if has_one_seed(results):

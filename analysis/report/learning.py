@@ -5,20 +5,40 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from analysis.stats.emergence import emergence, learned_in_weights, may_get_further
+from analysis.stats.emergence import (
+    THRESHOLD,
+    began_with_icl,
+    emergence,
+    is_halfway,
+    learned_in_weights,
+    may_get_further,
+)
 from analysis.stats.evidence import NEAR_CHANCE
-from analysis.stats.picking import budgets, last_scored, peak_of, picks_by_cell
+from analysis.stats.picking import budgets, equal_budget, last_scored, peak_step, picks_by_cell
 from analysis.stats.scored_runs import Cell, ScoredRun, cells_of, finite, once_per_results
 from analysis.stats.wording import cell_name, counted, decimals, listed, setting_name
 from analysis.store.results import Results
 from search_spaces.settings.task_description import TaskDescription
 
-Fate = Literal["emerged", "diverged", "improving", "memorised", "partly", "flat", "unknown"]
+Fate = Literal[
+    "emerged",
+    "kept",
+    "lost",
+    "diverged",
+    "improving",
+    "memorised",
+    "briefly",
+    "partly",
+    "flat",
+    "unknown",
+]
+HAD_ICL: tuple[Fate, ...] = ("emerged", "kept", "lost")
 
 _WHY = {
     "diverged": "every run diverged, which means that its loss stopped being a finite number",
     "improving": "the score was still improving at its last evaluation",
     "memorised": "the training data was memorised instead (in-weights learning)",
+    "briefly": "the score got halfway at single evaluations only, and fell back",
     "partly": "the score got only part of the way, and had stopped improving",
     "flat": "the score stayed near chance, or worse",
 }
@@ -37,12 +57,19 @@ def fates(results: Results) -> dict[Cell, Fate]:
 
 
 def _fate(task: TaskDescription, runs: Sequence[ScoredRun], until: int) -> Fate:
-    if any(emergence(task, run, until=until).emerged for run in runs):
+    """Nothing after step `until` counts."""
+    if any(_emerged(task, run, until) for run in runs):
         return "emerged"
-    if not (runs := [run for run in runs if not run.diverged]):
+    if all(run.diverged_by(until) for run in runs):
         return "diverged"
-    peaks = (peak_of(task, run) for run in runs)
-    shares = finite(p.run.levels(task.icl).normalised_score(p.value(task.icl)) for p in peaks)
+    if heirs := [run for run in runs if began_with_icl(task, run)]:
+        return "kept" if any(_ends_with_icl(task, run, until) for run in heirs) else "lost"
+    runs = [run for run in runs if not run.diverged_by(until)]
+    peaks = ((run, peak_step(task, run, until) or last_scored(task, run)) for run in runs)
+    shares = finite(
+        run.levels(task.icl).normalised_score(run.value(task.icl, min(step, until)))
+        for run, step in peaks
+    )
     if not shares:
         return "unknown"
     if any(may_get_further(task, run, task.icl, until) for run in runs):
@@ -51,8 +78,20 @@ def _fate(task: TaskDescription, runs: Sequence[ScoredRun], until: int) -> Fate:
     memorised = {run.row["seed"] for run in runs if learned_in_weights(task, run, until)}
     if 2 * len(memorised) > len({run.row["seed"] for run in runs}):
         return "memorised"
+    if max(shares) >= THRESHOLD:
+        return "briefly"
     # The best of many noisy scores is a little above chance, whatever the model.
     return "partly" if max(shares) > 2 * NEAR_CHANCE else "flat"
+
+
+def _emerged(task: TaskDescription, run: ScoredRun, until: int) -> bool:
+    """In this sweep, and not in an earlier stage."""
+    return emergence(task, run, until=until).emerged and not began_with_icl(task, run)
+
+
+def _ends_with_icl(task: TaskDescription, run: ScoredRun, until: int) -> bool:
+    step = until if run.diverged else min(until, last_scored(task, run))
+    return is_halfway(task, run, step)
 
 
 def where_icl_emerged(results: Results) -> Iterator[str]:
@@ -73,12 +112,40 @@ def where_icl_emerged(results: Results) -> Iterator[str]:
             yield f"Over the values of {name} that were tried, ICL emerged{how_many[1:]}."
         else:
             yield f"ICL emerged{_among(results, emerged)}{how_many}."
+    inherited = [(fate, by_fate.pop(fate)) for fate in HAD_ICL if fate in by_fate]
+    yield from (_inherited(results, fate, cells) for fate, cells in inherited)
     for fate, cells in by_fate.items():
-        lead = "It" if emerged else "ICL"
+        lead = "It" if emerged or inherited else "ICL"
         among = _among(results, cells)
         if emerged and _MOST_NAMED < len(cells) == len(cells_of(results)) - len(emerged):
             among = f" with the other {len(cells)} settings"
         yield f"{lead} did not emerge{among}: {_WHY[fate]}."
+    yield from _left_out(results)
+
+
+def _left_out(results: Results) -> Iterator[str]:
+    sweep, cells = results.manifest.sweep, cells_of(results)
+    budget, limits = equal_budget(sweep, cells), []
+    if any(last_scored(sweep.task, run) > budget.steps for cell in cells for run in cell.runs):
+        limits.append(f"after step {budget.steps:,}")
+    if any(len(budget.runs(cell)) < len(cell.runs) for cell in cells):
+        limits.append(f"beyond {counted(budget.draws, 'draw')}")
+    if limits:
+        yield f"That leaves out training {listed(limits)}, which only some runs were given."
+
+
+def _inherited(results: Results, fate: Fate, cells: Sequence[Cell]) -> str:
+    sweep = results.manifest.sweep
+    task, given = sweep.task, budgets(sweep, cells_of(results))
+    runs = [(run, given[cell].steps) for cell in cells for run in cell.all_runs]
+    kept = [_ends_with_icl(task, run, until) for run, until in runs if began_with_icl(task, run)]
+    some = f", in {len(kept):,} of {len(runs):,} runs" * (len(kept) < len(runs))
+    end = "was still there" if fate == "kept" else "had faded to less than halfway"
+    end += f" in {sum(kept):,} of those {len(kept):,} runs" * (any(kept) and not all(kept))
+    return (
+        f"ICL was already in the starting weights{_among(results, cells)}{some}, and at the last "
+        f"evaluation it {end}."
+    )
 
 
 def _among(results: Results, cells: Sequence[Cell]) -> str:
@@ -86,7 +153,7 @@ def _among(results: Results, cells: Sequence[Cell]) -> str:
     if total == 1:
         return ""
     if len(cells) == total:
-        return " with " + ("every" if fates(results)[cells[0]] == "emerged" else "any") + " setting"
+        return " with " + ("every" if fates(results)[cells[0]] in HAD_ICL else "any") + " setting"
     if len(cells) > _MOST_NAMED:
         return f" with {len(cells)} of the {total} settings"
     return f" with {listed([f'“{cell_name(sweep.task, cell.settings)}”' for cell in cells])}"
@@ -96,7 +163,7 @@ def _in_how_many(results: Results, cells: Sequence[Cell]) -> str:
     sweep = results.manifest.sweep
     given = budgets(sweep, cells_of(results))
     found = [
-        emergence(sweep.task, run, until=given[cell].steps).emerged
+        _emerged(sweep.task, run, given[cell].steps)
         for cell in cells
         for run in given[cell].runs(cell)
     ]
@@ -104,7 +171,9 @@ def _in_how_many(results: Results, cells: Sequence[Cell]) -> str:
         return ", though only on fresh seeds"
     runs = counted(len(found), "search run" if sweep.confirming_seeds else "run")
     whose = "the" if len(cells) == len(given) else "their" if cells[1:] else "its"
-    return f", in {sum(found):,} of {whose} {runs}" * (not all(found))
+    heirs = sum(began_with_icl(sweep.task, run) for cell in cells for run in given[cell].runs(cell))
+    began = f" ({heirs:,} more began with it)" * bool(heirs)
+    return f", in {sum(found):,} of {whose} {runs}{began}" * (not all(found))
 
 
 def final_range(results: Results) -> Iterator[str]:

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from analysis.report.learning import fates
+from analysis.report.learning import HAD_ICL, fates
 from analysis.stats.commands import ENOUGH_SEEDS, LONGER, Commands
+from analysis.stats.evidence import earlier_stages
 from analysis.stats.pairs import left_out
 from analysis.stats.scored_runs import all_runs, cells_of
 from analysis.stats.thresholds import threshold_rows
@@ -19,7 +20,7 @@ _ONE_SEED = (
     "not learned."
 )
 _MAY_EMERGE = "Where ICL has not emerged, it still may: it often appears suddenly, after a plateau."
-_NOT_YET = ("improving", "memorised", "partly", "flat")
+_NOT_YET = ("improving", "briefly", "memorised", "partly", "flat")
 _SMOKE_STEPS = 100  # a sweep that sets more is no mere check
 _SEEDS = "To train more seeds"
 _LOWER_RATE = "To train again with a lower learning rate, in a new folder"
@@ -53,6 +54,10 @@ def next_steps(results: Results) -> list[Step]:
         why = f"{are} {state}. {step.why}" if numbers else step.why
         earlier = steps.get(key := step.command or why)
         steps[key] = step._replace(why=f"{earlier.why} {why}" if earlier else why)
+    for key, step in steps.items():
+        if step.action == _SEEDS:
+            why = " ".join([step.why, *earlier_stages(results.manifest.sweep)])
+            steps[key] = step._replace(why=why)
     return sorted(steps.values(), key=lambda step: step.command is None)
 
 
@@ -61,7 +66,7 @@ def _beyond_smoke(results: Results, steps: Sequence[Step]) -> Step | None:
     seen = set(fates(results).values())
     sweep = results.manifest.sweep
     is_a_check = sweep.scale == "smoke" and sweep.schedule.steps <= _SMOKE_STEPS
-    if not (is_a_check and (steps or seen & {*_NOT_YET})) or seen & {"emerged", "diverged"}:
+    if not (is_a_check and (steps or seen & {*_NOT_YET})) or seen & {*HAD_ICL, "diverged"}:
         return None
     why = "Smoke scale only checks that everything runs. It is too short to learn anything."
     command = Commands(results).at_scale("laptop")
@@ -87,7 +92,7 @@ def _remedy(results: Results, claim: Claim, verdict: Verdict) -> tuple[str, str 
         case "steps" if claim.step is None:
             return _longer(results)
         case "steps" if claim.step and found.effect is None:
-            return f"To train up to step {claim.step:,}", commands.more_steps(claim.step)
+            return _up_to(results, claim.step, f"To train up to step {claim.step:,}")
         case "sequences":
             action = f"To train again with {LONGER} times the test sequences, in a new folder"
             return action, commands.more_sequences()
@@ -107,9 +112,16 @@ def _remedy(results: Results, claim: Claim, verdict: Verdict) -> tuple[str, str 
     return "", None
 
 
-def _longer(results: Results) -> tuple[str, str]:
+def _longer(results: Results) -> tuple[str, str | None]:
     steps = LONGER * max(run.row["steps"] for run in all_runs(results))
-    return f"To train {LONGER} times as long", Commands(results).more_steps(steps)
+    return _up_to(results, steps, f"To train {LONGER} times as long")
+
+
+def _up_to(results: Results, steps: int, action: str) -> tuple[str, str | None]:
+    commands = Commands(results)
+    action += ", with a slower cosine decay, in a new folder" * commands.rate_ends_before(steps)
+    command = commands.more_steps(steps)
+    return action if command else "", command
 
 
 def _other_steps(results: Results, advised: set[str | None]) -> Iterator[Step]:
@@ -130,7 +142,7 @@ def _other_steps(results: Results, advised: set[str | None]) -> Iterator[Step]:
             yield Step(
                 why, "To try twice as many values", commands.more_draws(2 * sweep.search.draws)
             )
-    elif not sweep.claims and "emerged" in seen and has_one_seed(results):
+    elif not sweep.claims and seen & {*HAD_ICL} and has_one_seed(results):
         yield Step("With one seed, this result may be luck.", _SEEDS, commands.more_seeds())
 
 

@@ -10,12 +10,13 @@ from analysis.stats.scored_runs import all_runs, in_order
 from analysis.store.files import SWEEP_COMMAND, from_command
 from analysis.store.results import Results
 from search_spaces.addresses import without_options
+from search_spaces.files.loading import steps_in_file
 from search_spaces.settings.schedule import MAX_STEPS
 from search_spaces.settings.sweep import CONDITION, GRID, as_typed
 
 ENOUGH_SEEDS = 3
 LONGER = 4  # times as many steps, or sequences, as there were
-_RATE = "optimizer.max_lr"
+_RATE, _DECAY = "optimizer.max_lr", "optimizer.decay_steps"
 _MOST_SEQUENCES = 250_000
 
 
@@ -57,8 +58,18 @@ class Commands:
     def more_draws(self, count: int) -> str:
         return self._extend("more-draws", *_set("search.draws", count))
 
-    def more_steps(self, steps: int) -> str:
-        return self._extend("longer", *_set("steps", min(steps, MAX_STEPS)))
+    def more_steps(self, steps: int) -> str | None:
+        steps, sweep = min(steps, MAX_STEPS), self._sweep
+        if not self.rate_ends_before(steps):
+            return self._extend("longer", *_set("steps", steps))
+        if _DECAY in (*sweep.varied_keys, *sweep.condition_keys, *sweep.searched_keys):
+            return None
+        return self._afresh("longer", *_set("steps", steps), *_set(_DECAY, steps))
+
+    def rate_ends_before(self, step: int) -> bool:
+        """Whether a cosine schedule would leave some run's last steps with a rate of zero."""
+        rows = (run.row for run in all_runs(self._results))
+        return any(row["optimizer.schedule"] == "cosine" and row[_DECAY] < step for row in rows)
 
     def more_sequences(self) -> str | None:
         now = self._sweep.schedule.eval_sequences
@@ -66,9 +77,11 @@ class Commands:
         return self._afresh("more-sequences", *more) if now <= _MOST_SEQUENCES else None
 
     def lower_rate(self) -> str | None:
-        """A tenth of the lowest that diverged."""
+        """A tenth of the lowest that diverged. None if one rate would take the place of the
+        several that the sweep is about."""
+        sweep = self._sweep
         rates = [run.row[_RATE] for run in all_runs(self._results) if run.diverged]
-        if not rates or _RATE in self._sweep.condition_keys:
+        if not rates or _RATE in (*sweep.varied_keys, *sweep.condition_keys, sweep.threshold_key):
             return None
         return self._afresh("lower-rate", *_set(_RATE, float(f"{min(rates) / 10:.2g}")))
 
@@ -96,7 +109,11 @@ class Commands:
         return self._afresh("probed", *_set("probes", [*self._sweep.schedule.probes, *probes]))
 
     def at_scale(self, scale: str) -> str | None:
+        """None if the file's own `steps` would hold there too, and train no further."""
         if self._sweep.start:  # whose parents are of the old scale
+            return None
+        steps = steps_in_file(self._file, scale)
+        if steps is not None and steps <= self._sweep.schedule.steps:
             return None
         short = ["steps", "eval_every", "eval_sequences", "checkpoint_every"]
         return self._from_file(scale, self._beside(f"at-{scale}-scale"), without=short)
@@ -115,11 +132,14 @@ class Commands:
             return f"{self._store}-{purpose}"
         return f"results/{os.path.basename(without_options(self._store))}-{purpose}"
 
+    @property
+    def _file(self) -> str:
+        file, folder = self._sweep.file, self._sweep.folder
+        return os.path.join(folder, os.path.basename(file)) if folder else file
+
     def _from_file(self, scale: str, out: str, without: Sequence[str]) -> str | None:
         """None if the file has gone, or was not all that the sweep was made of."""
-        sweep, file = self._sweep, self._sweep.file
-        if sweep.folder:
-            file = os.path.join(sweep.folder, os.path.basename(file))
+        sweep, file = self._sweep, self._file
         names_code = (re.search(r"\w:\w", typed) for typed in sweep.overrides.values())
         if (sweep.folder and not os.path.isfile(file)) or any(names_code):
             return None

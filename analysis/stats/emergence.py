@@ -57,8 +57,16 @@ def learns_in_context(task: TaskDescription, run: ScoredRun, step: int, until: f
     """Whether ICL has emerged by `step`, of a budget of `until`, and has not faded there."""
     onset = emergence(task, run, until=max(step, until)).onset_step
     began = step == first_step(run.row)  # with what its parent had learned
-    beyond = run.levels(task.icl).normalised_score(run.value(task.icl, step)) >= THRESHOLD
-    return bool(beyond and (began or (onset is not None and onset <= step)))
+    return is_halfway(task, run, step) and (began or (onset is not None and onset <= step))
+
+
+def is_halfway(task: TaskDescription, run: ScoredRun, step: int) -> bool:
+    return bool(run.levels(task.icl).normalised_score(run.value(task.icl, step)) >= THRESHOLD)
+
+
+def began_with_icl(task: TaskDescription, run: ScoredRun) -> bool:
+    """Whether its parent's weights had it, before any training of its own."""
+    return run.row.get("start_run") is not None and is_halfway(task, run, first_step(run.row))
 
 
 def may_get_further(

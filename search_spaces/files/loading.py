@@ -65,6 +65,16 @@ def read_sweep(
     )
 
 
+def steps_in_file(name_or_file: str, scale: str) -> float | None:
+    """What the file sets in place of that scale's, if it can be read. It imports nothing."""
+    try:
+        document = _read_mapping(_find(name_or_file), name_or_file)
+        steps = document.get("scales", {}).get(scale, {}).get("steps", document.get("steps"))
+    except (InputError, AttributeError):  # it may have been edited since it was run
+        return None
+    return steps if isinstance(steps, int | float) else None
+
+
 class Repeat(Draft):
     """A store's sweep, with `--data` and `--set` applied."""
 

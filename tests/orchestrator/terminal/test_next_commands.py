@@ -27,6 +27,7 @@ model: {arch: rnn, depth: 1, width: 8}
 RATES = "grid: {optimizer.max_lr: [0.001, 0.01]}\n"
 CONDITIONS = "conditions: {a: {optimizer.max_lr: 0.001}, b: {optimizer.max_lr: 0.01}}\n"
 SEARCH = "search: {draws: 2, space: {optimizer.max_lr: {log_uniform: [1e-3, 1e-2]}}}\n"
+LONGER_ON_A_LAPTOP = "scales: {laptop: {steps: 6}}"
 OUT = "my results"
 
 pytestmark = pytest.mark.slow
@@ -132,8 +133,15 @@ def test_a_lower_rate_after_every_run_diverged(text):
     assert rate == pytest.approx(column(results, "optimizer.max_lr")[0] / 10, rel=0.05)
 
 
+def test_more_steps_than_a_cosine_schedule_has():
+    results, _ = train("optimizer: {schedule: cosine, warmup_steps: 1, decay_steps: 4}")
+    [step] = answer(results).steps
+    again = follow(step.command)
+    assert column(again, "last_step") == column(again, "optimizer.decay_steps") == [16]
+
+
 def test_a_smoke_run_is_sent_to_laptop_scale():
-    results, _ = train("", "--scale", "smoke", "--set", "model.width=4")
+    results, _ = train(LONGER_ON_A_LAPTOP, "--scale", "smoke", "--set", "model.width=4")
     [step] = answer(results).steps
     again = follow(step.command)
     assert (again.manifest.sweep.scale, column(again, "model.width")) == ("laptop", [4])
