@@ -37,6 +37,7 @@ class _Outcome(NamedTuple):
 
 
 _EMERGED, _LATE, _IWL_ONLY = "ICL emerged", "ICL emerged late", "IWL only"
+_KEPT, _FADED = "ICL kept", "ICL faded"
 _RISING, _IWL_RISING = "ICL still improving", "IWL still improving"
 _STALLED, _PRUNED, _UNFINISHED, _UNKNOWN = "stalled", "pruned", "unfinished", "cannot tell"
 _OUTCOMES = {
@@ -46,6 +47,11 @@ _OUTCOMES = {
     _LATE: _Outcome(
         f"ICL got {captions.HALFWAY} only at the last evaluation",
         {"symbol": "circle", "size": 9, "opacity": 0.6},
+    ),
+    _KEPT: _Outcome("it began with ICL, and still had it", {"symbol": "star", "size": 13}),
+    _FADED: _Outcome(
+        f"it began with ICL, which ended less than {captions.HALFWAY}",
+        {"symbol": "star-open", "size": 10},
     ),
     _RISING: _Outcome(
         "ICL had not emerged but was improving at the end, so more steps may get it there",
@@ -134,8 +140,8 @@ def run_outcome(task: TaskDescription, run: ScoredRun) -> str:
         return _EMERGED
     if not has_ended(run.row):
         return _UNFINISHED
-    if state == "late":
-        return _LATE
+    if state != "none":
+        return {"late": _LATE, "kept": _KEPT, "faded": _FADED}[state]
     if run.row["status"] == Status.PRUNED:
         return _PRUNED
     if may_get_further(task, run, task.icl):

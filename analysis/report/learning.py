@@ -5,14 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from analysis.stats.emergence import (
-    THRESHOLD,
-    began_with_icl,
-    emergence,
-    is_halfway,
-    learned_in_weights,
-    may_get_further,
-)
+from analysis.stats.emergence import THRESHOLD, emergence, learned_in_weights, may_get_further
 from analysis.stats.evidence import NEAR_CHANCE
 from analysis.stats.picking import budgets, equal_budget, last_scored, peak_step, picks_by_cell
 from analysis.stats.scored_runs import Cell, ScoredRun, cells_of, finite, once_per_results
@@ -23,7 +16,7 @@ from search_spaces.settings.task_description import TaskDescription
 Fate = Literal[
     "emerged",
     "kept",
-    "lost",
+    "faded",
     "diverged",
     "improving",
     "memorised",
@@ -32,7 +25,7 @@ Fate = Literal[
     "flat",
     "unknown",
 ]
-HAD_ICL: tuple[Fate, ...] = ("emerged", "kept", "lost")
+HAD_ICL: tuple[Fate, ...] = ("emerged", "kept", "faded")
 
 _WHY = {
     "diverged": "every run diverged, which means that its loss stopped being a finite number",
@@ -58,12 +51,13 @@ def fates(results: Results) -> dict[Cell, Fate]:
 
 def _fate(task: TaskDescription, runs: Sequence[ScoredRun], until: int) -> Fate:
     """Nothing after step `until` counts."""
-    if any(_emerged(task, run, until) for run in runs):
+    found = [emergence(task, run, until=until) for run in runs]
+    if any(each.emerged for each in found):
         return "emerged"
     if all(run.diverged_by(until) for run in runs):
         return "diverged"
-    if heirs := [run for run in runs if began_with_icl(task, run)]:
-        return "kept" if any(_ends_with_icl(task, run, until) for run in heirs) else "lost"
+    if any(each.inherited for each in found):
+        return "kept" if any(each.state == "kept" for each in found) else "faded"
     runs = [run for run in runs if not run.diverged_by(until)]
     peaks = ((run, peak_step(task, run, until) or last_scored(task, run)) for run in runs)
     shares = finite(
@@ -82,16 +76,6 @@ def _fate(task: TaskDescription, runs: Sequence[ScoredRun], until: int) -> Fate:
         return "briefly"
     # The best of many noisy scores is a little above chance, whatever the model.
     return "partly" if max(shares) > 2 * NEAR_CHANCE else "flat"
-
-
-def _emerged(task: TaskDescription, run: ScoredRun, until: int) -> bool:
-    """In this sweep, and not in an earlier stage."""
-    return emergence(task, run, until=until).emerged and not began_with_icl(task, run)
-
-
-def _ends_with_icl(task: TaskDescription, run: ScoredRun, until: int) -> bool:
-    step = until if run.diverged else min(until, last_scored(task, run))
-    return is_halfway(task, run, step)
 
 
 def where_icl_emerged(results: Results) -> Iterator[str]:
@@ -137,9 +121,11 @@ def _left_out(results: Results) -> Iterator[str]:
 def _inherited(results: Results, fate: Fate, cells: Sequence[Cell]) -> str:
     sweep = results.manifest.sweep
     task, given = sweep.task, budgets(sweep, cells_of(results))
-    runs = [(run, given[cell].steps) for cell in cells for run in cell.all_runs]
-    kept = [_ends_with_icl(task, run, until) for run, until in runs if began_with_icl(task, run)]
-    some = f", in {len(kept):,} of {len(runs):,} runs" * (len(kept) < len(runs))
+    found = [
+        emergence(task, run, until=given[cell].steps) for cell in cells for run in cell.all_runs
+    ]
+    kept = [each.state == "kept" for each in found if each.inherited]
+    some = f", in {len(kept):,} of {len(found):,} runs" * (len(kept) < len(found))
     end = "was still there" if fate == "kept" else "had faded to less than halfway"
     end += f" in {sum(kept):,} of those {len(kept):,} runs" * (any(kept) and not all(kept))
     return (
@@ -163,17 +149,17 @@ def _in_how_many(results: Results, cells: Sequence[Cell]) -> str:
     sweep = results.manifest.sweep
     given = budgets(sweep, cells_of(results))
     found = [
-        _emerged(sweep.task, run, given[cell].steps)
+        emergence(sweep.task, run, until=given[cell].steps)
         for cell in cells
         for run in given[cell].runs(cell)
     ]
-    if not any(found):
+    if not (emerged := sum(each.emerged for each in found)):
         return ", though only on fresh seeds"
     runs = counted(len(found), "search run" if sweep.confirming_seeds else "run")
     whose = "the" if len(cells) == len(given) else "their" if cells[1:] else "its"
-    heirs = sum(began_with_icl(sweep.task, run) for cell in cells for run in given[cell].runs(cell))
-    began = f" ({heirs:,} more began with it)" * bool(heirs)
-    return f", in {sum(found):,} of {whose} {runs}{began}" * (not all(found))
+    inherited = sum(each.inherited for each in found)
+    began = f" ({inherited:,} more began with it)" * bool(inherited)
+    return f", in {emerged:,} of {whose} {runs}{began}" * (emerged < len(found))
 
 
 def final_range(results: Results) -> Iterator[str]:

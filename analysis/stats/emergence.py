@@ -21,12 +21,22 @@ _TREND_BY_LUCK = 0.01  # a search has a hundred flat runs
 class Emergence(NamedTuple):
     # "late": the curve ends beyond the threshold, with too few evaluations left to confirm it.
     # Such a run has emerged too: one that had learned by the end is no failure.
-    state: Literal["emerged", "late", "none"]
+    # "kept" and "faded": the run began with ICL, which therefore has no onset in this stage.
+    state: Literal["emerged", "late", "kept", "faded", "none"]
     onset_step: int | None = None
 
     @property
     def emerged(self) -> bool:
-        return self.state != "none"
+        return self.onset_step is not None
+
+    @property
+    def inherited(self) -> bool:
+        return self.state in ("kept", "faded")
+
+    @property
+    def succeeded(self) -> bool:
+        """What a threshold is fitted to."""
+        return self.emerged or self.state == "kept"
 
 
 def emergence(
@@ -38,12 +48,17 @@ def emergence(
     score: Score | None = None,
 ) -> Emergence:
     """The first of `in_a_row` evaluations `threshold` of the way from chance to the goal, in the
-    task's ICL score or in `score`."""
+    task's ICL score or in `score`. If a parent's weights were that far, whether it still is."""
     if not 0 < threshold <= 1 or in_a_row < 1:
         raise InputError("threshold should be above 0 and at most 1, and in_a_row at least 1.")
     score = score or task.icl
     curve = run.own_curve(score).until(until)
     reached = run.levels(score).normalised_score(curve.values) >= threshold
+    # What only a clamp lets it score is not in its weights.
+    began = _share(run.with_clamps(False), score, first_step(run.row))
+    if run.row.get("start_run") is not None and began >= threshold:
+        kept = reached[-1:].all() and not run.diverged_by(until)
+        return Emergence("kept" if kept else "faded")
     if len(reached) >= in_a_row:
         held = np.lib.stride_tricks.sliding_window_view(reached, in_a_row).all(axis=1)
         if held.any():
@@ -55,18 +70,15 @@ def emergence(
 
 def learns_in_context(task: TaskDescription, run: ScoredRun, step: int, until: float) -> bool:
     """Whether ICL has emerged by `step`, of a budget of `until`, and has not faded there."""
-    onset = emergence(task, run, until=max(step, until)).onset_step
-    began = step == first_step(run.row)  # with what its parent had learned
-    return is_halfway(task, run, step) and (began or (onset is not None and onset <= step))
+    found = emergence(task, run, until=max(step, until))
+    began = found.inherited or step == first_step(run.row)  # with what its parent had learned
+    has_begun = began or (found.onset_step is not None and found.onset_step <= step)
+    return has_begun and _share(run, task.icl, step) >= THRESHOLD
 
 
-def is_halfway(task: TaskDescription, run: ScoredRun, step: int) -> bool:
-    return bool(run.levels(task.icl).normalised_score(run.value(task.icl, step)) >= THRESHOLD)
-
-
-def began_with_icl(task: TaskDescription, run: ScoredRun) -> bool:
-    """Whether its parent's weights had it, before any training of its own."""
-    return run.row.get("start_run") is not None and is_halfway(task, run, first_step(run.row))
+def _share(run: ScoredRun, score: Score, step: int) -> float:
+    """Of the way from chance to the goal."""
+    return float(run.levels(score).normalised_score(run.value(score, step)))
 
 
 def may_get_further(
@@ -91,6 +103,4 @@ def may_get_further(
 
 
 def learned_in_weights(task: TaskDescription, run: ScoredRun, step: int) -> bool:
-    if task.iwl is None:
-        return False
-    return bool(run.levels(task.iwl).normalised_score(run.value(task.iwl, step)) >= THRESHOLD)
+    return task.iwl is not None and _share(run, task.iwl, step) >= THRESHOLD

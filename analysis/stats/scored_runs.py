@@ -84,7 +84,7 @@ class ScoredRun:
     def cut_short(self) -> bool:
         return is_cut_short(self.row)
 
-    def diverged_by(self, step: int) -> bool:
+    def diverged_by(self, step: float) -> bool:
         return self.diverged and step >= (self.row["last_step"] or 0)
 
     def curve(self, score: Score) -> Curve:

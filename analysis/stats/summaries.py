@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from analysis.stats.clamps import clamp_notes, clamps_behind, ever_clamped
-from analysis.stats.emergence import IN_A_ROW, THRESHOLD, emergence
+from analysis.stats.emergence import IN_A_ROW, THRESHOLD, Emergence, emergence
 from analysis.stats.following import followed_by_most, predictors_of
 from analysis.stats.picking import Budget, budgets, final_of, last_scored, peak_of, peak_step, pick
 from analysis.stats.scored_runs import Cell, ScoredRun, all_runs, cells_of, finite
@@ -100,13 +100,22 @@ def condition_summary(
         }
         finals = pick(task, budget.runs(cell), task.icl, "final", budget.steps)
         follows = {"follows": followed_by_most(task, finals)}
-        rows.append(cell.settings | counts | _picked_scores(task, cell, budget) | follows)
+        scores = _picked_scores(task, cell, budget, [*budget.notes, *_inherited_note(found)])
+        rows.append(cell.settings | counts | scores | follows)
     more = {"follows": pa.string()} if predictors_of(task, task.icl.probe) else {}
     return as_table(results, rows, sweep.varied_keys, _CELL_COLUMNS | more)
 
 
-def _picked_scores(task: TaskDescription, cell: Cell, budget: Budget) -> dict[str, Any]:
-    runs, end, notes = budget.runs(cell), budget.steps, list(budget.notes)
+def _inherited_note(found: Sequence[Emergence]) -> list[str]:
+    kept = [each.state == "kept" for each in found if each.inherited]
+    note = f"ICL has no onset in a run that began with it. Of those, {sum(kept)} of {len(kept)}"
+    return [f"{note} kept it."] * bool(kept)
+
+
+def _picked_scores(
+    task: TaskDescription, cell: Cell, budget: Budget, notes: Sequence[str]
+) -> dict[str, Any]:
+    runs, end, notes = budget.runs(cell), budget.steps, list(notes)
     # The row's run has to have final scores, so a seed that has such runs picks among those.
     whole = [run for run in runs if last_scored(task, run) >= end]
     finals = pick(task, runs, task.iwl or task.icl, "final", end)

@@ -184,7 +184,7 @@ def _row(
     # Counting a run as soon as it has emerged would favour those that do.
     runs = [run for run in planned if has_ended(run.row) or last_scored(task, run) >= until]
     states = [emergence(task, run, threshold, in_a_row, until) for run in runs]
-    succeeded = [each.emerged for each in states]
+    succeeded = [each.succeeded for each in states]
     values = [float(run.row[key]) for run in runs]
     found = Estimate("none")
     if len(set(values)) > 1:
@@ -204,6 +204,9 @@ def _row(
     counts = {
         "Counted as emerged, though only at the last evaluations": sum(
             each.state == "late" for each in states
+        ),
+        "Began with ICL, and counted as emerged only if it lasted to the end": sum(
+            each.inherited for each in states
         ),
         "Counted as not emerged, having diverged or been pruned": sum(
             run.cut_short and last_scored(task, run) < until for run in failed

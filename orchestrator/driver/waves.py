@@ -104,4 +104,4 @@ class Waves:
         baselines = read_all(self._store, BASELINES, alike)
         scored = scored_runs(self._sweep, alike.values(), metrics, baselines)
         own = next(each for each in scored if each.row["run_id"] == run.run_id)
-        return emergence(self._sweep.task, own, until=self._sweep.schedule.steps).emerged
+        return emergence(self._sweep.task, own, until=self._sweep.schedule.steps).succeeded

@@ -6,7 +6,9 @@ import pyarrow as pa
 import pytest
 
 import analysis
+from analysis.figures.search import run_outcome
 from analysis.stats.phases import map_cells, phase
+from analysis.stats.scored_runs import all_runs
 from analysis.store.layout import STRETCHES_SCHEMA
 from search_spaces.files.loading import load_sweep
 from tests.analysis.stats.made_up import BY_LOSS, comparisons, made_up
@@ -81,7 +83,31 @@ def test_a_parents_score_is_neither_its_childs_peak_nor_its_onset():
         "All seeds began from one checkpoint, so this holds for that parent only.",
     )
     [run] = analysis.run_summary(stage("seeds: 1", [0.99, 0.8, 0.5, 0.5])).to_pylist()
-    assert (run["emergence"], run["peak_step"]) == ("none", 500)
+    assert (run["emergence"], run["peak_step"]) == ("faded", 500)
+
+
+@pytest.mark.parametrize(
+    ("curve", "state", "onset", "counts_for_a_threshold"),
+    [
+        ([0.99, 0.99, 0.99, 0.99], "kept", None, True),
+        ([0.99, 0.99, 0.99, 0.5], "faded", None, False),
+        ([0.5, 0.99, 0.99, 0.5], "emerged", 500, True),
+    ],
+)
+def test_icl_that_a_stage_began_with_has_no_onset_there(
+    curve, state, onset, counts_for_a_threshold
+):
+    results = stage("seeds: 1\ngrid: {data.p_bursty: [0, 1]}", curve)
+    run, cell = (
+        summary(results).to_pylist()[0]
+        for summary in (analysis.run_summary, analysis.condition_summary)
+    )
+    assert (run["emergence"], run["onset_step"], cell["median_onset_step"]) == (state, onset, onset)
+    assert cell["emerged"] == bool(onset)
+    assert ("began with it" in cell["notes"]) == (not onset)
+    [threshold] = analysis.thresholds(results, "data.p_bursty").to_pylist()
+    assert threshold["emerged"] == 2 * counts_for_a_threshold
+    assert run_outcome(results.manifest.sweep.task, all_runs(results)[0]) == f"ICL {state}"
 
 
 @pytest.mark.parametrize(
