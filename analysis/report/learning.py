@@ -1,14 +1,14 @@
 """Where in-context learning emerged, and why it did not elsewhere."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from analysis.stats.emergence import THRESHOLD, emergence, learned_in_weights, may_get_further
 from analysis.stats.evidence import NEAR_CHANCE
-from analysis.stats.picking import budgets, equal_budget, last_scored, peak_step, picks_by_cell
+from analysis.stats.picking import budgets, equal_budget, last_scored, peak_step
 from analysis.stats.scored_runs import Cell, ScoredRun, cells_of, finite, once_per_results
+from analysis.stats.summaries import condition_summary
 from analysis.stats.wording import cell_name, counted, decimals, listed, setting_name
 from analysis.store.results import Results
 from search_spaces.settings.task_description import TaskDescription
@@ -163,13 +163,14 @@ def _in_how_many(results: Results, cells: Sequence[Cell]) -> str:
 
 
 def final_range(results: Results) -> Iterator[str]:
-    """The best and the worst cell's last score, where no claim gives numbers."""
+    """The best and the worst of the summary's final scores, where no claim gives numbers."""
     sweep = results.manifest.sweep
-    task, means = sweep.task, {}
-    for cell, picks in picks_by_cell(results, task.icl, "final").items():
-        values = finite(each.value(task.icl) for each in picks)
-        if values and any(each.measured for each in picks):
-            means[cell] = math.fsum(values) / len(values)
+    task, scores = sweep.task, condition_summary(results)["final_icl"].to_pylist()
+    means = {
+        cell: score
+        for cell, score in zip(cells_of(results), scores, strict=True)
+        if score is not None and fates(results)[cell] != "diverged"
+    }
     if not means or sweep.threshold_key:
         return
     worst, *_, best = sorted([*means] * 2, key=lambda cell: task.oriented(task.icl, means[cell]))

@@ -235,3 +235,10 @@ def test_compared_sweeps_are_named_by_what_tells_them_apart(sets, names):
 def test_a_boundary_search_answers_with_its_thresholds():
     found = answer(analysis.load(FOLDER / "phase_diagram-laptop")).found
     assert ("1,362" in found[0], "25 of the 63 runs" in found[-1]) == (True, True)
+
+
+def test_the_opening_gives_the_final_score_that_the_summary_gives():
+    """The draw with the best peak is not the one that ends best."""
+    results = made_up(SEARCH, scores(lambda row: 0.9 if row["draw"] else [0.5, 0.99, 0.99, 0.6]))
+    assert analysis.condition_summary(results)["final_icl"].to_pylist() == [0.6]
+    assert answer(results).found[-1] == "Final ICL is 0.600."
