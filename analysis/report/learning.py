@@ -4,7 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from analysis.stats.emergence import THRESHOLD, emergence, learned_in_weights, may_get_further
+from analysis.stats.emergence import (
+    THRESHOLD,
+    emergence,
+    kept_by_each,
+    learned_in_weights,
+    may_get_further,
+    share_learned,
+)
 from analysis.stats.evidence import NEAR_CHANCE
 from analysis.stats.picking import budgets, equal_budget, last_scored, peak_step
 from analysis.stats.scored_runs import Cell, ScoredRun, cells_of, finite, once_per_results
@@ -56,14 +63,11 @@ def _fate(task: TaskDescription, runs: Sequence[ScoredRun], until: int) -> Fate:
         return "emerged"
     if all(run.diverged_by(until) for run in runs):
         return "diverged"
-    if any(each.inherited for each in found):
-        return "kept" if any(each.state == "kept" for each in found) else "faded"
+    if kept := kept_by_each(found):
+        return "kept" if any(kept) else "faded"
     runs = [run for run in runs if not run.diverged_by(until)]
     peaks = ((run, peak_step(task, run, until) or last_scored(task, run)) for run in runs)
-    shares = finite(
-        run.levels(task.icl).normalised_score(run.value(task.icl, min(step, until)))
-        for run, step in peaks
-    )
+    shares = finite(share_learned(run, task.icl, min(step, until)) for run, step in peaks)
     if not shares:
         return "unknown"
     if any(may_get_further(task, run, task.icl, until) for run in runs):
@@ -124,7 +128,7 @@ def _inherited(results: Results, fate: Fate, cells: Sequence[Cell]) -> str:
     found = [
         emergence(task, run, until=given[cell].steps) for cell in cells for run in cell.all_runs
     ]
-    kept = [each.state == "kept" for each in found if each.inherited]
+    kept = kept_by_each(found)
     some = f", in {len(kept):,} of {len(found):,} runs" * (len(kept) < len(found))
     end = "was still there" if fate == "kept" else "had faded to less than halfway"
     end += f" in {sum(kept):,} of those {len(kept):,} runs" * (any(kept) and not all(kept))
@@ -165,13 +169,15 @@ def _in_how_many(results: Results, cells: Sequence[Cell]) -> str:
 def final_range(results: Results) -> Iterator[str]:
     """The best and the worst of the summary's final scores, where no claim gives numbers."""
     sweep = results.manifest.sweep
+    if sweep.threshold_key:
+        return
     task, scores = sweep.task, condition_summary(results)["final_icl"].to_pylist()
     means = {
         cell: score
         for cell, score in zip(cells_of(results), scores, strict=True)
         if score is not None and fates(results)[cell] != "diverged"
     }
-    if not means or sweep.threshold_key:
+    if not means:
         return
     worst, *_, best = sorted([*means] * 2, key=lambda cell: task.oriented(task.icl, means[cell]))
     high, low = (f"{means[cell]:.{decimals(*means.values())}f}" for cell in (best, worst))

@@ -15,7 +15,7 @@ from analysis.stats.evidence import (
 )
 from analysis.stats.picking import Budget
 from analysis.stats.scored_runs import Cell, ScoredRun
-from analysis.stats.wording import cell_name, counted
+from analysis.stats.wording import cell_name, counted, score_name
 from analysis.store.status import has_ended
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.sweep import Sweep
@@ -70,7 +70,9 @@ def caveats_of(
     found: dict[str, Limit] = {}
     models = [each for each in zip(arms, sides, strict=True) if not each[0].side.predictor]
     for arm, evidence in models:
-        picks, score = evidence.picks, arm.side.score
+        picks, score, name = evidence.picks, arm.side.score, arm.name
+        if any(other.name == name and other.side.score != score for other, _ in models):
+            name += f" ({score_name(sweep.task, score)})"
         behind = (clamps_behind(each.run, score, each.step) for each in picks)
         notes: dict[Limit, Iterator[str]] = {
             "clamped": clamp_notes(itertools.chain(*behind), "the score is")
@@ -78,9 +80,10 @@ def caveats_of(
         if claim.step is None:  # or more training would change nothing
             notes["improving"] = still_improving(sweep.task, picks, score, until, harmless)
         notes["inherited"] = peak_of_a_stage(picks, score, until)
+        found |= {f"{name}: {note}": kind for kind in notes for note in notes[kind]}
         if evidence.extreme != "ceiling":  # where no other draw could do better
-            notes["edge"] = at_the_edge(sweep, picks, arm.search)
-        found |= {f"{arm.name}: {note}": kind for kind in notes for note in notes[kind]}
+            edges = at_the_edge(sweep, picks, arm.search)
+            found |= {f"{arm.name}: {note}": "edge" for note in edges}
     for note in shared_limits([run for arm, _ in models for run in arm.runs]):
         found[note] = "origin"
     return found

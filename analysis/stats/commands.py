@@ -11,12 +11,13 @@ from analysis.store.files import SWEEP_COMMAND, from_command
 from analysis.store.results import Results
 from search_spaces.addresses import without_options
 from search_spaces.files.loading import steps_in_file
+from search_spaces.settings.constraints import DECAY
 from search_spaces.settings.schedule import MAX_STEPS
 from search_spaces.settings.sweep import CONDITION, GRID, as_typed
 
 ENOUGH_SEEDS = 3
 LONGER = 4  # times as many steps, or sequences, as there were
-_RATE, _DECAY = "optimizer.max_lr", "optimizer.decay_steps"
+_RATE = "optimizer.max_lr"
 _MOST_SEQUENCES = 250_000
 
 
@@ -62,14 +63,14 @@ class Commands:
         steps, sweep = min(steps, MAX_STEPS), self._sweep
         if not self.rate_ends_before(steps):
             return self._extend("longer", *_set("steps", steps))
-        if _DECAY in (*sweep.varied_keys, *sweep.condition_keys, *sweep.searched_keys):
+        if DECAY in (*sweep.varied_keys, *sweep.condition_keys, *sweep.searched_keys):
             return None
-        return self._afresh("longer", *_set("steps", steps), *_set(_DECAY, steps))
+        return self._afresh("longer", *_set("steps", steps), *_set(DECAY, steps))
 
     def rate_ends_before(self, step: int) -> bool:
         """Whether a cosine schedule would leave some run's last steps with a rate of zero."""
         rows = (run.row for run in all_runs(self._results))
-        return any(row["optimizer.schedule"] == "cosine" and row[_DECAY] < step for row in rows)
+        return any(row["optimizer.schedule"] == "cosine" and row[DECAY] < step for row in rows)
 
     def more_sequences(self) -> str | None:
         now = self._sweep.schedule.eval_sequences

@@ -1,6 +1,7 @@
 """Whether and when a run learned."""
 
 import math
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -54,9 +55,7 @@ def emergence(
     score = score or task.icl
     curve = run.own_curve(score).until(until)
     reached = run.levels(score).normalised_score(curve.values) >= threshold
-    # What only a clamp lets it score is not in its weights.
-    began = _share(run.with_clamps(False), score, first_step(run.row))
-    if run.row.get("start_run") is not None and began >= threshold:
+    if _began_with(run, score, threshold):
         kept = reached[-1:].all() and not run.diverged_by(until)
         return Emergence("kept" if kept else "faded")
     if len(reached) >= in_a_row:
@@ -68,15 +67,27 @@ def emergence(
     return Emergence("none")
 
 
+def _began_with(run: ScoredRun, score: Score, threshold: float) -> bool:
+    """What only a clamp lets it score is not in its parent's weights."""
+    if run.row.get("start_run") is None:
+        return False
+    return share_learned(run.with_clamps(False), score, first_step(run.row)) >= threshold
+
+
+def kept_by_each(found: Iterable[Emergence]) -> list[bool]:
+    """For each run that began with ICL, whether it still has it."""
+    return [each.state == "kept" for each in found if each.inherited]
+
+
 def learns_in_context(task: TaskDescription, run: ScoredRun, step: int, until: float) -> bool:
     """Whether ICL has emerged by `step`, of a budget of `until`, and has not faded there."""
     found = emergence(task, run, until=max(step, until))
     began = found.inherited or step == first_step(run.row)  # with what its parent had learned
     has_begun = began or (found.onset_step is not None and found.onset_step <= step)
-    return has_begun and _share(run, task.icl, step) >= THRESHOLD
+    return has_begun and share_learned(run, task.icl, step) >= THRESHOLD
 
 
-def _share(run: ScoredRun, score: Score, step: int) -> float:
+def share_learned(run: ScoredRun, score: Score, step: int) -> float:
     """Of the way from chance to the goal."""
     return float(run.levels(score).normalised_score(run.value(score, step)))
 
@@ -103,4 +114,4 @@ def may_get_further(
 
 
 def learned_in_weights(task: TaskDescription, run: ScoredRun, step: int) -> bool:
-    return task.iwl is not None and _share(run, task.iwl, step) >= THRESHOLD
+    return task.iwl is not None and share_learned(run, task.iwl, step) >= THRESHOLD

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from analysis.stats.clamps import clamp_notes, clamps_behind, ever_clamped
-from analysis.stats.emergence import IN_A_ROW, THRESHOLD, Emergence, emergence
+from analysis.stats.emergence import IN_A_ROW, THRESHOLD, Emergence, emergence, kept_by_each
 from analysis.stats.following import followed_by_most, predictors_of
 from analysis.stats.picking import Budget, budgets, final_of, last_scored, peak_of, peak_step, pick
 from analysis.stats.scored_runs import Cell, ScoredRun, all_runs, cells_of, finite
@@ -107,7 +107,7 @@ def condition_summary(
 
 
 def _inherited_note(found: Sequence[Emergence]) -> list[str]:
-    kept = [each.state == "kept" for each in found if each.inherited]
+    kept = kept_by_each(found)
     note = f"ICL has no onset in a run that began with it. Of those, {sum(kept)} of {len(kept)}"
     return [f"{note} kept it."] * bool(kept)
 

@@ -47,6 +47,17 @@ def test_a_loss_that_is_still_falling_is_said_with_its_seeds():
     assert found.caveats == ("All runs: the score was still falling at the end in 2 of 3 seeds.",)
 
 
+def test_a_note_names_its_probe_where_a_claim_compares_two_of_one_setting():
+    def truth(row, probe):
+        return [0.5, 0.5, 0.6, 0.7] if probe == "icl_train" else 0.6
+
+    text = "claims: [{of: {probe: icl_train}, above: {probe: icl_holdout}}]"
+    [found] = comparisons(made_up(text, truth))
+    assert found.caveats == (
+        "All runs (ICL on trained classes): the score was still rising at the end.",
+    )
+
+
 @pytest.mark.parametrize(("rank", "edge"), [(0, "low"), (4, None), (-1, "high")])
 def test_a_pick_at_the_edge_of_its_range_is_said(rank, edge):
     text = "search: {draws: 8, space: {optimizer.max_lr: {log_uniform: [1e-4, 0.1]}}}\n" + ABOVE
