@@ -9,7 +9,7 @@ OFFLINE ?=
 JAX11_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) python3.12)
 JAX11 := build/jax11
 JAX11_TESTS ?= tests/trainers tests/cluster/test_lowering.py tests/orchestrator/worker \
-	tests/orchestrator/reopen tests/orchestrator/test_format_2.py \
+	tests/orchestrator/reopen tests/orchestrator/test_format_2.py tests/orchestrator/test_format_3.py \
 	tests/orchestrator/test_sweep.py::test_a_format_1_store_opens_whole_and_extends
 
 # The example that loads a saved model runs where there is PyTorch, and nothing of ours.
