@@ -13,12 +13,13 @@ from analysis.stats.evidence import (
     shared_limits,
     still_improving,
 )
-from analysis.stats.picking import Budget
+from analysis.stats.picking import Budget, Pick
 from analysis.stats.scored_runs import Cell, ScoredRun
 from analysis.stats.wording import cell_name, counted, score_name
 from analysis.store.status import has_ended
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.sweep import Sweep
+from search_spaces.settings.task_description import Score
 
 # The kinds of caveat.
 Limit = Literal["clamped", "improving", "inherited", "edge", "origin", "not_following"]
@@ -69,21 +70,34 @@ def caveats_of(
     """Each note that limits any outcome, with its kind. A `harmless` gain would not change it."""
     found: dict[str, Limit] = {}
     models = [each for each in zip(arms, sides, strict=True) if not each[0].side.predictor]
-    for arm, evidence in models:
-        picks, score, name = evidence.picks, arm.side.score, arm.name
-        if any(other.name == name and other.side.score != score for other, _ in models):
-            name += f" ({score_name(sweep.task, score)})"
-        behind = (clamps_behind(each.run, score, each.step) for each in picks)
-        notes: dict[Limit, Iterator[str]] = {
-            "clamped": clamp_notes(itertools.chain(*behind), "the score is")
-        }
-        if claim.step is None:  # or more training would change nothing
-            notes["improving"] = still_improving(sweep.task, picks, score, until, harmless)
-        notes["inherited"] = peak_of_a_stage(picks, score, until)
-        found |= {f"{name}: {note}": kind for kind in notes for note in notes[kind]}
+    of_scores = [
+        _caveats_of_a_score(claim, sweep, arm.side.score, evidence.picks, until, harmless)
+        for arm, evidence in models
+    ]
+    same_name = len({arm.name for arm, _ in models}) == 1
+    same_score = len({arm.side.score for arm, _ in models}) == 1
+    for (arm, evidence), notes in zip(models, of_scores, strict=True):
+        for note, kind in notes.items():
+            shared = all(note in each for each in of_scores)
+            ambiguous = same_name and not same_score and not shared
+            score = f" ({score_name(sweep.task, arm.side.score)})" * ambiguous
+            found[f"{arm.name}{score}: {note}"] = kind
         if evidence.extreme != "ceiling":  # where no other draw could do better
-            edges = at_the_edge(sweep, picks, arm.search)
+            edges = at_the_edge(sweep, evidence.picks, arm.search)
             found |= {f"{arm.name}: {note}": "edge" for note in edges}
     for note in shared_limits([run for arm, _ in models for run in arm.runs]):
         found[note] = "origin"
     return found
+
+
+def _caveats_of_a_score(
+    claim: Claim, sweep: Sweep, score: Score, picks: Sequence[Pick], until: int, harmless: float
+) -> dict[str, Limit]:
+    behind = (clamps_behind(each.run, score, each.step) for each in picks)
+    notes: dict[Limit, Iterator[str]] = {
+        "clamped": clamp_notes(itertools.chain(*behind), "the score is")
+    }
+    if claim.step is None:  # or more training would change nothing
+        notes["improving"] = still_improving(sweep.task, picks, score, until, harmless)
+    notes["inherited"] = peak_of_a_stage(picks, score, until)
+    return {note: kind for kind in notes for note in notes[kind]}

@@ -56,6 +56,8 @@ def test_a_note_names_its_probe_where_a_claim_compares_two_of_one_setting():
     assert found.caveats == (
         "All runs (ICL on trained classes): the score was still rising at the end.",
     )
+    [both] = comparisons(made_up(text, lambda *_: [0.5, 0.5, 0.6, 0.7]))
+    assert both.caveats == ("All runs: the score was still rising at the end.",)
 
 
 @pytest.mark.parametrize(("rank", "edge"), [(0, "low"), (4, None), (-1, "high")])
