@@ -15,6 +15,8 @@ from analysis.stats.evidence import (
     Remedy,
     earlier_stages,
     gather_evidence,
+    what_counts_as_chance,
+    why_at_chance,
 )
 from analysis.stats.following import closer_is_not_following
 from analysis.stats.intervals import ALPHA, Interval, difference
@@ -36,7 +38,7 @@ from analysis.stats.outcomes import (
 )
 from analysis.stats.picking import budget_so_far, equal_budget, most_draws
 from analysis.stats.scored_runs import Cell
-from analysis.stats.wording import counted, predictor_name
+from analysis.stats.wording import counted
 from search_spaces.settings.claims import Claim
 from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import TaskDescription
@@ -65,6 +67,7 @@ class Comparison:
     low: float | None = None  # the effect's 95% interval
     high: float | None = None
     both_at: Extreme | None = None
+    why_at_chance: str = ""  # if both are, though one is well above a guess
     runs: tuple[str, ...] = ()  # behind `value`, each as RUN_ID@STEP
     reference_runs: tuple[str, ...] = ()
     run_ids: tuple[str, ...] = ()  # of both
@@ -184,6 +187,7 @@ def compare(
         low=interval.low if interval.has_width else None,
         high=interval.high if interval.has_width else None,
         both_at=finding.both_at,
+        why_at_chance=why_at_chance(task, sides) if finding.both_at else "",
         runs=named[0],
         reference_runs=named[1] if claim.against else (),
         run_ids=tuple(dict.fromkeys(run_id for side in picks for run_id, _ in side)),
@@ -211,15 +215,7 @@ def _weigh_sides(
     notes = []
     reference = theirs.sample.mean if theirs else _chance_to_beat(claim, ours)
     if not theirs and reference != ours.levels.chance:
-        guess, constant = ours.levels.chance, ours.levels.constant
-        best = "always giving the best constant answer"
-        if name := ours.levels.set_by:
-            lacks = "is only a shortcut" if name in task.shortcuts else "has memorised nothing"
-            best = f"{predictor_name(task, name)}, which {lacks},"
-        notes.append(
-            f"Guessing scores {guess:.3g}, but {best} scores {constant:.3g}, so that counts as "
-            "chance too."
-        )
+        notes.append(what_counts_as_chance(task, ours.levels))
     second = theirs.sample if theirs else reference
     interval = difference(ours.sample, second, paired, ALPHA)
     # Support needs every comparison to hold, but any one can contradict, so they share that risk.
@@ -262,7 +258,7 @@ def _weigh_sides(
     if both_at == "ceiling" and any(side.predictor for side in claim.sides):
         both_at = None  # to be as good as the best predictor is a finding
     if both_at:
-        notes.append(BOTH_AT[both_at])
+        notes += filter(None, [BOTH_AT[both_at], why_at_chance(task, sides)])
         least, most = needed_range(claim)
         ahead = {"above": interval.low > 0, "below": interval.high < 0, "near": False}
         if outcome == "supported" and least < 0 < most and not ahead[claim.relation]:

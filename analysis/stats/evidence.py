@@ -10,7 +10,7 @@ from analysis.stats.intervals import ALPHA, Sample, probe_half_widths
 from analysis.stats.levels import Levels
 from analysis.stats.picking import Pick, candidates, most_draws, pick, picking_score
 from analysis.stats.scored_runs import ScoredRun, finite
-from analysis.stats.wording import counted, setting_name
+from analysis.stats.wording import counted, predictor_name, setting_name
 from analysis.store.layout import first_step
 from search_spaces.search.draws import Axis
 from search_spaces.settings.claims import Side
@@ -129,6 +129,27 @@ def _sample(side: Side, metric: Metric, picks: Sequence[Pick], values: list[floa
         error=math.hypot(*errors) / math.sqrt(len(errors)),
         units=min(curve.units or curve.n for curve, _ in points),
     )
+
+
+def what_counts_as_chance(task: TaskDescription, levels: Levels) -> str:
+    best = "always giving the best constant answer"
+    if name := levels.set_by:
+        lacks = "is only a shortcut" if name in task.shortcuts else "has memorised nothing"
+        best = f"{predictor_name(task, name)}, which {lacks},"
+    return (
+        f"Guessing scores {levels.chance:.3g}, but {best} scores {levels.constant:.3g}, so that "
+        "counts as chance too."
+    )
+
+
+def why_at_chance(task: TaskDescription, sides: Sequence[Evidence]) -> str:
+    """Of a side that is at chance only because more than a guess counts as that."""
+    for side in sides:
+        guess, nearest = side.levels.chance, side.levels.nearest_chance(side.sample.mean)
+        beyond_a_guess = abs(nearest - guess) > NEAR_CHANCE * abs(side.levels.goal - guess)
+        if side.extreme == "chance" and beyond_a_guess:
+            return what_counts_as_chance(task, side.levels)
+    return ""
 
 
 def how_to_score(task: TaskDescription, probe: str, at: str = "final") -> str:

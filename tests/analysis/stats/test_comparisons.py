@@ -6,6 +6,7 @@ import csv
 import pytest
 
 import analysis
+from analysis.report.answer import answer
 from analysis.report.pages import render_report
 from analysis.report.tables import export_tables
 from tests.analysis.stats.made_up import DIVERGED, comparisons, half_width, made_up, outcomes
@@ -115,6 +116,16 @@ def test_a_side_that_is_ahead_near_chance_is_level_or_ahead_and_says_where():
 def test_a_score_that_a_constant_answer_fills_is_not_always_at_chance(score, both_at):
     text = "claims: [{of: {metric: context_rate}, above: {model.arch: lstm}}]"
     assert comparisons(made_up(TWO + text, lambda *_: score))[0].both_at == both_at
+
+
+@pytest.mark.parametrize(("score", "explained"), [(0.45, True), (0.04, False)])
+def test_a_score_far_above_a_guess_is_called_chance_only_with_the_reason(score, explained):
+    text = "claims: [{of: {model.arch: transformer, metric: full_accuracy},"
+    results = made_up(TWO + text + " above: {model.arch: lstm}}]", by_arch(score, 0.03))
+    reason = "the best constant answer scores 0.5, so that counts as chance too."
+    [verdict] = analysis.verdicts(results)
+    assert verdict.weakest.both_at == "chance"
+    assert (reason in str(verdict)) == (reason in str(answer(results))) == explained
 
 
 def test_an_empty_verdict_says_so_in_the_terminal_the_report_and_the_table(tmp_path):
