@@ -34,6 +34,7 @@ def verdicts(name: str) -> str:
             *[f"Weakest: {shown.label}."] * (len(verdict.comparisons) > 1),
             *[f"{shown.basis}."] * (not shared),
             *shown.notes,
+            *filter(None, [verdict.scope]),
         ]
         interval = low and f"{low} to {high}"
         rows.append([verdict.says, _outcome(verdict), effect, interval, " ".join(notes)])

@@ -198,8 +198,7 @@ def _numbers(claim: Claim, verdict: Verdict) -> str:
         text += f" It needs a difference {needed_in_words(claim)}."
     if shown.both_at == "chance":
         text += f" {BOTH_AT['chance']} {shown.why_at_chance}".rstrip()
-    if shown.by_seed:
-        text += f" {shown.by_seed}"
+    text = " ".join(filter(None, [text, shown.by_seed, verdict.scope]))
     return text + (f" Its one seed {POINTS[verdict.direction]}." if verdict.direction else "")
 
 

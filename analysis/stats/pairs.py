@@ -6,7 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from analysis.stats.scored_runs import Cell, in_order
-from analysis.stats.wording import cell_name, metric_name, predictor_name
+from analysis.stats.wording import (
+    cell_name,
+    listed,
+    metric_name,
+    predictor_name,
+    setting_name,
+    value_name,
+)
 from analysis.store.layout import cell_of, column_value, condition_of
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.run import RunSettings, settings_in
@@ -132,6 +139,17 @@ def left_out(sweep: Sweep, claim: Claim) -> dict[str, list[Any]]:
         if lacking := [each for each in values if each not in (*held, *found.get(key, ()))]:
             found[key] = [*found.get(key, ()), *lacking]
     return found
+
+
+def scope_note(sweep: Sweep, claim: Claim) -> str:
+    """A claim's words may be about the file's whole grid, of which `--set` can leave a part."""
+    named = {key for side in claim.sides for key in side.where}
+    chosen = [
+        f"{setting_name(sweep.task, key)} {listed([value_name(key, each) for each in values])}"
+        for key, values in sweep.grid.items()
+        if GRID + key in sweep.overrides and key not in named
+    ]
+    return f"It covers only what `--set` chose: {'; '.join(chosen)}." * bool(chosen)
 
 
 def _why_absent(sweep: Sweep, claim: Claim, settings: _Settings) -> str:

@@ -8,7 +8,7 @@ from analysis.stats.commands import Commands
 from analysis.stats.comparisons import Comparison, compare
 from analysis.stats.confirmation import is_complete
 from analysis.stats.outcomes import Direction, Doubt, Outcome, needed_range
-from analysis.stats.pairs import pairs
+from analysis.stats.pairs import pairs, scope_note
 from analysis.stats.scored_runs import Cell, cells_of, once_per_results
 from analysis.stats.wording import decimals
 from analysis.store.results import Results
@@ -29,6 +29,7 @@ class Verdict:
     # If it is unreplicated: where its one seed points, and the command that would decide it.
     direction: Direction | None = None
     command: str | None = None
+    scope: str = ""  # if `--set` chose the values of a setting that the claim leaves open
 
     @property
     def notes(self) -> list[str]:
@@ -38,7 +39,7 @@ class Verdict:
         if empty and not self.weakest.both_at:
             notes.append(f"(In {empty} of them, both scores are near chance or the best.)")
         elsewhere = (note for each in self.comparisons for note in each.caveats)
-        return list(dict.fromkeys([*notes, *elsewhere]))
+        return list(dict.fromkeys(filter(None, [*notes, *elsewhere, self.scope])))
 
     def __str__(self) -> str:
         state = self.outcome + (" (provisional)" if self.provisional else "")
@@ -82,7 +83,10 @@ def judge(
     weakest = min(deciding, key=lambda each: _room_to_spare(claim, each))
     provisional = not is_complete(sweep, cells)
     command = commands.more_seeds() if direction and commands else None
-    return Verdict(claim.says, outcome, provisional, comparisons, weakest, direction, command)
+    scope = scope_note(sweep, claim)
+    return Verdict(
+        claim.says, outcome, provisional, comparisons, weakest, direction, command, scope
+    )
 
 
 def _combined_outcome(comparisons: Sequence[Comparison]) -> tuple[Outcome, Direction | None]:

@@ -128,6 +128,17 @@ def test_a_score_far_above_a_guess_is_called_chance_only_with_the_reason(score, 
     assert (reason in str(verdict)) == (reason in str(answer(results))) == explained
 
 
+@pytest.mark.parametrize("sets", [[], ["grid.model.depth=[1]"]])
+def test_a_claim_about_every_value_says_if_the_command_chose_the_values(sets):
+    text = "seeds: 2\ngrid: {model.depth: [1, 2]}\n"
+    text += "claims: [{above: chance}, {of: {model.depth: 1}, above: chance}]"
+    results = made_up(text, lambda *_: 0.9, sets=sets)
+    note = "It covers only what `--set` chose: depth 1."
+    every, one = analysis.verdicts(results)
+    assert (note in str(every)) == (note in str(answer(results))) == bool(sets)
+    assert note not in str(one)
+
+
 def test_an_empty_verdict_says_so_in_the_terminal_the_report_and_the_table(tmp_path):
     results = made_up(TWO + LEVEL, lambda *_: 0.04)
     assert "Both scores are near chance." in str(analysis.verdicts(results)[0])
