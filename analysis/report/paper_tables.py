@@ -108,7 +108,8 @@ def _verdicts(results: Results) -> Table:
     judged, rows = verdicts(results), list[Row]()
     for claim, verdict in zip(sweep.claims, judged, strict=True):
         measured = f"Measured: {rule(sweep.task, claim)}."
-        rows.append([Entry(f"{_state(verdict)}: {verdict.says}", measured, bold=True)])
+        scope = [verdict.scope] * bool(verdict.scope)
+        rows.append([Entry(f"{_state(verdict)}: {verdict.says}", measured, scope, bold=True)])
         rows += [_comparison(each, verdict.provisional) for each in verdict.comparisons]
     notes = ["The effect is the first score less the second.", _INTERVALS]
     compared = [each for verdict in judged for each in verdict.comparisons]

@@ -51,7 +51,8 @@ def _comparisons(results: Results) -> list[dict[str, Any]]:
     return [
         {"claim": verdict.says, "verdict": verdict.outcome, "provisional": verdict.provisional}
         | {key: each for key, each in dataclasses.asdict(comparison).items() if key not in _UNSAID}
-        | {key: " ".join(getattr(comparison, key)) for key in ("notes", "runs", "reference_runs")}
+        | {key: " ".join(getattr(comparison, key)) for key in ("runs", "reference_runs")}
+        | {"notes": " ".join(filter(None, [*comparison.notes, verdict.scope]))}
         | {"command": verdict.command}
         for verdict in verdicts(results)
         for comparison in verdict.comparisons

@@ -104,6 +104,7 @@ class _Finding(NamedTuple):
     notes: list[str]
     doubt: Doubt | None = None  # if more than the interval's width leaves it undecided
     by_seed: str = ""  # what single seeds showed, if that overruled the interval
+    why_at_chance: str = ""
 
 
 def compare(
@@ -187,7 +188,7 @@ def compare(
         low=interval.low if interval.has_width else None,
         high=interval.high if interval.has_width else None,
         both_at=finding.both_at,
-        why_at_chance=why_at_chance(task, sides) if finding.both_at else "",
+        why_at_chance=finding.why_at_chance,
         runs=named[0],
         reference_runs=named[1] if claim.against else (),
         run_ids=tuple(dict.fromkeys(run_id for side in picks for run_id, _ in side)),
@@ -257,8 +258,9 @@ def _weigh_sides(
     both_at = ours.extreme if ours.extreme == theirs.extreme else None
     if both_at == "ceiling" and any(side.predictor for side in claim.sides):
         both_at = None  # to be as good as the best predictor is a finding
+    explained = why_at_chance(task, sides) if both_at else ""
     if both_at:
-        notes += filter(None, [BOTH_AT[both_at], why_at_chance(task, sides)])
+        notes += filter(None, [BOTH_AT[both_at], explained])
         least, most = needed_range(claim)
         ahead = {"above": interval.low > 0, "below": interval.high < 0, "near": False}
         if outcome == "supported" and least < 0 < most and not ahead[claim.relation]:
@@ -267,7 +269,7 @@ def _weigh_sides(
             why, remedy = _LEVEL_SAYS_NOTHING[both_at]
             notes.append(why)
             doubt = Doubt(f"{BOTH_AT[both_at]} {why}", remedy)
-    return _Finding(outcome, reference, interval, both_at, notes, doubt)
+    return _Finding(outcome, reference, interval, both_at, notes, doubt, why_at_chance=explained)
 
 
 def _chance_to_beat(claim: Claim, evidence: Evidence) -> float:

@@ -144,10 +144,11 @@ def left_out(sweep: Sweep, claim: Claim) -> dict[str, list[Any]]:
 def scope_note(sweep: Sweep, claim: Claim) -> str:
     """A claim's words may be about the file's whole grid, of which `--set` can leave a part."""
     named = {key for side in claim.sides for key in side.where}
+    given = {key.removeprefix(GRID) for key in sweep.overrides} - named - {"seed"}
     chosen = [
         f"{setting_name(sweep.task, key)} {listed([value_name(key, each) for each in values])}"
-        for key, values in sweep.grid.items()
-        if GRID + key in sweep.overrides and key not in named
+        for key, values in {CONDITION: list(sweep.conditions), **sweep.grid}.items()
+        if key in given
     ]
     return f"It covers only what `--set` chose: {'; '.join(chosen)}." * bool(chosen)
 

@@ -8,6 +8,7 @@ import pytest
 import analysis
 from analysis.report.answer import answer
 from analysis.report.pages import render_report
+from analysis.report.paper_tables import export_latex
 from analysis.report.tables import export_tables
 from tests.analysis.stats.made_up import DIVERGED, comparisons, half_width, made_up, outcomes
 
@@ -128,15 +129,33 @@ def test_a_score_far_above_a_guess_is_called_chance_only_with_the_reason(score, 
     assert (reason in str(verdict)) == (reason in str(answer(results))) == explained
 
 
-@pytest.mark.parametrize("sets", [[], ["grid.model.depth=[1]"]])
-def test_a_claim_about_every_value_says_if_the_command_chose_the_values(sets):
-    text = "seeds: 2\ngrid: {model.depth: [1, 2]}\n"
-    text += "claims: [{above: chance}, {of: {model.depth: 1}, above: chance}]"
-    results = made_up(text, lambda *_: 0.9, sets=sets)
-    note = "It covers only what `--set` chose: depth 1."
+DEPTHS = "grid: {model.depth: [1, 2]}", "model.depth: 1"
+CONDITIONS = "conditions: {thin: {model.depth: 1}, deep: {model.depth: 2}}", "condition: thin"
+
+
+@pytest.mark.parametrize(
+    ("varied", "named", "sets", "chosen"),
+    [
+        (*DEPTHS, [], None),
+        (*DEPTHS, ["model.width=16"], None),
+        (*DEPTHS, ["grid.model.depth=[1]"], "depth 1"),
+        (*DEPTHS, ["model.depth=1"], "depth 1"),
+        (*CONDITIONS, [], None),
+        (*CONDITIONS, ["condition=thin"], "condition thin"),
+    ],
+)
+def test_a_claim_about_every_value_says_if_the_command_chose_the_values(
+    tmp_path, varied, named, sets, chosen
+):
+    claims = f"claims: [{{above: chance}}, {{of: {{{named}}}, above: chance}}]"
+    results = made_up(f"seeds: 2\n{varied}\n{claims}", lambda *_: 0.9, sets=sets)
     every, one = analysis.verdicts(results)
-    assert (note in str(every)) == (note in str(answer(results))) == bool(sets)
-    assert note not in str(one)
+    export_tables(results, tmp_path)
+    export_latex(results, tmp_path)
+    exported = [(tmp_path / name).read_text() for name in ("verdicts.csv", "verdicts.tex")]
+    for text in [str(every), str(answer(results)), *exported]:
+        assert f"chose: {chosen}." in text if chosen else "chose:" not in text
+    assert "chose:" not in str(one)
 
 
 def test_an_empty_verdict_says_so_in_the_terminal_the_report_and_the_table(tmp_path):
