@@ -74,12 +74,11 @@ def caveats_of(
         _caveats_of_a_score(claim, sweep, arm.side.score, evidence.picks, until, harmless)
         for arm, evidence in models
     ]
-    same_name = len({arm.name for arm, _ in models}) == 1
-    same_score = len({arm.side.score for arm, _ in models}) == 1
+    names, scores = {arm.name for arm, _ in models}, {arm.side.score for arm, _ in models}
+    only_scores_differ = len(names) == 1 < len(scores)
     for (arm, evidence), notes in zip(models, of_scores, strict=True):
         for note, kind in notes.items():
-            shared = all(note in each for each in of_scores)
-            ambiguous = same_name and not same_score and not shared
+            ambiguous = only_scores_differ and any(note not in each for each in of_scores)
             score = f" ({score_name(sweep.task, arm.side.score)})" * ambiguous
             found[f"{arm.name}{score}: {note}"] = kind
         if evidence.extreme != "ceiling":  # where no other draw could do better
