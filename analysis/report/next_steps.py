@@ -7,13 +7,13 @@ from typing import NamedTuple
 from analysis.report.learning import HAD_ICL, fates
 from analysis.stats.commands import ENOUGH_SEEDS, LONGER, Commands
 from analysis.stats.evidence import earlier_stages
-from analysis.stats.pairs import left_out
 from analysis.stats.scored_runs import all_runs, cells_of
 from analysis.stats.thresholds import threshold_rows
 from analysis.stats.verdicts import Verdict, verdicts
 from analysis.stats.wording import listed
 from analysis.store.results import Results
 from search_spaces.settings.claims import Claim
+from search_spaces.settings.coverage import left_out
 
 _ONE_SEED = (
     "One seed cannot show that two settings differ, that they are alike, or that something is "

@@ -14,7 +14,8 @@ from analysis.store.results import Results
 from search_spaces.settings.sweep import CONDITION
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-_UNSAID = ("by_seed", "caveats", "limits", "remedy", "run_ids")  # other columns tell these
+# Other columns tell these.
+_UNSAID = ("by_seed", "caveats", "limits", "remedy", "run_ids", "why_at_chance")
 _Row = Mapping[str, Any]
 
 

@@ -59,15 +59,25 @@ class Evidence:
     @property
     def extreme(self) -> Extreme | None:
         """Where scores pile up whatever the model, so that two being level shows nothing."""
-        mean, levels = self.sample.mean, self.levels
-        if levels.constant == levels.goal:  # or every score would be at chance
-            levels = Levels(levels.chance, levels.chance, levels.goal)
-        if abs(levels.normalised_score(mean) - 1) <= NEAR_CEILING:
+        if abs(self._scale.normalised_score(self.sample.mean) - 1) <= NEAR_CEILING:
             return "ceiling"
-        gap = abs(mean - levels.nearest_chance(mean))
-        within_noise = gap <= min(probe_half_widths(self.sample, ALPHA))
-        close = gap <= NEAR_CHANCE * abs(levels.goal - levels.constant)
-        return "chance" if math.isfinite(levels.chance) and (close or within_noise) else None
+        near = self.close_to_chance or self._gap <= min(probe_half_widths(self.sample, ALPHA))
+        return "chance" if math.isfinite(self.levels.chance) and near else None
+
+    @property
+    def close_to_chance(self) -> bool:
+        return self._gap <= NEAR_CHANCE * abs(self._scale.goal - self._scale.constant)
+
+    @property
+    def _gap(self) -> float:
+        return abs(self.sample.mean - self._scale.nearest_chance(self.sample.mean))
+
+    @property
+    def _scale(self) -> Levels:
+        levels = self.levels
+        if levels.constant == levels.goal:  # or every score would be at chance
+            return Levels(levels.chance, levels.chance, levels.goal)
+        return levels
 
 
 def gather_evidence(
@@ -143,13 +153,16 @@ def what_counts_as_chance(task: TaskDescription, levels: Levels) -> str:
 
 
 def why_at_chance(task: TaskDescription, sides: Sequence[Evidence]) -> str:
-    """Of a side that is at chance only because more than a guess counts as that."""
-    for side in sides:
-        guess, nearest = side.levels.chance, side.levels.nearest_chance(side.sample.mean)
-        beyond_a_guess = abs(nearest - guess) > NEAR_CHANCE * abs(side.levels.goal - guess)
-        if side.extreme == "chance" and beyond_a_guess:
-            return what_counts_as_chance(task, side.levels)
-    return ""
+    """Of sides that are at chance, and would not seem so beside the score of a guess."""
+    counts, noise = [], []
+    for side in (side for side in sides if side.extreme == "chance"):
+        levels, mean = side.levels, side.sample.mean
+        nearest = levels.nearest_chance(mean)
+        if abs(nearest - levels.chance) > NEAR_CHANCE * abs(levels.goal - levels.chance):
+            counts.append(what_counts_as_chance(task, levels))
+        if not side.close_to_chance:
+            noise.append(f"A score of {mean:.3g} is within its probe's error of chance.")
+    return " ".join(counts[:1] + noise[:1])
 
 
 def how_to_score(task: TaskDescription, probe: str, at: str = "final") -> str:

@@ -16,6 +16,13 @@ from analysis.stats.wording import (
 )
 from analysis.store.layout import cell_of, column_value, condition_of
 from search_spaces.settings.claims import Claim, Side
+from search_spaces.settings.coverage import (
+    Values,
+    chosen_values,
+    imposed_values,
+    left_out,
+    pinned_values,
+)
 from search_spaces.settings.run import RunSettings, settings_in
 from search_spaces.settings.sweep import CONDITION, GRID, Sweep
 from search_spaces.settings.task_description import TaskDescription
@@ -131,26 +138,21 @@ def _pair(
     return Pair(label, sides)
 
 
-def left_out(sweep: Sweep, claim: Claim) -> dict[str, list[Any]]:
-    """The values that the claim names and the sweep does not train, by key."""
-    found: dict[str, list[Any]] = {}
-    for key, values in (each for side in claim.sides for each in side.where.items()):
-        held = sweep.conditions if key == CONDITION else sweep.values_of(key)
-        if lacking := [each for each in values if each not in (*held, *found.get(key, ()))]:
-            found[key] = [*found.get(key, ()), *lacking]
-    return found
-
-
 def scope_note(sweep: Sweep, claim: Claim) -> str:
-    """A claim's words may be about the file's whole grid, of which `--set` can leave a part."""
-    named = {key for side in claim.sides for key in side.where}
-    given = {key.removeprefix(GRID) for key in sweep.overrides} - named - {"seed"}
-    chosen = [
-        f"{setting_name(sweep.task, key)} {listed([value_name(key, each) for each in values])}"
-        for key, values in {CONDITION: list(sweep.conditions), **sweep.grid}.items()
-        if key in given
-    ]
-    return f"It covers only what `--set` chose: {'; '.join(chosen)}." * bool(chosen)
+    """A claim's words are about its file's sweep, which `--set` can narrow or overrule."""
+
+    def in_words(found: Values) -> str:
+        return "; ".join(
+            f"{setting_name(sweep.task, key)} {listed([value_name(key, each) for each in values])}"
+            for key, values in found.items()
+        )
+
+    notes = []
+    if chosen := chosen_values(sweep, claim) | pinned_values(sweep):
+        notes.append(f"It covers only what `--set` chose: {in_words(chosen)}.")
+    if imposed := imposed_values(sweep):
+        notes.append(f"`--set` gave every condition {in_words(imposed)}.")
+    return " ".join(notes)
 
 
 def _why_absent(sweep: Sweep, claim: Claim, settings: _Settings) -> str:

@@ -29,7 +29,7 @@ class Verdict:
     # If it is unreplicated: where its one seed points, and the command that would decide it.
     direction: Direction | None = None
     command: str | None = None
-    scope: str = ""  # if `--set` chose the values of a setting that the claim leaves open
+    scope: str = ""  # if `--set` narrowed or overruled the sweep that the claim was written for
 
     @property
     def notes(self) -> list[str]:

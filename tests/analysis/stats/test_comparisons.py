@@ -7,7 +7,7 @@ import pytest
 
 import analysis
 from analysis.report.answer import answer
-from analysis.report.pages import render_report
+from analysis.report.pages import render_comparison, render_report
 from analysis.report.paper_tables import export_latex
 from analysis.report.tables import export_tables
 from tests.analysis.stats.made_up import DIVERGED, comparisons, half_width, made_up, outcomes
@@ -129,6 +129,15 @@ def test_a_score_far_above_a_guess_is_called_chance_only_with_the_reason(score, 
     assert (reason in str(verdict)) == (reason in str(answer(results))) == explained
 
 
+@pytest.mark.parametrize(("score", "explained"), [(0.58, True), (0.54, False)])
+def test_a_score_that_only_its_probe_s_error_leaves_at_chance_says_so(score, explained):
+    text = TWO + "claims: [{of: {model.arch: transformer}, above: {model.arch: lstm}}]"
+    [found] = comparisons(made_up(text, by_arch(score, 0.5), error=lambda *_: (0.05, 23)))
+    assert found.both_at == "chance"
+    reason = f"A score of {score} is within its probe's error of chance."
+    assert (reason in found.notes) == explained
+
+
 DEPTHS = "grid: {model.depth: [1, 2]}", "model.depth: 1"
 CONDITIONS = "conditions: {thin: {model.depth: 1}, deep: {model.depth: 2}}", "condition: thin"
 
@@ -156,6 +165,37 @@ def test_a_claim_about_every_value_says_if_the_command_chose_the_values(
     for text in [str(every), str(answer(results)), *exported]:
         assert f"chose: {chosen}." in text if chosen else "chose:" not in text
     assert "chose:" not in str(one)
+    pages = render_report(results), render_comparison([results, results])
+    assert [page.count(b"</code> chose: ") for page in pages] == [2 * bool(chosen)] * 2
+
+
+@pytest.mark.parametrize(
+    ("varied", "claim", "given", "scope"),
+    [
+        (
+            "grid: {model.depth: [1, 2, 3]}",
+            "below: {model.depth: 1}",
+            "model.depth=[1, 3]",
+            "It covers only what `--set` chose: depth 1 and 3.",
+        ),
+        (
+            "search: {draws: 2, space: {optimizer.max_lr: {log_uniform: [1e-4, 0.1]}}}",
+            "above: chance",
+            "optimizer.max_lr=0.5",
+            "It covers only what `--set` chose: learning rate 0.5.",
+        ),
+        (
+            "conditions: {thin: {model.depth: 1}, wide: {model.width: 16}}",
+            "of: {condition: thin}, above: chance",
+            "model.depth=4",
+            "`--set` gave every condition depth 4.",
+        ),
+        (CONDITIONS[0], "above: chance", "seed=4", ""),
+    ],
+)
+def test_a_claim_says_what_else_the_command_overruled(varied, claim, given, scope):
+    results = made_up(f"{varied}\nclaims: [{{{claim}}}]", lambda *_: 0.9, sets=[given])
+    assert analysis.verdicts(results)[0].scope == scope
 
 
 def test_an_empty_verdict_says_so_in_the_terminal_the_report_and_the_table(tmp_path):
