@@ -8,6 +8,7 @@ from typing import Any
 from search_spaces.files.keys import DATA_KEYS, SEARCH_TYPES
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.conditions import unread_keys
+from search_spaces.settings.coverage import chosen_values, imposed_values, left_out
 from search_spaces.settings.interventions import INTERVENTIONS
 from search_spaces.settings.run import (
     READ_WITH,
@@ -126,4 +127,15 @@ def _claim_as_document(claim: Claim, sweep: Sweep) -> dict[str, Any] | None:
         return None
     against = sides[1] if claim.against else "chance"
     limits = claim.model_dump(include={"margin", "step"}, exclude_none=True)
-    return {"says": claim.says, "of": sides[0], claim.relation: against} | limits
+    return {"says": _narrowed_words(claim, sweep), "of": sides[0], claim.relation: against} | limits
+
+
+def _narrowed_words(claim: Claim, sweep: Sweep) -> str:
+    """The file will not show what `--set` left out, so the claim has to say it."""
+    only = chosen_values(sweep, claim) | imposed_values(sweep)
+    parts = [
+        f"{word} {key}={as_typed(values)}"
+        for word, found in {"only": only, "without": left_out(sweep, claim)}.items()
+        for key, values in found.items()
+    ]
+    return claim.says + f" ({'; '.join(parts)})" * bool(parts)

@@ -26,3 +26,23 @@ def test_pins_go_in_the_command_and_claims_keep_to_what_is_left(tmp_path):
     assert text.partition("\n")[0].endswith("--scale laptop --set optimizer.max_lr=0.001")
     assert described(again) == described(sweep)
     assert again.claims == sweep.claims[:1]
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "says"),
+    [
+        (
+            "arch_weights",
+            "model.arch=[transformer, lstm]",
+            "Recurrent models learn in weights (without model.arch=[rnn])",
+        ),
+        (
+            "zipf",
+            "data.zipf=1",
+            "Rare classes stay at chance in weights, at every exponent (only data.zipf=[1])",
+        ),
+    ],
+)
+def test_a_claim_that_was_narrowed_says_so_in_its_own_words(name, given, says, tmp_path):
+    (file := tmp_path / "sweep.yaml").write_text(as_file(load_sweep(name, sets=[given]), file.name))
+    assert says in [claim.says for claim in load_sweep(str(file)).claims]
