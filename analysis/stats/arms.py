@@ -13,13 +13,12 @@ from analysis.stats.evidence import (
     shared_limits,
     still_improving,
 )
-from analysis.stats.picking import Budget, Pick
+from analysis.stats.picking import Budget
 from analysis.stats.scored_runs import Cell, ScoredRun
 from analysis.stats.wording import cell_name, counted, score_name
 from analysis.store.status import has_ended
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.sweep import Sweep
-from search_spaces.settings.task_description import Score
 
 # The kinds of caveat.
 Limit = Literal["clamped", "improving", "inherited", "edge", "origin", "not_following"]
@@ -70,28 +69,23 @@ def caveats_of(
     """Each note that limits any outcome, with its kind. A `harmless` gain would not change it."""
     found: dict[str, Limit] = {}
     models = [each for each in zip(arms, sides, strict=True) if not each[0].side.predictor]
-    of_scores = [
-        _caveats_of_a_score(claim, sweep, arm.side.score, evidence.picks, until, harmless)
-        for arm, evidence in models
-    ]
+    of_scores = [_caveats_of_a_side(claim, sweep, *each, until, harmless) for each in models]
     names, scores = {arm.name for arm, _ in models}, {arm.side.score for arm, _ in models}
     only_scores_differ = len(names) == 1 < len(scores)
-    for (arm, evidence), notes in zip(models, of_scores, strict=True):
+    for (arm, _), notes in zip(models, of_scores, strict=True):
         for note, kind in notes.items():
             ambiguous = only_scores_differ and any(note not in each for each in of_scores)
             score = f" ({score_name(sweep.task, arm.side.score)})" * ambiguous
             found[f"{arm.name}{score}: {note}"] = kind
-        if evidence.extreme != "ceiling":  # where no other draw could do better
-            edges = at_the_edge(sweep, evidence.picks, arm.search)
-            found |= {f"{arm.name}: {note}": "edge" for note in edges}
     for note in shared_limits([run for arm, _ in models for run in arm.runs]):
         found[note] = "origin"
     return found
 
 
-def _caveats_of_a_score(
-    claim: Claim, sweep: Sweep, score: Score, picks: Sequence[Pick], until: int, harmless: float
+def _caveats_of_a_side(
+    claim: Claim, sweep: Sweep, arm: Arm, evidence: Evidence, until: int, harmless: float
 ) -> dict[str, Limit]:
+    picks, score = evidence.picks, arm.side.score
     behind = (clamps_behind(each.run, score, each.step) for each in picks)
     notes: dict[Limit, Iterator[str]] = {
         "clamped": clamp_notes(itertools.chain(*behind), "the score is")
@@ -99,4 +93,6 @@ def _caveats_of_a_score(
     if claim.step is None:  # or more training would change nothing
         notes["improving"] = still_improving(sweep.task, picks, score, until, harmless)
     notes["inherited"] = peak_of_a_stage(picks, score, until)
+    if evidence.extreme != "ceiling":  # where no other draw could do better
+        notes["edge"] = at_the_edge(sweep, picks, arm.search)
     return {note: kind for kind in notes for note in notes[kind]}

@@ -69,6 +69,19 @@ def test_a_pick_at_the_edge_of_its_range_is_said(rank, edge):
     assert comparisons(results)[0].caveats == ((note,) if edge else ())
 
 
+def test_a_pick_at_the_edge_names_its_probe_if_the_other_picks_elsewhere():
+    text = "search: {draws: 8, space: {optimizer.max_lr: {log_uniform: [1e-4, 0.1]}}}\n"
+    text += "claims: [{of: {probe: iwl}, above: {probe: icl_holdout}}]"
+    rates = sorted(made_up(text, lambda *_: 0.5).runs["optimizer.max_lr"].to_pylist())
+
+    def truth(row, probe):
+        return 0.8 if row["optimizer.max_lr"] == rates[0 if probe == "iwl" else 4] else 0.6
+
+    [note] = comparisons(made_up(text, truth))[0].caveats
+    assert note.startswith("All runs (IWL")
+    assert "at the low edge" in note
+
+
 @pytest.mark.parametrize("devices", [("cpu x86_64", "TPU v5"), ("TPU v5", "TPU v5")])
 def test_runs_from_different_kinds_of_device_are_said(devices):
     results = made_up(
