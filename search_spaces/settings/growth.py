@@ -111,12 +111,16 @@ def _widened(stored: Sweep, asked: Sweep) -> Sweep:
 
 
 def _overrides(stored: Sweep, asked: Sweep, grown: Sweep) -> dict[str, str]:
-    """Captions describe the whole store, so an override that chose a subset of it is dropped."""
+    """Captions describe the whole store, so an override that chose a subset of it is dropped. So
+    is one whose values the file now gives by itself."""
+    given = {key.removeprefix(GRID) for key in asked.overrides}
+    varied = {CONDITION, *asked.grid} - given
+    in_file = {key for key in varied if _extent(asked, key) == _extent(grown, key)}
     overrides = {
         key: text
         for sweep in (stored, asked)
         for key, text in sweep.overrides.items()
-        if _extent(sweep, key) == _extent(grown, key)
+        if _extent(sweep, key) == _extent(grown, key) and key.removeprefix(GRID) not in in_file
     }
     for key in (key.removeprefix(GRID) for key in stored.overrides | asked.overrides):
         if key in grown.grid and all(

@@ -161,6 +161,12 @@ def test_a_grown_sweep_covers_both_and_its_caption_stays_true():
     assert sweep(*flags).cells() == grown.cells()
 
 
+def test_a_flag_that_chose_the_file_s_own_values_goes_when_the_file_is_run_plainly():
+    stored = sweep("model.arch=[rnn, lstm, transformer]")
+    assert grow(stored, sweep()).override_flags() == []
+    assert grow(stored, sweep("model.arch=rnn")).override_flags() == stored.override_flags()
+
+
 def augmented(augment, *sets):
     return load_sweep("arch_compare", data="omniglot", sets=[f"data.augment={augment}", *sets])
 
