@@ -72,20 +72,26 @@ def thresholds(name: str) -> str:
 
 
 def headline(*names: str) -> str:
-    """A row for each store, which spells out every claim that is not supported."""
+    """A row for each store, which spells out every claim that is not plainly supported."""
     rows = []
     for name in names:
         sweep, judged = results_of(name).manifest.sweep, analysis.verdicts(results_of(name))
         others = [each for each in judged if each.outcome != "supported" or each.provisional]
+        remarks = [f"{each.says}: {_outcome(each)}" for each in others]
+        remarks += [
+            f"{each.says}: supported, but both scores are near chance"
+            for each in judged
+            if each not in others and each.weakest.both_at == "chance"
+        ]
         rows.append(
             [
                 f"[`{sweep.name}`](published/{name})",
                 f"{sweep.scale}, {counted(sweep.schedule.steps, 'step')}",
                 f"{len(judged) - len(others)} of {len(judged)}",
-                "<br>".join(f"{each.says}: {_outcome(each)}" for each in others),
+                "<br>".join(remarks),
             ]
         )
-    return markdown_table(["Sweep", "Scale", "Claims supported", "The others"], rows)
+    return markdown_table(["Sweep", "Scale", "Claims supported", "Exceptions"], rows)
 
 
 def scorecard(name: str) -> str:
