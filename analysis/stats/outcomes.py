@@ -229,7 +229,7 @@ def _stays_at_chance(
     if not left:
         missed = 1 - ALPHA ** (1 / len(seeds))
         note = (
-            f"None of the {total} beat chance, but up to {missed:.0%} of other seeds still might."
+            f"None of the {total} left chance, but up to {missed:.0%} of other seeds still might."
         )
         return outcome, [note] * (outcome == "supported" and len(seeds) > 1)
     if any(_lead(seed, ALPHA / comparisons / len(seeds)).low > allowed for seed in left):

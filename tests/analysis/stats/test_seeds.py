@@ -101,7 +101,7 @@ def test_a_seed_of_the_search_that_left_chance_counts_though_no_fresh_one_does()
     assert (found.outcome, found.value, found.confirmed) == ("contradicted", 0.5, True)
     [found] = comparisons(made_up(SEARCH + AT_CHANCE, lambda *_: 0.5))
     assert found.outcome == "supported"
-    assert "4 seeds (3 fresh, 1 from the search) beat chance, but up to 53%" in found.notes[0]
+    assert "4 seeds (3 fresh, 1 from the search) left chance, but up to 53%" in found.notes[0]
 
 
 BOTH_WAYS = "claims: [{near: chance, margin: 0.1}, {above: chance}]"
