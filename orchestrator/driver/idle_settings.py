@@ -14,7 +14,7 @@ from search_spaces.settings.run import (
     is_custom,
     is_model_option,
 )
-from search_spaces.settings.sweep import CONDITION, GRID
+from search_spaces.settings.sweep import CONDITION
 from trainers.tasks import task_of
 
 
@@ -39,7 +39,7 @@ def check_idle_settings(plan: Plan) -> None:
                 "never on."
             )
             # What a store holds can be finished and repeated, and a part may lack what reads it.
-            narrowed = {each.removeprefix(GRID) for each in sweep.overrides} - {key}
+            narrowed = sweep.overridden_keys - {key}
             is_part = any(each.startswith(("model.", CONDITION)) for each in narrowed)
             if idle == readers and not (plan.stored or plan.selection or is_part):
                 raise InputError(problem)

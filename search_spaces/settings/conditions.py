@@ -20,7 +20,6 @@ from search_spaces.settings.sweep import (
     AUGMENT,
     CLASSES,
     CONDITIONS,
-    GRID,
     Conditions,
     Sweep,
     as_typed,
@@ -33,11 +32,10 @@ def check_conditions(sweep: Sweep) -> None:
             raise InputError(
                 f"{CONDITIONS}: give {key} only numbers, only words, or true and false."
             )
-    pinned = {key.removeprefix(GRID) for key in sweep.overrides}
     for name in sweep.conditions:
         for key in unread_keys(sweep, name):
             other, value = READ_WITH.get(key, ("model.arch", "one of your own"))
-            if other not in pinned:  # else this is a part of a mixed sweep
+            if other not in sweep.overridden_keys:  # else this is a part of a mixed sweep
                 raise InputError(
                     f"{CONDITIONS}.{name}: {key}: has no effect unless {other} is {value}."
                 )

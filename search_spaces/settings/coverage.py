@@ -4,7 +4,7 @@ from typing import Any
 
 from search_spaces.settings.claims import Claim
 from search_spaces.settings.run import is_run_setting
-from search_spaces.settings.sweep import CONDITION, GRID, Sweep
+from search_spaces.settings.sweep import CONDITION, Sweep
 
 Values = dict[str, list[Any]]
 
@@ -39,4 +39,4 @@ def imposed_values(sweep: Sweep) -> Values:
 
 
 def _given(sweep: Sweep) -> set[str]:
-    return {key.removeprefix(GRID) for key in sweep.overrides} - {"seed"}
+    return sweep.overridden_keys - {"seed"}

@@ -113,8 +113,7 @@ def _widened(stored: Sweep, asked: Sweep) -> Sweep:
 def _overrides(stored: Sweep, asked: Sweep, grown: Sweep) -> dict[str, str]:
     """Captions describe the whole store, so an override that chose a subset of it is dropped. So
     is one whose values the file now gives by itself."""
-    given = {key.removeprefix(GRID) for key in asked.overrides}
-    varied = {CONDITION, *asked.grid} - given
+    varied = {CONDITION, *asked.grid} - asked.overridden_keys
     in_file = {key for key in varied if _extent(asked, key) == _extent(grown, key)}
     overrides = {
         key: text

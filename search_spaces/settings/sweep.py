@@ -294,6 +294,11 @@ class Sweep(Frozen):
         parts = (self.fixed | each for each in self.conditions.values() or [{}])
         return self.grid.get(key) or [part[key] for part in parts if key in part]
 
+    @property
+    def overridden_keys(self) -> set[str]:
+        """What `--set` gave, whether as one value or as a grid."""
+        return {key.removeprefix(GRID) for key in self.overrides}
+
     def is_part_by(self, key: str) -> bool:
         """Whether `--set` may have left out some values of this setting."""
         return key in self.overrides or CONDITION in self.overrides
