@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 import analysis
 from analysis.report import scorecard_words as words
 from analysis.report.overview import cell_rows, threshold_table
+from analysis.stats.comparisons import both_near
 from analysis.stats.thresholds import rounded
 from analysis.stats.verdicts import POINTS, Verdict
 from analysis.stats.wording import counted, decimals, summary_scores
@@ -48,7 +49,8 @@ def verdicts(name: str) -> str:
 def scores(name: str) -> str:
     """Each cell's scores, as the mean ± one standard deviation over its seeds."""
     results, rows = results_of(name), []
-    shown = summary_scores(results.manifest.sweep.task)
+    sweep = results.manifest.sweep
+    shown = summary_scores(sweep.task, picks_draws=sweep.picks_draws)
     for row in cell_rows(results):
         emerged = f"Not within {counted(row['final_step'], 'step')}"
         if row["emerged"]:
@@ -79,7 +81,7 @@ def headline(*names: str) -> str:
         others = [each for each in judged if each.outcome != "supported" or each.provisional]
         remarks = [f"{each.says}: {_outcome(each)}" for each in others]
         remarks += [
-            f"{each.says}: supported, but both scores are near chance"
+            f"{each.says}: supported, but {both_near('chance')}"
             for each in judged
             if each not in others and each.weakest.both_at == "chance"
         ]

@@ -23,6 +23,7 @@ from analysis.report.answer import answer, findings
 from analysis.report.contents import Section, Split, sections
 from analysis.report.explained import explained_settings, meaning, varied_settings
 from analysis.stats.commands import Commands
+from analysis.stats.comparisons import both_near
 from analysis.stats.scored_runs import all_runs
 from analysis.stats.verdicts import POINTS, verdicts
 from analysis.stats.wording import (
@@ -202,5 +203,5 @@ TEMPLATES = jinja2.Environment(
 TEMPLATES.filters |= {"for_page": _for_page, "with_code": _with_code, "with_minus": _with_minus}
 TEMPLATES.filters |= {"folded": _folded}
 TEMPLATES.globals |= {"footnotes": overview.footnotes, "decimals": decimals, "POINTS": POINTS}
-TEMPLATES.globals |= {"NO_IWL": NO_IWL, "listed": listed}
+TEMPLATES.globals |= {"NO_IWL": NO_IWL, "listed": listed, "both_near": both_near}
 TEMPLATES.globals |= {"score_name": score_name, "summary_scores": summary_scores}

@@ -14,11 +14,20 @@ from analysis.stats.confirmation import is_complete
 from analysis.stats.evidence import NoEvidenceError, gather_evidence
 from analysis.stats.intervals import ALPHA, difference
 from analysis.stats.picked import Picked, all_picked, is_confirmed
+from analysis.stats.picking import Budget
 from analysis.stats.scored_runs import Cell, ScoredRun, cells_of
 from analysis.stats.verdicts import POINTS, Verdict, verdicts
-from analysis.stats.wording import cell_name, counted, decimals, score_name, setting_name
+from analysis.stats.wording import (
+    cell_name,
+    counted,
+    decimals,
+    score_name,
+    setting_name,
+    summary_scores,
+)
 from analysis.store.results import Results
 from search_spaces.settings.claims import Side
+from search_spaces.settings.sweep import Sweep
 from search_spaces.settings.task_description import Score, TaskDescription
 
 _NONE = "–"
@@ -51,29 +60,21 @@ def export_latex(results: Results, folder: Path) -> list[Path]:
 def _summary(results: Results) -> Table:
     sweep, cells = results.manifest.sweep, cell_rows(results)
     task, pooled = sweep.task, bool(sweep.threshold_key)
-    scores = {
-        "peak_icl": ("Best ICL", _side(task.icl, "peak")),
-        "final_icl": ("Final ICL", _side(task.icl, "final")),
-    } | ({"final_iwl": ("Final IWL", _side(task.iwl, "final"))} if task.iwl else {})
+    scores = summary_scores(task, picks_draws=sweep.picks_draws)
     diverged = any(row["diverged"] for row in cells)
     rows: list[Row] = []
     for cell, row in zip(cells_of(results), cells, strict=True):
-        runs = _named_runs(cell, row["picked_runs"].split())
-        draws = row["draws"] if sweep.picks_draws else 1
         size = row["size"] and f"{row['size']} parameters"
         onset = "" if row["median_onset_step"] is None else f"at {row['median_onset_step']:,.0f}"
         late = [f"{row['late']} only at the last evaluation."] if row["late"] else []
         rows.append(
             [
                 Entry(row["name"], size, [row["notes"]] if row["notes"] else []),
-                str(len(runs)),
+                str(len(row["picked_runs"].split())),
                 f"{row['final_step']:,}",
                 *[f"{row['diverged']} of {row['runs']}"] * diverged,
                 Entry(f"{row['emerged']} of {row['counted']}", onset, late),
-                *(
-                    _score(task, side, [] if pooled else runs, row["final_step"], row[name], draws)
-                    for name, (_, side) in scores.items()
-                ),
+                *(_summary_score(sweep, cell, row, name) for name in scores),
             ]
         )
     notes = [
@@ -85,11 +86,21 @@ def _summary(results: Results) -> Table:
     ]
     if not pooled:
         notes += [_INTERVALS, *[_ONE_SEED] * any(row[1] == "1" for row in rows)]
-    headings = ["Settings", "Seeds", "Steps", *["Diverged"] * diverged, "Emerged"]
-    headings += [heading for heading, _ in scores.values()]
+    headings: list[str | Entry] = ["Settings", "Seeds", "Steps", *["Diverged"] * diverged]
+    headings += ["Emerged", *(Entry(*name.split(", ")) for name in scores.values())]
     iwl = " and in-weights learning (IWL)" if task.iwl else ""
     about = f"In-context learning (ICL){iwl}, as means over seeds."
     return Table("", about, headings, rows, notes)
+
+
+def _summary_score(sweep: Sweep, cell: Cell, row: dict[str, Any], name: str) -> Entry:
+    task, steps = sweep.task, row["final_step"]
+    score = task.iwl if task.iwl and name.endswith("iwl") else task.icl
+    side = _side(score, "peak" if name == "peak_icl" else "final")
+    if name == "best_iwl":  # it picks among all the draws itself
+        return _score(task, side, Budget(row["draws"], steps).runs(cell), steps, row[name])
+    runs = [] if sweep.threshold_key else _named_runs(cell, row["picked_runs"].split())
+    return _score(task, side, runs, steps, row[name], row["draws"] if sweep.picks_draws else 1)
 
 
 def _search_notes(results: Results, cells: Sequence[dict[str, Any]]) -> Iterator[str]:
@@ -98,7 +109,9 @@ def _search_notes(results: Results, cells: Sequence[dict[str, Any]]) -> Iterator
         yield "The runs lie on both sides of a boundary, so their mean has no interval."
     elif sweep.picks_draws and cells:
         draws = counted(cells[0]["draws"], "draw")
-        yield f"A seed's scores are those of its best among {draws} of the hyperparameters."
+        yield f"A seed's scores are those of its best at ICL among {draws} of the hyperparameters."
+        if sweep.task.iwl:
+            yield "Only the last column is of the draw that ends best at IWL."
         if is_confirmed(results):
             yield "These are the search's own seeds, and not the fresh ones that confirm it."
 

@@ -54,6 +54,11 @@ _LEVEL_SAYS_NOTHING = {
 }
 
 
+def both_near(extreme: Extreme) -> str:
+    """As part of a sentence."""
+    return BOTH_AT[extreme].lower().removesuffix(".")
+
+
 @dataclass(frozen=True)
 class Comparison:
     """One pair that a claim covers. The numbers are None if it could not be made."""

@@ -79,9 +79,14 @@ def score_name(task: TaskDescription, score: Score) -> str:
     return title if usual else f"{title}: {metric_name(task, score.metric)}"
 
 
-def summary_scores(task: TaskDescription) -> dict[str, str]:
-    """By column: the one name of each score that sums up a run, in every table."""
+def summary_scores(task: TaskDescription, *, picks_draws: bool = False) -> dict[str, str]:
+    """By column: the one name of each score that sums up a run or a cell, in every table.
+
+    The draw that is best in context may be poor in weights, so a search shows IWL's own too.
+    """
     in_weights = {"final_iwl": "Final IWL"} if task.iwl else {}
+    if task.iwl and picks_draws:
+        in_weights["best_iwl"] = "Final IWL, best draw for IWL"
     return {"peak_icl": "Best ICL", "final_icl": "Final ICL"} | in_weights
 
 

@@ -56,6 +56,13 @@ def test_no_table_drops_that_it_is_provisional_or_rests_on_one_seed(tmp_path):
     assert re.search(r"Transformer .* 3 fresh 1,000 0\.910 \[.* LSTM .* 1 unconfirmed", picked)
 
 
+def test_the_summary_of_a_search_has_the_best_draw_in_weights_beside_that_in_context(tmp_path):
+    export_latex(made_up(search(""), truth), tmp_path)
+    text = read(tmp_path / "summary.tex")
+    assert "best draw for IWL" in text
+    assert re.findall(r"(0\.\d+) \[", text) == ["0.950", "0.700", "0.200", "0.600"] * 2
+
+
 def test_the_summary_gives_the_size_of_the_runs_whose_scores_it_shows(tmp_path):
     def sized(row):
         return {"n_params": 1000 * (1 + row["draw"]) + row["seed"] * (row["model.arch"] == "lstm")}
