@@ -3,26 +3,24 @@
 import functools
 import hashlib
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
 
 from analysis.store.files import Store
 from analysis.store.layout import STARTS, RunRow, checkpoint_file, start_file
 from analysis.store.lock import Writer
 from analysis.store.manifest import Manifest
 from analysis.store.status import Status, has_ended
+from orchestrator.driver.counterparts import Candidate, counterpart
 from orchestrator.driver.ledger import held_runs
 from orchestrator.errors import storage_errors
 from orchestrator.reopen.stages import stages_of
 from search_spaces.errors import InputError
 from search_spaces.search.plan import Run, run_from
 from search_spaces.settings.interventions import INTERVENTIONS, as_text
-from search_spaces.settings.run import NOT_SET, Past, RunSettings, is_model_option
+from search_spaces.settings.run import Past, RunSettings
 from search_spaces.settings.start import Parent, Start
-from search_spaces.settings.sweep import Sweep, as_typed
+from search_spaces.settings.sweep import Sweep
 from trainers.task_data import TaskData
 from trainers.tasks import task_of
-
-_NO_PART_OF_THE_WEIGHTS = ("model.dropout", "model.parameters")
 
 
 def with_parents(
@@ -169,7 +167,7 @@ class _ParentFinder:
         return manifest
 
     @functools.cached_property
-    def _candidates(self) -> list[tuple[RunRow, dict[str, Any]]]:
+    def _candidates(self) -> list[Candidate]:
         rows = self._store.read_runs().to_pylist() if self._manifest else []
         return [(row, RunSettings.of_row(row).dotted()) for row in rows]
 
@@ -183,41 +181,7 @@ class _ParentFinder:
         return rows[0]
 
     def _counterpart(self, run: RunSettings) -> RunRow:
-        """Of the same model and seed. Among several, the one like it wherever those differ."""
-        # Its architecture's one run there may have another value of a setting that it never reads.
-        ours = self._manifest.sweep.use_by(run.model.arch).without_repeats(run.dotted())
-        alike = [
-            each for each in self._candidates if _model_and_seed(each[1]) == _model_and_seed(ours)
-        ]
-        if not alike:
-            nearest = min(
-                (
-                    _differences(_model_and_seed(theirs), _model_and_seed(ours))
-                    for _, theirs in self._candidates
-                ),
-                key=len,
-                default=[],
-            )
-            wanted = ", ".join(f"{key}={as_typed(ours.get(key))}" for key in nearest)
-            raise InputError(
-                f"start.store: {self._start.store} has no run of this model with {wanted}. "
-                "Change that, or name a run in start.run."
-            )
-        varied = {key for _, theirs in alike for key in _differences(theirs, alike[0][1])}
-        # A grid that grew unevenly may have this seed in some other condition alone.
-        models = [theirs for _, theirs in self._candidates if _model(theirs) == _model(ours)]
-        in_grid = [*self._manifest.sweep.varied_keys, *self._manifest.sweep.condition_keys]
-        varied |= {
-            key for each in models for key in _differences(each, models[0]) if key in in_grid
-        }
-        rows = [row for row, theirs in alike if varied.isdisjoint(_differences(theirs, ours))]
-        if len(rows) != 1:
-            raise InputError(
-                f"start.store: {len(alike)} runs of {self._start.store} have this model and seed, "
-                f"so it is not clear which to start from. Set {', '.join(sorted(varied))} as in "
-                "the one that you want, or give its id in start.run."
-            )
-        return rows[0]
+        return counterpart(run, self._candidates, self._manifest.sweep, self._start.store)
 
     def _checkpoint(self, row: RunRow) -> Parent:
         run_id = row["run_id"]
@@ -254,24 +218,6 @@ class _ParentFinder:
         count = None if count == parent.step else count
         known = {"past": past, "adam_steps": count, INTERVENTIONS: as_text(settings.interventions)}
         return parent.model_copy(update=known)
-
-
-def _model(settings: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: value
-        for key, value in settings.items()
-        if key.startswith("model.") and key not in _NO_PART_OF_THE_WEIGHTS
-    }
-
-
-def _model_and_seed(settings: dict[str, Any]) -> dict[str, Any]:
-    return _model(settings) | {"seed": settings["seed"]}
-
-
-def _differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
-    unset = dict.fromkeys(filter(is_model_option, one | other), NOT_SET)
-    one, other = unset | one, unset | other
-    return [key for key in one | other if one.get(key) != other.get(key)]
 
 
 def _digest_of(data: bytes) -> str:
