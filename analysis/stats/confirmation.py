@@ -26,11 +26,17 @@ class PickedDraw(NamedTuple):
 
 
 def picked_draw(task: TaskDescription, side: Side, cell: Cell, budget: Budget) -> PickedDraw | None:
-    """The draw with the best mean over the search's seeds. None until the search has ended."""
+    """The draw with the best mean over the search's seeds.
+
+    None until the search has ended, and each of its candidates has the score that picks.
+    """
     runs, by = budget.runs(cell), picking_score(task, side.score, side.at)
     if not all(has_ended(run.row) for run in runs) or len(runs) == 0 or cell.draws_to_come:
         return None
-    offered = {each.run: each.value(by) for each in candidates(task, runs, side.at, budget.steps)}
+    found = candidates(task, runs, side.at, budget.steps)
+    if any(each.lacks(by) for each in found):
+        return None
+    offered = {each.run: each.value(by) for each in found}
     by_draw: dict[int, list[ScoredRun]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.row["draw"] or 0):
         by_draw[run.row["draw"]].append(run)

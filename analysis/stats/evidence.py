@@ -90,13 +90,14 @@ def gather_evidence(
     picks = pick(task, runs, score, side.at, until)
     if not any(each.measured for each in picks):
         if all(run.diverged_by(until) for run in runs):
-            note = f"{name}: every run diverged, which shows nothing either way."
+            which = "fresh seed" if any(run.row.get("confirms") for run in runs) else "run"
+            note = f"{name}: every {which} diverged, which shows nothing either way."
             raise NoEvidenceError(note, "lower_rate")
         raise NoEvidenceError(f"{name}: no run has been scored at step {until:,}.")
     # A score that picks for itself is needed of every candidate, or it would be the best of fewer.
     offered = candidates(task, runs, side.at, until)
     for each in offered if by == score else picks:
-        if each.measured and each.run.curve(score).place_of(each.step) is None:
+        if each.lacks(score):
             missing = f"{name}: no {score} is stored at step {each.step:,}."
             note = f"{missing} {how_to_score(task, score.probe, side.at)}".strip()
             raise NoEvidenceError(note, "scores")

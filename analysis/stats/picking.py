@@ -37,6 +37,9 @@ class Pick(NamedTuple):
         """If not, the run had diverged by then, and counts as chance."""
         return not self.run.diverged_by(self.step)
 
+    def lacks(self, score: Score) -> bool:
+        return self.measured and self.run.curve(score).place_of(self.step) is None
+
 
 def equal_budget(sweep: Sweep, cells: Sequence[Cell]) -> Budget:
     """The draws and steps that every seed of every cell was given, if the store grew unevenly."""

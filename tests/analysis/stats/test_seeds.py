@@ -104,6 +104,26 @@ def test_a_seed_of_the_search_that_left_chance_counts_though_no_fresh_one_does()
     assert "4 seeds (3 fresh, 1 from the search) left chance, but up to 53%" in found.notes[0]
 
 
+def test_no_draw_is_picked_while_a_rival_lacks_the_score():
+    """As when a search grows after `evaluate` gave its runs a probe."""
+    claim = "{of: {model.depth: 2, probe: ciwl, at: final}, above: {model.depth: 1}}"
+
+    def truth(row, probe):
+        return None if probe == "ciwl" and row["draw"] else [0.4 * row["model.depth"]] * 4
+
+    text = f"{TWO}{SEARCH}probes: [ciwl]\nclaims: [{claim}]"
+    [found] = comparisons(made_up(text, truth))
+    assert found.outcome == "undecided"
+    assert "no ciwl" in found.reason
+
+
+def test_fresh_seeds_that_diverged_are_not_called_every_run():
+    results = made_up(
+        SEARCH + AT_CHANCE, lambda *_: 0.5, lambda r: DIVERGED if r["confirms"] else {}
+    )
+    assert "every fresh seed diverged" in comparisons(results)[0].reason
+
+
 BOTH_WAYS = "claims: [{near: chance, margin: 0.1}, {above: chance}]"
 
 
