@@ -21,8 +21,8 @@ def results_of(name: str) -> Results:
 
 def verdicts(name: str) -> str:
     """Each claim with its weakest comparison."""
-    judged = [each for each in analysis.verdicts(results_of(name)) if each.weakest.basis]
-    bases = {each.weakest.basis for each in judged}
+    judged = analysis.verdicts(results_of(name))
+    bases = {each.weakest.basis for each in judged if each.weakest.basis}
     shared = bases.pop() if len(bases) == 1 else None
     rows = []
     for verdict in judged:
@@ -33,17 +33,13 @@ def verdicts(name: str) -> str:
         )
         notes = [
             *[f"Weakest: {shown.label}."] * (len(verdict.comparisons) > 1),
-            *[f"{shown.basis}."] * (not shared),
-            *shown.notes,
-            *filter(None, [verdict.scope]),
+            *[f"{shown.basis}."] * bool(shown.basis and not shared),
+            *verdict.notes,
         ]
         interval = low and f"{low} to {high}"
         rows.append([verdict.says, _outcome(verdict), effect, interval, " ".join(notes)])
     table = markdown_table(["Claim", "Verdict", "Effect", "95% interval", "Notes"], rows)
-    below = [f"Each verdict rests on {shared}."] if shared else []
-    if lacking := len(analysis.verdicts(results_of(name))) - len(judged):
-        below.append(f"The store has no runs for {counted(lacking, 'further claim')}.")
-    return f"{table}\n\n{' '.join(below)}".rstrip()
+    return f"{table}\n\nEach verdict rests on {shared}." if shared else table
 
 
 def scores(name: str) -> str:

@@ -8,12 +8,13 @@ from analysis.store.layout import CHECKPOINTS, MANIFEST, PUBLISHED, SAMPLES
 from analysis.store.scorecard import CARD, each_test
 from analysis.store.status import has_ended
 from orchestrator.scorecard_running import published_baselines
-from published import BASELINES, FOLDER
+from published import BASELINES, FOLDER, tables
 from published.pages import IMAGES, PAGES, linked_figures, with_fresh_tables
 from published.tables import results_of
 from search_spaces.files.loading import load_sweep
 from search_spaces.search.draws import draw
 from search_spaces.settings.growth import forbidden_changes
+from tests.analysis.stats.made_up import DIVERGED, made_up
 
 NAMES = sorted(file.parent.name for each in (MANIFEST, CARD) for file in FOLDER.glob(f"*/{each}"))
 # With the tests of scorecards.
@@ -59,3 +60,19 @@ def test_the_scorecards_baselines_are_the_runs_that_its_sweep_files_ask_for(scal
 
 def test_the_stores_fit_in_25_megabytes():
     assert 0 < sum(file.stat().st_size for file in FOLDER.rglob("*.*")) <= 25e6
+
+
+def test_a_table_keeps_every_claim_and_the_caveats_of_all_its_comparisons(monkeypatch):
+    def truth(row, probe):
+        return [0.1, 0.3, 0.5, 0.7] if row["model.arch"] == "gru" else 0.3
+
+    def fate(row):
+        return DIVERGED if row["model.arch"] == "rnn" else {}
+
+    claim = "{of: {model.arch: %s, probe: iwl}, above: chance}"
+    claims = [claim % "[lstm, gru]", claim % "rnn"]
+    text = f"seeds: 3\ngrid: {{model.arch: [lstm, gru, rnn]}}\nclaims: [{', '.join(claims)}]"
+    monkeypatch.setattr(tables, "results_of", lambda _: made_up(text, truth, fate))
+    learned, diverged = tables.verdicts("any").splitlines()[2:4]
+    assert re.search("Weakest: LSTM .* GRU: the score was still rising", learned)
+    assert re.search("undecided .* every run diverged", diverged)
