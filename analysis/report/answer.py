@@ -10,6 +10,7 @@ from analysis.report.next_steps import Step, has_one_seed, next_steps
 from analysis.report.state import Unfinished, unfinished
 from analysis.stats.arms import Limit
 from analysis.stats.comparisons import BOTH_AT
+from analysis.stats.confirmation import picked_draws
 from analysis.stats.outcomes import needed_in_words
 from analysis.stats.scored_runs import all_runs, cells_of, finite, once_per_results
 from analysis.stats.thresholds import threshold_line, threshold_rows
@@ -127,8 +128,10 @@ def _design(results: Results) -> Iterator[str]:
             f"{listed(drawn)}){' and picks the best' * (not sweep.confirming_seeds)}."
         )
     if fresh := len(sweep.confirming_seeds):
+        given = [len(each.confirming) for each in picked_draws(sweep, cells) if each.confirming]
         yield (
-            f"The best draw for each score then trains on {counted(fresh, 'fresh seed')} (new "
+            "The best draw for each score then trains on "
+            f"{_from_to(given or [fresh], 'fresh seed')} (new "
             "random initialisations and batches), so that a lucky pick does not decide."
         )
     elif not sweep.threshold_key:

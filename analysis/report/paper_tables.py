@@ -87,7 +87,8 @@ def _summary(results: Results) -> Table:
     if not pooled:
         notes += [_INTERVALS, *[_ONE_SEED] * any(row[1] == "1" for row in rows)]
     headings: list[str | Entry] = ["Settings", "Seeds", "Steps", *["Diverged"] * diverged]
-    headings += ["Emerged", *(Entry(*name.split(", ")) for name in scores.values())]
+    parts = (name.partition(", ") for name in scores.values())  # two lines keep a column narrow
+    headings += ["Emerged", *(Entry(first, second) for first, _, second in parts)]
     iwl = " and in-weights learning (IWL)" if task.iwl else ""
     about = f"In-context learning (ICL){iwl}, as means over seeds."
     return Table("", about, headings, rows, notes)

@@ -22,6 +22,14 @@ def stage(text, icl):
     return made_up(text, scores(icl), lambda _: {"start_run": "parent", "start_step": 250})
 
 
+def test_cells_with_unequal_fresh_seeds_give_their_range():
+    def fate(row):
+        return None if (row["seed"], row["model.depth"]) == (100_002, 1) else {}
+
+    results = made_up(SEARCH + DEPTHS, scores(only_deep), fate, sets=["search.confirm=3"])
+    assert "trains on 2 to 3 fresh seeds" in str(answer(results))
+
+
 def test_icl_that_a_stage_began_with_is_kept_or_fades_and_does_not_emerge():
     curves = {1: [0.99, 0.5, 0.5, 0.5], 2: [0.99, 0.99, 0.99, 0.5], 3: 0.99}
     text = "seeds: 2\ngrid: {model.depth: [1, 2, 3]}"
