@@ -18,6 +18,7 @@ from analysis.store.layout import cell_of, column_value, condition_of
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.coverage import (
     Values,
+    chosen_ranges,
     chosen_values,
     imposed_values,
     left_out,
@@ -150,6 +151,8 @@ def scope_note(sweep: Sweep, claim: Claim) -> str:
     notes = []
     if chosen := chosen_values(sweep, claim) | pinned_values(sweep):
         notes.append(f"It covers only what `--set` chose: {in_words(chosen)}.")
+    if ranges := [setting_name(sweep.task, key) for key in chosen_ranges(sweep)]:
+        notes.append(f"`--set` chose where to search for the {listed(ranges)}.")
     if imposed := imposed_values(sweep):
         notes.append(f"`--set` gave every condition {in_words(imposed)}.")
     return " ".join(notes)

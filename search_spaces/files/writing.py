@@ -12,7 +12,6 @@ from search_spaces.settings.coverage import chosen_values, imposed_values, left_
 from search_spaces.settings.interventions import INTERVENTIONS
 from search_spaces.settings.run import (
     READ_WITH,
-    RUN_DEFAULTS,
     WIDTH,
     is_custom,
     is_model_option,
@@ -111,7 +110,7 @@ def _claim_as_document(claim: Claim, sweep: Sweep) -> dict[str, Any] | None:
     def allowed(key: str) -> list[Any]:
         if key == CONDITION:
             return list(sweep.conditions)
-        return [] if key in sweep.condition_keys else [*sweep.values_of(key), RUN_DEFAULTS.get(key)]
+        return [] if key in sweep.condition_keys else sweep.values_of(key)
 
     def side(of: Side) -> dict[str, Any]:
         held = {

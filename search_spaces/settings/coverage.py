@@ -4,7 +4,7 @@ from typing import Any
 
 from search_spaces.settings.claims import Claim
 from search_spaces.settings.run import is_run_setting
-from search_spaces.settings.sweep import CONDITION, Sweep
+from search_spaces.settings.sweep import CONDITION, SPACE, Sweep
 
 Values = dict[str, list[Any]]
 
@@ -29,6 +29,11 @@ def chosen_values(sweep: Sweep, claim: Claim) -> Values:
 def pinned_values(sweep: Sweep) -> Values:
     """What `--set` fixed in place of a search."""
     return {key: [value] for key, value in sweep.search.pinned.items()} if sweep.search else {}
+
+
+def chosen_ranges(sweep: Sweep) -> list[str]:
+    """The settings that are searched where `--set` said."""
+    return [key for key in sweep.searched_keys if SPACE + key in sweep.overrides]
 
 
 def imposed_values(sweep: Sweep) -> Values:

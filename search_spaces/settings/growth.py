@@ -7,6 +7,7 @@ from search_spaces.settings.conditions import (
     grown_conditions,
     without_conditions,
 )
+from search_spaces.settings.coverage import imposed_values
 from search_spaces.settings.fields import Kind, fields_of
 from search_spaces.settings.run import TASK_OPTIONS, WIDTH, is_option, is_run_setting, types_of
 from search_spaces.settings.schedule import Schedule, sorted_steps
@@ -30,7 +31,25 @@ def forbidden_changes(stored: Sweep, asked: Sweep) -> list[str]:
     """A line for each difference that would mix two experiments in one store."""
     stored = _with_gained_options(stored, asked)
     plain = without_conditions(stored, asked)
-    return _changed_settings(*plain) or changed_conditions(stored, asked, _widened(*plain))
+    return (
+        _changed_settings(*plain)
+        or changed_conditions(stored, asked, _widened(*plain))
+        or _overruled_in_part(stored, asked)
+    )
+
+
+def _overruled_in_part(stored: Sweep, asked: Sweep) -> list[str]:
+    """A store records a `--set` for all of its conditions or for none. One that held for some
+    would leave their names standing for other values than the file's, without a word."""
+    grown = grow(stored, asked)
+    lost = {*grown.condition_keys} - imposed_values(grown).keys()
+    return [
+        f"{key}: --set gave it to {', '.join(ours.conditions)}, and not to the other conditions. "
+        "Put it in the file"
+        for ours, theirs in ((stored, asked), (asked, stored))
+        if len(theirs.conditions) < len(grown.conditions)
+        for key in sorted(lost & imposed_values(ours).keys())
+    ]
 
 
 def _with_gained_options(stored: Sweep, asked: Sweep) -> Sweep:
@@ -126,7 +145,8 @@ def _overrides(stored: Sweep, asked: Sweep, grown: Sweep) -> dict[str, str]:
             _extent(each, key) != _extent(grown, key) for each in (stored, asked)
         ):
             overrides[GRID + key] = as_typed(grown.grid[key])
-    if CONDITION in stored.overrides and CONDITION in asked.overrides:
+    has_more = len(grown.conditions) > len(stored.conditions)
+    if CONDITION in asked.overrides and (CONDITION in stored.overrides or has_more):
         overrides.setdefault(CONDITION, as_typed(list(grown.conditions)))
     return overrides
 

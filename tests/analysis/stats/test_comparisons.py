@@ -190,6 +190,12 @@ def test_a_claim_about_every_value_says_if_the_command_chose_the_values(
             "model.depth=4",
             "`--set` gave every condition depth 4.",
         ),
+        (
+            "search: {draws: 2, space: {optimizer.max_lr: {log_uniform: [1e-4, 0.1]}}}",
+            "above: chance",
+            "search.space.optimizer.max_lr={uniform: [1, 2]}",
+            "`--set` chose where to search for the learning rate.",
+        ),
         (CONDITIONS[0], "above: chance", "seed=4", ""),
     ],
 )

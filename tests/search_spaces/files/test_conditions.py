@@ -192,3 +192,20 @@ def test_a_caption_names_the_chosen_conditions_only_while_the_store_has_no_other
     part, whole = sweep_of(ARMS, "condition=deep"), sweep_of(ARMS)
     assert part.caption().endswith("condition=deep")
     assert grow(part, whole).caption() == grow(whole, part).caption() == whole.caption()
+
+
+def test_a_set_that_overrules_only_some_of_a_stores_conditions_is_refused():
+    arms = ARMS.replace("baseline: ,", "baseline: {data.p_bursty: 0.9},")
+    overruled = sweep_of(arms, "condition=deep", "data.p_bursty=0.95")
+    other = sweep_of(arms, "condition=baseline")
+    for pair in ((overruled, other), (other, overruled)):
+        [line] = forbidden_changes(*pair)
+        assert line.startswith("data.p_bursty: --set gave it to deep, and not to the other")
+    assert not forbidden_changes(overruled, sweep_of(arms, "data.p_bursty=0.95"))
+    assert not forbidden_changes(overruled, sweep_of(arms.replace("bursty: 0}", "bursty: 0.95}")))
+
+
+def test_a_store_that_gains_a_chosen_condition_says_that_it_was_chosen():
+    more = ARMS.replace("baseline: ,", "baseline: , a: {model.depth: 5}, b: {model.depth: 6},")
+    assert "condition" in grow(sweep_of(ARMS), sweep_of(more, "condition=a")).overrides
+    assert not grow(sweep_of(ARMS), sweep_of(ARMS, "condition=deep")).overrides

@@ -28,6 +28,12 @@ def test_pins_go_in_the_command_and_claims_keep_to_what_is_left(tmp_path):
     assert again.claims == sweep.claims[:1]
 
 
+def test_a_claim_about_a_default_value_that_was_left_out_is_dropped():
+    text = as_file(load_sweep("arch_compare", sets=["model.arch=lstm"]), "sweep.yaml")
+    assert "Recurrent models stay" in text
+    assert "Transformers learn" not in text
+
+
 @pytest.mark.parametrize(
     ("name", "given", "says"),
     [
