@@ -2,7 +2,7 @@
 #
 # Command:  icl-sweep run arch_weights
 # Cost:     90 runs; 225,000 steps at laptop scale and 45 million at paper scale.
-#           At desk scale, 15 runs of 10,000 steps, and up to 18 that confirm the picked draws.
+#           At desk scale, 15 runs of 10,000 steps, and 9 that confirm the picked draws.
 # Expected: every architecture learns in weights, and transformers are level or ahead.
 name: arch_weights
 description: Transformers against LSTMs and vanilla RNNs in weights, with no bursty sequences
