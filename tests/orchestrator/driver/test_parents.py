@@ -164,19 +164,26 @@ def test_a_seed_does_not_begin_from_another_condition(file, tmp_path):
         agenda_for(file, tmp_path / "out", *sets)
 
 
-def test_seeds_whose_parents_trained_on_different_data_are_refused(file, tmp_path):
-    """Each draw of a boundary search has a seed of its own."""
+def test_the_seeds_of_a_boundary_search_are_no_parents_of_one_cell(file, tmp_path):
+    """Each draw has a seed of its own."""
     search = tmp_path / "search.yaml"
     search.write_text(file.read_text().replace("optimizer.max_lr", "data.p_bursty"))
     work(search, tmp_path / "first", "steps=1", "search.sampler=boundary", "search.startup_draws=2")
-    with pytest.raises(InputError, match="which trained on different data"):
+    with pytest.raises(InputError, match=r"with seed=0 only at data\.p_bursty="):
         agenda_for(file, tmp_path / "out", f"start.store={tmp_path / 'first'}", "seeds=2")
 
-    # Nor one at a time, since runs on the same data share their baselines.
+
+def test_runs_whose_parents_trained_on_different_data_are_refused(file, tmp_path):
+    arms = "conditions={a: {model.depth: 1, data.p_bursty: 0}, b: {model.depth: 2}}"
+    work(file, tmp_path / "first", "steps=1", arms)
     start = f"start.store={tmp_path / 'first'}"
-    work(file, tmp_path / "out", start, "grid.seed=[0]", packs=0, heard=False)
     with pytest.raises(InputError, match="which trained on different data"):
-        agenda_for(file, tmp_path / "out", start, "grid.seed=[1]")
+        agenda_for(file, tmp_path / "out", start, "grid.model.depth=[1, 2]")
+
+    # Nor one at a time, since runs on the same data share their baselines.
+    work(file, tmp_path / "out", start, "grid.model.depth=[1]", packs=0, heard=False)
+    with pytest.raises(InputError, match="which trained on different data"):
+        agenda_for(file, tmp_path / "out", start, "grid.model.depth=[2]")
 
 
 def test_a_parent_that_the_store_has_copied_needs_no_other_checkpoint(file, parent, tmp_path):
