@@ -41,6 +41,8 @@ def forbidden_changes(stored: Sweep, asked: Sweep) -> list[str]:
 def _overruled_in_part(stored: Sweep, asked: Sweep) -> list[str]:
     """A store records a `--set` for all of its conditions or for none. One that held for some
     would leave their names standing for other values than the file's, without a word."""
+    if not imposed_values(stored) and not imposed_values(asked):
+        return []
     grown = grow(stored, asked)
     lost = {*grown.condition_keys} - imposed_values(grown).keys()
     return [
