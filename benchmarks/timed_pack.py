@@ -32,8 +32,9 @@ def source_for(run: RunSettings, data: str | None) -> Source:
 
 
 def problem_for(run: RunSettings, data: str | None) -> Problem:
-    classes = data_class(run.task.name)(source_for(run, data))
-    return Problem.build(task_of(run, classes), Schedule(eval_sequences=2))
+    kind = data_class(run.task.name)
+    opened = kind(source_for(run, data)) if run.task.name == RunSettings().task.name else kind()
+    return Problem.build(task_of(run, opened), Schedule(eval_sequences=2))
 
 
 def advance(pack: Pack, steps: int) -> None:

@@ -33,6 +33,11 @@ from trainers.tasks.few_shot.dataset import build_dataset
 PAPER = RunSettings.from_dotted({"data.classes": 12_800, "data.augment": True})
 DESK = RunSettings.from_dotted(load_sweep("arch_compare", "desk").cells()[0])
 LAPTOP = RunSettings.from_dotted(load_sweep("arch_compare").cells()[1])  # the 12-layer transformer
+MARKOV_CURVE = Path(__file__).parents[1] / "examples/markov_curve/sweep.yaml"
+# A quarter of its batch, since the plain model needs gigabytes for the whole.
+LONG = RunSettings.from_dotted(
+    load_sweep(str(MARKOV_CURVE), "paper").cells()[0] | {"batch_size": 32}
+)
 REPEATS = 5
 TURNS = 9  # that each of two sides takes
 
@@ -45,6 +50,7 @@ def _laptop(arch: str) -> dict[str, Any]:
 CASES = {"paper": (PAPER.dotted(), 1), "desk": (DESK.dotted(), 1)}
 CASES |= {arch: (_laptop(arch), 1) for arch in ARCHITECTURES}
 CASES |= {f"{arch}-packed": (_laptop(arch), 4) for arch in ("transformer", "lstm", "rnn")}
+CASES["long"] = (LONG.dotted(), 1)
 
 
 class Speed(NamedTuple):
@@ -164,7 +170,7 @@ def compare(other: str, cases: list[str], data: str | None) -> None:
     for case in cases:
         whole, size = CASES[case]
         usual = RunSettings().dotted()  # an earlier checkout may not know every key
-        settings = {key: value for key, value in whole.items() if value != usual[key]}
+        settings = {key: value for key, value in whole.items() if value != usual.get(key)}
         with (
             _side(here, settings, data, size, False) as first,
             _side(there, settings, data, size, plain) as second,

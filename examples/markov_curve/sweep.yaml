@@ -1,7 +1,7 @@
 # Park et al. (2024), arXiv 2412.01003: their model and optimizer, on 64 chains.
 #
 # Command:  icl-sweep run examples/markov_curve/sweep.yaml --scale paper
-# Cost:     1 run of 10,000 steps, which needs a GPU.
+# Cost:     1 run of 10,000 steps, which take about 6 hours on one CPU core.
 # Expected: the loss on fresh chains stays near 2.30 until step 400, is lowest at 2.10 near step
 #           1,000, and has risen to 2.22 by step 10,000.
 name: markov_curve

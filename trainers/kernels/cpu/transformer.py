@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from trainers.kernels.cpu.attention import attend_in_blocks
 from trainers.kernels.cpu.dense import CpuLayer
 from trainers.models.layers import repeat
 from trainers.models.taps import Taps
@@ -19,6 +20,7 @@ from trainers.models.transformer import Heads, Tokens, Transformer, TransformerS
 Rows = Float[Array, "batch*time width"]
 
 _LONGEST_SUMMED = 5  # tokens. At 17, products are the quicker
+_SHORTEST_BLOCKED = 128  # queries. At 63, whole patterns are the quicker
 
 
 class CpuTransformer(TransformerStack):
@@ -81,7 +83,9 @@ def _attend_by_sums(query: Heads, key: Heads, value: Heads, tap: Taps) -> Heads:
 
 
 def _attend(query: Heads, key: Heads, value: Heads, last_only: bool) -> Heads:
-    """JAX's own is quicker than the plain layer's, but does not show the pattern."""
+    """Either way is quicker than the plain layer's, but does not show the pattern."""
+    if query.shape[2] >= _SHORTEST_BLOCKED:
+        return attend_in_blocks(query, key, value)
     query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
     causal = not last_only  # the last position sees every key
     return jax.nn.dot_product_attention(query, key, value, is_causal=causal).swapaxes(1, 2)
