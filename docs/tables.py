@@ -22,8 +22,9 @@ from search_spaces.settings.fields import Kind
 from search_spaces.settings.meanings import strings_under_fields
 from search_spaces.settings.run import RUN_DEFAULTS, TASK_OPTIONS, RunSettings
 from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.search import Search
 from search_spaces.settings.start import Start
-from search_spaces.settings.sweep import GRID, Search, Sweep, as_typed
+from search_spaces.settings.sweep import GRID, Sweep, as_typed
 from search_spaces.tasks.lookup import describe_built_in, option_meanings
 
 PAGES = [

@@ -27,7 +27,7 @@ from analysis.stats.scored_runs import ScoredRun, all_runs
 from analysis.store.results import Results
 from analysis.store.status import Status, has_ended
 from search_spaces.errors import InputError
-from search_spaces.settings.sweep import Range
+from search_spaces.settings.search import Range
 from search_spaces.settings.task_description import TaskDescription
 
 

@@ -26,6 +26,7 @@ from search_spaces.settings.run import (
     types_of,
 )
 from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.search import Range, Search
 from search_spaces.settings.start import Start
 from search_spaces.settings.sweep import (
     CONDITION,
@@ -33,8 +34,6 @@ from search_spaces.settings.sweep import (
     GRID,
     SPACE,
     Conditions,
-    Range,
-    Search,
     Sweep,
     as_typed,
 )

@@ -41,17 +41,15 @@ from search_spaces.settings.run import (
     source_kind,
 )
 from search_spaces.settings.schedule import Schedule
+from search_spaces.settings.search import SAMPLERS, Sampler, Search
 from search_spaces.settings.start import Start
 from search_spaces.settings.sweep import (
     CONDITION,
     CONDITIONS,
     FIXED_DEFAULTS,
     GRID,
-    SAMPLERS,
     SCALES,
     SPACE,
-    Sampler,
-    Search,
     Sweep,
     as_typed,
 )

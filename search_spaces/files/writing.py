@@ -17,7 +17,8 @@ from search_spaces.settings.run import (
     is_model_option,
     is_option,
 )
-from search_spaces.settings.sweep import CONDITION, CONDITIONS, GRID, SPACE, Search, Sweep, as_typed
+from search_spaces.settings.search import Search
+from search_spaces.settings.sweep import CONDITION, CONDITIONS, GRID, SPACE, Sweep, as_typed
 
 
 def as_document(sweep: Sweep) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from search_spaces.search.draws import Draw, distributions, rounded
 from search_spaces.settings.schedule import Schedule
-from search_spaces.settings.sweep import Search
+from search_spaces.settings.search import Search
 from search_spaces.settings.task_description import Metric
 
 REDUCTION_FACTOR = 2  # at each rung, the better half goes on

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from search_spaces.settings.constraints import width_unit
 from search_spaces.settings.run import STORED_TYPES, TASK_OPTIONS, WIDTH
-from search_spaces.settings.sweep import Range, Search, Sweep
+from search_spaces.settings.search import Range, Search
+from search_spaces.settings.sweep import Sweep
 
 if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution

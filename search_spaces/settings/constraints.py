@@ -14,7 +14,8 @@ from search_spaces.settings.run import (
     is_custom,
     is_model_option,
 )
-from search_spaces.settings.sweep import GRID, Search, Sweep
+from search_spaces.settings.search import Search
+from search_spaces.settings.sweep import GRID, Sweep
 from search_spaces.settings.widths import check_parameters
 
 MAX_RUNS = 20_000

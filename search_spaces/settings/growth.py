@@ -11,6 +11,7 @@ from search_spaces.settings.coverage import imposed_values
 from search_spaces.settings.fields import Kind, fields_of
 from search_spaces.settings.run import TASK_OPTIONS, WIDTH, is_option, is_run_setting, types_of
 from search_spaces.settings.schedule import Schedule, sorted_steps
+from search_spaces.settings.search import Search
 from search_spaces.settings.start import Start
 from search_spaces.settings.sweep import (
     AUGMENT,
@@ -19,7 +20,6 @@ from search_spaces.settings.sweep import (
     CONDITIONS,
     GRID,
     SPACE,
-    Search,
     Sweep,
     as_typed,
 )

@@ -14,7 +14,8 @@ from analysis.stats.thresholds import spaced_by_ratios
 from analysis.stats.wording import metric_name, setting_name, value_name
 from analysis.store.results import Results
 from search_spaces.settings.run import ARCH
-from search_spaces.settings.sweep import CONDITION, Range
+from search_spaces.settings.search import Range
+from search_spaces.settings.sweep import CONDITION
 from search_spaces.settings.task_description import Metric, Score, TaskDescription
 
 _PADDING = 0.04
