@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from analysis.report.learning import HAD_ICL, fates
 from analysis.stats.commands import ENOUGH_SEEDS, LONGER, Commands
-from analysis.stats.evidence import earlier_stages
 from analysis.stats.scored_runs import all_runs, cells_of
+from analysis.stats.stage_seeds import unread_stages
 from analysis.stats.thresholds import threshold_rows
 from analysis.stats.verdicts import Verdict, verdicts
 from analysis.stats.wording import listed
@@ -56,7 +56,7 @@ def next_steps(results: Results) -> list[Step]:
         steps[key] = step._replace(why=f"{earlier.why} {why}" if earlier else why)
     for key, step in steps.items():
         if step.action == _SEEDS:
-            why = " ".join([step.why, *earlier_stages(results.manifest.sweep)])
+            why = " ".join([step.why, *unread_stages(results.manifest.sweep, results.location)])
             steps[key] = step._replace(why=why)
     return sorted(steps.values(), key=lambda step: step.command is None)
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from analysis.stats.scored_runs import all_runs, in_order
+from analysis.stats.stage_seeds import Need, needs
 from analysis.store.files import SWEEP_COMMAND, from_command
 from analysis.store.results import Results
 from search_spaces.addresses import without_options
@@ -42,19 +43,13 @@ class Commands:
 
     def more_seeds(self, count: int = ENOUGH_SEEDS) -> str:
         sweep = self._sweep
-        # A seed that begins from its counterpart needs one in the parent's store.
-        start = sweep.start if sweep.start and not sweep.start.run else None
         if sweep.search and sweep.sampler.seed_per_draw:
             return self.more_draws(max(count, sweep.search.draws))
-        if sweep.search and not start:
+        if sweep.search and (not sweep.start or sweep.start.run):
             return self._extend("confirmed", "--confirm", str(max(count, sweep.search.confirm)))
-        seeds = _set("seeds", max(count, sweep.seeds))
-        own = self._extend("more-seeds", *seeds)
-        if not start:
-            return own
-        # The parents may have trained on since, and new seeds have to begin where the first did.
-        kept = _set("keep_checkpoints", sorted({each.step for each in start.parents.values()}))
-        return f"{from_command(start.store, *seeds, *kept)} && {own}"
+        count = max(count, sweep.seeds)
+        earlier = map(_adding_seeds, needs(sweep, self._store, count))
+        return " && ".join([*earlier, self._extend("more-seeds", *_set("seeds", count))])
 
     def more_draws(self, count: int) -> str:
         return self._extend("more-draws", *_set("search.draws", count))
@@ -148,6 +143,11 @@ class Commands:
         data = ["--data", sweep.source] * sweep.task.reads_data
         sets = (word for key in kept for word in ("--set", f"{key}={kept[key]}"))
         return shlex.join([*SWEEP_COMMAND, file, "--scale", scale, *data, *sets, "--out", out])
+
+
+def _adding_seeds(need: Need) -> str:
+    counts = (word for key, count in need.counts.items() for word in _set(key, count))
+    return from_command(need.store, *counts, *_set("keep_checkpoints", need.steps))
 
 
 def _set(key: str, value: object) -> tuple[str, str]:

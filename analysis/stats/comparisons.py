@@ -13,7 +13,6 @@ from analysis.stats.evidence import (
     Extreme,
     NoEvidenceError,
     Remedy,
-    earlier_stages,
     gather_evidence,
     what_counts_as_chance,
     why_at_chance,
@@ -170,7 +169,6 @@ def compare(
             doubt = Doubt("The result does not hold without the runs that diverged.", "lower_rate")
             notes.append(doubt.reason)
 
-    notes += earlier_stages(sweep) if unreplicated else ()
     harmless = harmless_gain(claim, outcome, interval)
     caveats = caveats_of(claim, sweep, arms, sides, budget.steps, harmless)
     for note in closer_is_not_following(task, claim, sides[0].picks):

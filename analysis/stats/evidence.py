@@ -240,13 +240,6 @@ def at_the_edge(sweep: Sweep, picks: Sequence[Pick], rivals: Sequence[ScoredRun]
             yield f"the best {name} {verb} at the {end} edge of the range searched."
 
 
-def earlier_stages(sweep: Sweep) -> Iterator[str]:
-    """A store knows where its parent is, but not where the parent's parent is."""
-    start = sweep.start
-    if start and not start.run and any(len(each.past or ()) > 1 for each in start.parents.values()):
-        yield "The parent is a stage too. If it lacks seeds, add them to the earlier stages first."
-
-
 def shared_limits(runs: Sequence[ScoredRun]) -> Iterator[str]:
     """Of all the runs behind a comparison."""
     kinds = {kind for run in runs for kind in run.devices}

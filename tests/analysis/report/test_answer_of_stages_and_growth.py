@@ -5,6 +5,7 @@ import dataclasses
 import pytest
 
 from analysis.report.answer import answer
+from analysis.store.files import Store
 from search_spaces.settings.start import Parent, Start
 from tests.analysis.report.test_answer import DEPTHS, FROM, SEARCH, only_deep, scores
 from tests.analysis.stats.made_up import DIVERGED, made_up
@@ -56,11 +57,15 @@ def test_a_stage_counts_the_seeds_that_began_with_icl(other, ending):
     assert said.found[0].endswith(ending)
 
 
-def test_a_third_stage_says_what_its_command_for_more_seeds_needs():
-    parent = Parent.model_construct(run_id="parent", step=250, digest="", past=("first", "second"))
-    start = Start.model_construct(store="second", parents={"": parent})
+@pytest.mark.parametrize("store", ["/nowhere/second", "gs://bucket/second"])
+def test_a_stage_whose_parent_is_out_of_reach_says_what_more_seeds_need(store, monkeypatch):
+    if "://" in store:
+        monkeypatch.delattr(Store, "read_manifest")
+    parent = Parent(run_id="parent", step=250, digest="")
+    start = Start(store=store, parents={"": parent})
     [step] = answer(with_sweep(made_up("seeds: 1", scores(lambda _: 0.9)), start=start)).steps
-    assert "add them to the earlier stages first" in step.why
+    assert "If it has earlier stages, give them the seeds first" in step.why
+    assert f"--from {store} --set seeds=3 --set 'keep_checkpoints=[250]' && " in step.command
 
 
 @pytest.mark.parametrize("later", [{}, DIVERGED | {"last_step": 1600}])

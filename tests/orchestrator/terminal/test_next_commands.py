@@ -145,3 +145,32 @@ def test_a_smoke_run_is_sent_to_laptop_scale():
     [step] = answer(results).steps
     again = follow(step.command)
     assert (again.manifest.sweep.scale, column(again, "model.width")) == ("laptop", [4])
+
+
+def stage(name, text, steps):
+    Path(f"{name}.yaml").write_text(TINY.replace("steps: 4", f"steps: {steps}") + text)
+    call(sweep.run, f"{name}.yaml", "--out", name, "--local")
+
+
+def add_seeds(name):
+    for command in Commands(analysis.load(name)).more_seeds(2).split(" && "):
+        call(sweep.run, *shlex.split(command)[2:], "--local")
+    return analysis.load(name)
+
+
+def test_more_seeds_of_a_third_stage_whose_first_has_other_seeds_and_has_trained_on():
+    stage("first", "seeds: 2", 2)
+    stage("second", "seed: 1\nstart: {store: first}", 4)
+    stage("third", "seed: 1\nstart: {store: second}", 6)
+    call(sweep.run, "--from", "first", "--set", "steps=8", "--local")
+    third = add_seeds("third")
+    assert column(third, "seed") == [1, 2]
+    assert column(third, "start_run") == column(analysis.load("second"), "run_id")
+    assert column(analysis.load("second"), "start_step") == [2, 2]
+
+
+def test_more_seeds_of_a_stage_that_continues_fresh_seeds_leave_the_search_as_it_is():
+    stage("first", SEARCH.replace("draws: 2", "draws: 2, confirm: 1"), 2)
+    stage("second", "seed: 100000\nstart: {store: first}", 4)
+    assert column(add_seeds("second"), "seed") == [100_000, 100_001]
+    assert column(analysis.load("first"), "seed") == [0, 0, 100_000, 100_001]
