@@ -137,7 +137,7 @@ def seed_by_seed(
     learned = [each for each in others if _lead(each, alpha).low > 0 and each.extreme != "chance"]
     if metric.oriented(decisive_sign(claim, "supported", 0)) > 0:
         found, notes = _beats_chance(claim, outcome, evidence.by_seed, searched)
-        if learned and found != outcome:
+        if learned and found == "contradicted":
             return outcome, [_left_chance(learned)]
         return found, notes
     outcome, notes = _stays_at_chance(claim, outcome, evidence.by_seed, searched, comparisons)

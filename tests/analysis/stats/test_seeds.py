@@ -163,6 +163,17 @@ def test_a_fresh_seed_that_left_chance_counts_though_its_draw_is_not_picked(scor
     assert named == [score > 0.55] * 2
 
 
+def test_a_claim_that_the_mean_contradicts_names_an_unpicked_run_that_learned():
+    results = made_up(
+        SEARCH + "claims: [{above: chance}]",
+        lambda row, _: 0.9 if row["confirms"] and row["draw"] == 2 else 0.2,
+    )
+    [verdict] = analysis.verdicts(results)
+    assert verdict.outcome == "contradicted"
+    assert verdict.weakest.high < 0
+    assert "are not the picked ones, beat chance" in str(verdict)
+
+
 def test_a_draw_that_left_chance_counts_though_only_one_seed_was_given_it():
     text = "seeds: 3\n" + SEARCH.replace("confirm: 3, ", "") + AT_CHANCE
     results = made_up(
