@@ -3,8 +3,8 @@
 from analysis.figures.drawing.canvas import CHANCE, CONSTANT, DIVERGED, INTERVENTION
 from analysis.figures.drawing.plot import Plot
 from analysis.stats.following import CLEARLY_FURTHER, no_predictor
-from analysis.stats.scored_runs import cells_of
-from analysis.stats.wording import listed, metric_name, setting_name
+from analysis.stats.scored_runs import all_runs, cells_of
+from analysis.stats.wording import listed, metric_name, predictor_name, setting_name
 from analysis.store.results import Results
 from search_spaces.settings.run import is_problem_setting
 from search_spaces.settings.task_description import Score, TaskDescription
@@ -60,6 +60,10 @@ def marks(results: Results, plot: Plot) -> str:
         "Chance is the score of a blind guess.": CHANCE in keys,
         "The best constant answer is the most that one fixed prediction scores.": CONSTANT in keys,
         f"For reference, {listed(predictors)} {verb} scored on the same sequences.": predictors,
+        **{
+            f"For {kind.upper()}, the score of {name} counts as chance too.": name in keys
+            for kind, name in _counting_as_chance(results)
+        },
         f"Where such a level depends on {listed(drawn)}, it is the median over the runs.": (
             drawn and (predictors or CHANCE in keys)
         ),
@@ -69,3 +73,12 @@ def marks(results: Results, plot: Plot) -> str:
         ),
     }
     return " ".join(sentence for sentence, applies in sentences.items() if applies)
+
+
+def _counting_as_chance(results: Results) -> list[tuple[str, str]]:
+    """Each kind of learning with a predictor that does without it."""
+    task, runs = results.manifest.sweep.task, all_runs(results)
+    found = {
+        (kind, run.levels(each).set_by) for kind, each in task.learning.items() for run in runs
+    }
+    return sorted((kind, predictor_name(task, name)) for kind, name in found if name)

@@ -61,3 +61,8 @@ def test_a_loss_improves_by_falling():
     ]:
         results = made_up(SEARCH, lambda *_, curve=curve: curve, task=BY_LOSS)
         assert search.run_outcome(BY_LOSS, all_runs(results)[0]) == outcome
+
+
+def test_a_caption_says_which_predictor_a_verdict_counts_as_chance():
+    caption = report_plots(analysis.load(PUBLISHED / "recall-laptop"), Split())["icl"].reading
+    assert "For ICL, the score of guessing by elimination counts as chance too." in caption
