@@ -51,6 +51,17 @@ def chosen_conditions(layer: Layer, overrides: Layer) -> Conditions:
     return conditions
 
 
+def check_only_adds(earlier: Layer, overrides: Layer) -> None:
+    """Claims and figures go by a condition's name, which has to stand for the file's settings."""
+    for name, given in _written(overrides).items():
+        settings = _written(earlier).get(name)
+        if settings is not None and settings | given != settings:
+            raise InputError(
+                f"--set {CONDITIONS}.{name}: the sweep has this condition, and its name stands for "
+                "its settings. Add the new settings under another name, or edit a copy of the file."
+            )
+
+
 def _check_unswept(place: str, settings: Mapping[str, Any], keys: Collection[str]) -> None:
     for key in settings:
         for prefix in (prefix for prefix in (GRID, SPACE) if prefix + key in keys):

@@ -151,4 +151,9 @@ def _read_assignment(assignment: str) -> Layer:
     value = parse_yaml(text, f"--set {key}", key)
     if is_run_setting(key) and isinstance(value, list) and key != INTERVENTIONS:
         key = GRID + key
-    return read_layer({key: value}, "--set")
+    if not (layer := read_layer({key: value}, "--set")):
+        raise InputError(
+            f"--set {assignment}: sets nothing. To do without `{key}`, remove it from a copy of "
+            "the sweep file."
+        )
+    return layer

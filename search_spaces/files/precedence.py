@@ -10,7 +10,13 @@ from typing import Any, Self
 from search_spaces.addresses import refuse_keys
 from search_spaces.errors import InputError, errors_from, suggest
 from search_spaces.files.claims import check_sides, read_claims
-from search_spaces.files.conditions import as_layers, chosen_conditions, merged, names_in
+from search_spaces.files.conditions import (
+    as_layers,
+    check_only_adds,
+    chosen_conditions,
+    merged,
+    names_in,
+)
 from search_spaces.files.keys import (
     EVAL_LABELS,
     SEARCH_TYPES,
@@ -133,6 +139,7 @@ class Draft:
     def resolve(self, inherited_labels: str | None = None) -> Sweep:
         """Checked. `inherited_labels` is the `eval_labels` of a store that it is to carry on or
         start from, which holds unless the sweep names its own."""
+        check_only_adds(merged(self._applied[:-1]), self._overrides)
         applied = [*self._applied, *as_layers(self._applied)]
         labels = labels_for_icl(self._task, applied, inherited_labels)
         task = self._task.under_labels(labels)

@@ -8,7 +8,7 @@ from typing import Any
 from search_spaces.files.keys import DATA_KEYS, SEARCH_TYPES
 from search_spaces.settings.claims import Claim, Side
 from search_spaces.settings.conditions import unread_keys
-from search_spaces.settings.coverage import chosen_values, imposed_values, left_out
+from search_spaces.settings.coverage import chosen_ranges, chosen_values, imposed_values, left_out
 from search_spaces.settings.interventions import INTERVENTIONS
 from search_spaces.settings.run import (
     READ_WITH,
@@ -138,4 +138,7 @@ def _narrowed_words(claim: Claim, sweep: Sweep) -> str:
         for word, found in {"only": only, "without": left_out(sweep, claim)}.items()
         for key, values in found.items()
     ]
+    if sweep.search:
+        searched = {key: sweep.search.space[key] for key in chosen_ranges(sweep)}
+        parts += [f"only {key}={as_typed(span)}" for key, span in searched.items()]
     return claim.says + f" ({'; '.join(parts)})" * bool(parts)

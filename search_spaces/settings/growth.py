@@ -49,7 +49,7 @@ def _overruled_in_part(stored: Sweep, asked: Sweep) -> list[str]:
         f"{key}: --set gave it to {', '.join(ours.conditions)}, and not to the other conditions. "
         "Put it in the file"
         for ours, theirs in ((stored, asked), (asked, stored))
-        if len(theirs.conditions) < len(grown.conditions)
+        if grown.conditions.keys() - theirs.conditions.keys()
         for key in sorted(lost & imposed_values(ours).keys())
     ]
 

@@ -205,6 +205,26 @@ def test_a_set_that_overrules_only_some_of_a_stores_conditions_is_refused():
     assert not forbidden_changes(overruled, sweep_of(arms.replace("bursty: 0}", "bursty: 0.95}")))
 
 
+def test_a_set_does_not_give_a_stored_condition_the_name_of_another():
+    arms = "conditions: {a: {model.depth: 3}, b: {model.depth: 4}, c: {batch_size: 4}}"
+    stored = sweep_of(arms, "condition=[a, c]")
+    [line] = forbidden_changes(stored, sweep_of(arms, "condition=b", "model.depth=3"))
+    assert line.startswith("model.depth: --set gave it to b, and not to the other")
+
+
+@pytest.mark.parametrize("change", ["deep.model.depth=5", "baseline.data.p_bursty=0.1"])
+def test_a_set_adds_conditions_and_changes_none(change):
+    with pytest.raises(InputError, match="the sweep has this condition"):
+        sweep_of(ARMS, f"conditions.{change}")
+    assert sweep_of(ARMS, "conditions.deep.model.depth=4").conditions == sweep_of(ARMS).conditions
+
+
+@pytest.mark.parametrize("given", ["conditions={}", "start=null", "search=null", "grid={}"])
+def test_a_set_that_would_be_ignored_is_refused(given):
+    with pytest.raises(InputError, match="sets nothing"):
+        sweep_of(ARMS, given)
+
+
 def test_a_store_that_gains_a_chosen_condition_says_that_it_was_chosen():
     more = ARMS.replace("baseline: ,", "baseline: , a: {model.depth: 5}, b: {model.depth: 6},")
     assert "condition" in grow(sweep_of(ARMS), sweep_of(more, "condition=a")).overrides

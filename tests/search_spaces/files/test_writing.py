@@ -47,6 +47,11 @@ def test_a_claim_about_a_default_value_that_was_left_out_is_dropped():
             "data.zipf=1",
             "Rare classes stay at chance in weights, at every exponent (only data.zipf=[1])",
         ),
+        (
+            "arch_weights",
+            "search.space.optimizer.max_lr={uniform: [0.1, 0.2]}",
+            "Transformers learn in weights (only optimizer.max_lr={uniform: [0.1, 0.2]})",
+        ),
     ],
 )
 def test_a_claim_that_was_narrowed_says_so_in_its_own_words(name, given, says, tmp_path):
