@@ -218,9 +218,8 @@ def test_the_command_of_a_stage_decides_it_though_its_parent_has_trained_on(tmp_
     work(file, parent)
     [verdict] = analysis.verdicts(analysis.load(child))
     work(file, third := tmp_path / "third", f"start.store={child}", "steps=30")
-    needs_earlier = "add them to the earlier stages first"
-    assert needs_earlier in str(analysis.verdicts(analysis.load(third))[0])
-    assert needs_earlier not in str(verdict)
+    chain = analysis.verdicts(analysis.load(third))[0].command.split(" && ")
+    assert [shlex.split(each)[3] for each in chain] == [str(parent), str(child), str(third)]
     for command in verdict.command.split(" && "):
         store, *sets = shlex.split(command)[3::2]
         carry_out(agenda_from(store, store, *sets))

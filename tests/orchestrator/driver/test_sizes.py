@@ -1,4 +1,5 @@
 import functools
+import math
 import re
 import shutil
 
@@ -60,6 +61,21 @@ def small_machine(monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", type("Memory", (), {"total": 4 * 10**9}))
 
 
+@pytest.fixture
+def whole_patterns(monkeypatch):
+    """As a subclass of the transformer holds them, and as their sizes are easy to work out."""
+    monkeypatch.setattr("trainers.kernels.cpu.transformer._SHORTEST_BLOCKED", math.inf)
+
+
+def test_attention_in_blocks_counts_for_what_it_holds(small_machine, tmp_path):
+    """Whole patterns would take 128 sequences × 2 heads × 2,049² tokens × 4 bytes, or 4.3 GB."""
+    long = ["eval_shots=256", "eval_sequences=92", "model.heads=2"]
+    check(tmp_path, *long, "eval_ways=4")
+    with pytest.raises(InputError, match=r"\(5889,\).* at least \d\.\d GB"):
+        check(tmp_path, *long, "eval_ways=23")
+
+
+@pytest.mark.usefixtures("whole_patterns")
 def test_a_probe_that_cannot_be_scored_is_refused_with_its_size(small_machine, tmp_path):
     """128 sequences × 2 heads × 11,777² tokens × 4 bytes."""
     long = ["eval_shots=256", "eval_ways=23", "eval_sequences=46", "model.heads=2"]
@@ -113,6 +129,7 @@ def test_an_own_probe_that_cannot_be_scored_is_refused(small_machine, long_probe
         check(tmp_path / "out", f"probes=['{long_probe}']", "eval_sequences=16")
 
 
+@pytest.mark.usefixtures("whole_patterns")
 def test_a_stored_model_is_not_scored_on_what_cannot_fit(small_machine, long_probe, tmp_path):
     out = shutil.copytree(ROOT / "tests/orchestrator/format_1/store", tmp_path / "out")
     store, before = Store.at(out), analysis.load(out)
