@@ -13,7 +13,7 @@ from analysis.stats.emergence import (
     share_learned,
 )
 from analysis.stats.evidence import NEAR_CHANCE
-from analysis.stats.picking import budgets, equal_budget, last_scored, peak_step
+from analysis.stats.picking import Budget, budgets, equal_budget, last_scored, peak_step
 from analysis.stats.scored_runs import Cell, ScoredRun, cells_of, finite, once_per_results
 from analysis.stats.summaries import condition_summary
 from analysis.stats.wording import cell_name, counted, decimals, listed, setting_name
@@ -50,10 +50,18 @@ def fates(results: Results) -> dict[Cell, Fate]:
     """Of each cell that has a result, on the summary's budget."""
     sweep, found = results.manifest.sweep, {}
     for cell, budget in budgets(sweep, cells_of(results)).items():
-        given = [*budget.runs(cell), *cell.confirming]
-        if runs := [run for run in given if run.diverged or last_scored(sweep.task, run)]:
+        if runs := _with_a_result(sweep.task, cell, budget):
             found[cell] = _fate(sweep.task, runs, budget.steps)
     return found
+
+
+def _with_a_result(task: TaskDescription, cell: Cell, budget: Budget) -> list[ScoredRun]:
+    given = [*budget.runs(cell), *cell.confirming]
+    return [run for run in given if run.diverged or last_scored(task, run)]
+
+
+def _is_improving(task: TaskDescription, run: ScoredRun, until: int) -> bool:
+    return not run.diverged_by(until) and may_get_further(task, run, task.icl, until)
 
 
 def _fate(task: TaskDescription, runs: Sequence[ScoredRun], until: int) -> Fate:
@@ -70,7 +78,7 @@ def _fate(task: TaskDescription, runs: Sequence[ScoredRun], until: int) -> Fate:
     shares = finite(share_learned(run, task.icl, min(step, until)) for run, step in peaks)
     if not shares:
         return "unknown"
-    if any(may_get_further(task, run, task.icl, until) for run in runs):
+    if any(_is_improving(task, run, until) for run in runs):
         return "improving"
     # A seed is represented by its best draw.
     memorised = {run.row["seed"] for run in runs if learned_in_weights(task, run, until)}
@@ -107,8 +115,21 @@ def where_icl_emerged(results: Results) -> Iterator[str]:
         among = _among(results, cells)
         if emerged and _MOST_NAMED < len(cells) == len(cells_of(results)) - len(emerged):
             among = f" with the other {len(cells)} settings"
-        yield f"{lead} did not emerge{among}: {_WHY[fate]}."
+        some = _improving_in(results, cells) if fate == "improving" else ""
+        yield f"{lead} did not emerge{among}: {_WHY[fate]}{some}."
     yield from _left_out(results)
+
+
+def _improving_in(results: Results, cells: Sequence[Cell]) -> str:
+    """One run gives its cell this fate, and may be the only one of a search that is not flat."""
+    sweep = results.manifest.sweep
+    given = budgets(sweep, cells_of(results))
+    found = [
+        _is_improving(sweep.task, run, given[cell].steps)
+        for cell in cells
+        for run in _with_a_result(sweep.task, cell, given[cell])
+    ]
+    return "" if all(found) else f", in {sum(found):,} of {len(found):,} runs"
 
 
 def _left_out(results: Results) -> Iterator[str]:

@@ -65,6 +65,13 @@ def test_a_flat_curve_is_explained_and_can_be_trained_on(icl, iwl, why):
     assert [step.command for step in said.steps] == [FROM + "--set steps=4000"]
 
 
+@pytest.mark.parametrize(("rising", "ending"), [(1, ", in 1 of 3 runs."), (3, ".")])
+def test_one_run_that_is_still_improving_does_not_speak_for_the_others(rising, ending):
+    curves = scores(lambda row: [0.5, 0.5, 0.55, 0.7] if row["seed"] < rising else 0.5)
+    said = answer(made_up("seeds: 3", curves))
+    assert said.found[0].endswith(f"still improving at its last evaluation{ending}")
+
+
 def test_a_sweep_that_diverged_is_sent_to_a_lower_rate():
     said = answer(made_up("seeds: 2\n" + DEPTHS + DEEPER, lambda *_: 0.5, lambda _: DIVERGED))
     assert "every run diverged" in said.found[1]
