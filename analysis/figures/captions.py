@@ -3,7 +3,7 @@
 from analysis.figures.drawing.canvas import CHANCE, CONSTANT, DIVERGED, INTERVENTION
 from analysis.figures.drawing.plot import Plot
 from analysis.stats.following import CLEARLY_FURTHER, no_predictor
-from analysis.stats.scored_runs import all_runs, cells_of
+from analysis.stats.scored_runs import all_runs, cells_of, once_per_results
 from analysis.stats.wording import listed, metric_name, predictor_name, setting_name
 from analysis.store.results import Results
 from search_spaces.settings.run import is_problem_setting
@@ -62,7 +62,8 @@ def marks(results: Results, plot: Plot) -> str:
         f"For reference, {listed(predictors)} {verb} scored on the same sequences.": predictors,
         **{
             f"For {kind.upper()}, the score of {name} counts as chance too.": name in keys
-            for kind, name in _counting_as_chance(results)
+            for kind, names in counting_as_chance(results).items()
+            for name in names
         },
         f"Where such a level depends on {listed(drawn)}, it is the median over the runs.": (
             drawn and (predictors or CHANCE in keys)
@@ -75,10 +76,11 @@ def marks(results: Results, plot: Plot) -> str:
     return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
-def _counting_as_chance(results: Results) -> list[tuple[str, str]]:
-    """Each kind of learning with a predictor that does without it."""
-    task, runs = results.manifest.sweep.task, all_runs(results)
-    found = {
-        (kind, run.levels(each).set_by) for kind, each in task.learning.items() for run in runs
-    }
-    return sorted((kind, predictor_name(task, name)) for kind, name in found if name)
+@once_per_results
+def counting_as_chance(results: Results) -> dict[str, list[str]]:
+    """For each kind of learning, the names of the predictors that do without it."""
+    task, found = results.manifest.sweep.task, {}
+    for kind, score in task.learning.items():
+        predictors = {run.levels(score).set_by for run in all_runs(results)}
+        found[kind] = sorted(predictor_name(task, each) for each in predictors if each)
+    return found

@@ -36,8 +36,8 @@ from analysis.stats.phases import (
     phase,
 )
 from analysis.stats.picking import equal_budget
-from analysis.stats.scored_runs import all_runs, cells_of
-from analysis.stats.wording import listed, metric_name, predictor_name, score_name
+from analysis.stats.scored_runs import cells_of
+from analysis.stats.wording import listed, metric_name, score_name
 from analysis.store.results import Results
 from search_spaces.errors import InputError, suggest
 from search_spaces.settings.task_description import Score
@@ -154,8 +154,7 @@ def _colours_in_words(results: Results, score: Score, view: str, when: str) -> s
     text += f" at least {captions.HALFWAY}, for two evaluations in a row or at the last."
     if not task.iwl:
         return text
-    rivals = {run.levels(task.iwl).set_by for run in all_runs(results)}
-    names = sorted(predictor_name(task, name) for name in rivals if name)
+    names = captions.counting_as_chance(results)["iwl"]
     start = f", measured from {listed(names)} in place of chance" * bool(names)
     return f"{text} IWL counts where its own score is halfway{start}."
 

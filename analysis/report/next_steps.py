@@ -56,7 +56,7 @@ def next_steps(results: Results) -> list[Step]:
         steps[key] = step._replace(why=f"{earlier.why} {why}" if earlier else why)
     for key, step in steps.items():
         if step.action == _SEEDS:
-            why = " ".join([step.why, *unread_stages(results.manifest.sweep, results.location)])
+            why = " ".join([step.why, *unread_stages(results)])
             steps[key] = step._replace(why=why)
     return sorted(steps.values(), key=lambda step: step.command is None)
 

@@ -48,7 +48,7 @@ class Commands:
         if sweep.search and (not sweep.start or sweep.start.run):
             return self._extend("confirmed", "--confirm", str(max(count, sweep.search.confirm)))
         count = max(count, sweep.seeds)
-        earlier = map(_adding_seeds, needs(sweep, self._store, count))
+        earlier = map(_adding_seeds, needs(self._results, count))
         return " && ".join([*earlier, self._extend("more-seeds", *_set("seeds", count))])
 
     def more_draws(self, count: int) -> str:

@@ -3,8 +3,11 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from analysis.stats.scored_runs import once_per_results
 from analysis.store.files import Store
+from analysis.store.results import Results
 from search_spaces.errors import InputError
+from search_spaces.settings.start import Start
 from search_spaces.settings.sweep import Sweep
 
 
@@ -13,37 +16,44 @@ class Need(NamedTuple):
     counts: dict[str, int]  # by `seeds` or `search.confirm`
     # That the next stage began from. Its parents may have trained on since.
     steps: list[int]
-    is_known: bool  # if not, the store could not be read, and is taken to have the same seeds
 
 
-def needs(sweep: Sweep, location: str, seeds: int) -> list[Need]:
-    """For `sweep`, stored at `location`, to have this many. The first stage comes first."""
-    return list(_needs(sweep, location, {"seeds": seeds}, ()))
+class _StageStart(NamedTuple):
+    sweep: Sweep
+    start: Start
+    parent: Sweep | None  # None if its store could not be read. It is taken to have the same seeds
 
 
-def unread_stages(sweep: Sweep, location: str) -> Iterator[str]:
-    for need in needs(sweep, location, sweep.seeds):
-        if not need.is_known:
+def needs(results: Results, seeds: int) -> list[Need]:
+    """For these results to have this many. The first stage comes first."""
+    counts, found = {"seeds": seeds}, list[Need]()
+    for sweep, start, parent in _starts(results):
+        firsts = _first_seeds(sweep)
+        wanted = [first + count - 1 for key, count in counts.items() for first in firsts[key]]
+        counts = _counts_for(parent or sweep, wanted)
+        steps = sorted({each.step for each in start.parents.values()})
+        found.insert(0, Need(start.store, counts, steps))
+    return found
+
+
+def unread_stages(results: Results) -> Iterator[str]:
+    for _, start, parent in _starts(results):
+        if parent is None:
             yield (
-                f"The stage in {need.store} was not read. If it has earlier stages, give them the "
+                f"The stage in {start.store} was not read. If it has earlier stages, give them the "
                 "seeds first, with `keep_checkpoints` for the step that the next began from."
             )
 
 
-def _needs(
-    sweep: Sweep, location: str, counts: dict[str, int], later: Collection[str]
-) -> Iterator[Need]:
-    start = sweep.start
-    if start is None or start.run or start.store in later:
-        return
-    parent = _sweep_in(start.store, location)
-    firsts = _first_seeds(sweep)
-    wanted = [first + count - 1 for key, count in counts.items() for first in firsts[key]]
-    counts = _counts_for(parent or sweep, wanted)
-    if parent:
-        yield from _needs(parent, location, counts, [*later, start.store])
-    steps = sorted({each.step for each in start.parents.values()})
-    yield Need(start.store, counts, steps, parent is not None)
+@once_per_results
+def _starts(results: Results) -> list[_StageStart]:
+    """From the last stage back, as far as the stores can be read."""
+    found: dict[str, _StageStart] = {}
+    sweep: Sweep | None = results.manifest.sweep
+    while sweep and (start := sweep.start) and not start.run and start.store not in found:
+        parent = _sweep_in(start.store, results.location)
+        found[start.store], sweep = _StageStart(sweep, start, parent), parent
+    return list(found.values())
 
 
 def _sweep_in(store: str, location: str) -> Sweep | None:
