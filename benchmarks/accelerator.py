@@ -15,12 +15,11 @@ from orchestrator.driver.estimate import time_pack
 from search_spaces.files.loading import load_sweep
 from search_spaces.settings.run import RunSettings
 from search_spaces.settings.sweep import Sweep
-from trainers.tasks import data_class
 
 
 def hours_of(run: RunSettings, sweep: Sweep, data: str | None) -> float:
     """For all draws of one cell, with compiling and scoring, as `--estimate` times them."""
-    schedule, classes = sweep.schedule, data_class(run.task.name)(timed_pack.source_for(run, data))
+    schedule, classes = sweep.schedule, timed_pack.data_for(run, data)
     timing = time_pack([run] * sweep.search.draws, classes, schedule, False, None)
     evaluations = schedule.steps / schedule.eval_every
     return (

@@ -24,7 +24,7 @@ from trainers import kernels, numerics
 from trainers.optimizer import Hyperparameters
 from trainers.pack import runs_to_a_batch, training_loop
 from trainers.step import Program, state_shapes
-from trainers.tasks import data_class, task_of
+from trainers.tasks import task_of
 
 DRAWS = 15
 _H100 = {
@@ -90,7 +90,7 @@ def h100() -> jax.Device:
 @numerics.pinned()
 def compile_step(case: Case, device: jax.Device) -> Any:
     run = RunSettings.from_dotted(PAPER.dotted() | case.settings)
-    task = task_of(run, data_class(run.task.name)(timed_pack.source_for(run, None)))
+    task = task_of(run, timed_pack.data_for(run, None))
     program = dataclasses.replace(Program.of(run, task), kernels=case.kernels)
     sharing, there = runs_to_a_batch([run] * case.runs), jax.sharding.SingleDeviceSharding(device)
 

@@ -13,6 +13,7 @@ import numpy as np
 from trainers import memory
 from trainers.pack import Pack, RunSettings
 from trainers.problem import Problem, Schedule
+from trainers.task_data import TaskData
 from trainers.tasks import data_class, task_of
 from trainers.tasks.few_shot.sources import omniglot
 from trainers.tasks.few_shot.sources.loading import open_source
@@ -31,10 +32,13 @@ def source_for(run: RunSettings, data: str | None) -> Source:
     )
 
 
-def problem_for(run: RunSettings, data: str | None) -> Problem:
+def data_for(run: RunSettings, data: str | None) -> TaskData:
     kind = data_class(run.task.name)
-    opened = kind(source_for(run, data)) if run.task.name == RunSettings().task.name else kind()
-    return Problem.build(task_of(run, opened), Schedule(eval_sequences=2))
+    return kind(source_for(run, data)) if run.task.name == RunSettings().task.name else kind()
+
+
+def problem_for(run: RunSettings, data: str | None) -> Problem:
+    return Problem.build(task_of(run, data_for(run, data)), Schedule(eval_sequences=2))
 
 
 def advance(pack: Pack, steps: int) -> None:
