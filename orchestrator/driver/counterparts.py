@@ -12,14 +12,20 @@ _NO_PART_OF_THE_WEIGHTS = ("model.dropout", "model.parameters")
 
 _Settings = dict[str, Any]
 Candidate = tuple[RunRow, _Settings]
+_Begun = tuple[_Settings, _Settings]  # a run of the stage, and its parent
 
 
 def counterpart(
-    run: RunSettings, candidates: Sequence[Candidate], sweep: Sweep, store: str
+    run: RunSettings,
+    candidates: Sequence[Candidate],
+    sweep: Sweep,
+    store: str,
+    begun: Sequence[_Begun] = (),
 ) -> RunRow:
     """Of the same model and seed. Among several, the one like `run` wherever those differ.
 
-    The candidates are the runs of `sweep`, in the store of that name.
+    The candidates are the runs of `sweep`, in the store of that name. `begun` has the runs that
+    `run` joins.
     """
     # Its architecture's one run there may have another value of a setting that it never reads.
     ours = sweep.use_by(run.model.arch).without_repeats(run.dotted())
@@ -32,6 +38,8 @@ def counterpart(
             f"start.store: {store} has no run of this model with {_in_words(ours, nearest)}. "
             "Change that, or name a run in start.run."
         )
+    models = _as_before(models, ours, begun, store)
+    alike = [(row, theirs) for row, theirs in models if theirs["seed"] == run.seed]
     # A store that grew unevenly may have this seed in some other cell or draw alone. Fresh seeds
     # are given only the picked draws, so they are set against one another.
     fresh = {row.get("confirms") for row, _ in alike}
@@ -55,6 +63,34 @@ def counterpart(
     )
 
 
+def _as_before(
+    models: list[Candidate], ours: _Settings, begun: Sequence[_Begun], store: str
+) -> list[Candidate]:
+    """Those that agree with the stage's parents so far, in each setting that the stage changed.
+
+    Their store may since have gained runs with the stage's own values, which are more like `ours`.
+    """
+    of_this_model = [(run, parent) for run, parent in begun if _model(parent) == _model(ours)]
+    pairs = of_this_model or begun
+    changed = {key for pair in pairs for key in _differences(*pair) if not _is_of_weights(key)}
+
+    def is_as_before(theirs: _Settings) -> bool:
+        return any(changed.isdisjoint(_differences(theirs, parent)) for _, parent in pairs)
+
+    kept = [(row, theirs) for row, theirs in models if is_as_before(theirs)]
+    if any(theirs["seed"] == ours["seed"] for _, theirs in kept):
+        return kept
+    if not of_this_model:  # which may have been given other settings than the models before it
+        return models
+    parent = pairs[0][1]
+    seeded = (theirs for _, theirs in models if theirs["seed"] == ours["seed"])
+    keys = sorted(changed.intersection(_differences(next(seeded), parent)))
+    raise InputError(
+        f"start.store: the stored runs began from runs with {_in_words(parent, keys)}, and "
+        f"{store} has no such run with seed={ours['seed']}. Train it there."
+    )
+
+
 def _in_words(settings: _Settings, keys: Iterable[str]) -> str:
     return ", ".join(f"{key}={as_typed(settings.get(key))}" for key in keys)
 
@@ -64,11 +100,11 @@ def _varied(runs: Sequence[Candidate]) -> set[str]:
 
 
 def _model(settings: _Settings) -> _Settings:
-    return {
-        key: value
-        for key, value in settings.items()
-        if key.startswith("model.") and key not in _NO_PART_OF_THE_WEIGHTS
-    }
+    return {key: value for key, value in settings.items() if _is_of_weights(key)}
+
+
+def _is_of_weights(key: str) -> bool:
+    return key.startswith("model.") and key not in _NO_PART_OF_THE_WEIGHTS
 
 
 def _model_and_seed(settings: _Settings) -> _Settings:

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from analysis.store.files import Store
 from analysis.store.layout import STARTS, RunRow, checkpoint_file, start_file
@@ -34,17 +35,16 @@ def with_parents(
     assert start is not None
     known = known if known and (known.run, known.step) == (start.run, start.step) else None
     parents = dict(known.parents) if known else {}
-    finder = _ParentFinder(start, parents.values())
     moved, count = known is not None and known.store != start.store, len(parents)
-    by_key = {start.key_of(run, sweep.task.options): run for run in runs}
-    for key, run in by_key.items():
-        if key not in parents or moved:
-            found = finder.parent_of(run)
-            if parents.setdefault(key, found).digest != found.digest:
-                raise InputError(
-                    f"start.store: {start.store} has other checkpoints than these runs began "
-                    "from. Give a new folder with --out."
-                )
+    asked = {start.key_of(run, sweep.task.options): run for run in runs}
+    by_key = asked | {start.key_of(run, sweep.task.options): run for run in held}
+    begun = [(by_key[key], parent) for key, parent in parents.items() if key in by_key]
+    finder = _ParentFinder(start, parents.values(), begun)
+    if moved or asked.keys() - parents.keys():
+        finder.check_unchanged()
+    for key, run in asked.items():
+        if key not in parents:
+            parents[key] = finder.parent_of(run)
         if (step := parents[key].step) >= sweep.schedule.steps:
             raise InputError(
                 f"{sweep.file}: steps: is {sweep.schedule.steps:,}, but the runs start from step "
@@ -52,7 +52,6 @@ def with_parents(
             )
     if len(parents) > count:
         finder.check_same_step(parents.values())
-        by_key |= {start.key_of(run, sweep.task.options): run for run in held}
         _check_same_past(start, [(by_key[key], parents[key]) for key in parents if key in by_key])
     return sweep.model_copy(update={"start": start.model_copy(update={"parents": parents})})
 
@@ -121,8 +120,14 @@ def check_beside_format_2(
 
 
 class _ParentFinder:
-    def __init__(self, start: Start, known: Iterable[Parent]) -> None:
-        self._start, self._store = start, Store.at(start.store)
+    def __init__(
+        self,
+        start: Start,
+        known: Iterable[Parent],
+        begun: Sequence[tuple[RunSettings, Parent]] = (),
+    ) -> None:
+        """`begun` has the runs that new ones will be compared with, each with its parent."""
+        self._start, self._store, self._begun = start, Store.at(start.store), begun
         self._known = {parent.run_id: parent for parent in known}
         # Runs that are added begin where the others did, however far their parents are by now.
         self._step = next((parent.step for parent in self._known.values()), start.step)
@@ -134,6 +139,18 @@ class _ParentFinder:
             if row["run_id"] not in self._found:
                 self._found[row["run_id"]] = self._checkpoint(row)
         return self._found[row["run_id"]]
+
+    def check_unchanged(self) -> None:
+        """A folder that was emptied and trained again may hold other runs under the same path."""
+        with storage_errors(self._store):
+            for parent in {parent.run_id: parent for _, parent in self._begun}.values():
+                data = self._store.read(checkpoint_file(parent.run_id, parent.step))
+                is_there = parent.run_id in self._settings
+                if not is_there or (data and _digest_of(data) != parent.digest):
+                    raise InputError(
+                        f"start.store: {self._start.store} has other checkpoints than these runs "
+                        "began from. Run the sweep's file with a new --out."
+                    )
 
     def with_its_past(self, parent: Parent) -> Parent | None:
         """None if its store no longer has it."""
@@ -171,6 +188,10 @@ class _ParentFinder:
         rows = self._store.read_runs().to_pylist() if self._manifest else []
         return [(row, RunSettings.of_row(row).dotted()) for row in rows]
 
+    @functools.cached_property
+    def _settings(self) -> dict[str, dict[str, Any]]:
+        return {row["run_id"]: settings for row, settings in self._candidates}
+
     def _named(self, prefix: str) -> RunRow:
         rows = [row for row, _ in self._candidates if row["run_id"].startswith(prefix)]
         if len(rows) != 1:
@@ -181,7 +202,8 @@ class _ParentFinder:
         return rows[0]
 
     def _counterpart(self, run: RunSettings) -> RunRow:
-        return counterpart(run, self._candidates, self._manifest.sweep, self._start.store)
+        begun = [(each.dotted(), self._settings[parent.run_id]) for each, parent in self._begun]
+        return counterpart(run, self._candidates, self._manifest.sweep, self._start.store, begun)
 
     def _checkpoint(self, row: RunRow) -> Parent:
         run_id = row["run_id"]

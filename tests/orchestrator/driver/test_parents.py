@@ -147,6 +147,52 @@ def test_runs_that_are_added_begin_where_the_others_did(file, tmp_path):
         agenda_for(file, tmp_path / "out", *then, *added)
 
 
+_PLAIN = "{steps: 1, eval_sequences: 16, data.classes: 40, model: {arch: rnn, depth: 1, width: 8}}"
+_FROZEN = "interventions=[{freeze: 'layer0.*'}]"
+
+
+@pytest.mark.parametrize(
+    ("before", "gained", "change"),
+    [
+        ("optimizer.max_lr=[0.01]", "optimizer.max_lr=[0.0001]", "optimizer.max_lr=0.0001"),
+        ("conditions.plain={}", f"conditions.frozen.{_FROZEN}", _FROZEN),
+    ],
+)
+def test_added_seeds_pass_over_parents_that_have_since_been_given_the_stages_settings(
+    before, gained, change, tmp_path
+):
+    first, out = tmp_path / "first", tmp_path / "out"
+    then = [f"start.store={first}", "steps=2", change]
+    work(_PLAIN, first, before)
+    work(_PLAIN, out, *then, packs=0, heard=False)
+    work(_PLAIN, first, gained, "seeds=2")
+    with pytest.raises(InputError, match=r"began from runs with .* no such run with seed=1"):
+        agenda_for(_PLAIN, out, *then, "seeds=2")
+
+    alike = work(_PLAIN, first, before, "seeds=2").runs
+    added = agenda_for(_PLAIN, out, *then, "seeds=2").runs
+    assert [run.parent.run_id for run in added] == [run.run_id for run in alike]
+
+
+@pytest.mark.parametrize("added", ["seeds=2", "data.p_bursty=[0, 1]"])
+@pytest.mark.parametrize("same_ids", [False, True])
+def test_no_run_is_added_once_the_parents_have_been_replaced(added, same_ids, tmp_path):
+    first, out = tmp_path / "first", tmp_path / "out"
+    then = [f"start.store={first}", "steps=2", "data.p_bursty=[0]"]
+    work(_PLAIN, first, "seeds=2")
+    [run] = work(_PLAIN, out, *then, packs=0, heard=False).runs
+    if same_ids:  # as after an edit of the user's code
+        files = sorted(
+            first.glob("checkpoints/*/*.ckpt"), key=lambda f: run.parent.run_id in str(f)
+        )
+        shutil.copy(*files)
+    else:
+        shutil.rmtree(first)
+        work(_PLAIN, first, "seeds=2", "optimizer.max_lr=1e-5")
+    with pytest.raises(InputError, match="has other checkpoints than these runs began from"):
+        agenda_for(_PLAIN, out, *then, added)
+
+
 def test_parents_that_finished_at_different_steps_are_refused(file, parent, tmp_path):
     copy = shutil.copytree(parent, tmp_path / "parent")
     work(file, copy, "steps=90")
