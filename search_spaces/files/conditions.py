@@ -5,7 +5,7 @@ from typing import Any
 
 from search_spaces.errors import InputError, suggest
 from search_spaces.files.keys import Entry, Layer
-from search_spaces.settings.sweep import CONDITION, CONDITIONS, GRID, SPACE, Conditions
+from search_spaces.settings.sweep import CONDITION, CONDITIONS, GRID, SPACE, Conditions, Sweep
 
 
 def merged(layers: Sequence[Layer]) -> Layer:
@@ -55,11 +55,22 @@ def check_only_adds(earlier: Layer, overrides: Layer) -> None:
     """Claims and figures go by a condition's name, which has to stand for the file's settings."""
     for name, given in _written(overrides).items():
         settings = _written(earlier).get(name)
-        if settings is not None and settings | given != settings:
+        if settings is not None and (settings | given != settings or (settings and not given)):
             raise InputError(
                 f"--set {CONDITIONS}.{name}: the sweep has this condition, and its name stands for "
                 "its settings. Add the new settings under another name, or edit a copy of the file."
             )
+
+
+def check_not_left_out(stored: Sweep, overrides: Layer) -> None:
+    """A store does not know the settings of a condition that it has no run of."""
+    named = (side.where.get(CONDITION, ()) for claim in stored.claims for side in claim.sides)
+    left_out = {name for names in named for name in names} - stored.conditions.keys()
+    for name in sorted(left_out.intersection(_written(overrides))):
+        raise InputError(
+            f"--set {CONDITIONS}.{name}: a claim names this condition, whose settings are in "
+            f"{stored.file}. Run that file to add it, or give these settings another name."
+        )
 
 
 def _check_unswept(place: str, settings: Mapping[str, Any], keys: Collection[str]) -> None:

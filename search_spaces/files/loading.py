@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.errors import InputError, suggest
-from search_spaces.files.conditions import merged
+from search_spaces.files.conditions import check_not_left_out, merged
 from search_spaces.files.keys import (
     EVAL_LABELS,
     Entry,
@@ -80,6 +80,7 @@ class Repeat(Draft):
 
     def __init__(self, stored: Sweep, origin: str, data: str | None, sets: Sequence[str]) -> None:
         given = read_assignments(sets)
+        check_not_left_out(stored, given)
         self._stored, self.changed = stored, frozenset(given)  # the keys of --set
         settings = {key.removeprefix(GRID) for key in given}
         kept = {k: v for k, v in stored.overrides.items() if k.removeprefix(GRID) not in settings}

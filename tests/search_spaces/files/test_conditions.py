@@ -212,11 +212,22 @@ def test_a_set_does_not_give_a_stored_condition_the_name_of_another():
     assert line.startswith("model.depth: --set gave it to b, and not to the other")
 
 
-@pytest.mark.parametrize("change", ["deep.model.depth=5", "baseline.data.p_bursty=0.1"])
+@pytest.mark.parametrize(
+    "change", ["deep.model.depth=5", "baseline.data.p_bursty=0.1", "deep=null", "deep={}"]
+)
 def test_a_set_adds_conditions_and_changes_none(change):
     with pytest.raises(InputError, match="the sweep has this condition"):
         sweep_of(ARMS, f"conditions.{change}")
     assert sweep_of(ARMS, "conditions.deep.model.depth=4").conditions == sweep_of(ARMS).conditions
+
+
+def test_a_repeat_does_not_give_the_name_of_a_claims_condition_to_other_settings():
+    claim = "claims: [{says: Deep wins, of: {condition: deep}, above: {condition: baseline}}]"
+    part = sweep_of(f"{ARMS}, {claim}", "condition=baseline")
+    with pytest.raises(InputError, match=r"conditions\.deep: a claim names this condition"):
+        Repeat(part, "a store", None, ["conditions.deep.model.depth=1"])
+    added = Repeat(part, "a store", None, ["conditions.thin.model.depth=1"]).resolve()
+    assert list(added.conditions) == ["baseline", "thin"]
 
 
 @pytest.mark.parametrize("given", ["conditions={}", "start=null", "search=null", "grid={}"])
