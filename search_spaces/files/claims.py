@@ -82,7 +82,7 @@ def _read_claim(fields: object, task: TaskDescription, staged: bool) -> Claim:
     relation = relations[0]
 
     score, where = _split("of", fields.get("of") or {})
-    score = {"probe": task.icl.probe} | score
+    names_probe, score = "probe" in score, {"probe": task.icl.probe} | score
     other, word = fields[relation], str(fields[relation]).lower()
     with_chance = word == "chance"
     if with_chance or word in task.predictors:
@@ -110,6 +110,7 @@ def _read_claim(fields: object, task: TaskDescription, staged: bool) -> Claim:
     claim = Claim.model_validate(
         {"says": fields["says"], "of": of, "relation": relation, "against": against}
         | {"margin": fields.get("margin", 0), "step": fields.get("step")}
+        | {"names_probe": names_probe or changes.get("probe") == of.probe}
     )
     if relation == "near" and claim.margin <= 0:
         raise InputError(

@@ -118,7 +118,8 @@ def _claim_as_document(claim: Claim, sweep: Sweep) -> dict[str, Any] | None:
             key: [each for each in values if each in allowed(key)]
             for key, values in of.where.items()
         }
-        return of.model_dump(exclude={"where"}) | held
+        by_default = not claim.names_probe and of.probe == claim.of.probe == sweep.task.icl.probe
+        return of.model_dump(exclude={"where", "probe"} if by_default else {"where"}) | held
 
     sides = [side(each) for each in claim.sides]
     if any([] in each.values() for each in sides):

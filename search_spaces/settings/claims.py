@@ -30,14 +30,15 @@ class Claim(Frozen):
     against: Side | None  # None is chance; `where` holds only what differs from `of`
     margin: Real
     step: Count | None = None  # it is read as if training had ended there
+    names_probe: bool = False  # that of `of`, which is otherwise whichever gives the ICL score
 
     @property
     def sides(self) -> list[Side]:
         return [self.of, self.against] if self.against else [self.of]
 
     def moved(self, old: str, new: str) -> "Claim":
-        """About the probe `new` if it is about `old`, unless it compares the two."""
-        if self.of.probe != old or any(side.probe == new for side in self.sides):
+        """For when the ICL score comes from the probe `new`, in the place of `old`."""
+        if self.names_probe or self.of.probe != old or any(s.probe == new for s in self.sides):
             return self
         sides = {"of": self.of, "against": self.against}
         return self.model_copy(

@@ -132,6 +132,16 @@ def test_a_changed_repeat_is_judged_as_its_file_would_be(sweep, stored, sets, pr
 
 
 @pytest.mark.parametrize(
+    "sides", ["of: {probe: icl_holdout}, above: chance", "above: {probe: icl_holdout, at: final}"]
+)
+def test_a_claim_that_names_its_probe_keeps_it_when_a_repeat_adds_skew(sides):
+    stored = load_sweep(f"{{claims: [{{says: Common labels work, {sides}}}]}}")
+    repeat = Repeat(stored, "a store", None, ["data.zipf=1"]).resolve()
+    assert repeat.task.icl.probe == RARE
+    assert {side.probe for side in repeat.claims[0].sides} == {"icl_holdout"}
+
+
+@pytest.mark.parametrize(
     ("stored", "probe"), [([], RARE), (["eval_labels=commonest"], "icl_holdout")]
 )
 def test_a_uniform_repeat_takes_its_new_stores_labels_as_its_file_would(stored, probe):
