@@ -7,6 +7,7 @@ from typing import Self
 
 from analysis.store.files import Store
 from analysis.store.layout import MANIFEST, RunRow, cell_values, with_condition
+from analysis.store.lock import refuse_if_published
 from analysis.store.manifest import Manifest
 from analysis.store.status import has_ended
 from orchestrator.driver.ledger import held_runs, prune_as_before
@@ -140,6 +141,8 @@ def write_files(location: str, folder: str) -> list[Path]:
     """A store's sweep file and modules, which are not run. Nothing is overwritten."""
     with storage_errors(store := Store.at(location)):
         manifest, target = store.require_manifest(), Path(folder).expanduser()
+    with storage_errors(written := Store.at(target)):
+        refuse_if_published(written, "Give --write-files a new folder.")
     files = {target / SWEEP_FILE: as_file(manifest.sweep, SWEEP_FILE).encode()}
     versions = {target / "replaced" / str(n): old for n, old in enumerate(manifest.replaced, 1)}
     for place, sources in (_modules(manifest, target) | versions).items():

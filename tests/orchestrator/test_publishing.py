@@ -57,6 +57,7 @@ def test_no_command_changes_it(lab, tmp_path):
     for command in (
         inside.run,
         lambda: inside.run(from_store=str(published), out=None),
+        lambda: inside.run(from_store=str(published), out=None, write_files=str(published)),
         lambda: inside.evaluate("flip"),
         lambda: inside.evaluate("shots"),
     ):
