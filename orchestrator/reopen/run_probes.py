@@ -245,7 +245,10 @@ class RunProbes:
             return other
         icl = self.sweep.task.icl.probe
         if other.name != self.sweep.task.sequences_of(icl):
-            raise InputError(f"data: has other labels than the model, so only {icl} can be scored.")
+            raise InputError(
+                "data: would need a model of another shape, such as one with other labels or "
+                f"more positions. Only {icl} can be scored on it."
+            )
         inputs = probe_inputs(other.task, other.arrays, other.probe)
         try:
             self.task.check_inputs(*inputs)

@@ -70,7 +70,7 @@ def test_other_data_is_a_source_or_settings(tmp_path):
 
     by_class = model_of("data.labels=null")  # so its head depends on how many classes there are
     assert by_class.probe(data=tmp_path / "few.npy")[0].shape == (6, 5, 3)
-    with pytest.raises(InputError, match="only icl_holdout can be scored"):
+    with pytest.raises(InputError, match="Only icl_holdout can be scored"):
         by_class.score("iwl", data=tmp_path / "few.npy")
 
 
