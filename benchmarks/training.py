@@ -33,10 +33,9 @@ from trainers.tasks.few_shot.dataset import build_dataset
 PAPER = RunSettings.from_dotted({"data.classes": 12_800, "data.augment": True})
 DESK = RunSettings.from_dotted(load_sweep("arch_compare", "desk").cells()[0])
 LAPTOP = RunSettings.from_dotted(load_sweep("arch_compare").cells()[1])  # the 12-layer transformer
-MARKOV_CURVE = Path(__file__).parents[1] / "examples/markov_curve/sweep.yaml"
-# A quarter of its batch, since the plain model needs gigabytes for the whole.
+# Park et al.'s sizes, with a quarter of their batch: the plain model needs gigabytes for the whole.
 LONG = RunSettings.from_dotted(
-    load_sweep(str(MARKOV_CURVE), "paper").cells()[0] | {"batch_size": 32}
+    {"task.name": "markov", "model.depth": 2, "model.heads": 4, "model.positions": "rotary"}
 )
 REPEATS = 5
 TURNS = 9  # that each of two sides takes

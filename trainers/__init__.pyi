@@ -8,3 +8,4 @@ from .task import ProbeDescription as ProbeDescription
 from .task import Task as Task
 from .task import TaskDescription as TaskDescription
 from .tasks.few_shot.task import FewShot as FewShot
+from .tasks.markov import Markov as Markov

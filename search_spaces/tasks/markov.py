@@ -12,6 +12,7 @@ UNIGRAM_RETRIEVAL, BIGRAM_RETRIEVAL = "unigram_retrieval", "bigram_retrieval"
 UNIGRAM_INFERENCE, BIGRAM_INFERENCE = "unigram_inference", "bigram_inference"
 TRUE_CHAIN, KL_TO_CHAIN = "true_chain", "kl_to_chain"
 TRUE_CHAIN_CONTEXT = 400  # states, as in Park et al. (2024)
+RANGES = {"states": (2, 256), "length": (2, 4096)}
 
 OPTION_MEANINGS = {
     "states": "The states of each chain.",
@@ -52,4 +53,4 @@ DESCRIPTION = describe_pooled(
 
 
 def conflicts(sweep: Sweep, run: Mapping[str, Any]) -> Conflicts:
-    yield from pool_conflicts(run, states=(2, 256), length=(2, 4096))
+    yield from pool_conflicts(run, **RANGES)

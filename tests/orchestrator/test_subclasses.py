@@ -1,4 +1,4 @@
-"""Subclasses of our transformer and of our task, from a sweep file to a loaded model."""
+"""Subclasses of our transformer and of our tasks, from a sweep file to a loaded model."""
 
 import math
 import shutil
@@ -24,7 +24,7 @@ from trainers.tasks import task_of
 MINE = """
 import flax.linen as nn
 import jax
-from trainers import FewShot, ProbeDescription, Transformer
+from trainers import FewShot, Markov, ProbeDescription, Transformer
 
 class Same(FewShot):
     description = FewShot.description.with_probes({"one": ProbeDescription(title="One class")})
@@ -45,6 +45,9 @@ class QueryOnly(FewShot):
     def predict(self, net, items, labels):
         logits = super().predict(net, items, labels)
         return logits[:, -1] if logits.ndim == 3 else logits
+
+class Chains(Markov):
+    pass
 
 class Layer(Transformer):
     pass
@@ -113,6 +116,38 @@ def test_a_subclass_may_read_any_setting_so_shares_no_code_between_them(sweep):
         planned = plan(sweep, f"task.name={name}", "data.zipf=[0, 1]")
         with planned.code.importable():
             assert len({task_of(run.settings, planned.data) for run in planned.runs}) == programs
+
+
+@pytest.fixture
+def chains(sweep):
+    task = {"name": "markov", "options": {"states": 3, "length": 9}}
+    sweep.write_text(yaml.safe_dump(SMALL | {"task": task}))
+    return sweep
+
+
+def tasks_of(planned):
+    with planned.code.importable():
+        return [task_of(run.settings, planned.data) for run in planned.runs]
+
+
+@pytest.mark.parametrize("key", ["pool", "seed"])
+def test_a_subclass_of_the_chains_shares_no_code_between_pools(chains, key):
+    for name, programs in {"markov": 1, "mine:Chains": 2}.items():
+        planned = plan(chains, f"task.name={name}", f"task.options.{key}=[1, 2]")
+        assert len(set(tasks_of(planned))) == programs
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("task.options.pool=0", "task.options.pool: should be from 1 to"),
+        ("task.options.states=1", "task.options.states: should be from 2 to"),
+        ("model.tie_labels=true", "model.tie_labels: this task has no labels"),
+    ],
+)
+def test_the_rules_of_the_chains_hold_for_a_subclass(chains, setting, message):
+    with pytest.raises(orchestrator.InputError, match=message):
+        tasks_of(plan(chains, "task.name=mine:Chains", setting))
 
 
 @pytest.mark.slow

@@ -5,7 +5,8 @@ A sequence is a walk on one chain, each state to be predicted from those before 
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import field
+from typing import Any, Self
 
 import flax.linen as nn
 import jax
@@ -14,10 +15,13 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from search_spaces.errors import InputError
+from search_spaces.settings.run import TASK_OPTIONS, RunSettings
 from search_spaces.settings.task_description import LOSS
 from search_spaces.tasks import markov as names
+from search_spaces.tasks.pooled import pool_conflicts
 from trainers.models.network import Network
 from trainers.task import Inputs, Scores, cross_entropy
+from trainers.task_data import TaskData
 from trainers.tasks.pooled import Pool, PoolTask, Sequences
 
 Chains = Float[Array, "chains states states"]
@@ -26,10 +30,27 @@ _KL_OF_UNIFORM = "kl_of_uniform"  # a score that is not stored, but gives chance
 
 
 class Markov(PoolTask):
+    """A subclass keeps these `task.options`, and its fields with defaults are further ones."""
+
     states: int
     length: int
+    # A subclass's pool and seed, since its code may read them.
+    compiled_in: tuple[int, int] | None = field(init=False, repr=False)
 
     description = names.DESCRIPTION
+
+    def __post_init__(self) -> None:
+        read = None if type(self) is Markov else (self.pool, self.seed)
+        object.__setattr__(self, "compiled_in", read)
+
+    @classmethod
+    def of(cls, run: RunSettings, data: TaskData) -> Self:
+        if cls is not Markov:  # a sweep knows the rules of only the built-in tasks
+            options = {TASK_OPTIONS + name: value for name, value in cls.options_of(run).items()}
+            settings = run.dotted() | options
+            for (key, *_), problem in pool_conflicts(settings, **names.RANGES):
+                raise InputError(f"{key}: {problem}")
+        return super().of(run, data)
 
     @property
     def token_count(self) -> int:
