@@ -1,16 +1,13 @@
 """What a user's task or probe must do to stand beside the built-in ones."""
 
 import functools
-import itertools
-import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
 
 from search_spaces.errors import InputError, blame, errors_from
 from search_spaces.settings.run import ModelSettings, RunSettings
@@ -19,6 +16,7 @@ from search_spaces.settings.task_description import LOSS, TRAIN, TaskDescription
 from search_spaces.user_code.own_probes import by_name
 from trainers import numerics
 from trainers.checks.digest import same
+from trainers.checks.leaks import find_leak, rendered
 from trainers.checks.quick_jit import quick_jit
 from trainers.models.network import Network
 from trainers.models.streams import with_streams
@@ -45,9 +43,6 @@ from trainers.task import (
 _BATCH, _PROBE_SIZE = 37, 256  # no other axis is likely to be as long as the batch
 _MODEL = ModelSettings(depth=1, width=8, heads=1, embedding_std=1)
 _blame = functools.partial(blame, unless=(InputError,))  # a check's own message stands
-
-_LEAST_SURPRISE = 25  # nats against a copy by chance, of the millions of pairs that are compared
-_TRIED_COPIES, _TRIED_ROWS = 64, 8
 
 
 @numerics.pinned()
@@ -107,7 +102,7 @@ def _check(task: Task) -> None:
             )
     sequences = _check_sampler(task, arrays)
     with _blame("render"):
-        inputs = _rendered(task, arrays, sequences)
+        inputs = rendered(task, arrays, sequences)
     if not isinstance(inputs, tuple):
         raise InputError("render should return a tuple, which holds the arguments of predict.")
     _check_rows("render", inputs, _BATCH)
@@ -138,7 +133,7 @@ def _check(task: Task) -> None:
             "independent. Sample each from the random key that it is given."
         )
     with _blame("score"):
-        leak = _find_leak(task, arrays, scored.sequences, model)
+        leak = find_leak(task, arrays, scored.sequences, model)
     if leak and not task.copies:
         raise InputError(
             f"leaks the target into the input: {leak}. Shift or hide it. "
@@ -265,84 +260,3 @@ def _check_rows(method: str, tree: Any, size: int) -> None:
                 f"{method} gave an array of the shape {jnp.shape(leaf)} for {size} sequences. "
                 "The first axis of each should be the batch."
             )
-
-
-def _find_leak(
-    task: Task, arrays: Arrays, sequences: Sequences, model: Callable[..., Array]
-) -> str | None:
-    """Says which output can see a copy of its own target, if any can, without being told
-    what the targets are.
-
-    A copy alone is no leak: in next-token prediction, each target is the next input.
-    """
-    inputs = _rendered(task, arrays, sequences)
-    targets, scored = _targets(task, arrays, sequences, jax.eval_shape(model, *inputs))
-    few = [each[:_TRIED_ROWS] for each in inputs]
-
-    @quick_jit
-    def differs(*pair: list[Array]) -> Array:
-        """In one loop, so that both round alike."""
-        stacked = jax.tree.map(lambda *both: jnp.stack(both), *pair)
-        before, after = jax.lax.map(lambda given: model(*given), stacked)
-        return jnp.not_equal(before, after)
-
-    for index, shown in enumerate(inputs):
-        for place, column in itertools.islice(_copies(shown, targets, scored), _TRIED_COPIES):
-            changed = np.array(few[index])
-            where: Any = slice(None), *column
-            low, high = shown[where].min(), shown[where].max()
-            changed[where] = np.where(changed[where] == low, high, low)
-            if differs(few, [*few[:index], changed, *few[index + 1 :]])[:, *place].any():
-                return (
-                    f"the output{_subscript(place)} sees argument {index + 1}{_subscript(column)} "
-                    "of predict, which is its target in every sequence"
-                )
-    return None
-
-
-def _rendered(task: Task, arrays: Arrays, sequences: Sequences) -> tuple[np.ndarray, ...]:
-    render = quick_jit(lambda *given: task.render(jax.random.key(0), *given))
-    inputs: tuple[np.ndarray, ...] = render(arrays, sequences)
-    return inputs
-
-
-def _targets(
-    task: Task, arrays: Arrays, sequences: Sequences, outputs: Any
-) -> tuple[Float[np.ndarray, "batch ..."], Bool[np.ndarray, "batch ..."]]:
-    """What each output is pulled towards, read off the loss's slope at zero, and whether it is
-    pulled at all. Logits' slopes add up to zero, and the lowest is the right class's."""
-
-    @quick_jit
-    def read(arrays: Arrays, sequences: Sequences) -> tuple[Array, ...]:
-        def loss(guess: Array) -> Array:
-            return task.score(arrays, sequences, guess)[LOSS].astype(jnp.float32).sum()
-
-        slopes = jax.grad(loss)(jnp.zeros(outputs.shape))
-        sizes = jnp.abs(slopes).sum(axis=-1)
-        return slopes, (jnp.abs(slopes.sum(axis=-1)) <= 1e-3 * sizes).all(), sizes > 0
-
-    slopes, are_logits, pulled = read(arrays, sequences)
-    if are_logits and slopes.ndim > 1:
-        return slopes.argmin(axis=-1), pulled
-    return slopes, (slopes != 0) & np.isfinite(slopes)
-
-
-def _copies(
-    shown: np.ndarray, targets: np.ndarray, scored: np.ndarray
-) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
-    """The places of a target and of an input that are equal but for a shift and a scale."""
-    columns = shown.reshape(len(shown), -1).astype(np.float64)
-    for place in np.ndindex(targets.shape[1:]):
-        rows = scored[:, *place]
-        target = targets[rows, *place].astype(np.float64)
-        counts = np.unique(target, return_counts=True)[1]
-        if math.lgamma(len(target) + 1) - sum(map(math.lgamma, counts + 1)) < _LEAST_SURPRISE:
-            continue
-        target, centred = target - target.mean(), columns[rows] - columns[rows].mean(axis=0)
-        norms = np.linalg.norm(centred, axis=0) * np.linalg.norm(target)
-        for column in np.flatnonzero(np.abs(target @ centred) > (1 - 1e-9) * norms):
-            yield place, tuple(map(int, np.unravel_index(column, shown.shape[1:])))
-
-
-def _subscript(place: tuple[int, ...]) -> str:
-    return f"[{', '.join([':', *map(str, place)])}]" if place else ""

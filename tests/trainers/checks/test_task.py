@@ -114,6 +114,14 @@ def test_a_target_may_be_a_later_input_but_not_one_that_its_output_sees():
         check_task(changed(**next_token(shift=0)))
 
 
+def test_a_leak_is_found_where_the_outputs_are_log_probabilities():
+    def score(self, arrays, tokens, logs):
+        return {"loss": -jnp.take_along_axis(logs, tokens[:, 1:, None], axis=2)[..., 0]}
+
+    with pytest.raises(InputError, match=r"leaks .* output\[:, 0\] sees argument 1\[:, 1\]"):
+        check_task(changed(**next_token(shift=0) | {"score": score}))
+
+
 @pytest.mark.slow
 def test_copying_from_a_fixed_place_has_to_be_meant():
     with pytest.raises(InputError, match="copies = True"):
