@@ -26,6 +26,7 @@ FindProbe = Callable[[str], tuple[Probe, HostInputs] | None]
 
 _MODEL = ModelSettings(depth=1, width=8, heads=1)  # only the shape of its outputs is read
 _ITERATIONS = 200
+_ROUNDING = 1e-3  # by which a perfect answer's loss may pass its bound
 _SAMPLING = 0.1  # the share by which a probe's level may miss its distribution's
 
 
@@ -137,7 +138,7 @@ def best_constant_scores(
 
 def _fitted(task: Task, arrays: Arrays, probe: Probe, inputs: HostInputs) -> dict[str, float]:
     """The scores of the one output that has the lowest loss on all the sequences. Empty if none
-    with a finite loss is found."""
+    with a possible loss is found."""
     from scipy.optimize import minimize  # slow to import
 
     network = Network(_MODEL, task.token_count)
@@ -162,5 +163,8 @@ def _fitted(task: Task, arrays: Arrays, probe: Probe, inputs: HostInputs) -> dic
     best = minimize(loss_and_slope, start, jac=True, method="L-BFGS-B", options=options).x
     (loss, means), slope = compiled(best.astype(np.float32), *fixed)
     if not (np.isfinite(loss) and np.isfinite(slope).all()):
+        return {}
+    lowest = task.description.metrics[LOSS].low
+    if lowest is not None and loss < lowest - _ROUNDING:  # outputs that no model could give
         return {}
     return {name: float(mean) for name, mean in means.items()}

@@ -13,6 +13,7 @@ from search_spaces.settings.run import RunSettings
 from search_spaces.settings.schedule import Schedule
 from tests.trainers.short_runs import SMALL, few_shot
 from tests.trainers.tasks.every_task import small_task
+from trainers import Markov
 from trainers.problem import build_probe
 from trainers.scoring.lineage import Source, trace_lineage
 from trainers.scoring.rows import probe_rows, standard_error
@@ -155,6 +156,16 @@ def test_the_level_of_a_changed_probe_is_fitted_for_any_task(build, tmp_path):
     entropy = -0.75 * math.log(0.75) - 0.25 * math.log(0.25)
     assert (rows["recalled"].chance, rows["recalled"].constant) == (1 / 32, 0.75)
     assert rows["loss"].constant == pytest.approx(entropy, rel=1e-3)
+
+
+def test_no_level_is_fitted_where_free_outputs_could_lower_the_loss_without_end(build):
+    class OfLogs(Markov):
+        def loss(self, outputs, states):
+            return -(outputs * jax.nn.one_hot(states[:, 1:], self.states)).sum(axis=2)
+
+    task = OfLogs(states=4, length=5, pool=3, seed=0)
+    backwards = build(task, task.arrays(), lambda probe, _: probe()[0][:, ::-1])
+    assert math.isnan(backwards.constants["loss"])
 
 
 def test_a_task_that_sets_chance_beyond_a_constant_answer_keeps_that_bar(build, tmp_path):
