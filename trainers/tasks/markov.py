@@ -109,7 +109,10 @@ class Markov(PoolTask):
         }
 
     def chance(self, probe: str, means: Mapping[str, float]) -> dict[str, float]:
-        return {LOSS: math.log(self.states), names.KL_TO_CHAIN: means.get(_KL_OF_UNIFORM, math.nan)}
+        return {
+            LOSS: self._loss_of_uniform(),
+            names.KL_TO_CHAIN: means.get(_KL_OF_UNIFORM, math.nan),
+        }
 
     def predictions(self, pool: Pool, *shown: Any) -> dict[str, Any]:
         """As log-probabilities."""
@@ -141,6 +144,14 @@ class Markov(PoolTask):
 
     def tokens(self, *inputs: Any) -> list[tuple[str, np.ndarray | None]]:
         return [(f"state {state}", None) for state in inputs[0][:-1]]
+
+    def _loss_of_uniform(self) -> float:
+        if type(self).loss is Markov.loss:
+            return math.log(self.states)
+        states = np.arange(self.states)
+        walks = (states[:, None] + np.arange(self.length)) % self.states  # each state everywhere
+        uniform = jnp.full((self.states, self.token_count, self.states), -math.log(self.states))
+        return float(self.loss(uniform, jnp.asarray(walks)).mean())
 
     def _by_states(self, chains: Chains, walk: Array) -> tuple[Array, Array]:
         """As if the states were drawn singly from each chain's stationary distribution."""

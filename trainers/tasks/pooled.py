@@ -2,8 +2,8 @@
 
 import functools
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import field
+from collections.abc import Callable, Iterable
+from dataclasses import field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -95,10 +95,14 @@ class PoolTask(Task):
         return probe._replace(sequences=probe.sequences._replace(truth=drawn.sequences.truth))
 
     def misses_training(self, probe: str, past: Past) -> bool:
-        pools = (self.description.options | dict(stage.task.options) for stage in past)
-        return probe == IWL and not any(
-            each["seed"] == self.seed and each["pool"] >= self.pool for each in pools
-        )
+        return probe == IWL and not any(self._is_in_pool_of(stage.task.options) for stage in past)
+
+    def _is_in_pool_of(self, options: Iterable[tuple[str, Any]]) -> bool:
+        """Any option may change what a key makes, so the first members are compared."""
+        known = self.description.options
+        other = replace(self, **(known | {name: value for name, value in options if name in known}))
+        ours, theirs = (task.member(task.arrays().keys(jnp.arange(1))[0]) for task in (self, other))
+        return other.pool >= self.pool and np.array_equal(ours, theirs)
 
     def probe_of(self, arrays: Pool, *inputs: Any) -> Probe:
         """The predictors answer once, and every evaluation measures its distance to that."""
