@@ -107,10 +107,12 @@ def _read_claim(fields: object, task: TaskDescription, staged: bool) -> Claim:
             "what differs, or write chance."
         )
 
+    names_probe = names_probe or changes.get("probe") == of.probe
+    may_move = task.sequences_of(of.probe) == task.sequences_of(task.icl.probe)
     claim = Claim.model_validate(
         {"says": fields["says"], "of": of, "relation": relation, "against": against}
         | {"margin": fields.get("margin", 0), "step": fields.get("step")}
-        | {"names_probe": names_probe or changes.get("probe") == of.probe}
+        | {"names_probe": names_probe and may_move}
     )
     if relation == "near" and claim.margin <= 0:
         raise InputError(

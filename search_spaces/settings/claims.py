@@ -30,7 +30,7 @@ class Claim(Frozen):
     against: Side | None  # None is chance; `where` holds only what differs from `of`
     margin: Real
     step: Count | None = None  # it is read as if training had ended there
-    names_probe: bool = False  # that of `of`, which is otherwise whichever gives the ICL score
+    names_probe: bool = False  # whether `of` names an ICL probe, and so stays on it
 
     @property
     def sides(self) -> list[Side]:
