@@ -1,6 +1,5 @@
 """The public check of a task, on sound tasks and on the slips that an author makes."""
 
-import dataclasses
 import runpy
 
 import flax.linen as nn
@@ -130,11 +129,11 @@ def test_copying_from_a_fixed_place_has_to_be_meant():
 
 
 @pytest.mark.parametrize("shift", [1, -1])
-def test_a_target_that_is_none_of_the_outputs_is_refused(shift, tmp_path):
+def test_a_target_that_is_none_of_the_outputs_is_refused(shift):
     class Shifted(Markov):
         def sequences(self, key, members):
             size = len(members), self.length
             return (jax.random.randint(key, size, 0, self.states) + shift,)
 
     with pytest.raises(InputError, match="a loss of NaN"):
-        check_task(Shifted(**dataclasses.asdict(small_task("markov", tmp_path))))
+        check_task(Shifted(states=3, length=9, pool=4, seed=0))
