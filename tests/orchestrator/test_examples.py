@@ -1,5 +1,6 @@
 """The examples, copied out of the checkout, and what a researcher does with their results."""
 
+import math
 import runpy
 import shutil
 import subprocess
@@ -31,6 +32,24 @@ def test_the_examples_convolution_is_flaxs_causal_one():
         return *seen["Dense_0"]["__call__"], flaxs
 
     np.testing.assert_allclose(*both(x), atol=1e-5)
+
+
+@pytest.mark.slow
+def test_the_chains_as_text_start_as_gpt2_does(tmp_path):
+    folder = shutil.copytree(ROOT / "examples/markov_curve", tmp_path / "my project")
+    untrained = {"steps": 1, "optimizer.max_lr": 1e-9, "eval_sequences": 8}
+    out = tmp_path / "out"
+    orchestrator.run_sweep(
+        folder / "sweep.yaml", scale="smoke", out=out, overrides=untrained, local=True
+    )
+
+    model = orchestrator.load_model(out)
+    spreads = {name: np.std(each) for name, each in model.weights.items() if each.ndim == 2}
+    assert len(spreads) == 2 * 6 + 1  # and so no output layer of its own
+    for name, spread in spreads.items():
+        is_residual = name.endswith((".out.kernel", ".mlp_down.kernel"))
+        assert spread == pytest.approx(0.01 if is_residual else 0.02, rel=0.15), name
+    assert model.score()["loss"] == pytest.approx(math.log(676), abs=0.3)
 
 
 @pytest.mark.slow
