@@ -38,6 +38,7 @@ def test_the_examples_convolution_is_flaxs_causal_one():
 def test_the_chains_as_text_start_as_gpt2_does(tmp_path):
     folder = shutil.copytree(ROOT / "examples/markov_curve", tmp_path / "my project")
     untrained = {"steps": 1, "optimizer.max_lr": 1e-9, "eval_sequences": 8}
+    untrained["task.options.vocabulary"] = 676
     out = tmp_path / "out"
     orchestrator.run_sweep(
         folder / "sweep.yaml", scale="smoke", out=out, overrides=untrained, local=True
